@@ -1,0 +1,10 @@
+"""Virtual Jetsons for tests and the demo. See docs/virtual-fleet.md."""
+
+from .device import FleetError
+from .faults import FAULTS
+from .fleet import Fleet
+from .onboard.profiles import PROFILES
+from .onboard.trtexec.engine_file import MARKER as ENGINE_MARKER
+from .prerequisites import unavailable_reason
+
+__all__ = ["ENGINE_MARKER", "FAULTS", "PROFILES", "Fleet", "FleetError", "unavailable_reason"]

@@ -1,0 +1,1 @@
+"""The trtexec stand-in."""

@@ -1,0 +1,47 @@
+"""trtexec's log: information on stdout, warnings and errors on stderr."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+
+class Failed(Exception):
+    """Ends the run with these error lines and the FAILED verdict."""
+
+
+class Asserted(Failed):
+    """Ends the run with these error lines and no verdict."""
+
+
+def _log(level: str, lines: tuple[str, ...]) -> None:
+    stream = sys.stdout if level == "I" else sys.stderr
+    stream.write("".join(f"[{time.strftime('%m/%d/%Y-%H:%M:%S')}] [{level}] {line}\n" for line in lines))
+    stream.flush()
+
+
+def info(*lines: str) -> None:
+    _log("I", lines)
+
+
+def warn(*lines: str) -> None:
+    _log("W", lines)
+
+
+def error(*lines: str) -> None:
+    _log("E", lines)
+
+
+def banner(word: str, version: tuple[int, ...]) -> None:
+    major, minor, patch, build = version
+    number = major * (10000 if major >= 10 else 1000) + minor * 100 + patch
+    tag = f" [b{build}]" if version >= (10, 4) else ""
+    print(f"&&&& {word} TensorRT.trtexec [TensorRT v{number}]{tag} # {' '.join(sys.argv)}", flush=True)
+
+
+def dims(shape: list[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def bracketed(shape: list[int]) -> str:
+    return f"[{','.join(map(str, shape))}]"
