@@ -21,7 +21,7 @@ def fill(free_mib: str) -> None:
         raise SystemExit("/var/lib/trt-engines is a link")
     if not os.path.ismount(STORE):
         os.makedirs(STORE, exist_ok=True)
-        mounts.mount("tmpfs", STAGE)
+        mounts.mount("tmpfs", STAGE, "mode=755")
         _copy(STORE, STAGE)
         mounts.bind(STAGE, STORE)
         mounts.unmount(STAGE)

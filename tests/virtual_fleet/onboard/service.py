@@ -56,7 +56,7 @@ class Service:
 
     def _spawn(self, command: list[str]) -> int:
         environment = {"PATH": state.PATH, "LANG": "C.UTF-8", "INVOCATION_ID": f"{self.group:032x}"}
-        environment.update(word.split("=", 1) for word in self.definition.words("Environment") if "=" in word)
+        environment.update(word.partition("=")[::2] for word in self.definition.words("Environment") if "=" in word)
         extra = {"MAINPID": str(self.main_pid)} if self.main_pid else {}
         argv = [command[0].lstrip("-+"), *unit_files.expand(command[1:], {**environment, **extra})]
         return processes.spawn(argv, environment, self._prepare)

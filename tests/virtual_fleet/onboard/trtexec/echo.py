@@ -26,19 +26,15 @@ def _precision(options: Options) -> str:
     return "Precision: " + "+".join(["fp32", *options.precisions]).upper() + suffix
 
 
-def lines(options: Options) -> list[str]:
-    modern, eleven = options.version >= (10,), options.version >= (11,)
+def _build(options: Options) -> list[str]:
+    modern = options.version >= (10,)
     build = [
         f"Input build shape{f' (profile {index})' * modern}: {name}={'+'.join(map(dims, shapes)) if shapes[1] else ''}"
         for index, profile in enumerate(options.profiles)
         for name, shapes in profile.items()
     ]
-    inference = [f"Input inference shape{' ' * modern}: {name}={dims(shape)}" for name, shape in options.shapes.items()]
     calibration = options.get("--calib", "Dynamic") if "int8" in options.precisions else ""
     return [
-        "=== Model Options ===",
-        f"Format: {'ONNX' if options.get('--onnx') else '*'}",
-        f"Model: {options.get('--onnx')}",
         "=== Build Options ===",
         _memory(options),
         _precision(options),
@@ -54,6 +50,17 @@ def lines(options: Options) -> list[str]:
         ]
         * (options.version >= (8, 6)),
         *(build or ["Input build shapes: model"]),
+    ]
+
+
+def lines(options: Options) -> list[str]:
+    modern, eleven = options.version >= (10,), options.version >= (11,)
+    inference = [f"Input inference shape{' ' * modern}: {name}={dims(shape)}" for name, shape in options.shapes.items()]
+    return [
+        "=== Model Options ===",
+        f"Format: {'ONNX' if options.get('--onnx') else '*'}",
+        f"Model: {options.get('--onnx')}",
+        *([] if modern and options.get("--loadEngine") else _build(options)),
         "=== System Options ===",
         f"DLACore: {options.get('--useDLACore')}",
         "=== Inference Options ===",

@@ -7,6 +7,7 @@ made all FP32, and each value that would be FP16 is cast there and back: it roun
 from __future__ import annotations
 
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
-TYPE_NAMES = {FLOAT: "fp32", HALF: "fp16", TensorProto.DOUBLE: "fp32", TensorProto.BFLOAT16: "bf16"}
+TYPE_NAMES: dict[int, str] = {FLOAT: "fp32", HALF: "fp16", TensorProto.DOUBLE: "fp32", TensorProto.BFLOAT16: "bf16"}
 # What these compute from FP16 values is FP16 as it stands.
 EXACT = {"Reshape", "Transpose", "Concat", "Slice", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Relu", "MaxPool"}
 WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Sub", "Mul", "Div"}
@@ -68,6 +69,19 @@ def describe(data: bytes) -> dict[str, Any] | None:
         "quantized": any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in graph.node),
         "half": HALF in types + [value.type.tensor_type.elem_type for value in graph.input],
     }
+
+
+def _sort(graph: onnx.GraphProto) -> None:
+    """TensorRT takes nodes in any order, and float16 converters append their casts at the end."""
+    nodes = list(graph.node)
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    for index, node in enumerate(nodes):
+        bodies = [body for attribute in node.attribute if attribute.HasField("g") for body in _graphs(attribute.g)]
+        reads = [*node.input, *(name for body in bodies for inner in body.node for name in inner.input)]
+        sorter.add(index, *(producers[name] for name in reads if name in producers))
+    graph.node.extend([nodes[index] for index in sorter.static_order()])
+    del graph.node[: len(nodes)]
 
 
 def _types(model: onnx.ModelProto) -> dict[str, int]:
@@ -141,6 +155,7 @@ class _Rewriter:
 def prepare(path: str, fp16: bool, made_up_ranges: bool, held_in_fp32: list[str]) -> bytes:
     """The model in one piece, with its arithmetic as the engine would have it."""
     model = onnx.load_model(path, format="protobuf", load_external_data=False)
+    _sort(model.graph)
     types = _types(model)
     for tensor in _tensors(model):
         if tensor.data_location == TensorProto.EXTERNAL:
