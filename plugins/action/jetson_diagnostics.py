@@ -1,0 +1,24 @@
+# GNU General Public License v3.0+ (see COPYING)
+
+from __future__ import annotations
+
+import base64
+import urllib.parse
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._system.files import make_directory, write_file
+from ..plugin_utils._remote.link import DeviceAction
+from ..plugin_utils._remote.options import module_options
+
+
+class ActionModule(DeviceAction):
+    def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        options = module_options(arguments, "root", dest={"type": "str", "default": "diagnostics"})
+        path = Path(options["dest"]).expanduser().absolute() / f"{urllib.parse.quote(self.host, safe='')}.tar.gz"
+        if not self.check_mode:
+            archive = self.call("_engine_job", operation="diagnostics", root=options["root"])["archive"]
+            make_directory(path.parent)
+            write_file(path, [base64.b64decode(archive)])
+            self.progress(None, f"wrote {path}")
+        return {"changed": False, "path": str(path)}

@@ -1,0 +1,177 @@
+# GNU General Public License v3.0+ (see COPYING)
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  models:
+    description: The models to build engines from. A live engine that is not listed stays.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name:
+        description: The engine is C(<root>/current/<name>.engine). Up to 100 letters, digits, C(_), C(.) and C(-).
+        type: str
+        required: true
+      state:
+        description: Only V(absent) removes an engine.
+        type: str
+        choices: [present, absent]
+        default: present
+      onnx:
+        description: The ONNX file on the controller. Its external data is found beside it and sent along.
+        type: str
+      url:
+        description:
+          - Instead of C(onnx), an HTTP or HTTPS address from which each device downloads the model itself.
+          - It may hold C(user:password@) or a signed query. Neither reaches a log or the facts.
+        type: str
+      url_headers:
+        description: Headers for the download, such as C(Authorization). They are not sent on after a redirect.
+        type: dict
+      sha256:
+        description: The digest of the ONNX. Required with C(url).
+        type: str
+      precision:
+        description:
+          - V(model) is strongly typed, as the ONNX says. V(int8) needs Q/DQ nodes or C(calibration_cache).
+          - Where the builder has no FP16 flag (TensorRT 11, TensorRT-RTX), V(fp16) converts the ONNX on the controller.
+        type: str
+        choices: [fp32, fp16, int8, model]
+        default: fp32
+      allow_fp16:
+        description: With V(int8), let the layers that are not INT8 run in FP16.
+        type: bool
+        default: false
+      strongly_typed:
+        description: Take every type from the ONNX, on TensorRT 10 as 11 always does.
+        type: bool
+        default: false
+      shapes:
+        description:
+          - By input name, one shape or C({min, opt, max}); C(min) and C(max) default to C(opt).
+          - A shape is C(1x3x640x640) or C([1, 3, 640, 640]). Every dynamic input needs one.
+        type: dict
+      profiles:
+        description: Instead of C(shapes), a list of them, one for each optimization profile. Needs TensorRT 10.
+        type: list
+        elements: dict
+      workspace_mib:
+        description: The builder's scratch memory. By default 2048, or a quarter of the RAM if that is less.
+        type: int
+      optimization_level:
+        description: From 0 to 5; TensorRT's default is 3. Left out with a warning before 8.6.
+        type: int
+      max_aux_streams:
+        description: The number of auxiliary streams. Left out with a warning before 8.6.
+        type: int
+      tf32:
+        description: Whether FP32 layers may use TF32.
+        type: bool
+        default: true
+      sparsity:
+        description: Structured sparsity. V(force) rewrites the weights, and so the answers.
+        type: str
+        choices: [disable, enable, force]
+        default: disable
+      layer_precisions:
+        description:
+          - By node name, V(fp32), V(fp16), V(int32) or V(int8). Any number of C(*) are matched against the ONNX;
+            the more exact pattern wins.
+          - When the ONNX is converted to FP16, the V(fp32) nodes stay FP32.
+        type: dict
+      layer_precisions_file:
+        description: A file of C(name:type) entries, separated by commas or line breaks. C(layer_precisions) wins over it.
+        type: str
+      precision_constraints:
+        description: Whether the builder must follow C(layer_precisions), or may.
+        type: str
+        choices: [obey, prefer]
+        default: obey
+      calibration_cache:
+        description: An INT8 calibration cache on the controller. TensorRT 11 and TensorRT-RTX take none.
+        type: str
+      dla_core:
+        description: Build for this DLA core. V(false) in an override or a fallback means the GPU.
+        type: raw
+      gpu_fallback:
+        description: Let the layers that the DLA cannot run go to the GPU.
+        type: bool
+        default: true
+      input_formats:
+        description: C(type:format) or C(format), such as V(fp16:chw), for each input in order, or one for all.
+        type: list
+        elements: str
+      output_formats:
+        description: As C(input_formats), for the outputs.
+        type: list
+        elements: str
+      tactic_sources:
+        description: Sources to add or take away, such as V(-CUDNN) or V(+CUBLAS).
+        type: list
+        elements: str
+      profiling_verbosity:
+        description: How much the engine keeps about its layers.
+        type: str
+        choices: [layer_names_only, detailed, none]
+      plugins:
+        description: Plugin libraries on the controller, built for the device's CPU. They are sent along.
+        type: list
+        elements: str
+      device_plugins:
+        description: Plugin libraries that are on the device already. Their content is part of the engine's key.
+        type: list
+        elements: str
+      compute_capabilities:
+        description: For TensorRT-RTX, the GPUs to build for, such as V(8.9) or V(current). By default, Ampere and later.
+        type: list
+        elements: str
+      extra_args:
+        description: More flags for trtexec's build, passed unchecked. A flag that an option stands for is refused.
+        type: list
+        elements: str
+      environment:
+        description: Variables for the builder. Values of four characters or more are blanked in every log.
+        type: dict
+      fallbacks:
+        description:
+          - Changes to try in turn when the automatic steps are used up. Only these may change the precision.
+          - They take C(precision), C(allow_fp16), C(strongly_typed), C(workspace_mib), C(optimization_level),
+            C(max_aux_streams), C(tf32), C(sparsity), C(layer_precisions), C(precision_constraints), C(dla_core),
+            C(gpu_fallback), C(tactic_sources) and C(extra_args).
+        type: list
+        elements: dict
+      check:
+        description:
+          - Unset, outputs must be finite. V(false) turns that off; the engine must still run.
+          - V(true) or a mapping also compares the outputs with onnxruntime's.
+        type: raw
+        suboptions:
+          max_relative_error:
+            description: For each output, the L2 norm of the difference over that of the reference.
+            type: float
+            default: 0.05
+          max_latency_ms:
+            description: For the mean latency at the C(opt) shapes, with the transfers.
+            type: float
+          outputs:
+            description:
+              - The outputs to compare; V([]) for none. By default all, but integer and data-dependent ones
+                only with C(inputs).
+            type: list
+            elements: str
+          inputs:
+            description: An C(.npz) on the controller, with one array for each input. By default, seeded noise in 0..1.
+            type: str
+          seed:
+            description: The seed of that noise.
+            type: int
+            default: 0
+      publish:
+        description: Paths on the device at which to keep a copy of the live engine, readable by all.
+        type: list
+        elements: str
+"""

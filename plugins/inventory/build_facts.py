@@ -1,0 +1,98 @@
+# GNU General Public License v3.0+ (see COPYING)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: build_facts
+short_description: Show each host's build facts, and group hosts by them
+version_added: 0.1.0
+description:
+  - Gives each host that has facts the variable C(trt_build_facts), and puts it in groups by TensorRT version
+    (C(trt_10_3)), module (C(jetson_orin_nano_8gb)) and status (C(trt_stale)), and in C(trt_degraded) if an engine is.
+  - The facts are in C(.build_facts/) beside this source. The playbooks write them there, and nowhere else.
+  - The source's name must end in C(build_facts.yml) and sort after the files that define the hosts. It adds no host.
+author: The edgefleet.jetson maintainers
+extends_documentation_fragment:
+  - ansible.builtin.constructed
+options:
+  plugin:
+    description: The name of this plugin.
+    type: str
+    required: true
+    choices: [edgefleet.jetson.build_facts]
+"""
+
+EXAMPLES = r"""
+# inventory/zz-build_facts.yml
+plugin: edgefleet.jetson.build_facts
+keyed_groups:
+  - key: trt_build_facts.device.jetpack
+    prefix: jetpack
+compose:
+  engine_names: trt_build_facts.engines | list
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
+from ansible.release import __version__ as ansible_version
+from ansible.utils.unsafe_proxy import wrap_var
+
+from ..module_utils._errors import FleetError, explain
+from ..plugin_utils._fleet.facts import DIRECTORY_NAME, FactsStore
+
+# From 2.19 on, a string is text unless it is marked as a template, and marking the rest only costs time.
+_TEMPLATES_EVERYTHING = ansible_version.startswith("2.18.")
+
+
+def _groups(facts: Mapping[str, Any]) -> Iterator[str]:
+    version, module = facts["tensorrt"].get("version"), facts["device"].get("module")
+    yield f"trt_{facts.get('status')}"
+    if version:
+        yield "_".join(["trt", *["rtx"] * (facts["tensorrt"].get("builder") == "rtx"), *str(version).split(".")[:2]])
+    if module:
+        yield f"jetson_{module}"
+    if any(isinstance(engine, dict) and engine.get("degraded") for engine in facts["engines"].values()):
+        yield "trt_degraded"
+
+
+class InventoryModule(BaseInventoryPlugin, Constructable):
+    NAME = "edgefleet.jetson.build_facts"
+
+    def verify_file(self, path: str) -> bool:
+        return super().verify_file(path) and path.endswith(("build_facts.yml", "build_facts.yaml"))
+
+    def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
+        super().parse(inventory, loader, path, cache=cache)
+        self._read_config_data(path)
+        store = FactsStore(Path(path).absolute().parent / DIRECTORY_NAME)
+        inventory.set_variable("all", "trt_build_facts_directory", wrap_var(str(store.directory)))
+        if not inventory.hosts and store.hosts():
+            self.display.warning(f"{path} is read before any host is defined. Give it a name that sorts last.")
+        constructed = {name: self.get_option(name) for name in ("compose", "groups", "keyed_groups", "strict")}
+        members: dict[str, list[str]] = {}
+        for host in list(inventory.hosts):
+            try:
+                facts = store.read(host)
+            except (FleetError, OSError) as error:
+                self.display.warning(explain(error).message)
+                continue
+            if facts:
+                inventory.set_variable(host, "trt_build_facts", wrap_var(facts) if _TEMPLATES_EVERYTHING else facts)
+                for group in _groups(facts):
+                    members.setdefault(group, []).append(host)
+                self._construct(host, **constructed)
+        for name, hosts in members.items():
+            group = inventory.add_group(re.sub(r"\W", "_", name, flags=re.ASCII))
+            for host in hosts:
+                inventory.add_child(group, host)
+
+    def _construct(self, host: str, *, compose: Any, groups: Any, keyed_groups: Any, strict: bool) -> None:
+        if compose or groups or keyed_groups:
+            variables = self.inventory.get_host(host).get_vars()
+            self._set_composite_vars(compose, variables, host, strict=strict)
+            self._add_host_to_composed_groups(groups, variables, host, strict=strict)
+            self._add_host_to_keyed_groups(keyed_groups, variables, host, strict=strict)

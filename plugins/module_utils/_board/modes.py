@@ -1,0 +1,77 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Power modes: nvpmodel's configuration and answers, and the choice of a mode by name."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple, Sequence
+
+from .._errors import FleetError
+
+_SECTION = re.compile(r"<\s*(\w+)(.*?)>")
+_MASK_ROW = re.compile(r"\w+\s+(?:TPC|GPU)_PG_MASK\s+(\S+)")
+
+
+class PowerMode(NamedTuple):
+    id: int
+    name: str
+    gpu_mask: str | None = None
+
+
+def parse_modes(conf: str) -> list[PowerMode]:
+    modes: list[PowerMode] = []
+    in_mode = False
+    for line in map(str.strip, conf.splitlines()):
+        section, mask = _SECTION.match(line), _MASK_ROW.match(line)
+        if section:
+            fields = dict(re.findall(r"(\w+)=(\S+)", section[2]))
+            in_mode = section[1] == "POWER_MODEL" and fields.get("ID", "").isdecimal() and "NAME" in fields
+            if in_mode:
+                modes.append(PowerMode(int(fields["ID"]), fields["NAME"]))
+        elif mask and in_mode:
+            modes[-1] = modes[-1]._replace(gpu_mask=mask[1])
+    return modes
+
+
+def parse_query(text: str) -> PowerMode | None:
+    """Warnings come before the answer and, without root, errors after it."""
+    match = re.search(r"NV Power Mode: *(\S+)\s*\n(?:NVPM .*\n)*\s*(\d+)\s*$", text, re.MULTILINE)
+    return PowerMode(int(match[2]), match[1]) if match else None
+
+
+def asks_for_reboot(text: str) -> bool:
+    return "Reboot required" in text
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^MODE_", "", re.sub(r"[\s-]+", "_", name.strip().upper()))
+
+
+def wished_names(wish: Any) -> list[str]:
+    """A name, an id, or a list of them; nothing for no wish."""
+    names = [] if wish in (None, "") else list(wish) if isinstance(wish, (list, tuple)) else [wish]
+    for name in names:
+        if isinstance(name, bool) or not isinstance(name, (str, int)):
+            raise FleetError(f"A power mode is a name such as MAXN_SUPER, or an id, not {name!r}.", "declaration")
+    return [str(name) for name in names]
+
+
+def choose_mode(modes: Sequence[PowerMode], wish: Any, variable: str = "jetson_power_mode") -> PowerMode:
+    """The first wished mode that the board has. Letter case and AGX's prefix MODE_ do not matter."""
+    names = wished_names(wish)
+    for name in names:
+        exact = [mode for mode in modes if name.strip() in (mode.name, str(mode.id))]
+        for mode in exact or [mode for mode in modes if _plain(mode.name) == _plain(name)]:
+            return mode
+    if not modes:
+        raise FleetError(f"/etc/nvpmodel.conf lists no power modes. Repair it, or unset {variable}.", "power_mode")
+    advice = f"Set {variable} to a list, of which the first that a board has is taken"
+    if "MAXN_SUPER" in map(_plain, names):
+        advice = (
+            f"An Orin Nano or NX has it only if flashed with the Super configuration: reflash it, or set {variable}"
+        )
+    raise FleetError(
+        f"The board has no power mode {' or '.join(names)} (it has {', '.join(mode.name for mode in modes)}). "
+        f"{advice}: [{', '.join([*names, modes[0].name])}].",
+        "power_mode",
+    )

@@ -1,0 +1,90 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The engine store on a device: where things are, and whether they can be trusted."""
+
+from __future__ import annotations
+
+import os
+import stat
+from pathlib import Path
+
+from .._errors import FleetError
+from .._system.files import is_locked, make_directory, read_json, write_json
+
+FORMAT = 1
+
+
+class Store:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+        self.marker = self.root / "store.json"
+        self.current = self.root / "current"
+        self.releases = self.root / "releases"
+        # The rest holds weights, secrets and code that root runs.
+        self.private = self.root / "private"
+        self.files = self.private / "files"
+        self.built = self.private / "built"
+        self.work = self.private / "work"
+        self.jobs = self.private / "jobs"
+        self.logs = self.private / "logs"
+        self.timing = self.private / "timing"
+        self.packages = self.private / "packages"
+        self.worker = self.private / "worker.pyz"
+        self.state = self.private / "state.json"
+        self.options = self.private / "options.json"
+        self.journal = self.private / "journal.jsonl"
+        self.black_box = self.private / "black-box.jsonl"
+        self.digests = self.private / "digests.json"
+        self.worker_lock = self.private / "worker.lock"
+        self.submit_lock = self.private / "submit.lock"
+
+    def require_readable(self) -> None:
+        found = read_json(self.marker).get("format", FORMAT)
+        if not isinstance(found, int) or found > FORMAT:
+            raise FleetError(
+                f"The store {self.root} has format {found}, and this release of the collection knows only up to "
+                f"{FORMAT}. It was left untouched. Upgrade edgefleet.jetson.",
+                "newer_format",
+            )
+
+    def require_trusted(self) -> None:
+        """Whoever can write here, or above here, could have root run their code."""
+        user = os.geteuid()
+        above = {*self.root.parents, *self.root.resolve().parents}
+        for path in (*sorted(above), self.root, self.releases, self.private, self.worker):
+            if not path.exists():
+                continue
+            status = path.stat()
+            writers = stat.S_IWOTH | stat.S_IWGRP
+            if path in above:
+                # In a sticky directory nobody can swap our entry. And a plain user's own group is often just them.
+                writers = 0 if status.st_mode & stat.S_ISVTX else writers if user == 0 else stat.S_IWOTH
+            if {status.st_uid, path.lstat().st_uid} - {0, user} or status.st_mode & writers:
+                raise FleetError(
+                    f"{path} can be written by others than {'root' if user == 0 else 'you'}, so the store in "
+                    f"{self.root} cannot be trusted. Correct its owner and mode, or set another trt_engines_root.",
+                    "untrusted_store",
+                )
+
+    def open(self) -> Store:
+        self.require_trusted()
+        self.require_readable()
+        if not self.marker.exists() and self.root.is_dir():
+            ours = [path.name for path in (self.current, self.releases, self.private) if os.path.lexists(path)]
+            if ours:
+                raise FleetError(
+                    f"{self.root} holds {' and '.join(ours)} but is not an engine store. "
+                    "Move that away, or set another trt_engines_root.",
+                    "untrusted_store",
+                )
+        return self
+
+    def create(self) -> Store:
+        if not self.open().marker.exists():
+            write_json(make_directory(self.root) / self.marker.name, {"format": FORMAT})
+        make_directory(self.releases)
+        make_directory(self.private, 0o700)
+        self.require_trusted()
+        return self
+
+    def worker_runs(self) -> bool:
+        return is_locked(self.worker_lock)

@@ -1,0 +1,100 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""apt and dpkg: waiting for their lock, reading their answers and naming why they fail."""
+
+from __future__ import annotations
+
+import re
+import time
+from pathlib import Path
+from typing import NamedTuple, Sequence
+
+from .._errors import FleetError
+from .files import read_text
+from .process import Completed, run
+
+_LOCKED = re.compile(r"Could not get lock|Unable to (acquire|lock)|(is|was) locked by another process")
+_UPDATE_FAILED = re.compile(r"^(E:|Err:|W: Failed to fetch)", re.MULTILINE)
+_CLOCK_IS_SET_AFTER = 1_600_000_000
+_COMMAND_SECONDS = 7200
+
+
+class Change(NamedTuple):
+    """What apt would do to one package. No ``old``: it is added. No ``new``: it is removed."""
+
+    name: str
+    old: str | None
+    new: str | None
+
+
+def parse_simulation(text: str) -> list[Change]:
+    rows = re.findall(r"^(Inst|Remv) ([^\s:]+)\S*(?: \[(\d\S*)\])?(?: \((\S+))?", text, re.MULTILINE)
+    return [Change(name, old or None, new if verb == "Inst" else None) for verb, name, old, new in rows]
+
+
+def parse_offers(text: str) -> dict[str, dict[str, str]]:
+    """From `apt-cache show` of one package: each version that can be downloaded, with its fields."""
+    records = [dict(re.findall(r"^([\w-]+): (.*)$", record, re.MULTILINE)) for record in text.split("\n\n")]
+    return {record["Version"]: record for record in records if "Filename" in record and "Version" in record}
+
+
+def offers(name: str) -> dict[str, dict[str, str]]:
+    return parse_offers(run(["apt-cache", "show", name]).output)
+
+
+def _diagnose(argv: Sequence[str], done: Completed) -> FleetError:
+    said = f"{argv[0]} said: {done.tail()}"
+    if _LOCKED.search(done.output):
+        return FleetError(
+            f"Another program holds apt's lock. Let it finish, or raise tensorrt_apt_lock_timeout. {said}", "apt_locked"
+        )
+    if time.time() < _CLOCK_IS_SET_AFTER or "not valid yet" in done.output:
+        return FleetError(
+            f"The device's clock says {time.strftime('%Y-%m-%d')}, so apt trusts no source. "
+            f"Set the time (NTP, or `date -s`) and run again. {said}",
+            "clock_unset",
+        )
+    for source in sorted(Path("/etc/apt/sources.list.d").glob("*.list")):
+        if re.search(r"^\s*deb.*<SOC>", read_text(source) or "", re.MULTILINE):
+            return FleetError(
+                f"NVIDIA's apt source is broken: {source} holds a literal <SOC>, as images built in a chroot do. "
+                f"Replace it with t194 on a Xavier or t234 on an Orin. {said}",
+                "apt_source",
+            )
+    return FleetError(f"apt failed. Check the device's apt sources and network. {said}", "apt")
+
+
+class Apt:
+    def __init__(self, lock_timeout: float) -> None:
+        self._lock_timeout = lock_timeout
+
+    def _try(self, argv: Sequence[str], cwd: Path | None = None) -> Completed:
+        deadline = time.monotonic() + self._lock_timeout
+        while True:
+            done = run(argv, timeout=_COMMAND_SECONDS, env={"DEBIAN_FRONTEND": "noninteractive"}, cwd=cwd)
+            if not (done.status and _LOCKED.search(done.output)) or time.monotonic() > deadline:
+                return done
+            time.sleep(2)
+
+    def run(self, argv: Sequence[str], cwd: Path | None = None) -> str:
+        done = self._try(argv, cwd)
+        if done.status:
+            raise _diagnose(argv, done)
+        return done.output
+
+    def update(self) -> FleetError | None:
+        """Refresh the lists. A failure is returned: it matters only if what is wanted is then not on offer."""
+        argv = ["apt-get", "update"]
+        done = self._try(argv)
+        return _diagnose(argv, done) if done.status or _UPDATE_FAILED.search(done.output) else None
+
+    def install(self, pins: Sequence[str], *, simulate: bool = False) -> list[Change]:
+        flags = ["-y", "--no-install-recommends", "--allow-downgrades", "--allow-change-held-packages"]
+        flags += ["-s"] if simulate else ["-o", "Dpkg::Options::=--force-confold"]
+        return parse_simulation(self.run(["apt-get", "install", *flags, *pins]))
+
+    def download(self, name: str, version: str, directory: Path) -> None:
+        self.run(["apt-get", "download", "-o", "APT::Sandbox::User=root", f"{name}={version}"], directory)
+
+    def mark(self, verb: str, names: Sequence[str]) -> None:
+        if names:
+            self.run(["apt-mark", verb, *names])

@@ -1,0 +1,97 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Fetch a file by URL, resuming and verifying. No message holds more of the URL than its host and path."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import os
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from pathlib import Path
+from typing import Mapping
+
+from .._errors import FleetError
+from .digests import digest_file
+from .files import BLOCK, rename
+
+MAX_BYTES = 2 << 30  # protobuf's limit for one ONNX file
+_FRUITLESS_TRIES = 3
+_SILENCE_SECONDS = 60
+
+
+def public_url(url: str) -> str:
+    parts = urllib.parse.urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _request(url: str, headers: Mapping[str, str], offset: int) -> urllib.request.Request:
+    parts = urllib.parse.urlsplit(url)
+    request = urllib.request.Request(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
+    private = dict(headers)
+    if parts.username:
+        login = urllib.parse.unquote(f"{parts.username}:{parts.password or ''}")
+        private["Authorization"] = "Basic " + base64.b64encode(login.encode()).decode()
+    for name, value in private.items():
+        request.add_unredirected_header(name, value)
+    if offset:
+        request.add_header("Range", f"bytes={offset}-")
+    return request
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _receive(url: str, headers: Mapping[str, str], partial: Path) -> None:
+    with urllib.request.urlopen(_request(url, headers, _size(partial)), timeout=_SILENCE_SECONDS) as response:
+        with partial.open("ab" if response.status == http.client.PARTIAL_CONTENT else "wb") as target:
+            for block in iter(lambda: response.read(BLOCK), b""):
+                target.write(block)
+                if target.tell() + (response.length or 0) > MAX_BYTES:
+                    raise FleetError(f"{public_url(url)} is larger than 2 GiB, the limit of an ONNX file.", "download")
+            target.flush()
+            os.fsync(target.fileno())
+        if response.length:
+            raise ConnectionError("the server closed the connection early")
+
+
+def _receive_whole(url: str, headers: Mapping[str, str], partial: Path) -> None:
+    fruitless, reached = 0, _size(partial)
+    while True:
+        try:
+            _receive(url, headers, partial)
+            return
+        except urllib.error.HTTPError as error:
+            if error.code == http.client.REQUESTED_RANGE_NOT_SATISFIABLE and partial.exists():
+                return
+            problem, passing = f"HTTP status {error.code}", error.code >= http.client.INTERNAL_SERVER_ERROR
+        except (urllib.error.URLError, ConnectionError) as error:
+            problem, passing = str(getattr(error, "reason", error)), True
+        except (http.client.HTTPException, ValueError, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            problem, passing = type(error).__name__, True  # its text may quote the URL
+        fruitless = 0 if _size(partial) > reached else fruitless + 1
+        reached = max(reached, _size(partial))
+        if not passing or fruitless == _FRUITLESS_TRIES:
+            raise FleetError(
+                f"Cannot download {public_url(url)}: {problem}. Check the url, its credentials and the clock.",
+                "download",
+            )
+        time.sleep(fruitless / 2)
+
+
+def download(url: str, headers: Mapping[str, str], sha256: str, target: Path) -> None:
+    partial = target.with_suffix(".part")
+    # What was there before may be what spoils the digest, so a resumed download gets a second, fresh try.
+    for _ in range(2 if partial.exists() else 1):
+        _receive_whole(url, headers, partial)
+        found = digest_file(partial)
+        if found == sha256:
+            rename(partial, target)
+            return
+        partial.unlink()
+    raise FleetError(f"{public_url(url)} has sha256 {found}, not {sha256}. Correct url or sha256.", "download")

@@ -1,0 +1,38 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Which NVIDIA packages are installed."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from .process import run
+
+_PATTERNS = ("libnvinfer*", "libnvonnxparsers*", "libnvparsers*", "python3-libnvinfer*", "tensorrt*")
+_PLATFORM = ("nvidia-l4t-core", "nvidia-l4t-dla-compiler", "cuda-cudart-*")
+_ROW = re.compile(r"(?:(?P<state>[a-z][a-zA-Z]R?)\s+)?(?P<name>[a-z0-9][a-z0-9+.-]+)(?::\w+)?[ \t]+(?P<version>\d\S*)")
+
+
+class Package(NamedTuple):
+    version: str
+    held: bool
+
+
+def parse_packages(text: str) -> dict[str, Package]:
+    """Read rows of [state] name version. Wildcards also list packages that are gone, or never were there."""
+    packages = {}
+    for row in filter(None, map(_ROW.match, text.splitlines())):
+        state = row["state"] or "ii"
+        if state[1] in "iWt":
+            packages[row["name"]] = Package(row["version"], held=state[0] == "h")
+    return packages
+
+
+def installed_packages(*patterns: str) -> dict[str, Package]:
+    row = "${db:Status-Abbrev} ${Package} ${Version}\n"
+    return parse_packages(run(["dpkg-query", "-W", "-f", row, *(patterns or _PATTERNS + _PLATFORM)]).output)
+
+
+def upstream_version(version: str) -> str:
+    """10.3.0.30 of 10.3.0.30-1+cuda12.5."""
+    return re.split(r"[-+~]", version.rpartition(":")[2])[0]

@@ -1,0 +1,58 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Unit files and services."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Sequence
+
+from .files import read_text, write_file
+from .process import run, run_checked
+
+_UNITS = Path("/etc/systemd/system")
+_SERVICE_SECONDS = 600
+
+
+def is_usable() -> bool:
+    """Whether systemd runs here, and we may give it orders."""
+    return os.geteuid() == 0 and os.path.isdir("/run/systemd/system")
+
+
+def command_line(argv: Sequence[str]) -> str:
+    """Quote for ExecStart=, where % and $ have a meaning too."""
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "%": "%%", "$": "$$"})
+    return " ".join(f'"{word.translate(escapes)}"' for word in argv)
+
+
+def unit_text(name: str) -> str | None:
+    return read_text(_UNITS / name)
+
+
+def is_installed(name: str, text: str) -> bool:
+    return unit_text(name) == text and (_UNITS / "multi-user.target.wants" / name).is_symlink()
+
+
+def install(name: str, text: str) -> None:
+    if not is_installed(name, text):
+        write_file(_UNITS / name, [text.encode()])
+        run_checked(["systemctl", "daemon-reload"])
+        run_checked(["systemctl", "enable", name])
+        os.sync()
+
+
+def uninstall(name: str) -> None:
+    if unit_text(name) is not None:
+        run_checked(["systemctl", "disable", name])
+        (_UNITS / name).unlink()
+        run_checked(["systemctl", "daemon-reload"])
+
+
+def is_active(name: str) -> bool:
+    return run(["systemctl", "is-active", "--quiet", name]).status == 0
+
+
+def control(verb: str, names: Sequence[str], *, wait: bool = True) -> None:
+    if names:
+        flags = [] if wait else ["--no-block"]
+        run_checked(["systemctl", verb, *flags, *names], cause="service", timeout=_SERVICE_SECONDS)

@@ -1,0 +1,260 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""trtexec's command lines, for each release from 8.2 to 11."""
+
+from __future__ import annotations
+
+from typing import Mapping, NamedTuple, Sequence
+
+from .._errors import FleetError
+from .installation import version_tuple
+from .settings import POINTS, BuildSettings, shape_text
+
+_ALWAYS, _NEVER = (0,), (999,)
+# Flag: the first release that has it, and the first that has it no more.
+_RELEASES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+    "--fp16": (_ALWAYS, (11,)),
+    "--int8": (_ALWAYS, (11,)),
+    "--calib": (_ALWAYS, (11,)),
+    "--layerPrecisions": ((8, 5), (11,)),
+    "--stronglyTyped": ((10,), _NEVER),
+    "--memPoolSize": ((8, 5), _NEVER),
+    "--skipInference": ((8, 6), _NEVER),
+    "--staticPlugins": ((8, 6), _NEVER),
+    "--builderOptimizationLevel": ((8, 6), _NEVER),
+    "--maxAuxStreams": ((8, 6), _NEVER),
+    "--profile": ((10,), _NEVER),
+    "--includeDataTransfers": ((11,), _NEVER),
+}
+TACTIC_SOURCES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+    "CUBLAS": (_ALWAYS, (11,)),
+    "CUBLAS_LT": (_ALWAYS, (11,)),
+    "CUDNN": (_ALWAYS, (11,)),
+    "EDGE_MASK_CONVOLUTIONS": ((8, 5), _NEVER),
+    "JIT_CONVOLUTIONS": ((8, 5), _NEVER),
+}
+_WITHOUT_DLA = ((10, 8), (11, 4, 1))
+_OLDEST = (8, 2)
+
+# Flag: the model option that stands for it, if any. extra_args may not hold these.
+MANAGED_FLAGS = {
+    "--onnx": "onnx",
+    **dict.fromkeys(("--fp16", "--int8", "--best"), "precision"),
+    "--stronglyTyped": "strongly_typed",
+    "--calib": "calibration_cache",
+    **dict.fromkeys(("--shapes", "--minShapes", "--optShapes", "--maxShapes"), "shapes"),
+    "--profile": "profiles",
+    **dict.fromkeys(("--workspace", "--memPoolSize"), "workspace_mib"),
+    "--builderOptimizationLevel": "optimization_level",
+    "--maxAuxStreams": "max_aux_streams",
+    "--noTF32": "tf32",
+    "--sparsity": "sparsity",
+    "--layerPrecisions": "layer_precisions",
+    "--precisionConstraints": "precision_constraints",
+    "--useDLACore": "dla_core",
+    "--allowGPUFallback": "gpu_fallback",
+    "--inputIOFormats": "input_formats",
+    "--outputIOFormats": "output_formats",
+    "--tacticSources": "tactic_sources",
+    "--profilingVerbosity": "profiling_verbosity",
+    **dict.fromkeys(("--plugins", "--staticPlugins"), "plugins"),
+    **dict.fromkeys(("--saveEngine", "--loadEngine", "--timingCacheFile", "--buildOnly", "--skipInference"), ""),
+    **dict.fromkeys(("--help", "--buildDLAStandalone"), ""),
+}
+
+
+class BuildFiles(NamedTuple):
+    onnx: str
+    engine: str
+    calibration_cache: str | None = None
+    plugins: Sequence[str] = ()
+    timing_cache: str | None = None
+
+
+class ModelTraits(NamedTuple):
+    """What the command depends on in the ONNX. ``quantized`` is None where the ONNX is not at hand."""
+
+    quantized: bool | None = None
+    input_types: Sequence[str] = ("fp32",)
+    output_types: Sequence[str] = ("fp32",)
+
+
+class BuildCommand:
+    """``arguments`` of one build, and ``warnings`` for the hints that this release lacks."""
+
+    def __init__(self, settings: BuildSettings, version: str, files: BuildFiles, traits: ModelTraits) -> None:
+        self._settings, self._name, self._version = settings, version, version_tuple(version)
+        self._refusals: list[str] = []
+        self.warnings: list[str] = []
+        if self._version[:2] < _OLDEST:
+            raise FleetError(f"TensorRT {version} is older than 8.2, the oldest that is supported.", "bad_option")
+        self._typed = settings.strongly_typed or settings.precision == "model" or not self._has("--fp16")
+        self.arguments = [
+            f"--onnx={files.onnx}",
+            f"--saveEngine={files.engine}",
+            *(self._strong_typing(files) if self._typed else self._precision_flags(files, traits)),
+            *self._shapes(),
+            *self._workspace(),
+            *self._tuning(),
+            *self._dla(),
+            *self._formats("input", settings.input_formats, traits.input_types),
+            *self._formats("output", settings.output_formats, traits.output_types),
+            *_plugin_flags(self._version, files.plugins),
+            *([f"--timingCacheFile={files.timing_cache}"] if files.timing_cache else []),
+            "--skipInference" if self._has("--skipInference") else "--buildOnly",
+            *settings.extra_args,
+        ]
+        if settings.compute_capabilities:
+            self.warnings.append("compute_capabilities is left out: trtexec builds for the GPU that it runs on")
+        if self._refusals:
+            raise FleetError(f"TensorRT {version} " + "; and it ".join(self._refusals) + ".", "bad_option")
+
+    def _has(self, flag: str) -> bool:
+        return _has(self._version, flag)
+
+    def _strong_typing(self, files: BuildFiles) -> list[str]:
+        settings = self._settings
+        if not self._has("--stronglyTyped"):
+            self._refusals.append("has no strong typing (precision: model, strongly_typed): use fp32, fp16 or int8")
+        if settings.precision == "int8" and files.calibration_cache:
+            self._refusals.append("reads no calibration_cache when strongly typed: export the model with Q/DQ nodes")
+        # For fp16, the conversion of the ONNX keeps the named layers in FP32.
+        if settings.layer_precisions and not conversion_covers(settings):
+            self._refusals.append("takes no layer_precisions when strongly typed: set the types in the ONNX")
+        if settings.allow_fp16:
+            self.warnings.append("allow_fp16 is left out: a strongly typed build takes its types from the ONNX")
+        return ["--stronglyTyped"] if self._has("--fp16") else []
+
+    def _precision_flags(self, files: BuildFiles, traits: ModelTraits) -> list[str]:
+        settings, flags = self._settings, []
+        if settings.precision == "fp16" or settings.allow_fp16:
+            flags.append("--fp16")
+        if settings.precision == "int8" or traits.quantized:  # Q/DQ nodes do not build without the flag
+            flags.append("--int8")
+        if settings.precision == "int8" and files.calibration_cache:
+            flags.append(f"--calib={files.calibration_cache}")
+        if settings.layer_precisions:
+            if not self._has("--layerPrecisions"):
+                self._refusals.append("has no layer_precisions: they need 8.5")
+            for name in settings.layer_precisions:
+                if name != "*" and name.count("*") > (1 if self._version[0] >= 10 else 0):
+                    self._refusals.append(f"would match no layer to {name!r} in layer_precisions: name the layers")
+            layers = ",".join(f"{name}:{kind}" for name, kind in sorted(settings.layer_precisions.items()))
+            flags += [f"--precisionConstraints={settings.precision_constraints}", f"--layerPrecisions={layers}"]
+        return flags
+
+    def _shapes(self) -> list[str]:
+        profiles, flags = self._settings.profiles, []
+        if len(profiles) > 1 and not self._has("--profile"):
+            self._refusals.append("builds one profile only: several profiles need 10")
+        for index, profile in enumerate(profiles):
+            flags += [f"--profile={index}"] if len(profiles) > 1 else []
+            for point in POINTS:
+                flags.append(f"--{point}Shapes={_shapes({name: ends[point] for name, ends in profile.items()})}")
+            if self._version[0] < 10 and not all(ends["opt"] for ends in profile.values()):
+                self._refusals.append("takes no scalar in shapes: leave that input out")
+        return flags
+
+    def _workspace(self) -> list[str]:
+        size = self._settings.workspace_mib
+        if size is None:
+            return []
+        if not self._has("--memPoolSize"):
+            return [f"--workspace={size}"]
+        # Every suffix is misread by some release. A bare number is MiB in all but 10.0, where it is bytes.
+        return [f"--memPoolSize=workspace:{size << 20 if self._version[:2] == (10, 0) else size}"]
+
+    def _tuning(self) -> list[str]:
+        settings, flags, sources = self._settings, [], []
+        for option in ("--builderOptimizationLevel", "--maxAuxStreams"):
+            value = getattr(settings, MANAGED_FLAGS[option])
+            if value is not None and self._has(option):
+                flags.append(f"{option}={value}")
+            elif value is not None:
+                self.warnings.append(f"{MANAGED_FLAGS[option]} is left out: TensorRT {self._name} does not have it")
+        for source in settings.tactic_sources:
+            first, gone = TACTIC_SOURCES[source[1:]]
+            if first <= self._version < gone:
+                sources.append(source)
+            elif source.startswith("+"):
+                self._refusals.append(f"has no tactic source {source[1:]}: take it out of tactic_sources")
+            else:
+                self.warnings.append(f"tactic_sources {source} is left out: TensorRT {self._name} does not have it")
+        flags += [f"--tacticSources={','.join(sources)}"] if sources else []
+        flags += [] if settings.tf32 else ["--noTF32"]
+        flags += [] if settings.sparsity == "disable" else [f"--sparsity={settings.sparsity}"]
+        return flags + (
+            [f"--profilingVerbosity={settings.profiling_verbosity}"] if settings.profiling_verbosity else []
+        )
+
+    def _dla(self) -> list[str]:
+        if self._settings.dla_core is None:
+            return []
+        if _WITHOUT_DLA[0] <= self._version < _WITHOUT_DLA[1]:
+            self._refusals.append("has no DLA (10.7 is the last before 11.4.1 that has): remove dla_core")
+        return [f"--useDLACore={self._settings.dla_core}", *["--allowGPUFallback"] * self._settings.gpu_fallback]
+
+    def _formats(self, side: str, formats: Sequence[str], types: Sequence[str]) -> list[str]:
+        if not formats:
+            return []
+        written = []
+        for entry, onnx_type in pair_formats(formats, types):
+            kind, _, layout = entry.rpartition(":")
+            if self._typed and kind not in ("", onnx_type):
+                self._refusals.append(
+                    f"cannot make an {side} {kind} when strongly typed ({side}_formats: {entry}): "
+                    "give it that type in the ONNX"
+                )
+            written.append(f"{kind or onnx_type}:{layout}" if self._has("--fp16") else layout)
+        return [f"--{side}IOFormats={','.join(written)}"]
+
+
+def pair_formats(formats: Sequence[str], types: Sequence[str]) -> list[tuple[str, str]]:
+    """Formats go by position, and a single one stands for all tensors."""
+    count = max(len(formats), len(types))
+    return [(formats[min(index, len(formats) - 1)], types[min(index, len(types) - 1)]) for index in range(count)]
+
+
+def conversion_covers(settings: BuildSettings) -> bool:
+    return settings.precision == "fp16" and set(settings.layer_precisions.values()) <= {"fp16", "fp32"}
+
+
+def _has(version: tuple[int, ...], flag: str) -> bool:
+    first, gone = _RELEASES[flag]
+    return first <= version < gone
+
+
+def _shapes(shapes: Mapping[str, Sequence[int]]) -> str:
+    return ",".join(f"{name}:{shape_text(shape)}" for name, shape in sorted(shapes.items()))
+
+
+def _plugin_flags(version: tuple[int, ...], plugins: Sequence[str]) -> list[str]:
+    return [f"{'--staticPlugins' if _has(version, '--staticPlugins') else '--plugins'}={path}" for path in plugins]
+
+
+class Inference(NamedTuple):
+    """One run of an engine: a single inference, or with ``timed`` trtexec's usual benchmark."""
+
+    shapes: Mapping[str, Sequence[int]]
+    profile: int = 0
+    timed: bool = False
+    inputs: Mapping[str, str] | None = None
+    export: str | None = None
+
+
+def run_arguments(
+    engine: str, version: str, inference: Inference, *, plugins: Sequence[str] = (), dla_core: int | None = None
+) -> list[str]:
+    """Always with an inference: --loadEngine --skipInference passes even if the engine does not load."""
+    release = version_tuple(version)
+    flags = [f"--loadEngine={engine}", *_plugin_flags(release, plugins)]
+    flags += [f"--shapes={_shapes(inference.shapes)}"] if inference.shapes else []
+    flags += [f"--useProfile={inference.profile}"] if inference.profile else []
+    flags += [] if dla_core is None else [f"--useDLACore={dla_core}"]
+    flags += ["--percentile=95"] if inference.timed else ["--warmUp=0", "--duration=0", "--iterations=1"]
+    if inference.inputs:
+        quoted = {f"'{name}'" if ":" in name else name: path for name, path in inference.inputs.items()}
+        flags.append("--loadInputs=" + ",".join(f"{name}:{path}" for name, path in quoted.items()))
+    flags += [f"--exportOutput={inference.export}"] if inference.export else []
+    if _has(release, "--includeDataTransfers"):  # 11 changed these defaults; with the old ones, timings compare
+        flags += ["--includeDataTransfers", "--noCudaGraph", "--noSpinWait"]
+    return flags

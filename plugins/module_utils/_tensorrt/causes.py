@@ -1,0 +1,182 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The failure catalogue: what TensorRT's messages mean, across releases."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Signature(NamedTuple):
+    cause: str
+    pattern: str
+    advice: str
+    # A line that is harmless alone, and the cause only if this is in the log too.
+    with_pattern: str = ""
+
+
+_NO_TACTIC = r"could not find any implementation|no (valid )?tactics? (to|for)"
+_LESS_MEMORY = "Stop the desktop and other GPU users, add swap, lower workspace_mib or shrink the max shapes."
+
+# The first match wins, so the specific comes before the general. Patterns ignore case and line breaks.
+SIGNATURES = (
+    Signature(
+        "bad_option",
+        r"unknown option|model missing or format not recognized|invalid (io|tensor)format|invalid datatype"
+        r"|unknown tactic source|incompatible load and save|unknown memory pool|\[E\] sto[ifd]\b",
+        "This trtexec does not accept the command line. Check extra_args against its --help.",
+    ),
+    Signature(
+        "gpu_unavailable",
+        r"NvRmMemInitNvmap failed|NvRm\w+ failed with permission denied",
+        "The user may not open the GPU. Add it to the group video and log in again.",
+    ),
+    Signature(
+        "missing_library",
+        r"libnvdla_compiler\S*:? cannot open",
+        "Install nvidia-l4t-dla-compiler, which TensorRT needs even without a DLA, and run ldconfig.",
+    ),
+    Signature(
+        "missing_library",
+        r"unable to (open|load) library|cannot open shared object|error while loading shared librar"
+        r"|could not load (plugin )?library|undefined symbol",
+        "A library does not load. Install it, or rebuild the plugin for this TensorRT and CPU, and run ldconfig.",
+    ),
+    Signature(
+        "ktm_assertion",
+        r"KTM assert",
+        "TensorRT 10.16 on Orin fails so on FP16 layers below optimization level 3. Use level 3, or fp32.",
+    ),
+    Signature(
+        "dla",
+        r"cannot create DLA engine|DLA core \d+ (is )?not available",
+        "This board or TensorRT release has no such DLA core. Remove dla_core.",
+    ),
+    Signature(
+        "dla",
+        r"(not supported|cannot run|unsupported) on DLA.{0,80}fallback is not (enabled|allowed)|DLA validation failed",
+        "A layer cannot run on the DLA. Set gpu_fallback: true, or remove dla_core.",
+    ),
+    Signature(
+        "engine_mismatch",
+        r"version tag does not match|expecting library version|magicTag|incompatible device|expecting compute"
+        r"|plan file is not compatible|platform specific tag mismatch|serialization assertion"
+        r"|plan->header|engine plan file is generated on",
+        "The engine is from another TensorRT or GPU, or is damaged. Build it again on this device.",
+    ),
+    Signature(
+        "profile_mismatch",
+        r"does not satisfy any optimization profile|validateInputBindings|static dimension mismatch"
+        r"|profile(Min|Max)Dims\.d\[i\]|engineDims\.d\[i\] == dims\.d\[i\]|satisfyProfile",
+        "Resize the input, or widen shapes and rebuild.",
+    ),
+    Signature(
+        "bad_shapes",
+        r"static model does not take explicit shapes",
+        "The ONNX has no dynamic dimension. Give no shapes.",
+    ),
+    Signature(
+        "bad_shapes",
+        r"optimization profile is invalid|error in set dimensions to profile|cannot find input tensor with name"
+        r"|must specify only --optShapes|no optimization profile has been defined|k(MIN|OPT|MAX) values for profile"
+        r"|for dimension number \d+ in profile|dimensions? (are|is) missing (in|for) profile"
+        r"|profile \d+ (is not valid|has min)",
+        "Check shapes: the names of the inputs, their fixed dimensions, and min <= opt <= max.",
+    ),
+    Signature(
+        "onnx_unreadable",
+        r'has no field named "version"',
+        "The ONNX is a Git LFS pointer. Run `git lfs pull`.",
+    ),
+    Signature(
+        "onnx_unreadable",
+        r"input file cannot be found|could not open file|failed to open file|failed to import initializer"
+        r"|failed to parse (the )?onnx model|error parsing text-format|MODEL_DESERIALIZE_FAILED",
+        "The ONNX or its external data is missing or damaged. Copy them together, under their own names.",
+    ),
+    Signature(
+        "bad_quantization",
+        r"non-?zero zero.point|shiftIsAllZeros|scale coefficients must all be positive|only supports? symmetric",
+        "TensorRT needs symmetric Q/DQ nodes with positive scales. Quantize again, and leave the biases alone.",
+    ),
+    Signature(
+        "bad_quantization",
+        r"calibration failure|getter\(i\) != 0|no scaling factors|int8 is not configured in the builder",
+        "INT8 has no scales. Give a real calibration_cache, or export the model with Q/DQ nodes.",
+    ),
+    Signature(
+        "unsupported_op",
+        r"plugin not found|IPluginCreator not found|not found in (the )?plugin registry|no importer registered"
+        r"|getPluginCreator could not find|cannot find plugin|could not find any supported formats",
+        "TensorRT lacks an operator, or its plugin lacks the type. Load it with plugins, or change the export.",
+    ),
+    Signature(
+        "unsupported_op",
+        r"while parsing node number|invalid node|UNSUPPORTED_NODE|INVALID_NODE",
+        "TensorRT cannot import a node. Change the export or its opset, or use a newer TensorRT.",
+    ),
+    Signature(
+        "save_failed",
+        r"saving engine to file failed|cannot write to FileStreamWriter|cannot open engine file|no space left",
+        "The engine could not be written. Check that the directory exists, is writable and has room.",
+    ),
+    Signature("out_of_memory", r"out ?of ?memory|cudaErrorMemoryAllocation", _LESS_MEMORY, _NO_TACTIC),
+    Signature(
+        "workspace_too_small",
+        r"insuff?icient (memory on requested size|workspace)|try increasing the workspace",
+        "Raise workspace_mib. On a command line give a bare number: 2048MiB is 2048 bytes from TensorRT 10.",
+        _NO_TACTIC,
+    ),
+    Signature(
+        "out_of_memory",
+        r"out ?of ?memory|std::bad_alloc|cannot allocate memory|cudaErrorMemoryAllocation|\bKilled\s*$",
+        _LESS_MEMORY,
+    ),
+    Signature(
+        "gpu_unavailable",
+        r"cuda failure|cuda initialization failure|cannot find any available devices|no cuda-capable device"
+        r"|driver version is insufficient|cudaGetDeviceCount failed",
+        "CUDA finds no usable GPU. Check that the driver matches the runtime, and a container's --runtime nvidia.",
+    ),
+    Signature(
+        "builder_error",
+        r"\[E\][^[]{0,40}(\[[^]]*\][^[]{0,60}){0,3}unknown embedded device",
+        "The module is newer than this TensorRT. Upgrade TensorRT.",
+    ),
+    Signature(
+        "out_of_memory",
+        r"NvMapMemAlloc\w*:? .{0,40}error 12",
+        "The driver refused GPU memory. Drop the page cache or reboot. " + _LESS_MEMORY,
+    ),
+    Signature(
+        "builder_error",
+        _NO_TACTIC + r"|internal error|myelin\w*(exception|error)|isConsistent check failed"
+        r"|segmentation fault|assertion `.{0,300}' failed|core dumped",
+        "TensorRT's builder failed on this model. Try another precision or TensorRT release, or change the export.",
+    ),
+)
+UNKNOWN = Signature("unknown", "", "The log names no known cause. Errors go to stderr: keep both streams.")
+KILLED = Signature(
+    "out_of_memory", "", "The builder was killed, as the kernel does for lack of memory. " + _LESS_MEMORY
+)
+CRASHED = Signature("builder_error", "", "The builder crashed. Try optimization level 3 or another precision.")
+
+WARNINGS = {
+    "int8_uncalibrated": r"calibrator is not being used",
+    "shape_defaulted": r"automatically (overriding|setting) shape to",
+    "unstable_timing": r"GPU compute time is unstable",
+    "enqueue_bound": r"throughput may be bound by enqueue time",
+    "dla_fallback_noise": r"DLA requests all profiles have same",
+    "timing_cache_mismatch": r"timing ?cache header mismatch",
+    "timing_cache_damaged": r"timing ?cache creation failed",
+    "cross_device": r"across different models of devices",
+    "tactics_skipped": r"tactic device request|skipping tactic.{0,40}insuff?icient memory",
+    "fp16_weights_clipped": r"larger than (the )?largest finite FP16",
+    "unknown_device": r"unknown embedded device",
+}
+
+# These close nearly every failure and say nothing of its cause.
+CLOSING_LINES = (
+    r"engine could not be created from network|building engine failed|engine set ?up failed|empty engine"
+    r"|failed to create engine from model|network and config setup failed|parsing model failed"
+    r"|--- (begin|end) node ---|assertion engine != nullptr"
+)

@@ -1,0 +1,125 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Find the TensorRT that will build: trtexec, or TensorRT-RTX under some interpreter."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import sys
+from typing import Mapping, NamedTuple, Sequence
+
+from .._errors import FleetError
+from .._system.dpkg import Package, upstream_version
+from .._system.process import run
+
+_PACKAGED_PATHS = ("/usr/src/tensorrt/bin/trtexec", "/usr/bin/trtexec")
+_OTHER_PATHS = ("/opt/tensorrt/bin/trtexec",)
+_CONTAINER_START_SECONDS = 300
+
+# Runs under the interpreter that has TensorRT-RTX. 75 and 76 are CUDA's attributes for the compute capability.
+_RTX_PROBE = """
+import ctypes, json, tensorrt_rtx
+capability = None
+try:
+    cuda, major, minor = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int()
+    ask = cuda.cuDeviceGetAttribute
+    if not (cuda.cuInit(0) or ask(ctypes.byref(major), 75, 0) or ask(ctypes.byref(minor), 76, 0)):
+        capability = "%d.%d" % (major.value, minor.value)
+except OSError:
+    pass
+print("\\nrtx:", json.dumps([tensorrt_rtx.__version__, capability]))
+"""
+
+
+class Installation(NamedTuple):
+    builder: str
+    version: str
+    command: Sequence[str]
+    packaged: bool = False
+    gpu: str | None = None  # of a host that is no Jetson: its compute capability
+
+
+def version_tuple(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:4])
+
+
+def parse_banner(text: str) -> str | None:
+    """v8502 is 8.5.2, v100300 is 10.3.0, and from 10.4 a tag such as [b23] adds the build."""
+    match = re.search(r"\[TensorRT v(\d{4,6})\](?: \[b(\d+)\])?", text)
+    if not match:
+        return None
+    major, rest = divmod(int(match[1]), 1000 if len(match[1]) == 4 else 10000)
+    return ".".join(str(part) for part in (major, *divmod(rest, 100), match[2]) if part is not None)
+
+
+def packaged_version(packages: Mapping[str, Package]) -> str | None:
+    """The version of the library that the packaged trtexec loads; several majors may be installed."""
+    libraries = {name: upstream_version(each.version) for name, each in packages.items()}
+    libraries = {name: version for name, version in libraries.items() if re.fullmatch(r"libnvinfer\d+", name)}
+    tool = packages.get("libnvinfer-bin")
+    loaded = libraries.get(f"libnvinfer{version_tuple(tool.version)[0]}") if tool else None
+    return loaded or max(libraries.values(), key=version_tuple, default=None)
+
+
+def trtexec_path() -> str | None:
+    found = (path for path in _PACKAGED_PATHS + _OTHER_PATHS if os.access(path, os.X_OK))
+    return next(found, None) or shutil.which("trtexec")
+
+
+def _other_gpu() -> str | None:
+    done = run(["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"])
+    match = re.match(r"\d+\.\d+", done.output)
+    return match[0] if match and not done.status else None
+
+
+def _find_trtexec(command: Sequence[str], packages: Mapping[str, Package], is_jetson: bool) -> Installation | None:
+    command = list(command or filter(None, [trtexec_path()]))
+    if not command:
+        return None
+    gpu = None if is_jetson else _other_gpu()
+    version = packaged_version(packages)
+    if version and len(command) == 1 and command[0] in _PACKAGED_PATHS and os.access(command[0], os.X_OK):
+        return Installation("trtexec", version, command, packaged=True, gpu=gpu)
+    done = run([*command, "--help"], timeout=_CONTAINER_START_SECONDS)  # there is no --version
+    version = parse_banner(done.output)
+    if not version:
+        raise FleetError(
+            f"{command[0]} did not answer --help with trtexec's banner ({done.describe()}). "
+            "trt_engines_trtexec must be trtexec's path, or a command that ends in it.",
+            "no_tensorrt",
+        )
+    return Installation("trtexec", version, command, gpu=gpu)
+
+
+def _find_rtx(python: str | None) -> Installation | None:
+    command = [python or sys.executable]
+    # -c puts the working directory on the path, and the login user's home is not root's to trust.
+    answer = re.search(r"^rtx: (.*)$", run([*command, "-c", _RTX_PROBE], cwd="/").output, re.MULTILINE)
+    if not answer:
+        return None
+    version, gpu = json.loads(answer[1])
+    return Installation("rtx", version, command, gpu=gpu)
+
+
+def find_installation(
+    *, builder: str, trtexec: Sequence[str], rtx_python: str | None, packages: Mapping[str, Package], is_jetson: bool
+) -> Installation | None:
+    found = None if builder == "rtx" else _find_trtexec(trtexec, packages, is_jetson)
+    if not found and (builder == "rtx" or (builder == "auto" and not is_jetson)):
+        return _find_rtx(rtx_python)
+    return found
+
+
+def not_installed(builder: str, is_jetson: bool) -> FleetError:
+    if builder == "rtx" or (builder == "auto" and not is_jetson):
+        return FleetError(
+            "Found no TensorRT to build with. Run `pip install tensorrt-rtx` and set trt_engines_rtx_python to "
+            "that interpreter, or set trt_engines_trtexec.",
+            "no_tensorrt",
+        )
+    return FleetError(
+        "trtexec (package libnvinfer-bin) is not installed. Run the provision playbook, or set trt_engines_trtexec.",
+        "no_tensorrt",
+    )

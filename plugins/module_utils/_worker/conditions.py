@@ -1,0 +1,56 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What a job borrows: the application's services, the clocks and the power mode. Each is noted before it is taken."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Iterator
+
+from .._board import clocks, power, sensors
+from .._board.modes import PowerMode
+from .._system import systemd
+from .context import Context
+
+
+def stop_services(context: Context) -> None:
+    active = [name for name in context.options.stop_services if systemd.is_active(name)]
+    if active:
+        context.report(None, "stopping services")
+        context.state.intend("services", sorted({*active, *context.state.pending.get("services", [])}))
+        systemd.control("stop", active)
+
+
+def start_services(context: Context, *, wait: bool = True) -> None:
+    systemd.control("start", context.state.pending.get("services", []), wait=wait and not context.at_boot)
+    context.state.finish("services")
+
+
+def lock_clocks(context: Context) -> None:
+    if context.options.lock_clocks and not clocks.are_locked():
+        context.state.intend("clocks", sensors.boot_id())
+        clocks.lock()
+
+
+def restore_clocks(context: Context) -> None:
+    if context.state.pending.get("clocks") == sensors.boot_id() and clocks.can_restore():
+        clocks.restore()
+    context.state.finish("clocks")
+
+
+def restore_power_mode(context: Context) -> None:
+    mode = context.state.pending.get("power_mode")
+    if mode:
+        power.switch_mode(PowerMode(**mode))
+        context.state.finish("power_mode")
+
+
+@contextlib.contextmanager
+def power_mode(context: Context, mode: PowerMode | None) -> Iterator[None]:
+    running = power.read_mode() if mode else None
+    try:
+        if mode and running:
+            context.state.intend("power_mode", {"id": running.id, "name": running.name})
+            power.switch_mode(mode)
+        yield
+    finally:
+        restore_power_mode(context)

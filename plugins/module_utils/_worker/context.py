@@ -1,0 +1,37 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What every step of a job shares."""
+
+from __future__ import annotations
+
+from .._engines.job import Job
+from .._store.blobs import Blobs
+from .._store.jobs import JobFiles
+from .._store.journal import Journal
+from .._store.layout import Store
+from .._store.state import DeviceState
+from .._system.digests import DigestCache
+
+
+class Stopped(BaseException):
+    """The worker was told to stop, as at a shutdown. The job stays open, to be resumed."""
+
+
+class Context:
+    def __init__(self, store: Store, job: Job, files: JobFiles | None = None, *, at_boot: bool = False) -> None:
+        self.store, self.job, self.options = store, job, job.options
+        self.number = files.number if files else 0
+        # At boot the user's services wait for us, so we must not wait for them.
+        self.at_boot = at_boot
+        self.state = DeviceState(store)
+        self.journal = Journal(store)
+        self.digests = DigestCache(store.digests, trusted=not job.options.deep_check)
+        self.blobs = Blobs(store, self.digests)
+        self.warnings: list[str] = []
+        self._files = files
+
+    def report(self, model: str | None, phase: str) -> None:
+        if self._files:
+            self._files.report(model, phase)
+
+    def warn(self, *warnings: str) -> None:
+        self.warnings += [warning for warning in warnings if warning not in self.warnings]

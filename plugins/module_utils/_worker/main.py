@@ -1,0 +1,82 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The worker's command line: `job NUMBER ROOT`, `boot ROOT`, `stopped ROOT`, and `rtx ...` for its own child."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+from typing import Sequence
+
+from .._engines.job import Job
+from .._errors import FleetError, explain
+from .._store.boot_unit import stored_options
+from .._store.jobs import JobFiles, create_job, open_jobs
+from .._store.layout import Store
+from .._system import systemd
+from .._system.files import locked
+from . import rtx_child
+from .context import Context, Stopped
+from .running import inspect, run_job
+from .settling import settle
+
+# Shutdowns are no strikes, but a build can cause them, by heat. So a repair has only so many boots.
+_REPAIR_STARTS = 8
+
+
+def _stop(number: int, frame: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise Stopped
+
+
+def _run(store: Store, files: JobFiles, *, at_boot: bool = False) -> None:
+    if not files.is_finished():
+        run_job(Context(store, Job.from_json(files.read()["job"]), files, at_boot=at_boot), files)
+
+
+def _boot(store: Store) -> None:
+    context = Context(store, Job(stored_options(store), partial=True), at_boot=True)
+    for failure in settle(context):
+        print(failure.message, file=sys.stderr)
+    if not context.options.self_repair:
+        return
+    seen = inspect(context)
+    invalid = [name for name, verdict in seen.verdicts.items() if verdict.state == "invalid"]
+    context.digests.save()
+    if not invalid:
+        return
+    models = [model for name, model in seen.live.recipes().items() if name in invalid]
+    job = context.job.replace(models=models, action="repair")
+    files = next((each for each in open_jobs(store) if each.read()["identity"] == job.identity()), None)
+    files = files or create_job(store, job)
+    if sum(event["phase"] == "started" for event in files.progress()) < _REPAIR_STARTS:
+        _run(store, files, at_boot=True)
+
+
+def _give_services_back(store: Store) -> None:
+    """After a worker that was killed. All else waits for the next job or boot, which can tell what happened."""
+    if not store.worker_runs():
+        context = Context(store, Job(stored_options(store)))
+        systemd.control("start", context.state.pending.get("services", []), wait=False)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command, *rest = sys.argv[1:] if arguments is None else arguments
+    if command == "rtx":
+        rtx_child.main(*rest)
+        return
+    os.umask(0o022)
+    signal.signal(signal.SIGTERM, _stop)
+    try:
+        store = Store(rest[-1]).open()
+        if command == "stopped":
+            _give_services_back(store)
+            return
+        with locked(store.worker_lock), contextlib.suppress(Stopped):
+            if command == "boot":
+                _boot(store)
+            else:
+                _run(store, JobFiles(store, int(rest[0])))
+    except (FleetError, OSError) as error:
+        sys.exit(explain(error).message)

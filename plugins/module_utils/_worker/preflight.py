@@ -1,0 +1,63 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Is the device fit to build now?"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from .._board import sensors
+from .._engines.job import Model
+from .._errors import FleetError
+from .._system.busy import require_idle
+from .._system.files import MIB, require_room
+from .context import Context
+
+_SPARE_DISK_BYTES = 64 * MIB
+_LEAST_MEMORY_MIB = 256
+_BUILDER_MEMORY_MIB = 1024  # beside the workspace
+_BUSY_GPU_PERCENT = 20
+
+
+def _cool_down(context: Context, model: Model) -> None:
+    limit, deadline = context.options.max_temperature, time.monotonic() + context.options.cooldown_timeout
+    reported = False
+    while (hottest := max(sensors.temperatures().values(), default=0)) > limit:
+        if time.monotonic() >= deadline:
+            raise FleetError(
+                f"The board is at {hottest:.0f} C, over trt_engines_max_temperature ({limit}). Check its fan.",
+                "too_hot",
+            )
+        if not reported:
+            context.report(model.name, f"waiting for the board to cool from {hottest:.0f} C")
+            reported = True
+        time.sleep(1)
+
+
+def require_fit(context: Context, model: Model, workspace_mib: int) -> None:
+    require_idle(context.options.busy_command)
+    held = context.blobs.held()
+    weights = sum(held.get(digest, 0) for digest in (model.onnx, *model.external_data.values()))
+    require_room(context.store.root, (2 + len(model.publish)) * weights + _SPARE_DISK_BYTES, "The build")
+    available = sensors.memory()["available_mib"]
+    if available < _LEAST_MEMORY_MIB:
+        raise FleetError(
+            f"Only {available} MiB of memory are free. List the application in trt_engines_stop_services.",
+            "out_of_memory",
+        )
+    if available < workspace_mib + _BUILDER_MEMORY_MIB:
+        context.warn("Memory is short for a build: TensorRT may skip tactics. See trt_engines_stop_services.")
+    if (sensors.gpu_load_percent() or 0) > _BUSY_GPU_PERCENT:
+        context.warn(
+            "The GPU is already under load, so TensorRT may pick slower kernels. See trt_engines_stop_services."
+        )
+    _cool_down(context, model)
+
+
+def free_page_cache() -> None:
+    """A Jetson's GPU driver does not reclaim the page cache, and refuses memory that looks free."""
+    os.sync()
+    with contextlib.suppress(OSError):
+        Path("/proc/sys/vm/drop_caches").write_text("1")

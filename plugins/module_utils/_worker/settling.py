@@ -1,0 +1,88 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Leave the device whole, whatever became of a job. Run before each job, after it, and at boot."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from .._errors import FleetError, explain
+from .._store.releases import live_release, point_current, prune_releases
+from .._system.files import entries, remove
+from .._tensorrt.upgrade import Upgrade
+from . import conditions, switching
+from .context import Context
+from .supervise import end_orphan
+
+_LOGS_KEPT = 40
+
+
+def _close_attempts(context: Context) -> None:
+    end_orphan(context.store)
+    remove(context.store.work)
+    for attempt in context.journal.close_interrupted():
+        context.journal.write(attempt)
+        context.report(attempt.model, f"was interrupted: {attempt.tell()}")
+
+
+def _revert_packages(context: Context) -> None:
+    pending = context.state.pending.get("packages")
+    if not pending:
+        return
+    upgrade = Upgrade(context.store.packages, pending["lock_timeout"])
+    if upgrade.has_way_back():
+        context.report(None, "going back to the old TensorRT")
+        upgrade.revert(pending["held"])
+        context.warn("The old TensorRT packages are installed again.")
+    else:
+        context.warn("The new TensorRT stays, since there is no way back. The live engines do not load.")
+    context.state.finish("packages")
+
+
+def _end_switch(context: Context) -> None:
+    pending = context.state.pending.get("switch")
+    if not pending:
+        return
+    if live_release(context.store).name != pending["end_at"]:
+        point_current(context.store, pending["end_at"])
+    try:
+        switching.publish(context)
+    finally:
+        context.state.finish("switch")
+        switching.restart_services(context, pending["restart"])
+
+
+_STEPS: tuple[Callable[[Context], None], ...] = (
+    _close_attempts,
+    _revert_packages,
+    conditions.restore_power_mode,
+    conditions.restore_clocks,
+    _end_switch,
+    conditions.start_services,
+)
+
+
+def settle(context: Context) -> list[FleetError]:
+    """A step that fails must not keep the later ones from running: services come back whatever happens."""
+    failures = []
+    for step in _STEPS:
+        try:
+            step(context)
+        except (FleetError, OSError) as error:
+            failures.append(explain(error))
+    return failures
+
+
+def tidy(context: Context, *, succeeded: bool) -> None:
+    store = context.store
+    if context.state.pending:
+        return
+    kept = prune_releases(store, context.options.keep_releases)
+    models = [*context.job.models, *(model for release in kept for model in release.recipes().values())]
+    context.blobs.prune({context.digests.digest(store.worker), *(digest for each in models for digest in each.files())})
+    latest = {attempt.model: f"{attempt.model}.{attempt.key[:16]}" for attempt in context.journal.attempts}
+    for path in entries(store.built):
+        if succeeded or path.name not in latest.values():
+            remove(path)
+    for path in (*entries(store.logs)[:-_LOGS_KEPT], *store.root.glob("**/.*.tmp")):
+        remove(path)
+    context.journal.compact()

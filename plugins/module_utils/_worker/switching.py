@@ -1,0 +1,98 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Go live, prove the application healthy, and come back if it is not."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from .._engines.staleness import rejection
+from .._errors import FleetError
+from .._store.publish import publish_release
+from .._store.releases import Release, live_release, point_current
+from .._system import systemd
+from .._system.busy import require_idle
+from .._system.files import remove
+from .._system.process import run
+from . import conditions
+from .context import Context
+
+_HEALTH_INTERVAL_SECONDS = 1
+
+
+def publish(context: Context) -> None:
+    context.warn(*publish_release(context.store, live_release(context.store), context.state, context.digests))
+
+
+def restart_services(context: Context, names: list[str]) -> None:
+    if not context.at_boot:  # there they have yet to start
+        systemd.control("restart", names)
+
+
+def _require_health(context: Context) -> None:
+    command, deadline = context.options.health_command, time.monotonic() + context.options.health_timeout
+    if not command or context.at_boot:
+        return
+    context.report(None, "health check")
+    while (done := run(command, timeout=max(1, deadline - time.monotonic()))).status:
+        if time.monotonic() + _HEALTH_INTERVAL_SECONDS >= deadline:
+            raise FleetError(f"The health check failed with {done.describe()}.", "health")
+        time.sleep(_HEALTH_INTERVAL_SECONDS)
+
+
+def _serve(context: Context) -> None:
+    conditions.restore_clocks(context)
+    restart_services(context, context.options.restart_services)
+    conditions.start_services(context)
+    _require_health(context)
+
+
+def _intend(context: Context, end_at: str | None, **details: Any) -> None:
+    """``end_at`` is the release that is to be live if this job goes no further."""
+    services = context.options.restart_services
+    context.state.intend("switch", {"end_at": end_at, "restart": services, **details})
+
+
+def go_live(context: Context, new: Release) -> None:
+    """Until the switch is confirmed, whoever settles the store ends at the old release."""
+    old, state = live_release(context.store), context.state
+    require_idle(context.options.busy_command)
+    context.report(None, "switching")
+    _intend(context, old.name)
+    point_current(context.store, new.name)
+    publish(context)
+    try:
+        _serve(context)
+    except FleetError as failure:
+        if failure.cause not in ("health", "service"):
+            raise
+        state.rejections.append(rejection("health", new.engines, old.engines, context.options.health_command))
+        # Those that were started on the new engines must load the old ones again.
+        _intend(context, old.name, restart=sorted({*context.options.restart_services, *_started(context)}))
+        remove(context.store.built)
+        raise FleetError(
+            f"{failure.message} {'The earlier engines are live again' if old.engines else 'No engines are live'}, "
+            "and this release stays rejected until its declaration changes or you pass -e trt_engines_retry=true.",
+            "health",
+        ) from None
+    state.finish("switch", "packages")
+
+
+def _started(context: Context) -> list[str]:
+    return [name for name in context.options.stop_services if systemd.is_active(name)]
+
+
+def go_back(context: Context, previous: Release) -> None:
+    live, state = live_release(context.store), context.state
+    require_idle(context.options.busy_command)
+    context.report(None, f"going back to release {previous.name}")
+    state.rejections.append({**rejection("rollback", live.engines, previous.engines, []), "returned_to": previous.name})
+    _intend(context, previous.name)
+    conditions.stop_services(context)
+    point_current(context.store, previous.name)
+    publish(context)
+    state.finish("switch")
+    try:
+        _serve(context)
+    except FleetError as failure:
+        raise FleetError(f"The previous release is live, but: {failure.message}", failure.cause) from None

@@ -1,0 +1,83 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: jetson_base
+short_description: Prepare a freshly flashed Jetson
+version_added: 0.1.0
+description:
+  - Gives users access to the GPU, keeps the journal across boots, and adds a swap file. It takes nothing away.
+author: The edgefleet.jetson maintainers
+extends_documentation_fragment:
+  - edgefleet.jetson.attributes
+options:
+  gpu_users:
+    description: Existing users to add to the groups C(video) and C(render).
+    type: list
+    elements: str
+    default: []
+  journal_max_mib:
+    description: The size of the persistent journal. V(0) leaves the journal as it is.
+    type: int
+    default: 200
+  swap_mib:
+    description: The size of the swap file. V(0) adds none.
+    type: int
+    default: 0
+  swap_file:
+    description: Its path.
+    type: str
+    default: /var/swapfile
+"""
+
+EXAMPLES = r"""
+- name: Prepare the board
+  edgefleet.jetson.jetson_base:
+    gpu_users: [robot]
+    swap_mib: 4096
+  become: true
+"""
+
+RETURN = r"""
+changes:
+  description: What was done, or would be.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._board.identity import require_jetson
+from ..module_utils._module import answer
+from ..module_utils._system.base import pending_steps
+
+
+def prepare(module: AnsibleModule) -> dict[str, Any]:
+    require_jetson("GPU to prepare")
+    steps = pending_steps(**module.params)
+    for step in [] if module.check_mode else steps:
+        step.apply()
+    changes = [step.description for step in steps]
+    return {"changed": bool(changes), "changes": changes, "diff": {"prepared": "\n".join(changes)}}
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "gpu_users": {"type": "list", "elements": "str", "default": []},
+            "journal_max_mib": {"type": "int", "default": 200},
+            "swap_mib": {"type": "int", "default": 0},
+            "swap_file": {"type": "str", "default": "/var/swapfile"},
+        },
+        supports_check_mode=True,
+    )
+    answer(module, lambda: prepare(module))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What the controller works out once: digests, facts of an ONNX, conversions, references and downloads."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._errors import FleetError
+from ..module_utils._system.digests import DigestCache, digest_file, digest_value
+from ..module_utils._system.files import locked, make_directory, read_json, rename, write_file, write_json
+
+
+class Cache:
+    def __init__(self) -> None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgefleet"
+        self.directory = Path(os.environ.get("EDGEFLEET_CACHE") or home).absolute()
+        try:
+            self.files = make_directory(make_directory(self.directory, 0o700) / "files")
+        except OSError as error:
+            raise FleetError(
+                f"Cannot use {self.directory} as a cache: {error.strerror}. Set EDGEFLEET_CACHE to another directory.",
+                "declaration",
+            ) from None
+        self.digests = DigestCache(self.directory / "digests.json")
+
+    def add(self, path: Path) -> str:
+        """Move a file in. Returns its digest, which is its name here."""
+        digest = digest_file(path)
+        rename(path, self.files / digest)
+        return digest
+
+    def add_bytes(self, blocks: Iterable[bytes]) -> str:
+        path = self.directory / f"incoming-{os.getpid()}"
+        write_file(path, blocks)
+        return self.add(path)
+
+    def _recall(self, path: Path) -> dict[str, Any]:
+        with contextlib.suppress(FleetError):
+            entry = read_json(path)
+            if all((self.files / digest).is_file() for digest in entry.get("files", [])):
+                return entry
+        return {}
+
+    def once(self, kind: str, inputs: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """One of Ansible's forks computes, and the others wait. An entry lists under ``files`` what it added."""
+        path = self.directory / kind / f"{digest_value(inputs)}.json"
+        if entry := self._recall(path):
+            return entry
+        with locked(make_directory(path.parent) / f"{path.stem}.lock"):
+            if not (entry := self._recall(path)):
+                entry = compute()
+                write_json(path, entry)
+        return entry

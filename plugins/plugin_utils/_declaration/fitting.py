@@ -1,0 +1,129 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Hold a model's settings and check against its ONNX."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils._engines.job import Check, Model
+from ...module_utils._engines.tensors import CODES
+from ...module_utils._errors import FleetError
+from ...module_utils._tensorrt.settings import BuildSettings, shape_text
+from .._onnx.graph import describe_inputs
+from . import shapes
+from .sources import Sources
+from .values import Mistakes, nearest
+
+_MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument
+
+
+def expand_layers(patterns: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    """Wildcards are matched here, since each trtexec reads them differently. The more exact pattern wins."""
+    mistakes, layers = Mistakes(), {}
+    for pattern in sorted(patterns, key=lambda each: ("*" not in each, len(each), each)):
+        expression = re.compile(".*".join(map(re.escape, re.split(r"\*+", pattern))))
+        matched = [name for name in names if expression.fullmatch(name)]
+        if not matched:
+            mistakes.add("layer_precisions", f"no node of the ONNX is named {pattern!r}. {nearest(pattern, names)}")
+        layers.update(dict.fromkeys(matched, patterns[pattern]))
+    if any("," in name for name in layers) or sum(len(name) + 6 for name in layers) > _MAX_ARGUMENT_BYTES:
+        mistakes.add("layer_precisions", "these names hold commas, or pass 120 kB. Set the types in the ONNX instead.")
+    mistakes.raise_any()
+    return layers
+
+
+def require_coherent(settings: BuildSettings, graph: Mapping[str, Any], *, calibrated: bool) -> None:
+    mistakes = Mistakes()
+    if settings.precision == "int8" and not graph["quantized"] and not calibrated:
+        mistakes.add(
+            "",
+            "precision int8 needs Q/DQ nodes in the ONNX or a calibration_cache. "
+            "Without them TensorRT makes up the ranges, passes, and gives wrong answers.",
+        )
+    if settings.allow_fp16 and settings.precision != "int8":
+        mistakes.add("", "allow_fp16 goes with precision: int8. For FP16 alone, set precision: fp16.")
+    if settings.dla_core is not None and settings.precision == "fp32":
+        mistakes.add("", "the DLA has no FP32. Set precision to fp16 or int8, or dla_core to false.")
+    if "current" in settings.compute_capabilities and len(settings.compute_capabilities) > 1:
+        mistakes.add("compute_capabilities", "current must stand alone.")
+    for side in ("input", "output"):
+        count, tensors = len(getattr(settings, f"{side}_formats")), len(graph[f"{side}s"])
+        if count not in (0, 1, tensors):
+            mistakes.add(
+                f"{side}_formats", f"has {count} entries for {tensors} tensors. Give one each, or one for all."
+            )
+    mistakes.raise_any()
+
+
+def _is_plain(settings: BuildSettings) -> bool:
+    return all(
+        re.fullmatch(r"((fp32|fp16|int32|int64):)?chw", each)
+        for each in settings.input_formats + settings.output_formats
+    )
+
+
+def _compared_outputs(declared: Mapping[str, Any], graph: Mapping[str, Any]) -> list[str]:
+    mistakes, names = Mistakes(), [tensor["name"] for tensor in graph["outputs"]]
+    smooth = [
+        each["name"]
+        for each in graph["outputs"]
+        if "fp" in each["type"] and each["name"] not in graph["data_dependent"]
+    ]
+    usable = names if "inputs" in declared else smooth
+    for name in declared.get("outputs", []):
+        if name not in names:
+            mistakes.add("check.outputs", f"the ONNX has no output {name!r}. {nearest(name, names)}")
+        elif name not in usable:
+            mistakes.add(
+                "check.outputs",
+                f"{name} is an integer or data-dependent output, which noise cannot test. Give check.inputs.",
+            )
+    if not usable and "outputs" not in declared and set(declared) != {"max_latency_ms"}:
+        mistakes.add(
+            "check", "every output is an integer or data-dependent one. Give real check.inputs, or outputs: []."
+        )
+    mistakes.raise_any()
+    return sorted(declared.get("outputs", usable))
+
+
+def fit_check(declared: Any, settings: BuildSettings, graph: Mapping[str, Any], sources: Sources) -> Check:
+    if declared is None or declared is False:
+        return Check(finite=declared is None)
+    outputs = _compared_outputs(declared, graph)
+    if (outputs or "inputs" in declared) and not (
+        _is_plain(settings) and all(each["type"] in CODES for each in graph["inputs"])
+    ):
+        raise FleetError("check cannot compare tensors in a packed or quantized format. Set check.outputs to [].")
+    inputs = sources.add(sources.locate(declared["inputs"])) if "inputs" in declared else None
+    return Check(**{**declared, "compare": bool(outputs), "outputs": outputs, "inputs": inputs})
+
+
+def given_shapes(model: Model, sources: Sources) -> dict[str, Any]:
+    """The profile and the shapes at which the user's own inputs run."""
+    if not model.check.inputs:
+        return {}
+    path = sources.path(model.check.inputs)
+    arrays, mistakes = (
+        sources.cache.once("inputs-1", model.check.inputs, lambda: describe_inputs(path))["arrays"],
+        Mistakes(),
+    )
+    for tensor in model.inputs:
+        name, fixed = tensor["name"], tensor["shape"]
+        found = arrays.get(name)
+        if not found:
+            mistakes.add("check.inputs", f"{path.name} has no array {name!r}. It has: {', '.join(arrays)}.")
+        elif len(found["shape"]) != len(fixed) or any(
+            a not in (None, b) for a, b in zip(fixed, found["shape"], strict=True)
+        ):
+            mistakes.add("check.inputs", f"{name} is {shape_text(found['shape'])}, but the ONNX takes {fixed}.")
+        elif found["kind"] not in ("fiub" if "fp" in tensor["type"] else "iub"):
+            mistakes.add("check.inputs", f"{name} must hold {tensor['type']} values.")
+    mistakes.raise_any()
+    dynamic = {tensor["name"]: arrays[tensor["name"]]["shape"] for tensor in model.inputs if None in tensor["shape"]}
+    profile = shapes.profile_holding(model.settings.profiles, dynamic)
+    if profile is None:
+        told = ", ".join(f"{name} {shape_text(shape)}" for name, shape in dynamic.items())
+        raise FleetError(f"check.inputs: {told} lies outside the declared shapes. Resize it, or widen them.")
+    return {"profile": profile, "shapes": dynamic}

@@ -1,0 +1,208 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A model's options, and how each is read. doc_fragments/model.py describes them."""
+
+from __future__ import annotations
+
+import re
+import urllib.parse
+from pathlib import PurePosixPath
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from ...module_utils._tensorrt.arguments import MANAGED_FLAGS, TACTIC_SOURCES
+from ...module_utils._tensorrt.rtx_options import COMPUTE_CAPABILITIES
+from ...module_utils._tensorrt.settings import BuildSettings
+from . import shapes, values
+from .values import Reader, boolean, integer, list_of, one_of, shown, text
+
+_TYPES = ("fp32", "fp16", "bf16", "int32", "int64", "int8", "uint8", "bool")
+_FORMATS = (
+    "chw",
+    "chw2",
+    "hwc8",
+    "chw4",
+    "chw16",
+    "chw32",
+    "dhwc8",
+    "cdhw32",
+    "hwc",
+    "hwc16",
+    "dhwc",
+    "dla_linear",
+    "dla_hwc4",
+)
+
+
+def model_name(value: Any) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}", text(value)):
+        raise FleetError(f"{shown(value)} cannot be a file name. Use up to 100 letters, digits, '_', '.' and '-'.")
+    return text(value)
+
+
+def device_path(value: Any) -> str:
+    path = PurePosixPath(text(value))
+    if path.anchor != "/" or ".." in path.parts or not path.name:
+        raise FleetError(f"{shown(value)} must be an absolute path on the device, without '..'.")
+    return str(path)
+
+
+def _publish_path(value: Any) -> str:
+    if text(value).endswith("/"):
+        raise FleetError(f"{shown(value)} is a directory. Give the path of the file itself.")
+    return device_path(value)
+
+
+def _sparsity(value: Any) -> str:
+    return (
+        ("enable" if value else "disable") if isinstance(value, bool) else one_of("disable", "enable", "force")(value)
+    )
+
+
+def layer_precisions(value: Any) -> dict[str, str]:
+    """A mapping, or trtexec's own name:type list, with commas or line breaks."""
+    if not isinstance(value, dict):
+        rows = [
+            row.strip()
+            for each in (value if isinstance(value, list) else [value])
+            for row in re.split(r"[,\n]", str(each))
+        ]
+        value = {row.rpartition(":")[0].strip(" \"'"): row.rpartition(":")[2] for row in rows if row and row[0] != "#"}
+    if "" in value:
+        raise FleetError("each entry must be LAYER:TYPE, such as /head/Conv:fp32.")
+    return {text(name): one_of("fp32", "fp16", "int32", "int8")(kind) for name, kind in value.items()}
+
+
+def _io_format(value: Any) -> str:
+    kind, _, layouts = text(value).lower().replace(" ", "").rpartition(":")
+    if kind not in ("", *_TYPES) or not set(layouts.split("+")) <= set(_FORMATS):
+        raise FleetError(
+            f"{shown(value)} must be TYPE:FORMAT or FORMAT, such as fp16:chw. Formats: {', '.join(_FORMATS)}."
+        )
+    return f"{kind}:{layouts}" if kind else layouts
+
+
+def _tactic_source(value: Any) -> str:
+    source = text(value).upper()
+    if source[0] not in "+-" or source[1:] not in TACTIC_SOURCES:
+        raise FleetError(f"{shown(value)} must be + or - and one of {', '.join(TACTIC_SOURCES)}.")
+    return source
+
+
+def _compute_capability(value: Any) -> str:
+    word = re.sub(r"^sm_?", "", str(value).strip().lower())
+    return one_of(*COMPUTE_CAPABILITIES)(f"{word[:-1]}.{word[-1]}" if word.isdecimal() else word)
+
+
+def _extra_args(value: Any) -> list[str]:
+    words, mistakes = values.command(value), values.Mistakes()
+    flags = [word.partition("=")[0] for word in words]
+    for word, flag in zip(words, flags, strict=True):
+        if not re.fullmatch(r"--\w+", flag):
+            mistakes.add("", f"{shown(word)} is no flag. trtexec takes --flag or --flag=value, one to an entry.")
+        elif flag in MANAGED_FLAGS:
+            instead = f"Use the option {MANAGED_FLAGS[flag]}." if MANAGED_FLAGS[flag] else "Remove it."
+            mistakes.add("", f"{flag} is set by the collection, or makes no engine. {instead}")
+    mistakes.raise_any()
+    return words
+
+
+def _secret_mapping(name_pattern: str) -> Reader:
+    def read(value: Any) -> dict[str, str]:
+        for name, secret in values.mapping(value).items():
+            if not re.fullmatch(name_pattern, str(name)):
+                raise FleetError(f"{shown(name)} is not a valid name.")
+            if isinstance(secret, bool) or not isinstance(secret, str | int) or "\0" in str(secret):
+                raise FleetError(f"the value of {name} must be text. Put it in quotes.")
+        return {name: str(secret) for name, secret in value.items()}
+
+    return read
+
+
+def _url(value: Any) -> str:
+    try:
+        parts = urllib.parse.urlsplit(str(value).strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"[!-~]+", str(value).strip()):
+        raise FleetError("must start with http:// or https://, with spaces and special characters %-encoded.")
+    return str(value).strip()
+
+
+def _sha256(value: Any) -> str:
+    digest = str(value).strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
+        raise FleetError(f"must be the 64 characters that sha256sum prints, not {shown(value)}.")
+    return digest
+
+
+CHECK: dict[str, Reader] = {
+    "max_relative_error": values.positive,
+    "max_latency_ms": values.positive,
+    "outputs": list_of(text),
+    "inputs": text,
+    "seed": integer(0, 2**32),
+}
+
+
+def _check(value: Any) -> dict[str, Any] | bool:
+    return values.nested(CHECK)(value) if isinstance(value, dict) else boolean(value) and {}
+
+
+# What a fallback may change. Not the shapes or formats: the application must be able to use either engine.
+TUNING: dict[str, Reader] = {
+    "precision": one_of("fp32", "fp16", "int8", "model"),
+    "allow_fp16": boolean,
+    "strongly_typed": boolean,
+    "workspace_mib": integer(1, 1 << 20),
+    "optimization_level": integer(0, 5),
+    "max_aux_streams": integer(0, 64),
+    "tf32": boolean,
+    "sparsity": _sparsity,
+    "layer_precisions": layer_precisions,
+    "precision_constraints": one_of("obey", "prefer"),
+    "dla_core": lambda value: None if value is False else integer(0, 7)(value),
+    "gpu_fallback": boolean,
+    "tactic_sources": list_of(_tactic_source, commas=True),
+    "extra_args": _extra_args,
+}
+SETTINGS: dict[str, Reader] = {
+    **TUNING,
+    "profiles": list_of(shapes.profile),
+    "input_formats": list_of(_io_format, commas=True),
+    "output_formats": list_of(_io_format, commas=True),
+    "profiling_verbosity": one_of("layer_names_only", "detailed", "none"),
+    "compute_capabilities": lambda value: sorted(set(list_of(_compute_capability, commas=True)(value))),
+}
+MODEL: dict[str, Reader] = {
+    "name": model_name,
+    "state": one_of("present", "absent"),
+    "onnx": text,
+    "url": _url,
+    "url_headers": _secret_mapping(r"[A-Za-z0-9-]+"),
+    "sha256": _sha256,
+    "shapes": shapes.profile,
+    **SETTINGS,
+    "layer_precisions_file": text,
+    "calibration_cache": text,
+    "plugins": list_of(text),
+    "device_plugins": list_of(device_path),
+    "environment": _secret_mapping(r"[A-Za-z_][A-Za-z0-9_]*"),
+    "fallbacks": list_of(values.nested(TUNING)),
+    "check": _check,
+    "publish": list_of(_publish_path),
+}
+
+
+def build_settings(read: dict[str, Any]) -> BuildSettings:
+    if read.get("shapes") and read.get("profiles"):
+        raise FleetError("give shapes for one profile, or profiles for several, but not both.")
+    profiles = [read["shapes"]] if read.get("shapes") else read.get("profiles", [])
+    return BuildSettings(**{**{name: read[name] for name in SETTINGS if name in read}, "profiles": profiles})
+
+
+def with_fallback(settings: BuildSettings, changes: dict[str, Any]) -> BuildSettings:
+    """A fallback to another precision leaves behind what only made sense for the first."""
+    other = changes.get("precision", settings.precision) != settings.precision
+    dropped: dict[str, Any] = {"allow_fp16": False, "layer_precisions": {}} if other else {}
+    return settings.replace(**{**dropped, **changes})

@@ -1,0 +1,88 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The files that a declaration names, on the controller."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from ...module_utils._system.download import download
+from ...module_utils._system.files import locked
+from ...module_utils._tensorrt.header import read_header
+from .._cache import Cache
+from .._onnx.graph import describe_graph
+from .values import Mistakes
+
+_ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
+_LFS_POINTER = b"version https://git-lfs"
+
+
+class Sources:
+    def __init__(self, project_dir: str | None) -> None:
+        self.cache = Cache()
+        self._project = Path(project_dir or ".").expanduser().absolute()
+        self._paths: dict[str, Path] = {}
+
+    def path(self, digest: str) -> Path:
+        return self._paths.get(digest) or self.cache.files / digest
+
+    def locate(self, name: str) -> Path:
+        path = self._project / os.path.expanduser(name)
+        if path.suffix.lower() in _ENGINE_SUFFIXES:
+            raise _is_an_engine(path)
+        if not path.is_file():
+            rule = (
+                ""
+                if Path(name).is_absolute()
+                else (" A relative path starts where ansible-playbook was started, or at trt_engines_project_dir.")
+            )
+            raise FleetError(f"there is no file {path}.{rule}")
+        return path
+
+    def add(self, path: Path) -> str:
+        """The digest of a file that may travel."""
+        if read_header(path):
+            raise _is_an_engine(path)
+        with path.open("rb") as source:
+            if source.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise FleetError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+        digest = self.cache.digests.digest(path)
+        self._paths[digest] = path
+        return digest
+
+    def fetch(self, url: str, headers: Mapping[str, str], sha256: str) -> Path:
+        path = self.cache.files / sha256
+        with locked(path.with_suffix(".lock")):
+            if not path.is_file() or self.cache.digests.digest(path) != sha256:
+                download(url, headers, sha256, path)
+        return path
+
+    def graph(self, digest: str) -> dict[str, Any]:
+        return self.cache.once("graph-1", digest, lambda: describe_graph(self.path(digest)))
+
+    def external_data(self, onnx: Path, lengths: Mapping[str, int]) -> dict[str, str]:
+        mistakes, found = Mistakes(), {}
+        for location, length in lengths.items():
+            path, name = onnx.parent / location, PurePosixPath(location)
+            with mistakes.at():
+                if name.is_absolute() or ".." in name.parts or not path.resolve().is_relative_to(onnx.parent.resolve()):
+                    raise FleetError(
+                        f"external data {location} lies outside the folder of {onnx}. Save it beside the ONNX."
+                    )
+                if not path.is_file():
+                    raise FleetError(f"external data {location} is missing. Put it beside {onnx}, under that name.")
+                found[location] = self.add(path)
+                if path.stat().st_size < length:
+                    raise FleetError(f"external data {path} is truncated: it needs {length} bytes. Copy it again.")
+        mistakes.raise_any()
+        return found
+
+
+def _is_an_engine(path: Path) -> FleetError:
+    return FleetError(
+        f"{path} is a TensorRT engine, which works only on the TensorRT build and GPU that made it, "
+        "so none is ever copied. Give the ONNX that it was built from."
+    )

@@ -1,0 +1,152 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Values as people type them. Each reader returns the clean value, or raises FleetError with the fix."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import math
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+from ...module_utils._errors import FleetError, explain
+
+Reader = Callable[[Any], Any]
+MAX_ITEMS = 10_000
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+class Mistakes:
+    """Gathers what is wrong, so that all of it is told at once."""
+
+    def __init__(self) -> None:
+        self.found: list[str] = []
+
+    def add(self, where: str, message: str) -> None:
+        self.found += [f"{where}: {line}" if where else line for line in message.splitlines()]
+
+    @contextlib.contextmanager
+    def at(self, where: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (FleetError, OSError) as error:
+            self.add(where, explain(error).message)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise FleetError("\n".join(dict.fromkeys(self.found)), "declaration")
+
+
+def shown(value: Any) -> str:
+    return repr(value) if len(repr(value)) <= 80 else repr(value)[:77] + "..."
+
+
+def nearest(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, known, 1, 0.5)
+    return f"Did you mean {close[0]}?" if close else f"There are: {', '.join(list(known)[:40])}."
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
+        raise FleetError(f"must be text, not {shown(value)}. Put it in quotes.")
+    if re.search(r"[\x00-\x1f]", str(value).strip()):
+        raise FleetError(f"{shown(value)} holds a control character. Remove it.")
+    return str(value).strip()
+
+
+def boolean(value: Any) -> bool:
+    truth = _TRUTH.get(str(value).strip().lower())
+    if truth is None:
+        raise FleetError(f"must be true or false, not {shown(value)}.")
+    return truth
+
+
+def integer(low: int, high: int) -> Reader:
+    def read(value: Any) -> int:
+        whole = re.fullmatch(r"\+?([0-9]{1,12})(\.0)?", str(value).strip())
+        if not whole or not low <= int(whole[1]) <= high:
+            raise FleetError(f"must be a whole number from {low} to {high}, with no unit, not {shown(value)}.")
+        return int(whole[1])
+
+    return read
+
+
+def positive(value: Any) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(str(value)) < math.inf:
+            return float(value)
+    raise FleetError(f"must be a number above 0, such as 0.02, with no unit, not {shown(value)}.")
+
+
+def one_of(*choices: str) -> Reader:
+    def read(value: Any) -> str:
+        word = str(value).strip().lower()
+        if word not in choices:
+            raise FleetError(f"must be one of {', '.join(choices)}, not {shown(value)}.")
+        return word
+
+    return read
+
+
+def list_of(read: Reader, *, commas: bool = False) -> Reader:
+    """A single value is a list of one."""
+
+    def read_list(value: Any) -> list[Any]:
+        items = value if isinstance(value, list) else value.split(",") if commas and isinstance(value, str) else [value]
+        if len(items) > MAX_ITEMS:
+            raise FleetError(f"has {len(items)} entries, and the limit is {MAX_ITEMS}.")
+        return [read(item) for item in items]
+
+    return read_list
+
+
+def mapping(value: Any) -> dict[Any, Any]:
+    if not isinstance(value, dict):
+        raise FleetError(f"must be a mapping of `name: value` lines, not a {type(value).__name__}.")
+    return value
+
+
+def command(value: Any) -> list[str]:
+    """A list of arguments, or a line that is split into them. No shell runs it."""
+    if value in (None, "", []):
+        return []
+    if isinstance(value, list):
+        return [word if isinstance(word, str) else text(word) for word in value]
+    try:
+        words = shlex.split(text(value))
+    except ValueError as error:
+        raise FleetError(f"cannot be split into arguments: {error}. Give it as a list.") from None
+    if {"|", "||", "&&", ";", ">", "<"} & set(words):
+        raise FleetError("is not run by a shell. For pipes and the like, write [sh, -c, '...'].")
+    return words
+
+
+def option_names(value: Any) -> dict[str, Any]:
+    named = {str(key).strip().lower().replace("-", "_"): item for key, item in mapping(value).items()}
+    if len(named) < len(value):
+        raise FleetError("names an option twice, in different spellings. Keep one.")
+    return named
+
+
+def options(value: Any, readers: Mapping[str, Reader], mistakes: Mistakes, where: str = "") -> dict[str, Any]:
+    """The options that could be read. An empty one is unset."""
+    read = {}
+    for name, item in option_names(value).items():
+        if name not in readers:
+            mistakes.add(where, f"there is no option {shown(name)}. {nearest(name, readers)}")
+        elif item is not None:
+            with mistakes.at(f"{where}: {name}" if where else name):
+                read[name] = readers[name](item)
+    return read
+
+
+def nested(readers: Mapping[str, Reader]) -> Reader:
+    def read(value: Any) -> dict[str, Any]:
+        mistakes = Mistakes()
+        found = options(value, readers, mistakes)
+        mistakes.raise_any()
+        return found
+
+    return read

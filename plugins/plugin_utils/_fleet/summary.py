@@ -1,0 +1,107 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A few lines for the whole fleet, however large."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from .._remote.progress import printable
+from .ledger import HostRecord
+from .rollout import FAILED, has_mistakes, is_bad
+
+_STATUSES = ("current", "stale", "blocked", "failed", "quarantined", "held", "busy", "offline", "skipped")
+_HOSTS_NAMED = 5
+_GROUPS_SHOWN = 6
+_DETAIL_LINES = 5
+
+
+def _hosts(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _HOSTS_NAMED} more" if len(names) > _HOSTS_NAMED else ""
+    return ", ".join(names[:_HOSTS_NAMED]) + more
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
+    groups = collections.defaultdict(list)
+    for what, host in pairs:
+        groups[what].append(host)
+    return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+
+def _section(title: str, pairs: Iterable[tuple[str, str]]) -> list[str]:
+    groups = _grouped(pairs)
+    lines = [f"{title} ({len(hosts)}): {what} [{_hosts(hosts)}]" for what, hosts in groups[:_GROUPS_SHOWN]]
+    return lines + (
+        [f"{title}: {len(groups) - _GROUPS_SHOWN} more kinds; see the facts"] if groups[_GROUPS_SHOWN:] else []
+    )
+
+
+def _failures(records: Sequence[HostRecord], label: str) -> list[str]:
+    failed = {record.name: record.failure for record in records if record.status in FAILED and record.failure}
+    lines = []
+    for cause, hosts in _grouped((failure["cause"], host) for host, failure in failed.items()):
+        first, *rest = failed[hosts[0]]["message"].splitlines() or [""]
+        lines += [f"{label}, {cause} ({len(hosts)}): {_hosts(hosts)}", f"    {hosts[0]}: {first}"]
+        lines += [f"    {line}" for line in rest[:_DETAIL_LINES]]
+    return lines
+
+
+def _mistakes(records: Sequence[HostRecord]) -> list[str]:
+    failures = [(record.name, record.failure) for record in records if record.failure]
+    pairs = [
+        (line, host)
+        for host, each in failures
+        if each["cause"] == "declaration"
+        for line in each["message"].splitlines()
+    ]
+    return [
+        "No device was changed. Correct these first:",
+        *(f"  - {what} [{_hosts(hosts)}]" for what, hosts in _grouped(pairs)),
+    ]
+
+
+def summary_lines(records: Sequence[HostRecord], run: Mapping[str, Any]) -> list[str]:
+    if has_mistakes(records):
+        return [printable(line) for line in _mistakes(records)]
+    planning = run["check_mode"]
+    counts = collections.Counter("blocked" if planning and each.status in FAILED else each.status for each in records)
+    changed = sum(record.changed for record in records)
+    head = f"{len(records)} host{'s' * (len(records) != 1)}: " + ", ".join(
+        f"{counts[name]} {name}" for name in _STATUSES if counts[name]
+    )
+    if planning:
+        head = f"Plan for {head}; {sum(record.bytes_to_send for record in records):,} bytes to send"
+    elif run["operation"] != "audit":
+        head += f"; {changed} changed"
+
+    def of(status: str) -> list[HostRecord]:
+        return [record for record in records if record.status == status]
+
+    lines = [
+        head,
+        *_section("built", ((name, record.name) for record in records for name in record.built)),
+        *_section("degraded", ((name, record.name) for record in records for name in record.degraded)),
+        *_section("stale", ((reason, record.name) for record in of("stale") for reason in record.reasons)),
+        *_failures(records, "blocked" if planning else "failed"),
+        *_section("held", ((record.reasons[0], record.name) for record in of("held"))),
+        *(
+            f"{status} ({len(of(status))}): {_hosts([each.name for each in of(status)])}"
+            for status in ("busy", "offline")
+            if of(status)
+        ),
+        *_section("warning", ((warning, record.name) for record in records for warning in record.warnings)),
+    ]
+    return [printable(line) for line in lines]
+
+
+def run_result(records: Sequence[HostRecord], run: Mapping[str, Any]) -> dict[str, Any]:
+    """The job artifact `edgefleet_result`."""
+    shown = ("status", "changed", "reasons", "failure", "warnings", "built", "degraded", "bytes_to_send")
+    return {
+        "operation": run["operation"],
+        "check_mode": run["check_mode"],
+        "ok": not any(is_bad(record, run) for record in records),
+        "summary": summary_lines(records, run),
+        "hosts": {record.name: {name: getattr(record, name) for name in shown} for record in records},
+    }

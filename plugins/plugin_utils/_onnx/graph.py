@@ -1,0 +1,106 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What the checks need to know of an ONNX, and of a file of inputs for it."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._libraries import require
+from .skeleton import read_skeleton
+
+_TYPES = {"FLOAT": "fp32", "FLOAT16": "fp16", "DOUBLE": "fp64", "BFLOAT16": "bf16"}
+QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
+# After these, the smallest difference in a value changes which values, or how many, come out.
+_SELECTING = {"NonZero", "NonMaxSuppression", "TopK", "ArgMax", "ArgMin", "Unique", "Compress"}
+
+
+def all_graphs(graph: Any) -> Iterator[Any]:
+    yield graph
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        for inner in (*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])):
+            yield from all_graphs(inner)
+
+
+def _load(path: Path) -> Any:
+    onnx, protobuf = require("onnx"), require("google.protobuf.message")
+    try:
+        model = onnx.ModelProto.FromString(read_skeleton(path))
+        if not model.opset_import or not model.graph.output:
+            raise EOFError
+    except EOFError:
+        raise FleetError(f"{path} is truncated, or is no ONNX. Copy or export it again.") from None
+    except (ValueError, protobuf.DecodeError):
+        raise FleetError(f"{path} is not an ONNX file. Export the model to ONNX.") from None
+    return model
+
+
+def _tensor(value: Any) -> dict[str, Any]:
+    tensor = value.type.tensor_type
+    kind = require("onnx").TensorProto.DataType.Name(tensor.elem_type)
+    # Some exporters write a dynamic dimension as -1.
+    shape = [dimension.dim_value if dimension.dim_value > 0 else None for dimension in tensor.shape.dim]
+    labels = [str(size or dimension.dim_param or "?") for size, dimension in zip(shape, tensor.shape.dim, strict=True)]
+    return {"name": value.name, "type": _TYPES.get(kind, kind.lower()), "shape": shape, "labels": labels}
+
+
+def _external_data(graphs: list[Any]) -> dict[str, int]:
+    """Each file, with the length that it must have at least."""
+    attributes = [attribute for graph in graphs for node in graph.node for attribute in node.attribute]
+    tensors = [tensor for graph in graphs for tensor in graph.initializer]
+    tensors += [tensor for attribute in attributes for tensor in (attribute.t, *attribute.tensors)]
+    lengths: dict[str, int] = {}
+    for tensor in tensors:
+        fields = {entry.key: entry.value for entry in tensor.external_data}
+        if tensor.data_location and "location" in fields:
+            end = sum(int(fields[key]) for key in ("offset", "length") if fields.get(key, "").isdecimal())
+            lengths[fields["location"]] = max(end, lengths.get(fields["location"], 0))
+    return lengths
+
+
+def _data_dependent(graph: Any) -> list[str]:
+    consumers: dict[str, list[Any]] = {}
+    for node in graph.node:
+        for name in node.input:
+            consumers.setdefault(name, []).append(node)
+    waiting = [
+        name for node in graph.node if node.op_type in _SELECTING or "NMS" in node.op_type for name in node.output
+    ]
+    reached = set()
+    while waiting:
+        name = waiting.pop()
+        if name and name not in reached:
+            reached.add(name)
+            waiting += [output for node in consumers.get(name, []) for output in node.output]
+    return [output.name for output in graph.output if output.name in reached]
+
+
+def describe_graph(path: Path) -> dict[str, Any]:
+    graph = _load(path).graph
+    graphs, constants = list(all_graphs(graph)), {tensor.name for tensor in graph.initializer}
+    return {
+        "inputs": [_tensor(value) for value in graph.input if value.name not in constants],
+        "outputs": [_tensor(value) for value in graph.output],
+        "data_dependent": _data_dependent(graph),
+        "quantized": any(node.op_type in QUANTIZING for each in graphs for node in each.node),
+        "external_data": _external_data(graphs),
+    }
+
+
+def node_names(path: Path) -> dict[str, Any]:
+    return {"names": [node.name for graph in all_graphs(_load(path).graph) for node in graph.node if node.name]}
+
+
+def describe_inputs(path: Path) -> dict[str, Any]:
+    try:
+        with require("numpy").load(path, allow_pickle=False) as arrays:
+            return {
+                "arrays": {name: {"shape": list(each.shape), "kind": each.dtype.kind} for name, each in arrays.items()}
+            }
+    except (ValueError, TypeError, EOFError, AttributeError, zipfile.BadZipFile):
+        raise FleetError(
+            f"{path} is not an .npz of plain arrays. Write it with numpy.savez(file, NAME=array)."
+        ) from None

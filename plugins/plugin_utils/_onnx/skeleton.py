@@ -1,0 +1,69 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""An ONNX without its weights. onnx.load would read them all, so they are skipped in the wire format."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+from typing import BinaryIO
+
+_SMALL_BYTES = 4096
+_MAX_DEPTH = 100
+_VARINT, _LENGTH = 0, 2
+_FIXED_BYTES = {1: 8, 5: 4}
+# Message: {field number in onnx.proto: the message that it holds}
+_NESTED = {
+    "model": {7: "graph", 25: "function"},
+    "function": {7: "node"},
+    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse"},
+    "sparse": {1: "tensor", 2: "tensor"},
+    "tensor": {},
+}
+_TENSOR_DATA = {4, 5, 6, 7, 9, 10, 11}
+
+
+def _read_varint(source: BinaryIO) -> int:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = source.read(1)
+        if not byte:
+            raise EOFError
+        value |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return value
+    raise ValueError("not protobuf")
+
+
+def _varint(value: int) -> bytes:
+    groups = [(value >> shift) & 0x7F for shift in range(0, max(1, value.bit_length()), 7)]
+    return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
+
+
+def _strip(source: BinaryIO, end: int, message: str, depth: int) -> bytes:
+    kept = bytearray()
+    while source.tell() < end:
+        tag = _read_varint(source)
+        number, wire_type = tag >> 3, tag & 7
+        if not number or wire_type not in (_VARINT, _LENGTH, *_FIXED_BYTES) or depth > _MAX_DEPTH:
+            raise ValueError("not protobuf")
+        if wire_type == _VARINT:
+            kept += _varint(tag) + _varint(_read_varint(source))
+            continue
+        length = _FIXED_BYTES.get(wire_type) or _read_varint(source)
+        if source.tell() + length > end:
+            raise EOFError
+        if message == "tensor" and number in _TENSOR_DATA:
+            source.seek(length, io.SEEK_CUR)
+            continue
+        inner = _NESTED[message].get(number) if length > _SMALL_BYTES else None
+        content = _strip(source, source.tell() + length, inner, depth + 1) if inner else source.read(length)
+        kept += _varint(tag) + (_varint(len(content)) if wire_type == _LENGTH else b"") + content
+    return bytes(kept)
+
+
+def read_skeleton(path: Path) -> bytes:
+    """Raises EOFError for a file that ends early, and ValueError for one that is no protobuf."""
+    with path.open("rb") as source:
+        return _strip(source, path.stat().st_size, "model", 0)

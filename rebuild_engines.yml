@@ -1,0 +1,3 @@
+---
+- name: Rebuild the engines
+  ansible.builtin.import_playbook: playbooks/rebuild_engines.yml

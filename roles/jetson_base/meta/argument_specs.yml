@@ -1,0 +1,22 @@
+---
+argument_specs:
+  main:
+    short_description: Prepare a freshly flashed Jetson
+    options:
+      jetson_base_gpu_users:
+        description: Existing users that get access to the GPU, such as the application's.
+        type: list
+        elements: str
+        default: []
+      jetson_base_journal_max_mib:
+        description: The size of the journal, which is kept across boots. V(0) leaves the journal as it is.
+        type: int
+        default: 200
+      jetson_base_swap_mib:
+        description: The size of a swap file to add. V(0) adds none.
+        type: int
+        default: 0
+      jetson_base_swap_file:
+        description: Its path.
+        type: str
+        default: /var/swapfile

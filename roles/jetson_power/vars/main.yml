@@ -1,0 +1,2 @@
+---
+_jetson_power_yes: ["true", "yes", "on", "1"]

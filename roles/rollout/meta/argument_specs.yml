@@ -1,0 +1,42 @@
+---
+argument_specs:
+  main:
+    short_description: One host's turn in a rollout
+    description: The collection's playbooks run this role; yours cannot. Sizes and limits are read from the first host.
+    options:
+      rollout_canaries:
+        description: Hosts or groups to take the canaries from, where a class has one of them.
+        type: list
+        elements: str
+        default: []
+      rollout_waves:
+        description: The size of each wave after the canaries, in hosts or as a percentage of those with work. The last repeats.
+        type: raw
+        default: ["10%", "30%", "100%"]
+      rollout_max_in_flight:
+        description: No wave is larger than this.
+        type: int
+        default: 25
+      rollout_max_failures:
+        description: More failures than this past the canaries hold every later wave. A number or a percentage.
+        type: raw
+        default: 0
+      rollout_allow_degraded:
+        description: Whether a class goes on although its canaries ended with degraded engines.
+        type: bool
+        default: false
+      rollout_allow_offline:
+        description: Whether the exit status may be 0 although hosts were offline or busy.
+        type: bool
+        default: false
+      rollout_busy_command:
+        description:
+          - A command on the device that exits with 0 when it is busy, and with 1 to 123 when it is free.
+          - It is asked before a host's turn and before each build attempt, reboot and switch. No shell runs it.
+        type: raw
+      rollout_before_tasks:
+        description: A file of your own tasks to run before a host's turn. If they fail, so does the host.
+        type: str
+      rollout_after_tasks:
+        description: A file of your own tasks to run after it, also after a failure. C(rollout_turn.status) tells how it went.
+        type: str

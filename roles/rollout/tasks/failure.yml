@@ -1,0 +1,9 @@
+---
+- name: Record the failure
+  edgefleet.jetson._rollout:
+    step: record_failure
+    given:
+      task: "{{ ansible_failed_task.name }}"
+      message: "{{ ansible_failed_result.msg | default('failed') }}"
+      cause: "{{ ansible_failed_result.cause | default('') }}"
+  register: rollout_turn
