@@ -35,7 +35,7 @@ _value:
     cause: {description: "The kind of failure, as in the troubleshooting page.", type: str}
     advice: {description: What to do about it., type: str}
     errors: {description: The lines that tell., type: list, elements: str}
-    warnings: {description: "Such as V(int8_uncalibrated), V(shape_defaulted) or V(unstable_timing).", type: list, elements: str}
+    warnings: {description: "Such as V(int8_uncalibrated) or V(shape_defaulted).", type: list, elements: str}
     version: {description: From the banner., type: str}
     build_seconds: {description: The time of the build., type: float}
     engine_mib: {description: The size of the engine that was built., type: float}

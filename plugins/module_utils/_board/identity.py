@@ -22,6 +22,7 @@ _MODULES = {
     "p3701-0000": ("agx-orin-devkit", 2),
     "p3701-0004": ("agx-orin-32gb", 2),
     "p3701-0005": ("agx-orin-64gb", 2),
+    "p3701-0008": ("agx-orin-industrial", 2),
     "p3834-0000": ("thor-t4000", 0),
     "p3834-0008": ("thor-t5000", 0),
 }

@@ -25,7 +25,8 @@ def parse_modes(conf: str) -> list[PowerMode]:
         section, mask = _SECTION.match(line), _MASK_ROW.match(line)
         if section:
             fields = dict(re.findall(r"(\w+)=(\S+)", section[2]))
-            in_mode = section[1] == "POWER_MODEL" and fields.get("ID", "").isdecimal() and "NAME" in fields
+            numbered = re.fullmatch(r"\d{1,9}", fields.get("ID", "")) is not None
+            in_mode = section[1] == "POWER_MODEL" and numbered and "NAME" in fields
             if in_mode:
                 modes.append(PowerMode(int(fields["ID"]), fields["NAME"]))
         elif mask and in_mode:
@@ -35,7 +36,7 @@ def parse_modes(conf: str) -> list[PowerMode]:
 
 def parse_query(text: str) -> PowerMode | None:
     """Warnings come before the answer and, without root, errors after it."""
-    match = re.search(r"NV Power Mode: *(\S+)\s*\n(?:NVPM .*\n)*\s*(\d+)\s*$", text, re.MULTILINE)
+    match = re.search(r"NV Power Mode: *(\S+)[ \r]*\n(?:(?:NVPM .*|[ \r]*)\n)* *(\d{1,9})[ \r]*$", text, re.MULTILINE)
     return PowerMode(int(match[2]), match[1]) if match else None
 
 

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import base64
+import errno
 import http.client
 import os
 import time
@@ -11,7 +12,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from pathlib import Path
-from typing import Mapping
+from typing import Any, Mapping
 
 from .._errors import FleetError
 from .digests import digest_file
@@ -20,6 +21,8 @@ from .files import BLOCK, rename
 MAX_BYTES = 2 << 30  # protobuf's limit for one ONNX file
 _FRUITLESS_TRIES = 3
 _SILENCE_SECONDS = 60
+_TRY_LATER = (http.client.REQUEST_TIMEOUT, http.client.TOO_MANY_REQUESTS)
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.EFBIG)
 
 
 def public_url(url: str) -> str:
@@ -27,13 +30,23 @@ def public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    """Credentials follow a redirect only within the same scheme, host and port."""
+
+    def redirect_request(self, req: urllib.request.Request, *args: Any, **kwargs: Any) -> urllib.request.Request | None:
+        onward = super().redirect_request(req, *args, **kwargs)
+        if onward and urllib.parse.urlsplit(onward.full_url)[:2] == urllib.parse.urlsplit(req.full_url)[:2]:
+            onward.unredirected_hdrs.update(req.unredirected_hdrs)
+        return onward
+
+
 def _request(url: str, headers: Mapping[str, str], offset: int) -> urllib.request.Request:
     parts = urllib.parse.urlsplit(url)
     request = urllib.request.Request(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
     private = dict(headers)
-    if parts.username:
-        login = urllib.parse.unquote(f"{parts.username}:{parts.password or ''}")
-        private["Authorization"] = "Basic " + base64.b64encode(login.encode()).decode()
+    if parts.username or parts.password:
+        login = urllib.parse.unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+        private["Authorization"] = "Basic " + base64.b64encode(login).decode()
     for name, value in private.items():
         request.add_unredirected_header(name, value)
     if offset:
@@ -46,11 +59,14 @@ def _size(path: Path) -> int:
 
 
 def _receive(url: str, headers: Mapping[str, str], partial: Path) -> None:
-    with urllib.request.urlopen(_request(url, headers, _size(partial)), timeout=_SILENCE_SECONDS) as response:
+    opener = urllib.request.build_opener(_Redirects)
+    with opener.open(_request(url, headers, _size(partial)), timeout=_SILENCE_SECONDS) as response:
         with partial.open("ab" if response.status == http.client.PARTIAL_CONTENT else "wb") as target:
-            for block in iter(lambda: response.read(BLOCK), b""):
+            # read() would drop what it had gathered when the link breaks.
+            for block in iter(lambda: response.read1(BLOCK), b""):
                 target.write(block)
                 if target.tell() + (response.length or 0) > MAX_BYTES:
+                    partial.unlink()
                     raise FleetError(f"{public_url(url)} is larger than 2 GiB, the limit of an ONNX file.", "download")
             target.flush()
             os.fsync(target.fileno())
@@ -65,13 +81,15 @@ def _receive_whole(url: str, headers: Mapping[str, str], partial: Path) -> None:
             _receive(url, headers, partial)
             return
         except urllib.error.HTTPError as error:
+            error.close()
             if error.code == http.client.REQUESTED_RANGE_NOT_SATISFIABLE and partial.exists():
                 return
-            problem, passing = f"HTTP status {error.code}", error.code >= http.client.INTERNAL_SERVER_ERROR
+            problem = f"HTTP status {error.code}"
+            passing = error.code >= http.client.INTERNAL_SERVER_ERROR or error.code in _TRY_LATER
         except (urllib.error.URLError, ConnectionError) as error:
             problem, passing = str(getattr(error, "reason", error)), True
         except (http.client.HTTPException, ValueError, OSError) as error:
-            if getattr(error, "errno", None):
+            if isinstance(error, OSError) and (error.filename or error.errno in _DISK_ERRORS):
                 raise
             problem, passing = type(error).__name__, True  # its text may quote the URL
         fruitless = 0 if _size(partial) > reached else fruitless + 1

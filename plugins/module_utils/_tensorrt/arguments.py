@@ -32,6 +32,11 @@ TACTIC_SOURCES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
     "EDGE_MASK_CONVOLUTIONS": ((8, 5), _NEVER),
     "JIT_CONVOLUTIONS": ((8, 5), _NEVER),
 }
+# The types that the I/O format flags take: the first release for each.
+IO_TYPES: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("fp32", "fp16", "int32", "int8"), _ALWAYS),
+    **dict.fromkeys(("bf16", "int64", "uint8", "bool"), (10,)),
+}
 _WITHOUT_DLA = ((10, 8), (11, 4, 1))
 _OLDEST = (8, 2)
 
@@ -106,7 +111,9 @@ class BuildCommand:
         if settings.compute_capabilities:
             self.warnings.append("compute_capabilities is left out: trtexec builds for the GPU that it runs on")
         if self._refusals:
-            raise FleetError(f"TensorRT {version} " + "; and it ".join(self._refusals) + ".", "bad_option")
+            raise FleetError(
+                f"TensorRT {version} " + "; and it ".join(dict.fromkeys(self._refusals)) + ".", "bad_option"
+            )
 
     def _has(self, flag: str) -> bool:
         return _has(self._version, flag)
@@ -204,7 +211,12 @@ class BuildCommand:
                     f"cannot make an {side} {kind} when strongly typed ({side}_formats: {entry}): "
                     "give it that type in the ONNX"
                 )
-            written.append(f"{kind or onnx_type}:{layout}" if self._has("--fp16") else layout)
+            # TensorRT narrows the types that it lacks as it reads the ONNX.
+            narrowed = {"fp64": "fp32", "int64": "int32" if self._version < IO_TYPES["int64"] else "int64"}
+            kind = kind or narrowed.get(onnx_type, onnx_type)
+            if self._has("--fp16") and self._version < IO_TYPES.get(kind, _NEVER):
+                self._refusals.append(f"takes no {kind} tensor in {side}_formats: remove that option")
+            written.append(f"{kind}:{layout}" if self._has("--fp16") else layout)
         return [f"--{side}IOFormats={','.join(written)}"]
 
 

@@ -10,29 +10,41 @@ class Signature(NamedTuple):
     cause: str
     pattern: str
     advice: str
-    # A line that is harmless alone, and the cause only if this is in the log too.
-    with_pattern: str = ""
+    # What must be in the log too, in a warning or an error.
+    after: str = ""
+    # Whether a warning counts as well as an error. Most warnings come in builds that succeed, too.
+    as_warning: bool = False
 
 
 _NO_TACTIC = r"could not find any implementation|no (valid )?tactics? (to|for)"
+_NO_MEMORY = r"out.?of.?memory|cudaErrorMemoryAllocation|GPU memory .{0,40}could not be allocated"
+_NO_GPU = "CUDA finds no usable GPU. Check that the driver matches the runtime, and a container's --runtime nvidia."
+_NO_ONNX = "The ONNX or its external data is missing or damaged. Copy them together, under their own names."
+_MORE_WORKSPACE = "Raise workspace_mib. On a command line give a bare number: 2048MiB is 2048 bytes from TensorRT 10."
+_BUILDER_FAILED = (
+    "TensorRT's builder failed on this model. Try another precision or TensorRT release, or change the export."
+)
 _LESS_MEMORY = "Stop the desktop and other GPU users, add swap, lower workspace_mib or shrink the max shapes."
 
-# The first match wins, so the specific comes before the general. Patterns ignore case and line breaks.
+# The first match wins, so the specific comes before the general. Patterns ignore case and line breaks,
+# and each repeat in them is bounded, so that the time grows no faster than the log.
 SIGNATURES = (
     Signature(
         "bad_option",
         r"unknown option|model missing or format not recognized|invalid (io|tensor)format|invalid datatype"
-        r"|unknown tactic source|incompatible load and save|unknown memory pool|\[E\] sto[ifd]\b",
+        r"|unknown tactic source|incompatible load and save|(unknown|negative) memory pool|\[E\] sto[ifd]\b"
+        r"|aren't allowed to be enabled together|flags should not be used when|tactic source must be prefixed"
+        r"|unknown (sparsity|precisionConstraints|profilingVerbosity)",
         "This trtexec does not accept the command line. Check extra_args against its --help.",
     ),
     Signature(
         "gpu_unavailable",
-        r"NvRmMemInitNvmap failed|NvRm\w+ failed with permission denied",
+        r"NvRmMemInitNvmap failed|NvRm\w{1,40} failed with permission denied",
         "The user may not open the GPU. Add it to the group video and log in again.",
     ),
     Signature(
         "missing_library",
-        r"libnvdla_compiler\S*:? cannot open",
+        r"libnvdla_compiler\S{0,20} cannot open",
         "Install nvidia-l4t-dla-compiler, which TensorRT needs even without a DLA, and run ldconfig.",
     ),
     Signature(
@@ -48,25 +60,27 @@ SIGNATURES = (
     ),
     Signature(
         "dla",
-        r"cannot create DLA engine|DLA core \d+ (is )?not available",
+        r"cannot create DLA engine|DLA core \d{1,2} (is )?not available",
         "This board or TensorRT release has no such DLA core. Remove dla_core.",
     ),
     Signature(
         "dla",
-        r"(not supported|cannot run|unsupported) on DLA.{0,80}fallback is not (enabled|allowed)|DLA validation failed",
+        r"DLA.{0,200}fallback (is )?(not (enabled|allowed|set)|disabled)|DLA validation failed",
         "A layer cannot run on the DLA. Set gpu_fallback: true, or remove dla_core.",
+        as_warning=True,
     ),
     Signature(
         "engine_mismatch",
         r"version tag does not match|expecting library version|magicTag|incompatible device|expecting compute"
         r"|plan file is not compatible|platform specific tag mismatch|serialization assertion"
-        r"|plan->header|engine plan file is generated on",
+        r"|plan->header|engine plan file is generated on|magic tag does not match|engine deserialization failed",
         "The engine is from another TensorRT or GPU, or is damaged. Build it again on this device.",
     ),
     Signature(
         "profile_mismatch",
         r"does not satisfy any optimization profile|validateInputBindings|static dimension mismatch"
-        r"|profile(Min|Max)Dims\.d\[i\]|engineDims\.d\[i\] == dims\.d\[i\]|satisfyProfile",
+        r"|profile(Min|Max)Dims\.d\[i\]|engineDims\.d\[i\] == dims\.d\[i\]|satisfyProfile"
+        r"|exceeds? min ?~ ?max range",
         "Resize the input, or widen shapes and rebuild.",
     ),
     Signature(
@@ -78,8 +92,8 @@ SIGNATURES = (
         "bad_shapes",
         r"optimization profile is invalid|error in set dimensions to profile|cannot find input tensor with name"
         r"|must specify only --optShapes|no optimization profile has been defined|k(MIN|OPT|MAX) values for profile"
-        r"|for dimension number \d+ in profile|dimensions? (are|is) missing (in|for) profile"
-        r"|profile \d+ (is not valid|has min)",
+        r"|for dimension number \d{1,2} in profile|dimensions? (are|is) missing (in|for) profile"
+        r"|profile \d{1,3} (is not valid|has min)|is missing dimensions in profile|profile is missing values",
         "Check shapes: the names of the inputs, their fixed dimensions, and min <= opt <= max.",
     ),
     Signature(
@@ -90,8 +104,8 @@ SIGNATURES = (
     Signature(
         "onnx_unreadable",
         r"input file cannot be found|could not open file|failed to open file|failed to import initializer"
-        r"|failed to parse (the )?onnx model|error parsing text-format|MODEL_DESERIALIZE_FAILED",
-        "The ONNX or its external data is missing or damaged. Copy them together, under their own names.",
+        r"|error parsing text-format|MODEL_DESERIALIZE_FAILED",
+        _NO_ONNX,
     ),
     Signature(
         "bad_quantization",
@@ -105,7 +119,7 @@ SIGNATURES = (
     ),
     Signature(
         "unsupported_op",
-        r"plugin not found|IPluginCreator not found|not found in (the )?plugin registry|no importer registered"
+        r"plugin not found|IPluginCreator not found|not found in (the )?(plugin )?registry|no importer registered"
         r"|getPluginCreator could not find|cannot find plugin|could not find any supported formats",
         "TensorRT lacks an operator, or its plugin lacks the type. Load it with plugins, or change the export.",
     ),
@@ -114,44 +128,49 @@ SIGNATURES = (
         r"while parsing node number|invalid node|UNSUPPORTED_NODE|INVALID_NODE",
         "TensorRT cannot import a node. Change the export or its opset, or use a newer TensorRT.",
     ),
+    # Python programs print this after any error of the parser, so it comes after those.
+    Signature("onnx_unreadable", r"failed to parse (the )?onnx model", _NO_ONNX),
     Signature(
         "save_failed",
         r"saving engine to file failed|cannot write to FileStreamWriter|cannot open engine file|no space left",
         "The engine could not be written. Check that the directory exists, is writable and has room.",
     ),
-    Signature("out_of_memory", r"out ?of ?memory|cudaErrorMemoryAllocation", _LESS_MEMORY, _NO_TACTIC),
+    Signature("out_of_memory", _NO_TACTIC, _LESS_MEMORY, after=_NO_MEMORY),
+    Signature("workspace_too_small", r"due to insufficient workspace", _MORE_WORKSPACE),
+    # Tactics are skipped in the same words for lack of free memory, which a larger workspace makes worse.
+    Signature("out_of_memory", _NO_TACTIC, _LESS_MEMORY, after=r"device memory is insufficient"),
     Signature(
         "workspace_too_small",
-        r"insuff?icient (memory on requested size|workspace)|try increasing the workspace",
-        "Raise workspace_mib. On a command line give a bare number: 2048MiB is 2048 bytes from TensorRT 10.",
         _NO_TACTIC,
+        _MORE_WORKSPACE,
+        after=r"insuff?icient (memory on requested size|workspace)|try increasing the workspace",
     ),
     Signature(
         "out_of_memory",
-        r"out ?of ?memory|std::bad_alloc|cannot allocate memory|cudaErrorMemoryAllocation|\bKilled\s*$",
+        _NO_MEMORY + r"|std::bad_alloc|cannot allocate memory|(?-i:\bKilled\b)|\boom.kill",
         _LESS_MEMORY,
     ),
+    Signature("builder_error", r"illegal (memory access|instruction)|misaligned address", _BUILDER_FAILED),
+    Signature("gpu_unavailable", r"cuda initialization failure", _NO_GPU, as_warning=True),
     Signature(
         "gpu_unavailable",
-        r"cuda failure|cuda initialization failure|cannot find any available devices|no cuda-capable device"
-        r"|driver version is insufficient|cudaGetDeviceCount failed",
-        "CUDA finds no usable GPU. Check that the driver matches the runtime, and a container's --runtime nvidia.",
+        r"cuda failure|cannot find any available devices|no cuda-capable device|driver version is insufficient"
+        r"|cudaGetDeviceCount failed",
+        _NO_GPU,
     ),
-    Signature(
-        "builder_error",
-        r"\[E\][^[]{0,40}(\[[^]]*\][^[]{0,60}){0,3}unknown embedded device",
-        "The module is newer than this TensorRT. Upgrade TensorRT.",
-    ),
+    Signature("builder_error", r"unknown embedded device", "The module is newer than this TensorRT. Upgrade TensorRT."),
+    Signature("builder_error", r"isConsistent check failed", _BUILDER_FAILED),
+    # Runs that go on to finish print this too.
     Signature(
         "out_of_memory",
-        r"NvMapMemAlloc\w*:? .{0,40}error 12",
+        r"NvMapMemAlloc.{0,60}error 12\b",
         "The driver refused GPU memory. Drop the page cache or reboot. " + _LESS_MEMORY,
     ),
     Signature(
         "builder_error",
-        _NO_TACTIC + r"|internal error|myelin\w*(exception|error)|isConsistent check failed"
-        r"|segmentation fault|assertion `.{0,300}' failed|core dumped",
-        "TensorRT's builder failed on this model. Try another precision or TensorRT release, or change the export.",
+        _NO_TACTIC + r"|internal error|myelin\w{0,20} ?(exception|error)|error code 1: (myelin|cask)"
+        r"|segmentation fault|assertion .{0,300}' failed|core dumped|(?-i:\bAborted\b)",
+        _BUILDER_FAILED,
     ),
 )
 UNKNOWN = Signature("unknown", "", "The log names no known cause. Errors go to stderr: keep both streams.")
@@ -174,9 +193,11 @@ WARNINGS = {
     "unknown_device": r"unknown embedded device",
 }
 
+# Logged as errors, though the build goes on.
+SURVIVABLE = r"timing cache|timingCache( creation|\.cpp)|skipping tactic|tactic device request"
 # These close nearly every failure and say nothing of its cause.
 CLOSING_LINES = (
     r"engine could not be created from network|building engine failed|engine set ?up failed|empty engine"
     r"|failed to create engine from model|network and config setup failed|parsing model failed"
-    r"|--- (begin|end) node ---|assertion engine != nullptr"
+    r"|--- (begin|end) node ---|assertion engine(Ptr)? != nullptr"
 )

@@ -6,20 +6,38 @@ from __future__ import annotations
 import re
 import signal
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from .causes import CLOSING_LINES, CRASHED, KILLED, SIGNATURES, UNKNOWN, WARNINGS, Signature
+from .causes import CLOSING_LINES, CRASHED, KILLED, SIGNATURES, SURVIVABLE, UNKNOWN, WARNINGS, Signature
 from .installation import parse_banner
 
 MAX_LOG_CHARACTERS = 64 << 20
 _MAX_LINE = 2000
 _MAX_ERROR_LINES = 12
-_NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+_NUMBER = r"(\d{1,12}(?:\.\d{1,20})?(?:e[-+]?\d{1,2})?)"
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]|[\0\ufeff]")
+_TIMESTAMP = re.compile(r"\[\d\d/\d\d/\d{4}-\d\d:\d\d:\d\d\] ?")
+# What ROS, docker compose, docker build and CI services put before each line.
+_PREFIX = re.compile(r"^(?:\[[\w.-]{1,60}-\d{1,3}\]|[\w.-]{1,60} {1,20}\||#\d{1,4} [\d.]{1,9}|\d{4}-[\d:.T-]{14,30}Z) ")
 _LEVEL = re.compile(r"\[([VIWEF])\]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_TIMESTAMP = re.compile(r"^\[[\d/]+-[\d:]+\] ")
-_HELP_ROW = re.compile(r"\s+--?\w|=== |\s{20}")
-_NODE = re.compile(r"with name: (\S+) and operator: (\w+)|Node name: (\S+)|node number \d+ \[(\w+) -> \"(.*?)\"")
-_DIMENSIONS = r"\[?(\d+(?:[x,] ?\d+)*)\]?"
+_LEVEL_WORD = re.compile(r"(?:^|\[|\] |TRT )(VERBOSE|INFO|WARN|WARNING|ERROR|FATAL)[]:]")
+_HELP_ROW = re.compile(r"=== |\s+--?\w")
+_HELP_INDENT = " " * 20
+# Command lines and the dump of a node hold the user's own words, which may be any.
+_QUOTING = re.compile(r"&&&& |\s*(input|output|name|op_type|doc_string): \"")
+_NODE_NAME = r'with name: (\S+) and operator|Node name: (\S+)|^name: "(.+)"$|Invalid Node - (\S+)'
+_NODE_OUTPUT = r'node number \d+ \[\w+ -> "([^"\n]+)"'
+_NODE_OPERATOR = r"and operator: (\w+)|node number \d+ \[(\w+)"
+_SHAPE = r"[\[(]?(-?\d{1,10}(?:[x,] ?-?\d{1,10}){0,8})[\])]?"
+# What the engine takes, as each release tells it.
+_RANGES = (
+    (rf"valid range for profile \d+: {_SHAPE} ?\.\. ?{_SHAPE}", "{0} to {1}"),
+    (
+        r"at index (\d+), maximum dimension in profile is (\d+), minimum dimension in profile is (\d+)",
+        "{2} to {1} in dimension {0}",
+    ),
+    (rf"expected dimensions are {_SHAPE}", "{0}"),
+)
 
 
 @dataclass(frozen=True)
@@ -42,109 +60,150 @@ class Report:
     sm_count: int | None
 
 
+class _Complaints(NamedTuple):
+    """A log without its chatter: the progress, the help, the option echo and the command line."""
+
+    lines: list[str]
+    text: str
+    grave: str  # the text without the warnings, and the errors that a build survives
+    has_errors: bool
+
+
 def _number(pattern: str, text: str) -> float | None:
     found = re.findall(pattern.replace("#", _NUMBER), text)
     return float(found[-1]) if found else None
 
 
-def _complaints(lines: list[str]) -> list[str]:
-    """Warnings, errors and lines with no level: not the help, the option echo or the command line."""
-    kept = []
+def _says(pattern: str, text: str) -> bool:
+    return bool(re.search(pattern, text, re.IGNORECASE))
+
+
+def _first(pattern: str, text: str) -> str | None:
+    match = re.search(pattern, text, re.MULTILINE)
+    return next(filter(None, match.groups())) if match else None
+
+
+def _lines(text: str) -> list[str]:
+    """A timestamp starts a line even where the line breaks were lost. Of a long line, both ends tell."""
+    lines = (_PREFIX.sub("", line) for line in _TIMESTAMP.sub("\n", _TERMINAL_CODES.sub("", text)).splitlines())
+    half = _MAX_LINE // 2
+    return [line if len(line) <= _MAX_LINE else f"{line[:half]} {line[-half:]}" for line in lines if line.strip()]
+
+
+def _level(line: str) -> str:
+    """V, I, W or E; empty for a line that no logger wrote, such as the driver's or the shell's."""
+    match = _LEVEL.search(line[:120]) or _LEVEL_WORD.search(line[:120])
+    return match[1][0].replace("F", "E") if match else ""
+
+
+def _complaints(lines: list[str]) -> _Complaints:
+    kept: dict[str, bool] = {}
+    level, has_errors = "", False
     for line in lines:
-        level = _LEVEL.search(line[:120])
-        chatter = level[1] in "VI" if level else line.startswith("&&&&") or _HELP_ROW.match(line)
-        if line.strip() and not chatter and not re.search(CLOSING_LINES, line, re.IGNORECASE):
-            kept.append(_TIMESTAMP.sub("", line).strip())
-    return kept
-
-
-def _match(complaints: str) -> Signature | None:
-    for signature in SIGNATURES:
-        if all(re.search(each, complaints, re.IGNORECASE) for each in (signature.pattern, signature.with_pattern)):
-            return signature
-    return None
+        own = _level(line)
+        wrapped = line[0].isspace() if level in ("W", "E") else line.startswith(_HELP_INDENT)
+        if own:
+            level = "W" if own == "E" and _says(SURVIVABLE, line) else own
+        elif not wrapped:
+            level = "I" if _HELP_ROW.match(line) else ""
+        if level in ("V", "I") or _QUOTING.match(line):
+            continue
+        has_errors = has_errors or level == "E"
+        if not _says(CLOSING_LINES, line):
+            kept.setdefault(" ".join(line.split()), level != "W")
+    return _Complaints(list(kept), " ".join(kept), " ".join(filter(kept.get, kept)), has_errors)
 
 
 def _profile_detail(text: str) -> str:
-    asked = re.search(rf"(?i)(?:set|supplied binding) dimensions?(?: are)? {_DIMENSIONS}", text)
-    asked = asked or re.search(r"--shapes=(\S+)", text)
-    name = re.search(r"for (?:tensor|input) (\S+) does not", text)
-    span = re.search(rf"(?i)valid range for profile \d+: {_DIMENSIONS}\.\.{_DIMENSIONS}", text)
-    old = re.search(r"maximum dimension in profile is (\d+), minimum dimension in profile is (\d+)", text)
-    fixed = re.search(r"(?i)expected dimensions are \[?([-\d,x ]+\d)", text)
-    parts = [f"The input{' ' + name[1] if name else ''} was given {asked[1].replace(',', 'x')}"] if asked else []
-    if asked and asked.re.pattern.startswith("--shapes"):
-        parts = [f"The run asked for {asked[1]}"]
-    if span:
-        parts.append(f"the engine takes {span[1]} to {span[2]}".replace(",", "x"))
-    elif old:
-        parts.append(f"the engine takes {old[2]} to {old[1]} in the dimension that is outside")
-    elif fixed:
-        parts.append(f"the engine takes {fixed[1]}".replace(",", "x"))
-    return ", but ".join(parts) + ". " if parts else ""
+    def plain(shape: str) -> str:
+        return re.sub(r", ?", "x", shape)
+
+    text, parts = " ".join(text.split()), []
+    asked = re.search(rf"(?i)(?:set|supplied binding) dimensions?(?: are)? {_SHAPE}", text)
+    if asked:
+        name = _first(r"for (?:tensor|input) (\S{1,200}) does not|input shape for (\S{1,200})\. ", text)
+        parts.append(f"the run asked for {name + ':' if name else ''}{plain(asked[1])}")
+    elif flag := _first(r"--shapes=(\S+)", text):
+        parts.append(f"the run asked for {flag}")
+    for pattern, wording in _RANGES:
+        if allowed := re.search(pattern, text, re.IGNORECASE):
+            parts.append("the engine takes " + wording.format(*map(plain, allowed.groups())))
+            break
+    return f"T{', but '.join(parts)[1:]}. " if parts else ""
 
 
 def _node_detail(text: str) -> str:
-    nodes = _NODE.findall(text)
-    name = next((found for node in nodes for found in (node[0], node[2]) if found), None)
-    operator = next((found for node in nodes for found in (node[1], node[3]) if found), None)
-    named = re.search(r'^\s*name: "(.*)"\s*\n\s*op_type', text, re.MULTILINE)
-    name = name or (named[1] if named else next((node[4] for node in nodes), None))
-    return f"The node is {name} ({operator}). " if name and operator else ""
+    name, operator = _first(_NODE_NAME, text) or _first(_NODE_OUTPUT, text), _first(_NODE_OPERATOR, text)
+    return f"The node is {name}{f' ({operator})' if operator else ''}. " if name else ""
 
 
-def _diagnose(complaints: str, has_errors: bool, passed: bool | None, status: int | None) -> Signature | None:
-    if passed:
-        return None
+_DETAILS = {"profile_mismatch": _profile_detail, "unsupported_op": _node_detail}
+
+
+def _match(complaints: _Complaints) -> Signature | None:
+    for each in SIGNATURES:
+        text = complaints.text if each.as_warning else complaints.grave
+        if _says(each.pattern, text) and _says(each.after, complaints.text):
+            return each
+    return None
+
+
+def _verdict(text: str, status: int | None) -> bool | None:
+    if status:
+        return False
+    last = ["RUNNING", *re.findall(r"&&&& (RUNNING|PASSED|FAILED)", text)][-1]
+    if last == "RUNNING":
+        return None if status is None else True
+    return last == "PASSED"
+
+
+def _diagnose(text: str, complaints: _Complaints, passed: bool | None, status: int | None) -> Signature | None:
     if status == -signal.SIGKILL:
         return KILLED
     found = _match(complaints)
+    if passed:
+        # trtexec says PASSED of an empty engine, and with --skipInference of one that it could not load.
+        if "Created engine with size: 0 MiB" in text:
+            return found or UNKNOWN
+        # A damaged timing cache is refused in the same words as a damaged engine.
+        unloaded = found and found.cause == "engine_mismatch" and not _says("timing ?cache", complaints.text)
+        return found if unloaded and complaints.has_errors else None
     if found:
         return found
     if status is not None and status < 0:
         return CRASHED
-    return UNKNOWN if passed is False or has_errors else None
+    return UNKNOWN if passed is False or complaints.has_errors else None
 
 
 def _error_lines(complaints: list[str], signature: Signature) -> list[str]:
-    telling = r"\[[EF]\]" + (f"|{signature.pattern}" if signature.pattern else "")
-    lines = list(dict.fromkeys(line[:400] for line in complaints if re.search(telling, line, re.IGNORECASE)))
+    telling = "|".join(filter(None, (signature.pattern, signature.after)))
+    lines = [line for line in complaints if _level(line) == "E" or (telling and _says(telling, line))]
     half = _MAX_ERROR_LINES // 2
-    return (lines[:half] + lines[half:][-half:]) or [line[:400] for line in complaints[-3:]]
+    return [line[:400] for line in (lines[:half] + lines[half:][-half:]) or complaints[-3:]]
 
 
 def read_report(text: str, status: int | None = None) -> Report:
     """``status`` is the exit status, if known, and negative for a signal: a kill leaves no line in the log."""
-    lines = [
-        line[:_MAX_LINE] for line in _COLOUR.sub("", text.lstrip("\ufeff")).splitlines() if "[V] " not in line[:40]
-    ]
-    text = "\n".join(lines)
-    verdicts = re.findall(r"&&&& (PASSED|FAILED)", text)
-    passed = False if status else verdicts[-1] == "PASSED" if verdicts else None if status is None else True
+    lines = _lines(text)
     complaints = _complaints(lines)
-    flat = " ".join(complaints)
-    # With --skipInference, trtexec says PASSED of an engine that it could not load.
-    if passed and re.search(r"(?i)\[E\].{0,200}(deserializ\w+ failed|deserializeCudaEngine|magicTag)", flat):
-        passed = False
-    has_errors = any(re.search(r"\[[EF]\]", line) and "iming cache" not in line.lower() for line in complaints)
-    signature = _diagnose(flat, has_errors, passed, status)
-    detail = {"profile_mismatch": _profile_detail, "unsupported_op": _node_detail}.get(
-        signature.cause if signature else ""
-    )
+    text = "\n".join(line for line in lines if not line.startswith("[V]"))
+    passed = _verdict(text, status)
+    signature = _diagnose(text, complaints, passed, status)
+    detail = _DETAILS.get(signature.cause) if signature else None
     sm_count = _number(r"\bSMs: #", text)
     return Report(
         passed=False if signature else passed,
         cause=signature.cause if signature else None,
         advice=(detail(text) if detail else "") + signature.advice if signature else None,
-        errors=_error_lines(complaints, signature) if signature else [],
-        warnings=[name for name, pattern in WARNINGS.items() if re.search(pattern, flat, re.IGNORECASE)],
+        errors=_error_lines(complaints.lines, signature) if signature else [],
+        warnings=[name for name, pattern in WARNINGS.items() if _says(pattern, complaints.text)],
         version=parse_banner(text),
         build_seconds=_number(r"Engine built in # sec", text),
         engine_mib=_number(r"Created engine with size: # MiB", text),
         loaded_engine_mib=_number(r"Loaded engine size: # Mi?B", text),
         throughput_qps=_number(r"Throughput: # qps", text),
-        gpu_mean_ms=_number(r"GPU Compute Time: min = .*? mean = # ms", text),
-        latency_mean_ms=_number(r"(?m)(?:\] |^)Latency: min = .*? mean = # ms", text),
-        latency_p95_ms=_number(r"(?m)(?:\] |^)Latency: min = .*? percentile\(95%\) = # ms", text),
+        gpu_mean_ms=_number(r"GPU Compute Time: min = .{0,80}? mean = # ms", text),
+        latency_mean_ms=_number(r"(?m)(?:\] |^)Latency: min = .{0,80}? mean = # ms", text),
+        latency_p95_ms=_number(r"(?m)(?:\] |^)Latency: min = .{0,200}? percentile\(95%\) = # ms", text),
         sm_count=None if sm_count is None else int(sm_count),
     )

@@ -1,0 +1,101 @@
+import base64
+import hashlib
+import random
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system import download
+
+from tests.unit.parsers.server import serving
+
+CONTENT = random.Random(0).randbytes(100_000)
+DIGEST = hashlib.sha256(CONTENT).hexdigest()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=lambda seconds: None))
+    with serving(CONTENT) as running:
+        yield running
+
+
+@pytest.fixture
+def fetch(tmp_path):
+    def run(url, digest=DIGEST, **headers):
+        download.download(url, headers, digest, tmp_path / "model")
+        assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("model", CONTENT)]
+
+    return run
+
+
+def sent(server, header):
+    return [request[header] for request in server.requests]
+
+
+@pytest.mark.parametrize(("ranges", "last"), [(True, "bytes=80000-"), (False, "bytes=30000-")])
+def test_a_cut_transfer_goes_on(server, fetch, ranges, last):
+    server.cuts, server.ranges = [50_000, 30_000], ranges
+    fetch(server.url)
+    assert sent(server, "Range") == [None, "bytes=50000-", last]
+
+
+@pytest.mark.parametrize(
+    ("left", "ranges"),
+    [
+        (CONTENT[:9], ["bytes=9-"]),
+        (CONTENT, ["bytes=100000-"]),
+        (b"other", ["bytes=5-", None]),
+        (CONTENT + b"x", ["bytes=100001-", None]),
+    ],
+    ids=["start", "whole", "wrong", "too long"],
+)
+def test_what_an_earlier_run_left(server, fetch, tmp_path, left, ranges):
+    (tmp_path / "model.part").write_bytes(left)
+    fetch(server.url)
+    assert sent(server, "Range") == ranges
+
+
+def test_a_wrong_digest_leaves_nothing(server, fetch, tmp_path):
+    with pytest.raises(FleetError, match=f"has sha256 {DIGEST}, not 0000"):
+        fetch(server.url, "0" * 64)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_over_the_limit_leaves_nothing(server, fetch, tmp_path, monkeypatch):
+    monkeypatch.setattr(download, "MAX_BYTES", 1000)
+    with pytest.raises(FleetError, match="larger than"):
+        fetch(server.url)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_busy_server_is_asked_again(server, fetch):
+    server.statuses = [503, 429]
+    fetch(server.url)
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(("status", "tries"), [(401, 1), (404, 1), (500, 3)])
+def test_a_refusal_names_no_secret(server, fetch, status, tries):
+    server.statuses = [status] * 9
+    with pytest.raises(FleetError, match=f"download {server.url}: HTTP status {status}") as raised:
+        fetch(f"http://user:s3cret@{server.address}/m.onnx?sig=s3cret", Token="s3cret")
+    assert "s3cret" not in str(raised.value)
+    assert len(server.requests) == tries
+
+
+@pytest.mark.parametrize(("login", "meant"), [("user:p%40ss", b"user:p@ss"), (":token", b":token")])
+def test_credentials_follow_a_redirect_within_the_server(server, fetch, login, meant):
+    server.redirects["/latest"] = "/m.onnx"
+    fetch(f"http://{login}@{server.address}/latest")
+    assert sent(server, "Authorization") == ["Basic " + base64.b64encode(meant).decode()] * 2
+
+
+def test_another_server_gets_the_range_but_no_credentials(server, fetch, tmp_path):
+    (tmp_path / "model.part").write_bytes(CONTENT[:9])
+    with serving(CONTENT) as other:
+        server.redirects["/m.onnx"] = other.url
+        fetch(f"http://user:pass@{server.address}/m.onnx", Token="t")
+    assert sent(server, "Token") == ["t"]
+    assert [sent(other, name) for name in ("Authorization", "Token", "Range")] == [[None], [None], ["bytes=9-"]]
