@@ -30,7 +30,7 @@ options:
           - It may hold C(user:password@) or a signed query. Neither reaches a log or the facts.
         type: str
       url_headers:
-        description: Headers for the download, such as C(Authorization). They are not sent on after a redirect.
+        description: Headers for the download, such as C(Authorization). A redirect to another server gets none.
         type: dict
       sha256:
         description: The digest of the ONNX. Required with C(url).
@@ -84,7 +84,7 @@ options:
           - When the ONNX is converted to FP16, the V(fp32) nodes stay FP32.
         type: dict
       layer_precisions_file:
-        description: A file of C(name:type) entries, separated by commas or line breaks. C(layer_precisions) wins over it.
+        description: A file of C(name:type) entries, split by commas or lines. C(layer_precisions) wins over it.
         type: str
       precision_constraints:
         description: Whether the builder must follow C(layer_precisions), or may.
@@ -126,7 +126,7 @@ options:
         type: list
         elements: str
       compute_capabilities:
-        description: For TensorRT-RTX, the GPUs to build for, such as V(8.9) or V(current). By default, Ampere and later.
+        description: The GPUs that TensorRT-RTX builds for, such as V(8.9) or V(current). By default, Ampere and up.
         type: list
         elements: str
       extra_args:

@@ -42,6 +42,7 @@ _value:
   elements: str
 """
 
+import posixpath
 import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
@@ -53,21 +54,24 @@ from ansible.utils.display import Display
 from ..module_utils._engines.command import is_converted
 from ..module_utils._errors import FleetError
 from ..module_utils._tensorrt.arguments import BuildCommand, BuildFiles, ModelTraits
-from ..plugin_utils._declaration import options, values
+from ..plugin_utils._declaration import fitting, options, values
 from ..plugin_utils._variables import plain
 from ..plugin_utils._versions import version_text
 
 
 def _arguments(model: Any, version: str, engine: str | None, memory_mib: int | None) -> list[str]:
-    if not re.match(r"\d+(\.\d+)*($|-)", version):
+    if not re.match(r"\d{1,4}(\.\d{1,4})*($|-)", version):
         raise FleetError(f"{version!r} is not a TensorRT version, such as '10.3.0'.")
     read = values.nested(options.MODEL)(model)
     if "onnx" not in read or "layer_precisions_file" in read:
         raise FleetError("the filter opens no file: it needs onnx, and layer_precisions in place of a file of them.")
     settings, onnx = options.build_settings(read).on_device(memory_mib), read["onnx"]
+    fitting.require_coherent(settings)
     warnings = []
+    if settings.precision == "int8" and "calibration_cache" not in read:
+        warnings.append(f"int8 with no calibration_cache gives wrong answers unless {onnx} has Q/DQ nodes")
     if is_converted(settings, "trtexec", version):
-        onnx = str(PurePosixPath(onnx).with_suffix(".fp16.onnx"))
+        onnx = posixpath.splitext(onnx)[0] + ".fp16.onnx"
         warnings.append(f"a strongly typed build has no --fp16, so {onnx} must be the model converted to FP16")
     engine = engine or f"{read.get('name', PurePosixPath(read['onnx']).stem)}.engine"
     files = BuildFiles(

@@ -17,7 +17,7 @@ from ..module_utils._system.files import locked, make_directory, read_json, rena
 class Cache:
     def __init__(self) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgefleet"
-        self.directory = Path(os.environ.get("EDGEFLEET_CACHE") or home).absolute()
+        self.directory = Path(os.environ.get("EDGEFLEET_CACHE") or home).expanduser().absolute()
         try:
             self.files = make_directory(make_directory(self.directory, 0o700) / "files")
         except OSError as error:
@@ -38,10 +38,16 @@ class Cache:
         write_file(path, blocks)
         return self.add(path)
 
+    def holds(self, digest: str) -> bool:
+        path = self.files / digest
+        intact = path.is_file() and self.digests.digest(path) == digest
+        self.digests.save()
+        return intact
+
     def _recall(self, path: Path) -> dict[str, Any]:
         with contextlib.suppress(FleetError):
             entry = read_json(path)
-            if all((self.files / digest).is_file() for digest in entry.get("files", [])):
+            if all(map(self.holds, entry.get("files", []))):
                 return entry
         return {}
 

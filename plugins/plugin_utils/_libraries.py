@@ -16,7 +16,6 @@ def require(name: str) -> Any:
     except ImportError as error:
         package = (error.name or name).partition(".")[0]
         raise FleetError(
-            f"The controller lacks the Python library {package}. "
-            f"Run: {sys.executable} -m pip install onnx onnxruntime packaging",
+            f"The controller lacks the Python library {package}. Run: {sys.executable} -m pip install onnx onnxruntime",
             "controller_library",
         ) from None

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,20 @@ from typing import Any
 from ..module_utils._errors import FleetError
 from ..module_utils._system.dpkg import upstream_version
 from ..module_utils._tensorrt.installation import version_tuple
-from ._libraries import require
+
+_COMPARISONS = {
+    "": operator.eq,
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "~=": lambda found, wished: found >= wished and found[: len(wished) - 1] == wished[:-1],
+}
+_CLAUSE = re.compile(r"(==?|!=|<=?|>=?|~=|)\s*v?([0-9]{1,4}(?:\.[0-9]{1,4}){0,3})(?:\.[*x])?")
+_PACKAGE_VERSION = re.compile(r"\d+(\.\d+){2,3}-\d+(\+\w[\w.]*)?")
 
 
 def version_text(value: Any, variable: str) -> str:
@@ -24,30 +38,28 @@ def version_text(value: Any, variable: str) -> str:
 
 
 class VersionWish:
-    """A prefix, an exact version or a range. With no wish, every version matches."""
+    """A prefix, an exact version or a range. With no wish, every version matches.
+
+    Versions are compared on as many parts as the wish has, so <=10.3 holds 10.3.0.30, and >10.3 does not.
+    """
 
     def __init__(self, value: Any) -> None:
         self.text = "" if value is None else version_text(value, "tensorrt_version")
-        exact = re.fullmatch(r"(\d+(?:\.\d+){0,3})(?:\.[*x]|-\d\S*)?", self.text)
-        self._prefix = version_tuple(exact[1]) if exact else ()
-        self._range = None
-        if self.text and not exact:
-            specifiers = require("packaging.specifiers")
-            try:
-                self._range = specifiers.SpecifierSet(self.text)
-            except specifiers.InvalidSpecifier:
-                raise FleetError(
-                    f'tensorrt_version is {value!r}. Give a prefix ("10.3"), a version ("10.3.0.30") '
-                    'or a range (">=10.3,<11").',
-                    "declaration",
-                ) from None
+        wish = upstream_version(self.text) if _PACKAGE_VERSION.fullmatch(self.text) else self.text
+        words = wish.split(",") if wish else []
+        clauses = list(filter(None, (_CLAUSE.fullmatch(word.strip()) for word in words)))
+        if len(clauses) < len(words) or (len(clauses) > 1 and not all(clause[1] for clause in clauses)):
+            raise FleetError(
+                f'tensorrt_version is {value!r}. Give a prefix ("10.3"), a version ("10.3.0.30") '
+                'or a range (">=10.3,<11").',
+                "declaration",
+            )
+        self._clauses = [(_COMPARISONS[clause[1]], version_tuple(clause[2])) for clause in clauses]
 
     def matches(self, version: str) -> bool:
-        if self._range is not None:
-            return bool(self._range.contains(version))
         # JetPack 5's packages, and trtexec's banner before 10.4, tell no build number.
-        found = version_tuple(version)
-        return found[: len(self._prefix)] == self._prefix[: max(3, len(found))]
+        found = (*version_tuple(version), 0, 0, 0)[: max(3, len(version_tuple(version)))]
+        return all(holds(found[: len(wished)], wished[: len(found)]) for holds, wished in self._clauses)
 
     def require(self, version: str) -> None:
         if not self.matches(version):

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,8 +24,8 @@ def expand_layers(patterns: Mapping[str, str], names: Sequence[str]) -> dict[str
     """Wildcards are matched here, since each trtexec reads them differently. The more exact pattern wins."""
     mistakes, layers = Mistakes(), {}
     for pattern in sorted(patterns, key=lambda each: ("*" not in each, len(each), each)):
-        expression = re.compile(".*".join(map(re.escape, re.split(r"\*+", pattern))))
-        matched = [name for name in names if expression.fullmatch(name)]
+        glob = re.sub(r"[?[]", r"[\g<0>]", pattern)  # only * is a wildcard
+        matched = [name for name in names if fnmatch.fnmatchcase(name, glob)]
         if not matched:
             mistakes.add("layer_precisions", f"no node of the ONNX is named {pattern!r}. {nearest(pattern, names)}")
         layers.update(dict.fromkeys(matched, patterns[pattern]))
@@ -34,7 +35,22 @@ def expand_layers(patterns: Mapping[str, str], names: Sequence[str]) -> dict[str
     return layers
 
 
-def require_coherent(settings: BuildSettings, graph: Mapping[str, Any], *, calibrated: bool) -> None:
+def require_coherent(settings: BuildSettings) -> None:
+    mistakes = Mistakes()
+    if settings.allow_fp16 and settings.precision != "int8":
+        mistakes.add("", "allow_fp16 goes with precision: int8. For FP16 alone, set precision: fp16.")
+    if settings.dla_core is not None and settings.precision == "fp32":
+        mistakes.add("", "the DLA has no FP32. Set precision to fp16 or int8, or dla_core to false.")
+    if "current" in settings.compute_capabilities and len(settings.compute_capabilities) > 1:
+        mistakes.add("compute_capabilities", "current must stand alone. Remove it, or the others.")
+    enabled = {settings.precision, "fp16" if settings.allow_fp16 else settings.precision}
+    for kind in sorted({"fp16", "int8"}.intersection(settings.layer_precisions.values()) - enabled):
+        fix = "allow_fp16: true" if settings.precision == "int8" else f"precision: {kind}"
+        mistakes.add("layer_precisions", f"a layer is {kind}, which this build does not enable. Set {fix}.")
+    mistakes.raise_any()
+
+
+def require_fitting(settings: BuildSettings, graph: Mapping[str, Any], *, calibrated: bool) -> None:
     mistakes = Mistakes()
     if settings.precision == "int8" and not graph["quantized"] and not calibrated:
         mistakes.add(
@@ -42,12 +58,6 @@ def require_coherent(settings: BuildSettings, graph: Mapping[str, Any], *, calib
             "precision int8 needs Q/DQ nodes in the ONNX or a calibration_cache. "
             "Without them TensorRT makes up the ranges, passes, and gives wrong answers.",
         )
-    if settings.allow_fp16 and settings.precision != "int8":
-        mistakes.add("", "allow_fp16 goes with precision: int8. For FP16 alone, set precision: fp16.")
-    if settings.dla_core is not None and settings.precision == "fp32":
-        mistakes.add("", "the DLA has no FP32. Set precision to fp16 or int8, or dla_core to false.")
-    if "current" in settings.compute_capabilities and len(settings.compute_capabilities) > 1:
-        mistakes.add("compute_capabilities", "current must stand alone.")
     for side in ("input", "output"):
         count, tensors = len(getattr(settings, f"{side}_formats")), len(graph[f"{side}s"])
         if count not in (0, 1, tensors):
@@ -88,7 +98,7 @@ def _compared_outputs(declared: Mapping[str, Any], graph: Mapping[str, Any]) -> 
     return sorted(declared.get("outputs", usable))
 
 
-def fit_check(declared: Any, settings: BuildSettings, graph: Mapping[str, Any], sources: Sources) -> Check:
+def fit_check(declared: Any, settings: BuildSettings, graph: Mapping[str, Any], inputs: str | None) -> Check:
     if declared is None or declared is False:
         return Check(finite=declared is None)
     outputs = _compared_outputs(declared, graph)
@@ -96,7 +106,6 @@ def fit_check(declared: Any, settings: BuildSettings, graph: Mapping[str, Any], 
         _is_plain(settings) and all(each["type"] in CODES for each in graph["inputs"])
     ):
         raise FleetError("check cannot compare tensors in a packed or quantized format. Set check.outputs to [].")
-    inputs = sources.add(sources.locate(declared["inputs"])) if "inputs" in declared else None
     return Check(**{**declared, "compare": bool(outputs), "outputs": outputs, "inputs": inputs})
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._board.modes import wished_names
-from ...module_utils._engines.job import Job, Options
+from ...module_utils._engines.job import Job, Model, Options
 from ...module_utils._errors import FleetError
 from .._variables import MODULE_OPTIONS
 from .._versions import VersionWish
@@ -88,7 +88,9 @@ def read_declaration(variables: Mapping[str, Any], *, with_models: bool = True) 
     root = read("trt_engines_root", store_root)
     power_mode = read("jetson_power_mode", wished_names)
     lock_clocks = read("jetson_power_lock_clocks", clock_wish)
-    version, models, absent = VersionWish(None), [], []
+    version = VersionWish(None)
+    models: list[Model] = []
+    absent: list[str] = []
     sources = Sources(variables["trt_engines_project_dir"])
     user_tasks = {
         when: read(f"rollout_{when}_tasks", lambda name: str(sources.locate(name)) if name else None)

@@ -4,14 +4,15 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._engines.job import Model
+from ...module_utils._engines.job import Check, Model
 from ...module_utils._errors import FleetError
 from ...module_utils._system.download import public_url
-from ...module_utils._tensorrt.settings import BuildSettings
+from ...module_utils._tensorrt.settings import BuildSettings, Profile
 from .._onnx.graph import node_names
 from . import fitting, options, shapes, values
 from .sources import Sources
@@ -19,17 +20,42 @@ from .values import Mistakes
 
 MAX_MODELS = 500
 _MAX_LAYER_FILE_BYTES = 1 << 20
+_PASSED_ON = ("device_plugins", "environment", "publish", "url", "url_headers")
 _MERGED_BY_KEY = ("check", "environment", "url_headers")
+# A layer that gives one of a pair replaces the other.
+_RIVALS = {"shapes": "profiles", "profiles": "shapes", "onnx": "url", "url": "onnx"}
 _OVERRIDES = ("trt_engines_overrides", "trt_engines_host_overrides")
 
 
-def _merge(layers: list[Any]) -> dict[str, Any]:
+def _merge(layers: list[dict[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
-    for layer in map(values.option_names, layers):
+    for layer in layers:
+        for name in layer.keys() & _RIVALS.keys():
+            if layer[name] is not None:
+                merged.pop(_RIVALS[name], None)
         for name, value in layer.items():
-            both = name in _MERGED_BY_KEY and isinstance(value, dict) and isinstance(merged.get(name), dict)
-            merged[name] = {**merged[name], **value} if both else value
+            below = merged.get(name) if name in _MERGED_BY_KEY else None
+            if isinstance(below, dict) and isinstance(value, dict):
+                merged[name] = {**below, **value}
+            elif not (name == "check" and isinstance(below, dict) and value is True):  # true keeps the limits below
+                merged[name] = value
     return merged
+
+
+def _layer(value: Any, where: str, mistakes: Mistakes) -> dict[str, Any]:
+    layer: dict[str, Any] = {}
+    with mistakes.at(where):
+        layer = {} if value is None else values.option_names(value)
+    if layer.pop("name", None) is not None:
+        mistakes.add(where, "cannot set name. Remove it: only trt_engines_models names a model.")
+    return layer
+
+
+def _label(entry: Mapping[str, Any], position: int) -> str:
+    try:
+        return values.text(entry.get("name"))
+    except FleetError:
+        return f"model {position}"
 
 
 def _declarations(variables: Mapping[str, Any], mistakes: Mistakes) -> list[tuple[str, dict[str, Any]]]:
@@ -39,13 +65,17 @@ def _declarations(variables: Mapping[str, Any], mistakes: Mistakes) -> list[tupl
         raise FleetError("trt_engines_models must be a list. Start each model with `- name:`.")
     if len(declared) > MAX_MODELS:
         raise FleetError(f"trt_engines_models has {len(declared)} models, and the limit is {MAX_MODELS}.")
-    overrides = [{str(name): each for name, each in variables[variable].items()} for variable in _OVERRIDES]
+    defaults = _layer(variables["trt_engines_defaults"], "trt_engines_defaults", mistakes)
+    overrides = [
+        {str(name): _layer(each, f"{variable}: {name}", mistakes) for name, each in variables[variable].items()}
+        for variable in _OVERRIDES
+    ]
     found = []
     for position, entry in enumerate(declared, 1):
         with mistakes.at(f"model {position}"):
-            label = str(values.option_names(entry).get("name") or f"model {position}").strip()
-            layers = [variables["trt_engines_defaults"], entry, *(each.get(label) or {} for each in overrides)]
-            found.append((label, _merge(layers)))
+            own = values.option_names(entry)
+            label = _label(own, position)
+            found.append((label, _merge([defaults, own, *(each.get(label, {}) for each in overrides)])))
     labels = [label for label, _ in found]
     for variable, names in zip(_OVERRIDES, overrides, strict=True):
         for name in names:
@@ -90,90 +120,107 @@ class _ModelReader:
     def __init__(self, label: str, declared: dict[str, Any], sources: Sources, mistakes: Mistakes) -> None:
         self._label, self._sources, self._mistakes = label, sources, mistakes
         self.read = values.options(declared, options.MODEL, mistakes, label)
+        self._declared = declared
         self._unread = {name for name, value in declared.items() if value is not None and name not in self.read}
         if "name" not in self.read and "name" not in self._unread:
-            mistakes.add(label, "needs a name.")
+            mistakes.add(label, "needs a name. Add `name:`, which the engine's file takes.")
 
-    def _files(self) -> dict[str, Any]:
-        read, sources, files = self.read, self._sources, {}
-        with self._mistakes.at(f"{self._label}: calibration_cache"):
-            if "calibration_cache" in read:
-                files["calibration_cache"] = sources.add(sources.locate(read["calibration_cache"]))
-        plugins = []
-        for name in read.get("plugins", []):
-            with self._mistakes.at(f"{self._label}: plugins"):
-                plugins.append([Path(name).name, sources.add(sources.locate(name))])
-        with self._mistakes.at(f"{self._label}: layer_precisions_file"):
-            if "layer_precisions_file" in read:
-                from_file = _layers_from_file(read["layer_precisions_file"], sources)
-                read["layer_precisions"] = {**from_file, **read.get("layer_precisions", {})}
-        return {**files, "plugins": plugins}
+    def _attempt(self, where: str, step: Callable[[], Any], instead: Any = None) -> Any:
+        with self._mistakes.at(f"{self._label}: {where}" if where else self._label):
+            return step()
+        return instead
 
-    def _fit(self, settings: BuildSettings, digest: str, graph: Mapping[str, Any], where: str) -> BuildSettings:
-        sources = self._sources
-        with self._mistakes.at(where):
-            if not self._unread & {"precision", "calibration_cache"}:
-                fitting.require_coherent(settings, graph, calibrated="calibration_cache" in self.read)
-        with self._mistakes.at(where):
-            if settings.layer_precisions:
-                names = sources.cache.once("nodes-1", digest, lambda: node_names(sources.path(digest)))["names"]
-                return settings.replace(layer_precisions=fitting.expand_layers(settings.layer_precisions, names))
-        return settings
+    def _file(self, where: str, name: str | None) -> str | None:
+        return self._attempt(where, lambda: self._sources.add(self._sources.locate(name))) if name else None
 
-    def _shaped(self, graph: Mapping[str, Any], file_name: str) -> BuildSettings:
-        settings = options.build_settings(self.read)
-        with self._mistakes.at(self._label):
-            if not self._unread & {"shapes", "profiles", "shape", "profile"}:
-                fitted = [shapes.fit_profile(each, graph["inputs"], file_name) for each in settings.profiles or [{}]]
-                return settings.replace(profiles=[each for each in fitted if each])
-        return settings
+    def _variants(self) -> dict[str, BuildSettings]:
+        """The declared settings and then the fallbacks, by where a mistake in them is told."""
+        read = self.read
+        if name := read.get("layer_precisions_file"):
+            from_file = self._attempt("layer_precisions_file", lambda: _layers_from_file(name, self._sources), {})
+            read["layer_precisions"] = {**from_file, **read.get("layer_precisions", {})}
+        settings = self._attempt("", lambda: options.build_settings(read))
+        settings = settings or options.build_settings({**read, "profiles": []})
+        variants = {"": settings}
+        for position, changes in enumerate(read.get("fallbacks", []), 1):
+            variants[f"fallback {position}"] = options.with_fallback(settings, changes)
+        if not self._unread & {"precision", "allow_fp16"}:
+            for where, each in variants.items():
+                self._attempt(where, partial(fitting.require_coherent, each))
+        return variants
 
-    def model(self) -> Model | None:
-        read, label, sources, mistakes = self.read, self._label, self._sources, self._mistakes
-        before = len(mistakes.found)
-        files = self._files()
+    def _source(self) -> tuple[Path, str, dict[str, Any]] | None:
         if self._unread & {"onnx", "url", "sha256", "url_headers"}:
             return None
-        path, digest = _onnx(read, sources)
-        graph = sources.graph(digest)
-        with mistakes.at(label):
-            if "url" in read and graph["external_data"]:
-                raise FleetError("a model from a url must be one file, and this one has external data. Use onnx.")
-            files["external_data"] = sources.external_data(path, graph["external_data"])
-        settings = self._shaped(graph, public_url(read["url"]) if "url" in read else path.name)
-        fallbacks = [
-            self._fit(options.with_fallback(settings, changes), digest, graph, f"{label}: fallback {position}")
-            for position, changes in enumerate(read.get("fallbacks", []), 1)
+        path, digest = _onnx(self.read, self._sources)
+        return path, digest, self._sources.graph(digest)
+
+    def _external_data(self, path: Path, graph: Mapping[str, Any]) -> dict[str, str]:
+        if "url" in self.read and graph["external_data"]:
+            raise FleetError("a model from a url must be one file, and this one has external data. Use onnx.")
+        return self._sources.external_data(path, graph["external_data"])
+
+    def _profiles(self, declared: list[Profile], graph: Mapping[str, Any], file_name: str) -> list[Profile]:
+        if self._unread & {"shapes", "profiles", "shape", "profile"}:
+            if isinstance(names := self._declared.get("shapes"), dict):
+                self._attempt("", lambda: shapes.require_inputs(names, graph["inputs"], file_name))
+            return []
+        fitted = [
+            self._attempt(
+                f"profile {index}" if len(declared) > 1 else "",
+                partial(shapes.fit_profile, each, graph["inputs"], file_name),
+            )
+            for index, each in enumerate(declared or [{}])
         ]
-        if "calibration_cache" in read and all(each.precision != "int8" for each in (settings, *fallbacks)):
-            files.pop("calibration_cache", None)  # as when a group overrides the precision
-        tensors = {
-            side: [{key: each[key] for key in ("name", "type", "shape")} for each in graph[side]]
-            for side in ("inputs", "outputs")
-        }
+        return [each for each in fitted if each]
+
+    def _fit(self, where: str, settings: BuildSettings, digest: str, graph: Mapping[str, Any]) -> BuildSettings:
+        sources, calibrated = self._sources, self._declared.get("calibration_cache") is not None
+        self._attempt(where, lambda: fitting.require_fitting(settings, graph, calibrated=calibrated))
+        if not settings.layer_precisions:
+            return settings
+        names = sources.cache.once("nodes-1", digest, lambda: node_names(sources.path(digest)))["names"]
+        layers = self._attempt(where, lambda: fitting.expand_layers(settings.layer_precisions, names), {})
+        return settings.replace(layer_precisions=layers)
+
+    def model(self) -> Model | None:
+        read, variants = self.read, self._variants()
+        calibration_cache = self._file("calibration_cache", read.get("calibration_cache"))
+        plugins: list[Any] = [[Path(name).name, self._file("plugins", name)] for name in read.get("plugins", [])]
+        inputs = self._file("check.inputs", (read.get("check") or {}).get("inputs"))
+        if not (source := self._attempt("", self._source)):
+            return None
+        path, digest, graph = source
+        before = len(self._mistakes.found)
+        profiles = self._profiles(variants[""].profiles, graph, public_url(read["url"]) if "url" in read else path.name)
+        shapes_fit = len(self._mistakes.found) == before
+        settings, *fallbacks = (
+            self._fit(where, each.replace(profiles=profiles), digest, graph) for where, each in variants.items()
+        )
+        passed_on: dict[str, Any] = {name: read[name] for name in _PASSED_ON if name in read}
+        for side in ("inputs", "outputs"):
+            passed_on[side] = [{key: each[key] for key in ("name", "type", "shape")} for each in graph[side]]
         model = Model(
-            name=label,
+            name=self._label,
             onnx=digest,
-            settings=self._fit(settings, digest, graph, label),
+            settings=settings,
             fallbacks=fallbacks,
             quantized=graph["quantized"],
-            check=fitting.fit_check(read.get("check"), settings, graph, sources),
-            **tensors,
-            **files,
-            **{
-                name: read[name]
-                for name in ("device_plugins", "environment", "publish", "url", "url_headers")
-                if name in read
-            },
+            external_data=self._attempt("", lambda: self._external_data(path, graph), {}),
+            plugins=plugins,
+            # A group may override the precision, and so leave the cache unused.
+            calibration_cache=calibration_cache if any(v.precision == "int8" for v in variants.values()) else None,
+            check=self._attempt("", lambda: fitting.fit_check(read.get("check"), settings, graph, inputs), Check()),
+            **passed_on,
         )
-        if len(mistakes.found) == before and not self._unread:
-            fitting.given_shapes(model, sources)
+        if shapes_fit:
+            self._attempt("", lambda: fitting.given_shapes(model, self._sources))
         return model
 
 
 def read_models(variables: Mapping[str, Any], sources: Sources, mistakes: Mistakes) -> tuple[list[Model], list[str]]:
     """The models that are to be present, and the names of those that are to be absent."""
-    models, absent, only = [], [], variables["trt_engines_only"]
+    models, absent, published, only = [], [], [], variables["trt_engines_only"]
     for label, declared in _declarations(variables, mistakes):
         if only and label not in only:
             continue
@@ -181,10 +228,12 @@ def read_models(variables: Mapping[str, Any], sources: Sources, mistakes: Mistak
             reader = _ModelReader(label, declared, sources, mistakes)
             if reader.read.get("state") == "absent":
                 absent.append(label)
-            elif model := reader.model():
+                continue
+            published += reader.read.get("publish", [])
+            if model := reader.model():
                 models.append(model)
     root = Path(variables["trt_engines_root"])
-    for path, count in collections.Counter(path for model in models for path in model.publish).items():
+    for path, count in collections.Counter(published).items():
         if count > 1 or Path(path).is_relative_to(root):
             mistakes.add("publish", f"{path} is given twice, or lies in trt_engines_root. Give each copy its own path.")
     sources.cache.digests.save()

@@ -9,13 +9,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from ...module_utils._tensorrt.arguments import MANAGED_FLAGS, TACTIC_SOURCES
+from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, TACTIC_SOURCES
 from ...module_utils._tensorrt.rtx_options import COMPUTE_CAPABILITIES
 from ...module_utils._tensorrt.settings import BuildSettings
 from . import shapes, values
 from .values import Reader, boolean, integer, list_of, one_of, shown, text
 
-_TYPES = ("fp32", "fp16", "bf16", "int32", "int64", "int8", "uint8", "bool")
+_LAYER_TYPES = ("fp32", "fp16", "int32", "int8")
 _FORMATS = (
     "chw",
     "chw2",
@@ -59,22 +59,34 @@ def _sparsity(value: Any) -> str:
 
 
 def layer_precisions(value: Any) -> dict[str, str]:
-    """A mapping, or trtexec's own name:type list, with commas or line breaks."""
-    if not isinstance(value, dict):
-        rows = [
-            row.strip()
-            for each in (value if isinstance(value, list) else [value])
-            for row in re.split(r"[,\n]", str(each))
-        ]
-        value = {row.rpartition(":")[0].strip(" \"'"): row.rpartition(":")[2] for row in rows if row and row[0] != "#"}
-    if "" in value:
+    """A mapping, trtexec's own name:type list with commas or line breaks, or a list of either."""
+    pairs: list[tuple[Any, Any]] = []
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, dict):
+            pairs += each.items()
+        elif isinstance(each, str):
+            rows = [row.strip().rpartition(":") for row in re.split(r"[,\n]", each) if row.strip()[:1] not in "#"]
+            pairs += [(name.strip(" \"'"), kind) for name, _, kind in rows]
+        else:
+            pairs.append(("", ""))
+    if any(name == "" for name, _ in pairs):
         raise FleetError("each entry must be LAYER:TYPE, such as /head/Conv:fp32.")
-    return {text(name): one_of("fp32", "fp16", "int32", "int8")(kind) for name, kind in value.items()}
+    layers: dict[str, str] = {}
+    for name, kind in ((text(name), str(kind).strip().lower()) for name, kind in pairs):
+        if kind not in _LAYER_TYPES:
+            raise FleetError(f"the type of {shown(name)} must be one of {', '.join(_LAYER_TYPES)}.")
+        if layers.setdefault(name, kind) != kind:
+            raise FleetError(f"{shown(name)} is given as {layers[name]} and as {kind}. Keep one.")
+    return layers
+
+
+def _dla_core(value: Any) -> int | None:
+    return None if str(value).strip().lower() in ("false", "no", "off") else integer(0, 7)(value)
 
 
 def _io_format(value: Any) -> str:
     kind, _, layouts = text(value).lower().replace(" ", "").rpartition(":")
-    if kind not in ("", *_TYPES) or not set(layouts.split("+")) <= set(_FORMATS):
+    if kind not in ("", *IO_TYPES) or not set(layouts.split("+")) <= set(_FORMATS):
         raise FleetError(
             f"{shown(value)} must be TYPE:FORMAT or FORMAT, such as fp16:chw. Formats: {', '.join(_FORMATS)}."
         )
@@ -89,7 +101,7 @@ def _tactic_source(value: Any) -> str:
 
 
 def _compute_capability(value: Any) -> str:
-    word = re.sub(r"^sm_?", "", str(value).strip().lower())
+    word = re.sub(r"^sm_?", "", text(str(value) if isinstance(value, float) else value).lower())
     return one_of(*COMPUTE_CAPABILITIES)(f"{word[:-1]}.{word[-1]}" if word.isdecimal() else word)
 
 
@@ -106,14 +118,19 @@ def _extra_args(value: Any) -> list[str]:
     return words
 
 
-def _secret_mapping(name_pattern: str) -> Reader:
+def _secret_mapping(name_pattern: str, value_pattern: str) -> Reader:
     def read(value: Any) -> dict[str, str]:
-        for name, secret in values.mapping(value).items():
-            if not re.fullmatch(name_pattern, str(name)):
-                raise FleetError(f"{shown(name)} is not a valid name.")
-            if isinstance(secret, bool) or not isinstance(secret, str | int) or "\0" in str(secret):
+        found = {}
+        for position, (name, secret) in enumerate(values.mapping(value).items(), 1):
+            # A wrong name is not shown: it may be NAME=value in one word.
+            if not isinstance(name, str) or not re.fullmatch(name_pattern, name):
+                raise FleetError(f"entry {position} has no valid name. Write `NAME: value`.")
+            if isinstance(secret, bool) or not isinstance(secret, str | int):
                 raise FleetError(f"the value of {name} must be text. Put it in quotes.")
-        return {name: str(secret) for name, secret in value.items()}
+            if not re.fullmatch(value_pattern, str(secret)):
+                raise FleetError(f"the value of {name} holds a line break or another special character. Remove it.")
+            found[name] = str(secret)
+        return found
 
     return read
 
@@ -161,7 +178,7 @@ TUNING: dict[str, Reader] = {
     "sparsity": _sparsity,
     "layer_precisions": layer_precisions,
     "precision_constraints": one_of("obey", "prefer"),
-    "dla_core": lambda value: None if value is False else integer(0, 7)(value),
+    "dla_core": _dla_core,
     "gpu_fallback": boolean,
     "tactic_sources": list_of(_tactic_source, commas=True),
     "extra_args": _extra_args,
@@ -179,7 +196,7 @@ MODEL: dict[str, Reader] = {
     "state": one_of("present", "absent"),
     "onnx": text,
     "url": _url,
-    "url_headers": _secret_mapping(r"[A-Za-z0-9-]+"),
+    "url_headers": _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*"),
     "sha256": _sha256,
     "shapes": shapes.profile,
     **SETTINGS,
@@ -187,7 +204,7 @@ MODEL: dict[str, Reader] = {
     "calibration_cache": text,
     "plugins": list_of(text),
     "device_plugins": list_of(device_path),
-    "environment": _secret_mapping(r"[A-Za-z_][A-Za-z0-9_]*"),
+    "environment": _secret_mapping(r"[A-Za-z_][A-Za-z0-9_]*", r"[^\0]*"),
     "fallbacks": list_of(values.nested(TUNING)),
     "check": _check,
     "publish": list_of(_publish_path),
@@ -205,4 +222,6 @@ def with_fallback(settings: BuildSettings, changes: dict[str, Any]) -> BuildSett
     """A fallback to another precision leaves behind what only made sense for the first."""
     other = changes.get("precision", settings.precision) != settings.precision
     dropped: dict[str, Any] = {"allow_fp16": False, "layer_precisions": {}} if other else {}
+    if other and changes["precision"] == "fp32":
+        dropped["dla_core"] = None  # the DLA has no FP32
     return settings.replace(**{**dropped, **changes})

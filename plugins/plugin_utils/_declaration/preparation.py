@@ -70,7 +70,7 @@ def _conversions(model: Model, installation: Installation, sources: Sources) -> 
         entry = sources.cache.once(
             "fp16-1",
             [model.onnx, model.external_data, layers],
-            lambda: convert_to_fp16(sources.cache, sources.path(model.onnx), external_bytes, layers),
+            lambda: convert_to_fp16(sources.cache, sources.loadable(model), external_bytes, layers),
         )
         return {"onnx": entry["onnx"], "external_data": entry["external_data"]}
 
@@ -90,7 +90,7 @@ def _reference(model: Model, sources: Sources) -> dict[str, Any]:
     entry = sources.cache.once(
         "reference-1",
         [model.onnx, model.external_data, optimum, check.inputs, check.seed, check.outputs],
-        lambda: compute_reference(sources.cache, model, sources.path(model.onnx), given),
+        lambda: compute_reference(sources.cache, model, sources.loadable(model), given),
     )
     return {**{name: value for name, value in entry.items() if name != "files"}, **given_shapes(model, sources)}
 

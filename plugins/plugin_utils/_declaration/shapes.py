@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import FleetError
@@ -56,12 +56,20 @@ def _signature(tensor: Mapping[str, Any]) -> str:
     return f"{tensor['name']} [{', '.join(tensor['labels'])}]"
 
 
+def require_inputs(names: Iterable[Any], inputs: Sequence[Mapping[str, Any]], file_name: str) -> None:
+    mistakes, known = Mistakes(), {tensor["name"] for tensor in inputs}
+    for name in (str(name).strip() for name in names):
+        if name not in known:
+            mistakes.add("", f'shapes names input "{name}", but {file_name} has: {"; ".join(map(_signature, inputs))}')
+    mistakes.raise_any()
+
+
 def fit_profile(declared: Profile, inputs: Sequence[Mapping[str, Any]], file_name: str) -> Profile:
     """The profile without the static inputs, for which trtexec refuses even the right shape."""
     mistakes, by_name = Mistakes(), {tensor["name"]: tensor for tensor in inputs}
-    unknown = [name for name in declared if name not in by_name]
-    for name in unknown:
-        mistakes.add("", f'shapes names input "{name}", but {file_name} has: {"; ".join(map(_signature, inputs))}')
+    unknown = declared.keys() - by_name.keys()
+    with mistakes.at():
+        require_inputs(declared, inputs, file_name)
     for name, tensor in by_name.items():
         ends, fixed = declared.get(name), tensor["shape"]
         if ends is None:
@@ -69,7 +77,8 @@ def fit_profile(declared: Profile, inputs: Sequence[Mapping[str, Any]], file_nam
                 example = "x".join(str(size or "N") for size in fixed)
                 mistakes.add(
                     "",
-                    f"input {_signature(tensor)} is dynamic. Add shapes: {{{name}: {{min: {example}, opt: ..., max: ...}}}}",
+                    f"input {_signature(tensor)} is dynamic. "
+                    f"Add shapes: {{{name}: {{min: {example}, opt: ..., max: ...}}}}",
                 )
         elif len(ends["opt"]) != len(fixed):
             mistakes.add(
@@ -79,7 +88,9 @@ def fit_profile(declared: Profile, inputs: Sequence[Mapping[str, Any]], file_nam
             each for each in ends.values() if any(a not in (None, b) for a, b in zip(fixed, each, strict=True))
         ]:
             mistakes.add(
-                "", f"shapes gives {name} {shape_text(wrong[0])}, against a fixed dimension of {_signature(tensor)}"
+                "",
+                f"shapes gives {name} {shape_text(wrong[0])}, against a fixed dimension of {_signature(tensor)}. "
+                "Correct it, or export that dimension as dynamic.",
             )
         elif None in fixed and re.search(r"[,*']", name):
             mistakes.add("", f"trtexec cannot take a shape for an input named {name!r}. Rename it in the ONNX.")

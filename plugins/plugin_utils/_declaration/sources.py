@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ...module_utils._engines.job import Model
 from ...module_utils._errors import FleetError
+from ...module_utils._system.digests import digest_value
 from ...module_utils._system.download import download
 from ...module_utils._system.files import locked
 from ...module_utils._tensorrt.header import read_header
@@ -25,21 +27,24 @@ class Sources:
         self.cache = Cache()
         self._project = Path(project_dir or ".").expanduser().absolute()
         self._paths: dict[str, Path] = {}
+        self._beside_weights: dict[str, Path] = {}
 
     def path(self, digest: str) -> Path:
         return self._paths.get(digest) or self.cache.files / digest
 
+    def loadable(self, model: Model) -> Path:
+        """The ONNX beside this model's weights. Two models may have the same graph and other external data."""
+        return self._beside_weights.get(digest_value([model.onnx, model.external_data])) or self.path(model.onnx)
+
     def locate(self, name: str) -> Path:
+        if "://" in name:
+            raise FleetError("this is an address, not a path. Only the ONNX can be downloaded: give url and sha256.")
         path = self._project / os.path.expanduser(name)
         if path.suffix.lower() in _ENGINE_SUFFIXES:
             raise _is_an_engine(path)
         if not path.is_file():
-            rule = (
-                ""
-                if Path(name).is_absolute()
-                else (" A relative path starts where ansible-playbook was started, or at trt_engines_project_dir.")
-            )
-            raise FleetError(f"there is no file {path}.{rule}")
+            rule = " A relative path starts where ansible-playbook was started, or at trt_engines_project_dir."
+            raise FleetError(f"there is no file {path}. Correct the path.{'' if Path(name).is_absolute() else rule}")
         return path
 
     def add(self, path: Path) -> str:
@@ -56,12 +61,12 @@ class Sources:
     def fetch(self, url: str, headers: Mapping[str, str], sha256: str) -> Path:
         path = self.cache.files / sha256
         with locked(path.with_suffix(".lock")):
-            if not path.is_file() or self.cache.digests.digest(path) != sha256:
+            if not self.cache.holds(sha256):
                 download(url, headers, sha256, path)
         return path
 
     def graph(self, digest: str) -> dict[str, Any]:
-        return self.cache.once("graph-1", digest, lambda: describe_graph(self.path(digest)))
+        return self.cache.once("graph-2", digest, lambda: describe_graph(self.path(digest)))
 
     def external_data(self, onnx: Path, lengths: Mapping[str, int]) -> dict[str, str]:
         mistakes, found = Mistakes(), {}
@@ -78,6 +83,7 @@ class Sources:
                 if path.stat().st_size < length:
                     raise FleetError(f"external data {path} is truncated: it needs {length} bytes. Copy it again.")
         mistakes.raise_any()
+        self._beside_weights[digest_value([self.cache.digests.digest(onnx), found])] = onnx
         return found
 
 

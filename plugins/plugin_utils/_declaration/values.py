@@ -25,7 +25,7 @@ class Mistakes:
         self.found: list[str] = []
 
     def add(self, where: str, message: str) -> None:
-        self.found += [f"{where}: {line}" if where else line for line in message.splitlines()]
+        self.found += [_without_credentials(f"{where}: {line}" if where else line) for line in message.splitlines()]
 
     @contextlib.contextmanager
     def at(self, where: str = "") -> Iterator[None]:
@@ -39,8 +39,17 @@ class Mistakes:
             raise FleetError("\n".join(dict.fromkeys(self.found)), "declaration")
 
 
+def _without_credentials(message: str) -> str:
+    """A URL may turn up in any option, or as the name of one."""
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^\s/]*@", "://", message))
+
+
 def shown(value: Any) -> str:
-    return repr(value) if len(repr(value)) <= 80 else repr(value)[:77] + "..."
+    """Never what a mapping holds: it may be environment or url_headers, indented wrongly."""
+    if isinstance(value, dict):
+        return "a mapping"
+    words = f"[{', '.join(map(shown, value[:20]))}]" if isinstance(value, list) else _without_credentials(repr(value))
+    return words if len(words) <= 80 else words[:77] + "..."
 
 
 def nearest(word: str, known: Collection[str]) -> str:
@@ -97,14 +106,21 @@ def list_of(read: Reader, *, commas: bool = False) -> Reader:
         items = value if isinstance(value, list) else value.split(",") if commas and isinstance(value, str) else [value]
         if len(items) > MAX_ITEMS:
             raise FleetError(f"has {len(items)} entries, and the limit is {MAX_ITEMS}.")
-        return [read(item) for item in items]
+        mistakes, found = Mistakes(), []
+        for position, item in enumerate(items, 1):
+            with mistakes.at(f"entry {position}" if len(items) > 1 else ""):
+                found.append(read(item))
+        mistakes.raise_any()
+        return found
 
     return read_list
 
 
 def mapping(value: Any) -> dict[Any, Any]:
     if not isinstance(value, dict):
-        raise FleetError(f"must be a mapping of `name: value` lines, not a {type(value).__name__}.")
+        raise FleetError(
+            f"must be a mapping of `name: value` lines, not {'a list' if isinstance(value, list) else 'one value'}."
+        )
     return value
 
 
@@ -113,7 +129,7 @@ def command(value: Any) -> list[str]:
     if value in (None, "", []):
         return []
     if isinstance(value, list):
-        return [word if isinstance(word, str) else text(word) for word in value]
+        return [word if isinstance(word, str) and "\0" not in word else text(word) for word in value]
     try:
         words = shlex.split(text(value))
     except ValueError as error:
@@ -135,7 +151,9 @@ def options(value: Any, readers: Mapping[str, Reader], mistakes: Mistakes, where
     read = {}
     for name, item in option_names(value).items():
         if name not in readers:
-            mistakes.add(where, f"there is no option {shown(name)}. {nearest(name, readers)}")
+            word = re.split("[:=]", name)[0]  # without a space after the colon, YAML takes the value into the name
+            fix = nearest(name, readers) if word == name else "Write `name: value`, with a space after the colon."
+            mistakes.add(where, f"there is no option {shown(name if word == name else word + '...')}. {fix}")
         elif item is not None:
             with mistakes.at(f"{where}: {name}" if where else name):
                 read[name] = readers[name](item)

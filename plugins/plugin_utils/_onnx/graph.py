@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,26 @@ _SELECTING = {"NonZero", "NonMaxSuppression", "TopK", "ArgMax", "ArgMin", "Uniqu
 
 def all_graphs(graph: Any) -> Iterator[Any]:
     yield graph
-    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+    for node in graph.node:
+        yield from _inner_graphs(node)
+
+
+def _inner_graphs(node: Any) -> Iterator[Any]:
+    for attribute in node.attribute:
         for inner in (*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])):
             yield from all_graphs(inner)
+
+
+def _is_legible(graph: Any) -> bool:
+    """protobuf lets unknown types through, and gives bytes for a name that is not UTF-8."""
+    graphs, tensors = list(all_graphs(graph)), [*graph.input, *graph.output]
+    words = [word for each in graphs for node in each.node for word in (node.name, node.op_type)]
+    words += [value.name for value in tensors]
+    words += [dimension.dim_param for value in tensors for dimension in value.type.tensor_type.shape.dim]
+    types = {value.type.tensor_type.elem_type for value in tensors}
+    return types <= set(require("onnx").TensorProto.DataType.values()) and all(
+        isinstance(word, str) and "\0" not in word for word in (*words, *_external_data(graphs))
+    )
 
 
 def _load(path: Path) -> Any:
@@ -31,10 +49,12 @@ def _load(path: Path) -> Any:
         model = onnx.ModelProto.FromString(read_skeleton(path))
         if not model.opset_import or not model.graph.output:
             raise EOFError
+        if not _is_legible(model.graph):
+            raise ValueError
     except EOFError:
         raise FleetError(f"{path} is truncated, or is no ONNX. Copy or export it again.") from None
     except (ValueError, protobuf.DecodeError):
-        raise FleetError(f"{path} is not an ONNX file. Export the model to ONNX.") from None
+        raise FleetError(f"{path} is not an ONNX file, or is damaged. Export the model to ONNX.") from None
     return model
 
 
@@ -63,12 +83,13 @@ def _external_data(graphs: list[Any]) -> dict[str, int]:
 
 def _data_dependent(graph: Any) -> list[str]:
     consumers: dict[str, list[Any]] = {}
+    waiting: list[str] = []
     for node in graph.node:
-        for name in node.input:
+        whole = [node, *(inner for each in _inner_graphs(node) for inner in each.node)]
+        for name in {name for part in whole for name in part.input}:
             consumers.setdefault(name, []).append(node)
-    waiting = [
-        name for node in graph.node if node.op_type in _SELECTING or "NMS" in node.op_type for name in node.output
-    ]
+        if any(part.op_type in _SELECTING or "NMS" in part.op_type for part in whole):
+            waiting += node.output
     reached = set()
     while waiting:
         name = waiting.pop()
@@ -100,7 +121,7 @@ def describe_inputs(path: Path) -> dict[str, Any]:
             return {
                 "arrays": {name: {"shape": list(each.shape), "kind": each.dtype.kind} for name, each in arrays.items()}
             }
-    except (ValueError, TypeError, EOFError, AttributeError, zipfile.BadZipFile):
+    except (ValueError, TypeError, EOFError, AttributeError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise FleetError(
             f"{path} is not an .npz of plain arrays. Write it with numpy.savez(file, NAME=array)."
         ) from None

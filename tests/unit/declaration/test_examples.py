@@ -1,0 +1,106 @@
+"""The manual's declarations, the shipped inventory and the recipes of public projects."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.command import effective_command
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.arguments import BuildCommand, BuildFiles
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import VARIABLES
+from onnx import helper
+
+from tests.unit.parsers.server import serving
+from tests.unit.parsers.shared import each_row, needs_shared, table
+from tests.virtual_fleet import models
+from tests.virtual_fleet.onboard.trtexec.options import Options
+
+ROOT = Path(__file__).parents[3]
+BLOCKS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/models.md").read_text(encoding="utf-8"), re.DOTALL)
+EXAMPLES = [*BLOCKS, (ROOT / "inventory/group_vars/orin_fleet.yml").read_text()]
+
+
+@pytest.mark.parametrize("text", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_example(project, text):
+    models.backbone(project.directory / "models/xfeat/xfeat_backbone.onnx")
+    models.quantized(project.directory / "models/yolo/yolo_qdq.onnx")
+    project.graph("models/yolo/yolo.onnx", {"images": [1, 3, 8, 8]})
+    project.graph("models/peoplenet.onnx", {"input_1:0": ["n", 3, 544, 960]})
+    project.graph("models/scorer.onnx", dict.fromkeys(("input1", "input2"), ("n", 160, 160, 6)))
+    project.arrays("models/yolo/frame.npz", x=np.ones((1, 3, 8, 8)))
+    project.write("models/yolo/calibration.cache", b"TRT-100300-EntropyCalibration2\n")
+    content = (project.directory / "static.onnx").read_bytes()
+    with serving(content) as server:
+        text = re.sub(r"url: \S+", f"url: {server.url}", text)
+        variables = yaml.safe_load(re.sub(r"sha256: \S+", f"sha256: {hashlib.sha256(content).hexdigest()}", text))
+        declared = variables.pop("trt_engines_models", [{"name": "m", "onnx": "static.onnx"}])
+        job = project.declare(*declared, **variables).job
+    assert variables.keys() <= VARIABLES.keys()
+    assert [model.name for model in job.models] == [each["name"] for each in declared]
+    for model in job.models:
+        for version in ("8.6.2", "10.3.0"):
+            assert effective_command(model, model.settings, "trtexec", version).warnings == []
+
+
+def span(low, best, high):
+    return {"min": low, "opt": best, "max": high}
+
+
+FP16 = {"precision": "fp16"}
+RECIPES = {
+    "xfeat": {**FP16, "shapes": {"image": span("1x3x240x320", "1x3x640x640", "1x3x1088x1920")}, "workspace_mib": 2048},
+    "depth_anything_v2": {**FP16, "workspace_mib": 2048, "layer_precisions": {"*norm*": "fp32", "*head*": "fp32"}},
+    "peoplenet": {**FP16, "shapes": {"input_1:0": {"min": "1x3x544x960", "opt": "2x3x544x960"}}},
+    "ess": {**FP16, "plugins": ["plugin.so"]},
+    "foundationpose_score": {
+        "shapes": {name: {"opt": "1x160x160x6", "max": "252x160x160x6"} for name in ("input1", "input2")}
+    },
+    "nanosam_decoder": {
+        "shapes": {"point_coords": span("1x1x2", "1x1x2", "1x10x2"), "point_labels": span("1x1", "1x1", "1x10")}
+    },
+    "rtdetr_paddle": {**FP16, "workspace_mib": 4096, "shapes": {"image": "1x3x640x640"}},
+    "yolov7_qat": {"precision": "int8", "workspace_mib": 1024, "profiling_verbosity": "detailed"},
+    "bevfusion_camera_backbone": {
+        "precision": "int8",
+        "allow_fp16": True,
+        "input_formats": "fp16:chw",
+        "output_formats": "fp16:chw",
+        "workspace_mib": 2048,
+        "profiling_verbosity": "detailed",
+    },
+    "lighterglue": {},
+    "yolo26n_qdq": {"precision": "model", "optimization_level": 0, "max_aux_streams": 0, "workspace_mib": 1024},
+    "remdet_15w": {**FP16, "tf32": False, "workspace_mib": 4096},
+}
+# One makes a cuDLA loadable, and the other has made-up INT8 scales.
+NOT_DEPLOYABLE = ("yolov5_dla_standalone", "dla_gpu_fallback")
+SAME_VALUE = ("--inputIOFormats", "--outputIOFormats", "--profilingVerbosity", "--precisionConstraints")
+SAME_VALUE += ("--builderOptimizationLevel", "--maxAuxStreams", "--noTF32", "--stronglyTyped")
+
+
+def meaning(read):
+    values = {flag: read.get(flag) for flag in SAME_VALUE if flag in read}
+    return read.precisions, read.profiles, read.pools, "--staticPlugins" in read, values
+
+
+@each_row("reference/recipes.tsv", *RECIPES)
+def test_recipe(project, row):
+    declared, release = RECIPES[row["name"]], (10, 3) if row["trt_version"].startswith("10") else (8, 6)
+    theirs = Options(json.loads(row["argv_json"]), release)
+    inputs = {name: ["n"] * len(shape) for name, shape in theirs.shapes.items()} or {"norm": [1], "head": [1]}
+    operator = "QuantizeLinear" if declared.get("precision") == "int8" else "Relu"
+    project.graph("m.onnx", inputs, [helper.make_node(operator, [x], [f"{x}_out"], f"/{x}/op") for x in inputs])
+    project.write("plugin.so", b"\x7fELF")
+    model = project.model({"name": "m", "onnx": "m.onnx", **declared})
+    files = BuildFiles("m.onnx", "m.engine", plugins=declared.get("plugins", []))
+    ours = Options(BuildCommand(model.settings, "{}.{}".format(*release), files, model.traits).arguments, release)
+    assert meaning(ours) == meaning(theirs)
+    assert ours.layer_precisions == {f"/{name.strip('*')}/op": kind for name, kind in theirs.layer_precisions.items()}
+
+
+@needs_shared
+def test_no_deployable_recipe_is_left_out():
+    assert {row["name"] for row in table("reference/recipes.tsv")} == {*RECIPES, *NOT_DEPLOYABLE}
