@@ -30,7 +30,9 @@ def _detach(store: Store, files: JobFiles) -> None:
     if systemd.is_usable():
         unit = f"trt-engines-job-{files.number}-{os.urandom(3).hex()}"
         # By default systemd stops the whole unit when the kernel kills one process in it for memory.
-        properties = ["OOMPolicy=continue", f"ExecStopPost={systemd.command_line(worker_command(store, 'stopped'))}"]
+        properties = ["OOMPolicy=continue"]
+        if files.read()["job"]["options"]["stop_services"]:
+            properties.append(f"ExecStopPost={systemd.command_line(worker_command(store, 'stopped'))}")
         flags = [f"--unit={unit}", "--collect", "--quiet", *(f"--property={each}" for each in properties)]
         run_checked(["systemd-run", *flags, "--", *command])
         return

@@ -66,9 +66,9 @@ def _assemble(context: Context, seen: Inspection) -> dict[str, Engine]:
             engine = EngineMaker(context, seen, verdict, verdict.model).make()
         else:
             engine = Engine(seen.live.engine(name), seen.live.engines[name])
-        engines[name] = (
-            engine._replace(record={**engine.record, "publish": verdict.model.publish}) if verdict.model else engine
-        )
+        record = {**engine.record, "publish": verdict.model.publish} if verdict.model else engine.record
+        is_new = engine.path != seen.live.engine(name)
+        engines[name] = Engine(engine.path, {**record, "job": context.number} if is_new else record)
     return engines
 
 
@@ -166,4 +166,4 @@ def run_job(context: Context, files: JobFiles) -> None:
     after = _final_survey(context)
     context.digests.save()
     built = [name for name, record in live_release(context.store).engines.items() if record["job"] == context.number]
-    files.finish({**outcome, "warnings": context.warnings, "built": built, "survey": after})
+    files.finish({**outcome, "warnings": context.warnings, "built": sorted(built), "survey": after})

@@ -68,8 +68,10 @@ class DeviceAction(ActionBase):
         """Installed, the collection has no ansible.cfg of its own. What the user has set stays."""
         connection = self._connection
         if connection.has_option("pipelining"):
+            # By now Ansible has put its own default among the task's variables. `vars` is from before that.
+            declared = self.task_vars.get("vars") or self.task_vars["hostvars"][self.host]
             _, origin = constants.config.get_config_value_and_origin(
-                "pipelining", plugin_type="connection", plugin_name=connection._load_name, variables=self.task_vars
+                "pipelining", plugin_type="connection", plugin_name=connection._load_name, variables=declared
             )
             if origin == "default":
                 connection.set_option("pipelining", True)

@@ -1,0 +1,4 @@
+---
+# The headline command.
+scenario:
+  test_sequence: [create, converge, idempotence, verify, destroy]

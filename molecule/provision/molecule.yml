@@ -1,0 +1,7 @@
+---
+# From freshly flashed to serving.
+ansible:
+  playbooks:
+    converge: converge.yml
+scenario:
+  test_sequence: [create, converge, idempotence, verify, destroy]

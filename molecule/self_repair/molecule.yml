@@ -1,0 +1,4 @@
+---
+# Repair at boot, with no controller.
+scenario:
+  name: self_repair

@@ -1,0 +1,16 @@
+---
+devices:
+  nano1: orin-nano-jp6.2
+  nano2: orin-nano-jp6.2
+  nano3: orin-nano-jp6.2
+  nano4: orin-nano-jp6.2
+  nx1: orin-nx-jp6.2
+  nx2: orin-nx-jp6.2
+  nx3: orin-nx-jp6.2
+  seven: orin-nano-jp7.2
+application: true
+variables:
+  rollout_waves: ["100%"]
+  trt_engines_stop_services: [app]
+  trt_engines_models:
+    - {name: tiny, onnx: tiny.onnx, precision: fp16, shapes: {x: 1x8}}

@@ -1,0 +1,37 @@
+import os
+import shutil
+
+import pytest
+
+from tests.site import CHECKOUT, Site
+from tests.virtual_fleet import models, unavailable_reason
+
+
+@pytest.fixture(scope="session")
+def needs_fleet():
+    if reason := unavailable_reason():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"NO VIRTUAL FLEET: {reason}")
+
+
+@pytest.fixture(scope="session")
+def shared_models():
+    directory = CHECKOUT.parent / "shared" / "models"
+    if not directory.is_dir():
+        pytest.skip("the real models in ../shared are absent")
+    return directory
+
+
+@pytest.fixture
+def make_site(needs_fleet, tmp_path):
+    """Boots devices, given as name=profile, beside a project that holds tiny.onnx."""
+    sites = []
+
+    def make(login="root", **devices):
+        sites.append(Site.up(tmp_path / "site", devices, login))
+        models.tiny(tmp_path / "site" / "tiny.onnx")
+        return sites[0]
+
+    yield make
+    for site in sites:
+        site.fleet.down()
+        shutil.rmtree(site.fleet.directory, ignore_errors=True)

@@ -1,0 +1,58 @@
+"""Installed elsewhere, with none of the checkout's configuration."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tests.site import BIN, CHECKOUT, tiny_model
+
+
+def snapshot(target):
+    """The checkout as git would hand it out, with what is not committed yet."""
+    listed = subprocess.run(
+        ["git", "ls-files", "-co", "--exclude-standard"], cwd=CHECKOUT, capture_output=True, text=True
+    )
+    for name in listed.stdout.splitlines():
+        if (CHECKOUT / name).is_symlink() or (CHECKOUT / name).exists():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, target / name, follow_symlinks=False)
+    git = ["git", "-C", target, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "snapshot"]):
+        subprocess.run([*git, *arguments], check=True)
+    return target
+
+
+@pytest.mark.parametrize("source", ["tarball", "git"])
+def test_it_does_the_job_with_the_users_own_inventory(make_site, tmp_path, source):
+    site, clone = make_site(login="operator", orin="orin-nano-jp6.2"), snapshot(tmp_path / "clone")
+    (site.directory / "ansible.cfg").write_text("[defaults]\n")
+    site.environment.update(
+        ANSIBLE_CONFIG=str(site.directory / "ansible.cfg"),
+        ANSIBLE_COLLECTIONS_PATH=str(tmp_path / "installed"),
+        ANSIBLE_COLLECTIONS_SCAN_SYS_PATH="false",
+    )
+
+    def galaxy(*arguments):
+        command = [BIN / "ansible-galaxy", "collection", *arguments]
+        subprocess.run(
+            command, cwd=tmp_path, env=site.environment, stdin=subprocess.DEVNULL, capture_output=True, check=True
+        )
+
+    if source == "tarball":
+        galaxy("build", clone)
+    galaxy("install", "--force", next(tmp_path.glob("*.tar.gz")) if source == "tarball" else f"git+file://{clone}")
+    assert (tmp_path / "installed/ansible_collections/edgefleet/jetson/MANIFEST.json").exists()
+    site.declare(trt_engines_models=[tiny_model()])
+    wire = site.tap()
+
+    site.run()
+
+    assert site.loads("orin")
+    assert site.facts("orin")["status"] == "current"
+    sessions = [path.read_text() for path in wire.glob("*.argv")]
+    assert all("ServerAliveInterval" in session and "AnsiballZ_" not in session for session in sessions)
+
+    site.declare(ansible_pipelining=False)
+    site.run()
+    assert any("AnsiballZ_" in path.read_text() for path in wire.glob("*.argv"))

@@ -1,0 +1,78 @@
+import os
+import sys
+
+import pytest
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, systemd
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.busy import require_idle
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory
+from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.supervise import Supervisor
+
+
+def supervised(tmp_path, script, seconds=60):
+    store = Store(tmp_path)
+    make_directory(store.work)
+    supervisor = Supervisor(store, tmp_path / "log", env={"TOKEN": "s3cret"}, secrets=["s3cret"], seconds=seconds)
+    return supervisor.run([sys.executable, "-c", script])
+
+
+def test_a_secret_that_a_builder_prints_never_reaches_the_disk(tmp_path):
+    script = "import os, time\nfor part in 'a s3', 'cret b':\n    os.write(1, part.encode()); time.sleep(0.05)"
+    assert supervised(tmp_path, script) == (0, "a ******** b")
+    assert (tmp_path / "log").read_text() == "a ******** b"
+
+
+def test_a_huge_log_keeps_its_start_and_its_end(tmp_path):
+    done = supervised(tmp_path, "print('first'); print(('x' * 99 + '\\n') * 120000); print('[E] last')")
+    assert (done.output[:5], done.output[-9:]) == ("first", "[E] last\n")
+    assert (tmp_path / "log").stat().st_size < 9 << 20
+
+
+def test_a_builder_whose_child_keeps_the_pipe_open_still_ends(tmp_path):
+    done = supervised(tmp_path, "import subprocess; subprocess.Popen(['sleep', '600']); print('done')")
+    assert done == (0, "done\n")
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [(["true"], "busy"), (["/no/such/program"], "busy_command"), (["sh", "-c", "kill -9 $$"], "busy_command")],
+)
+def test_only_a_plain_no_from_the_busy_command_lets_work_go_on(command, cause):
+    assert require_idle(["false"]) is None
+    with pytest.raises(FleetError) as raised:
+        require_idle(command)
+    assert raised.value.cause == cause
+
+
+def test_text_stays_text_in_a_unit_file():
+    assert systemd.command_line(['a "b"', "100%", "$HOME\nExecStart=x"]) == r'"a \"b\"" "100%%" "$$HOME\nExecStart=x"'
+
+
+def test_apts_simulation_is_read():
+    text = (
+        "Remv nvidia-tensorrt [6.2+b77]\n"
+        "Inst libnvinfer10 [10.3.0.30-1] (10.7.0.23-1 NVIDIA [arm64]) []\n"
+        "Inst libnvinfer11:arm64 (11.4.1.5-1 NVIDIA [arm64])\n"
+        "Conf libnvinfer11 (11.4.1.5-1 NVIDIA [arm64])\n"
+    )
+    assert apt.parse_simulation(text) == [
+        ("nvidia-tensorrt", "6.2+b77", None),
+        ("libnvinfer10", "10.3.0.30-1", "10.7.0.23-1"),
+        ("libnvinfer11", None, "11.4.1.5-1"),
+    ]
+
+
+@pytest.mark.parametrize("opened", [".", "store", "store/private"])
+def test_a_store_that_others_can_write_to_is_refused(tmp_path, opened):
+    store = Store(make_directory(tmp_path / "above") / "store").create()
+    os.chmod(tmp_path / "above" / opened, 0o777)
+    with pytest.raises(FleetError, match="can be written by others"):
+        store.open()
+
+
+def test_a_directory_of_somebody_elses_releases_is_not_taken_over(tmp_path):
+    make_directory(tmp_path / "releases")
+    with pytest.raises(FleetError, match="is not an engine store"):
+        Store(tmp_path).create()

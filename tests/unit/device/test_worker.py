@@ -1,0 +1,217 @@
+import errno
+import json
+import os
+
+import pytest
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Check, Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import Platform, key_parts
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store import black_box
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.blobs import Blobs
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.journal import Journal
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system import digests
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests import DigestCache, digest_value
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
+from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Stopped
+
+
+class Reset(BaseException):
+    pass
+
+
+def interrupt(device, job, files, error, reason="BCCPLEXWDT", reboot=True):
+    def die(argv):
+        raise error
+
+    device.on_build = die
+    with pytest.raises(error):
+        device.work(job, files)
+    device.on_build, device.reset_reason = lambda argv: None, reason
+    device.boot += "+" * reboot
+
+
+def causes(device):
+    return [attempt.cause or attempt.outcome for attempt in Journal(device.store).attempts]
+
+
+@pytest.mark.parametrize(
+    ("error", "reason", "reboot", "cause"),
+    [
+        (Reset, None, False, "killed"),
+        (Stopped, None, False, "killed"),
+        (Stopped, "MAINSWRST", True, "shutdown"),
+        (Stopped, "SYS_RESET_N", True, "shutdown"),
+        (Reset, "SYS_RESET_N", True, "power_loss"),
+        (Reset, "MAINSWRST", True, "power_loss"),
+        (Reset, "BCCPLEXWDT", True, "hard_reset"),
+        (Reset, None, True, "hard_reset"),
+    ],
+)
+def test_interruptions_are_told_apart(device, error, reason, reboot, cause):
+    job = device.job(device.model("a", "a1"))
+    files = device.submit(job)
+    interrupt(device, job, files, error, reason, reboot)
+    result = device.work(job, files)
+    assert causes(device) == [cause, "built"]
+    assert result["survey"]["engines"]["a"]["degraded"] == (cause == "hard_reset")
+
+
+def test_a_truncated_journal_keeps_every_whole_entry(device):
+    job = device.job(device.model("a", "a1"))
+    files = device.submit(job)
+    interrupt(device, job, files, Reset)
+    device.work(job, files)
+    whole = device.store.journal.read_bytes()
+    ends = [index for index, byte in enumerate(whole + b"\n") if byte == 10][1:]
+    for length in range(0, len(whole), 37):
+        device.store.journal.write_bytes(whole[:length] + b"\0\0\0")
+        complete = sum(end < length for end in ends)
+        assert causes(device) == [[], ["running"], ["hard_reset"], ["hard_reset", "running"]][complete]
+    assert device.run(device.job(device.model("a", "a2")))["failure"] is None
+    assert causes(device)[0] == "hard_reset"
+
+
+def test_a_command_that_reset_the_board_is_tried_again_only_after_a_change(device):
+    def levels(job):
+        used = []
+        device.on_build = lambda argv: used.append("--builderOptimizationLevel=0" in argv)
+        device.run(job)
+        return ["zero" if zero else "default" for zero in used]
+
+    job = device.job(device.model("a", "a1"))
+    interrupt(device, job, device.submit(job), Reset)
+    assert levels(device.job(device.model("renamed", "a1", optimization_level=3))) == ["zero"]
+    assert levels(device.job(device.model("a", "a2"), absent=["renamed"])) == ["default"]
+    assert levels(job) == ["zero"]
+    assert levels(job) == []
+    assert levels(device.job(*job.models, retry=True)) == ["default"]
+
+
+def test_resets_are_counted_over_all_models_and_end_in_quarantine(device):
+    for name in "abc":
+        job = device.job(device.model(name, name))
+        interrupt(device, job, device.submit(job), Reset)
+    result = device.run(device.job(device.model("d", "d")))
+    assert (result["failure"]["cause"], device.builds) == ("quarantined", ["a", "b", "c"])
+
+
+def test_engines_switch_together_and_a_proven_one_is_not_built_twice(device):
+    device.run(device.job(device.model("a", "a1"), device.model("b", "b1")))
+    job = device.job(device.model("a", "a2"), device.model("b", "b2"))
+    device.on_build = lambda argv: (
+        "b.engine" in argv[2] and "[E] Plugin not found, are the plugin name and version correct?"
+    )
+    failure = device.run(job)["failure"]
+    assert (failure["cause"], device.live()) == ("unsupported_op", {"a": "a1", "b": "b1"})
+    assert "[E] Plugin not found" in failure["message"]
+    device.on_build = lambda argv: None
+    assert device.run(job)["built"] == ["a", "b"]
+    assert (device.live(), device.builds) == ({"a": "a2", "b": "b2"}, ["a", "b", "a", "b", "b"])
+
+
+def test_a_disk_that_fills_during_the_build_is_named(device):
+    def fill(argv):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    device.run(device.job(device.model("a", "a1")))
+    device.on_build = fill
+    assert device.run(device.job(device.model("a", "a2")))["failure"]["cause"] == "disk_full"
+    assert device.live() == {"a": "a1"}
+
+
+def test_a_rollback_pins_what_it_undid_and_lets_the_rest_move(device):
+    a1, a2, b1, b2 = (device.model(content[0], content) for content in ("a1", "a2", "b1", "b2"))
+    device.run(device.job(a1, b1))
+    device.run(device.job(a2, b1))
+    device.run(device.job(action="rollback", partial=True))
+    device.run(device.job(a2, b2))
+    assert device.live() == {"a": "a1", "b": "b2"}
+    device.version = "10.7.0.23"
+    assert device.run(device.job(a2, b2))["built"] == ["a", "b"]
+    assert device.live() == {"a": "a1", "b": "b2"}
+    device.run(device.job(a2, b2, retry=True))
+    assert device.live() == {"a": "a2", "b": "b2"}
+
+
+def test_a_first_release_that_is_unhealthy_gives_back_the_file_it_displaced(device):
+    theirs = device.directory / "a.plan"
+    theirs.write_text("the application's own")
+    job = device.job(device.model("a", "a1", ["a.plan"]), health_command=["false"], health_timeout=1)
+    assert device.run(job)["failure"]["cause"] == "health"
+    assert (device.live(), theirs.read_text()) == ({}, "the application's own")
+    assert device.survey(job)["actions"] == {}
+    assert device.survey(device.job(*job.models, health_command=["true"]))["actions"]["a"]["action"] == "build"
+
+
+def test_publishing_follows_no_link(device):
+    precious = device.directory / "precious"
+    precious.write_text("keep")
+    (device.directory / "a.plan").symlink_to(precious)
+    (device.directory / "linked").symlink_to(device.directory)
+    device.run(device.job(device.model("a", "a1", ["a.plan"])))
+    assert (precious.read_text(), os.readlink(device.directory / "a.plan.displaced-1")) == ("keep", str(precious))
+    result = device.run(device.job(device.model("a", "a2", ["linked/b.plan"])))
+    assert (result["failure"]["cause"], device.live()) == ("publish", {"a": "a1"})
+    assert not (device.directory / "b.plan").exists()
+
+
+def test_unused_files_and_old_releases_are_pruned(device):
+    models = [device.model("a", f"a{version}") for version in range(4)]
+    for model in models:
+        device.run(device.job(model))
+    assert sorted(path.name for path in device.store.releases.iterdir()) == ["000003", "000004"]
+    assert {path.name for path in device.store.files.iterdir()} == {models[2].onnx, models[3].onnx}
+
+
+def test_with_nothing_to_do_no_file_is_read_again_unless_a_deep_check_is_asked(device, monkeypatch):
+    job, read = device.job(device.model("a", "a1", ["a.plan"])), []
+    device.run(job)
+    monkeypatch.setattr(
+        digests, "digest_file", lambda path, real=digests.digest_file: read.append(path.name) or real(path)
+    )
+    assert (device.survey(job)["chores"], read) == ([], [])
+    device.survey(device.job(*job.models, deep_check=True))
+    assert read == ["a.engine", "a.plan"]
+
+
+def test_a_piece_out_of_place_is_dropped_and_a_wrong_file_never_gets_its_name(device):
+    digest = device.model("a", "abcdef").onnx
+    blobs = Blobs(device.store.create(), DigestCache(device.store.digests))
+    blobs.append(digest, 6, 0, b"abc")
+    blobs.append(digest, 6, 0, b"abc")
+    assert blobs.lacking({digest: 6}) == {digest: 3}
+    blobs.append(digest, 6, 3, b"XYZ")
+    assert blobs.lacking({digest: 6}) == {digest: 0}
+    blobs.append(digest, 6, 0, b"abcdef")
+    assert blobs.lacking({digest: 6}) == {}
+    with pytest.raises(FleetError):
+        blobs.path("../../escape")
+
+
+def test_the_black_box_is_bounded_and_keeps_its_peaks(device, monkeypatch):
+    watts = iter([9000, *[5000] * 999])
+    monkeypatch.setattr(black_box, "take_sample", lambda seconds, before: {"seconds": seconds, "power_mw": next(watts)})
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    box = black_box.BlackBox(device.store.create(), 7)
+    for _ in range(1000):
+        box.sample()
+    found = black_box.read_black_box(device.store, 7)
+    assert (found["peaks"], len(found["samples"])) == ({"power_mw": 9000}, 60)
+    assert len(device.store.black_box.read_text().splitlines()) < 310
+    assert black_box.read_black_box(device.store, 8)["samples"] == []
+
+
+def test_the_key_is_that_of_format_1_and_ignores_what_does_not_go_into_an_engine():
+    """If this digest changes, every engine in the field is rebuilt."""
+    platform = Platform("trtexec", "10.3.0.30", "orin-nano-8gb", "8.7", "240")
+    settings = BuildSettings(precision="fp16", profiles=[{"x": {"min": [1], "opt": [2], "max": [3]}}])
+    model = Model("a", "0" * 64, settings)
+    assert json.dumps(key_parts(model, platform), sort_keys=True) == (
+        '{"builder": "trtexec", "compute_capability": "8.7", "gpu_mask": "240", "module": "orin-nano-8gb", '
+        f'"onnx": "{"0" * 64}", "settings": {{"precision": "fp16", "profiles": '
+        '[{"x": {"max": [3], "min": [1], "opt": [2]}}]}, "version": "10.3.0.30"}'
+    )
+    other = model.replace(name="b", check=Check(compare=True), publish=["/a"], fallbacks=[BuildSettings()])
+    assert digest_value(key_parts(other, platform)) == digest_value(key_parts(model, platform))
+    assert key_parts(model, platform._replace(gpu_mask="252")) != key_parts(model, platform)

@@ -1,0 +1,38 @@
+import json
+
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore, blank_facts
+from tests.site import Site
+
+SOURCE = """\
+plugin: edgefleet.jetson.build_facts
+keyed_groups: [{key: trt_build_facts.device.jetpack, prefix: jetpack}]
+compose: {engine_names: trt_build_facts.engines | list}
+"""
+
+
+def test_groups_and_variables_come_from_the_facts_and_bad_files_are_passed_over(tmp_path):
+    site = Site(tmp_path)
+    site.declare("good", own="{{ 2 + 2 }}")
+    (site.inventory / "hosts").write_text("good\ndamaged\nnewer\nnew\n")
+    (site.inventory / "zz-build_facts.yml").write_text(SOURCE)
+    store = FactsStore(site.inventory / ".build_facts")
+    facts = {
+        **blank_facts(),
+        "status": "stale",
+        "device": {"module": "orin-nano-8gb", "jetpack": "6.2", "power_mode": "{{ 7*7 }}"},
+        "tensorrt": {"builder": "trtexec", "version": "10.3.0.30"},
+        "engines": {"xfeat": {"degraded": True}},
+    }
+    for host in ("good", "retired"):
+        store.write(host, facts)
+    (store.directory / "damaged.json").write_text("{")
+    (store.directory / "newer.json").write_text(json.dumps({**facts, "format": 2}))
+
+    listing = site.listing("--list")
+
+    for group in ("trt_10_3", "jetson_orin_nano_8gb", "trt_stale", "trt_degraded", "jetpack_6_2"):
+        assert listing[group]["hosts"] == ["good"]
+    assert "retired" not in listing["_meta"]["hostvars"]
+    assert "trt_build_facts" not in listing["_meta"]["hostvars"]["newer"]
+    message = "{{ own }} {{ engine_names[0] }} {{ trt_build_facts.device.power_mode }}"
+    assert "4 xfeat {{ 7*7 }}" in site.play([{"ansible.builtin.debug": {"msg": message}}], "-l", "good")

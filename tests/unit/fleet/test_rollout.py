@@ -1,0 +1,118 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import rollout, summary
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.ledger import HostRecord
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.rollout import Policy
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import validated
+
+
+def fleet(**sizes):
+    names = [(f"{kind}{index}", kind) for kind, size in sizes.items() for index in range(size)]
+    return [
+        HostRecord(name, position, "stale", has_work=True, kind=kind) for position, (name, kind) in enumerate(names)
+    ]
+
+
+def play(records, policy, outcomes):
+    """The batches, as the playbooks would run them."""
+    by_name, batches = {record.name: record for record in records}, []
+    for stage, choose in [("canaries", rollout.next_canaries)] * 3 + [("waves", rollout.waves)]:
+        hosts, sizes = choose(records, policy)
+        while hosts and not rollout.halt_reason(records, policy):
+            size = sizes.pop(0) if len(sizes) > 1 else sizes[0]
+            batches.append(hosts[:size])
+            for record in map(by_name.get, hosts[:size]):
+                outcome = outcomes.get(record.name, "current")
+                record.stage, record.has_work = stage, False
+                record.status = "current" if outcome == "degraded" else outcome
+                record.built, record.degraded = ["m"], ["m"] * (outcome == "degraded")
+            hosts = hosts[size:]
+    return batches
+
+
+def test_waves_grow_up_to_the_limit():
+    batches = play(fleet(a=60, b=40), Policy(["10%", "30%", "100%"], max_in_flight=25), {})
+    assert batches[0] == ["a0", "b0"]
+    assert [len(batch) for batch in batches] == [2, 10, 25, 25, 25, 13]
+
+
+def test_a_named_canary_goes_first_and_one_that_failed_before_last():
+    records = fleet(a=3, b=3)
+    records[2].named_canary = records[3].failed_before = True
+    assert play(records, Policy(), {}) == [["a2", "b1"], ["a0", "a1", "b2", "b0"]]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "policy", "held"),
+    [
+        ({"a0": "failed"}, Policy(), ["a1", "a2", "a3"]),
+        ({"a0": "quarantined"}, Policy(max_failures="100%"), ["a1", "a2", "a3"]),
+        ({"a0": "degraded"}, Policy(), []),
+        ({"a0": "degraded", "a1": "degraded"}, Policy(), ["a2", "a3"]),
+        ({"a0": "degraded", "a1": "degraded"}, Policy(allow_degraded=True), []),
+        ({"a0": "busy", "a1": "degraded"}, Policy(), []),
+        ({"a1": "failed"}, Policy(["2"]), ["a3", "b1"]),
+        ({"a1": "failed"}, Policy(["2"], max_failures="1"), []),
+        ({"a1": "failed", "a2": "failed"}, Policy(["2"], max_failures="20%"), ["a3", "b1"]),
+        ({"a1": "busy"}, Policy(["1"]), []),
+    ],
+)
+def test_who_is_held(outcomes, policy, held):
+    records = fleet(a=4, b=2)
+    play(records, policy, outcomes)
+    assert list(rollout.held(records, policy)) == held
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(
+    outcomes=st.lists(st.sampled_from(["current"] * 4 + ["failed", "busy", "degraded"]), min_size=18, max_size=18),
+    waves=st.lists(st.sampled_from(["1", "4", "10%", "100%"]), min_size=1, max_size=3),
+    limit=st.integers(1, 8),
+)
+def test_no_host_goes_twice_or_before_its_class_is_proven(outcomes, waves, limit):
+    records, policy = fleet(a=10, b=7, c=1), Policy(waves, limit, "2")
+    outcome_of = dict(zip((record.name for record in records), outcomes, strict=True))
+    batches = play(records, policy, outcome_of)
+    went = [host for batch in batches for host in batch]
+    assert max(map(len, batches)) <= limit
+    assert sorted([*went, *rollout.held(records, policy)]) == sorted(outcome_of)
+    for record in records:
+        canaries = [outcome_of[each.name] for each in records if each.kind == record.kind and each.stage == "canaries"]
+        assert record.stage != "waves" or ("current" in canaries and "failed" not in canaries)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"rollout_waves": []}, {"rollout_waves": ["0%"]}, {"rollout_waves": [0.1]}, {"rollout_max_failures": "-1"}],
+)
+def test_a_policy_that_makes_no_sense_is_refused(wrong):
+    with pytest.raises(FleetError, match=next(iter(wrong))):
+        rollout.read_policy(validated(wrong))
+
+
+def test_a_policy_as_people_type_it():
+    policy = rollout.read_policy(validated({"rollout_waves": "5, 25 %", "rollout_max_in_flight": "10"}))
+    assert (policy.waves, policy.max_in_flight) == (["5", "25%"], 10)
+
+
+def test_the_summary_is_a_few_lines_for_any_fleet_and_holds_no_escape():
+    records = fleet(a=3000)
+    for record in records[:1000]:
+        record.fail(FleetError(f"\x1b[2J{record.name} broke", ["dla", "timeout"][record.position % 2]))
+    for record in records[1000:]:
+        record.reasons = [f"reason {record.position}"]
+    lines = summary.summary_lines(records, {"operation": "rebuild", "check_mode": False})
+    assert lines[0] == "3000 hosts: 2000 stale, 1000 failed; 0 changed"
+    assert "failed, dla (500): a0, a2, a4, a6, a8 and 495 more" in lines
+    assert len(lines) < 15
+    assert "\x1b" not in "".join(lines)
+
+
+def test_a_progress_line_reads_back():
+    progress = Progress("orin-07", "wave 2", "xfeat", "building (fp16 | level 3)", 754)
+    assert Progress.parse(progress.line()) == progress
+    assert Progress.parse("TASK [x] ***") is None
