@@ -1,0 +1,35 @@
+"""Run the playbooks of edgefleet.jetson, and read their facts, from Python."""
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report as LogReport
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.rows import EngineRow, HostRow
+
+from .access import Access
+from .events import Event, HostStatus, Message, Step
+from .logs import explain
+from .merging import Merged
+from .project import Project
+from .results import AnsibleFailed, Failure, HostOutcome, RunResult
+from .scaffold import init
+
+__all__ = [
+    "Access",
+    "AnsibleFailed",
+    "EngineRow",
+    "Event",
+    "Failure",
+    "FleetError",
+    "HostOutcome",
+    "HostRow",
+    "HostStatus",
+    "LogReport",
+    "Merged",
+    "Message",
+    "Progress",
+    "Project",
+    "RunResult",
+    "Step",
+    "explain",
+    "init",
+]

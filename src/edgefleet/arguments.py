@@ -1,0 +1,74 @@
+"""The command line's grammar."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.files import DEFAULT_TITLE
+
+from .project import Project
+
+PLAYBOOK_COMMANDS = ("plan", "rebuild", "provision", "upgrade", "rollback", "audit")
+# Handed to ansible-playbook as they are.
+HANDED_ON = {
+    "--user": (["-u"], "connect as this user"),
+    "--private-key": (["--key-file"], "connect with this key"),
+    "--forks": (["-f"], "how many hosts Ansible serves at once"),
+}
+
+
+def _inventory_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-i", "--inventory", action="append", default=[], help="an inventory source; by default, that of ansible.cfg")
+    add("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
+    add("-J", "--ask-vault-pass", "--ask-vault-password", action="store_true", help="ask for the vault password")
+    add("--vault-id", action="append", default=[], metavar="[LABEL@]SOURCE", help="a file, a script or 'prompt'")
+    add(
+        "--vault-password-file",
+        "--vault-pass-file",
+        action="append",
+        dest="vault_id",
+        metavar="FILE",
+        help="read the vault password from this file or script",
+    )
+
+
+def _playbook_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-e", "--extra-vars", action="append", default=[], metavar="VARS", help="KEY=VALUE, YAML, JSON or @FILE")
+    add("-K", "--ask-become-pass", action="store_true", help="ask for the sudo password")
+    add("-k", "--ask-pass", action="store_true", help="ask for the SSH password")
+    add("--become-password-file", "--become-pass-file", metavar="FILE", help="read the sudo password from this file")
+    for name, (aliases, purpose) in HANDED_ON.items():
+        add(*aliases, name, dest=name, metavar=name[2:].upper(), help=purpose)
+    add("-C", "--check", action="store_true", help="change nothing; say what would be done")
+    add("-v", "--verbose", action="count", default=0, help="show Ansible's output; each further -v goes to Ansible")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="edgefleet", description="Build and roll out TensorRT engines on Jetsons.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {importlib.metadata.version('edgefleet')}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(name, help=purpose, description=purpose)
+        subparser.add_argument("--json", action="store_true", help="print the result as JSON")
+        return subparser
+
+    command("init", "Write a starter project.").add_argument("directory", nargs="?", default=".")
+    of_project = {}
+    for name in (*PLAYBOOK_COMMANDS, "status", "report", "merge"):
+        of_project[name] = command(name, getattr(Project, name).__doc__)
+        _inventory_options(of_project[name])
+        if name in PLAYBOOK_COMMANDS:
+            _playbook_options(of_project[name])
+    of_project["report"].add_argument("-o", "--output", default="report", metavar="DIRECTORY", help="default: report")
+    of_project["report"].add_argument("--title", default=DEFAULT_TITLE, help="the page's heading")
+    of_project["merge"].add_argument(
+        "sources", nargs="+", metavar="ARTIFACTS", help="a directory of ansible-runner's, or a job as JSON"
+    )
+    explain = command("explain", "Say why a trtexec run failed, and what to do.")
+    explain.add_argument("log", metavar="LOG", help="a file, or - for standard input")
+    explain.add_argument("--rc", type=int, help="the exit status of trtexec, if known")
+    return parser

@@ -1,0 +1,131 @@
+"""The `edgefleet` command."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import io
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils import _errors
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import printable
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.exports import as_document
+
+from . import printing
+from .arguments import HANDED_ON, PLAYBOOK_COMMANDS, build_parser
+from .logs import explain
+from .project import Project
+from .prompts import ask_for_access
+from .results import AnsibleFailed
+from .scaffold import init
+from .watching import watching
+
+_INTERRUPTED = 99  # as Ansible
+_AFTER_INTERRUPTION = "Interrupted. A build that has started goes on by itself, and the next run picks it up."
+_AFTER_INIT = (
+    "Next: add your devices to inventory/00-hosts.yml and your models to inventory/group_vars/orin_fleet.yml,",
+    "then run: ansible-playbook rebuild_engines.yml -l orin_fleet",
+)
+
+
+def _tell(options: argparse.Namespace, result: Any, lines: Sequence[str]) -> None:
+    if options.json:
+        print(json.dumps(result, indent=2))
+    else:
+        printing.print_lines(lines)
+
+
+def _project(options: argparse.Namespace) -> Project:
+    access = ask_for_access(options, connects=options.command in PLAYBOOK_COMMANDS)
+    return Project(inventory=options.inventory, access=access)
+
+
+def _playbook(options: argparse.Namespace) -> int:
+    arguments = [f"{name}={value}" for name in HANDED_ON if (value := getattr(options, name)) is not None]
+    arguments += ["-v"] * (options.verbose - 1)
+    if options.become_password_file not in (None, "-"):
+        arguments.append(f"--become-password-file={options.become_password_file}")
+    run = getattr(_project(options), options.command)
+    with watching(sys.stderr if options.json else sys.stdout, verbose=options.verbose > 0) as show:
+        result = run(
+            limit=options.limit, extra_vars=options.extra_vars, check=options.check, arguments=arguments, on_event=show
+        )
+    _tell(options, dataclasses.asdict(result), result.summary)
+    return int(result.exit_status)
+
+
+def _status(options: argparse.Namespace) -> int:
+    hosts = _project(options).status(limit=options.limit)
+    if options.json:
+        _tell(options, as_document(hosts), [])
+    else:
+        printing.print_status(hosts)
+    return 0
+
+
+def _report(options: argparse.Namespace) -> int:
+    files = [str(path) for path in _project(options).report(options.output, limit=options.limit, title=options.title)]
+    _tell(options, {"files": files}, files)
+    return 0
+
+
+def _merge(options: argparse.Namespace) -> int:
+    merged = _project(options).merge(*options.sources, limit=options.limit)
+    _tell(options, dataclasses.asdict(merged), printing.merge_lines(merged))
+    return 1 if merged.refused else 0
+
+
+def _explain(options: argparse.Namespace) -> int:
+    report = explain(sys.stdin.buffer if options.log == "-" else options.log, exit_status=options.rc)
+    _tell(options, dataclasses.asdict(report), printing.log_lines(report))
+    return 0
+
+
+def _init(options: argparse.Namespace) -> int:
+    files = [str(path) for path in init(options.directory)]
+    _tell(options, {"files": files}, [*files, "", *_AFTER_INIT])
+    return 0
+
+
+_COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
+    **dict.fromkeys(PLAYBOOK_COMMANDS, _playbook),
+    "status": _status,
+    "report": _report,
+    "merge": _merge,
+    "explain": _explain,
+    "init": _init,
+}
+
+
+def _fail(options: argparse.Namespace, error: _errors.FleetError, status: int) -> int:
+    print(printable(f"edgefleet: {error.message}"), file=sys.stderr)
+    if options.json:
+        print(json.dumps({"ok": False, "exit_status": status, "error": error.to_json()}, indent=2))
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Ansible has a terminal of its own, so it would outlive this process. Under nohup, SIGHUP stays ignored.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        status = _COMMANDS[options.command](options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        message = _AFTER_INTERRUPTION if options.command in PLAYBOOK_COMMANDS else "Interrupted."
+        return _fail(options, _errors.FleetError(message, "interrupted"), _INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        return 128 + signal.SIGPIPE
+    except (_errors.FleetError, OSError) as error:
+        return _fail(options, _errors.explain(error), error.exit_status if isinstance(error, AnsibleFailed) else 1)
+    return status

@@ -1,0 +1,55 @@
+"""Take a job's facts into the local ones, and never go back in time."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore, require_known_format
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.reading import moment
+
+from .artifacts import JobFacts
+
+_VERDICT = ("status", "reasons", "failure", "warnings")
+
+
+@dataclass
+class Merged:
+    updated: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)  # the local facts are as new, or newer
+    ignored: list[str] = field(default_factory=list)  # not in the inventory, or outside the limit
+    refused: dict[str, str] = field(default_factory=dict)  # with the reason
+
+
+def _newest(local: Mapping[str, Any], sent: Mapping[str, Any], started: datetime.datetime | None) -> Mapping[str, Any]:
+    ours, theirs = moment(local.get("last_seen")), moment(sent.get("last_seen"))
+    if ours is None or (theirs and theirs > ours):
+        return sent
+    # A job that could not survey the host sends its verdict with old facts, or with none.
+    status = sent.get("status")
+    unsurveyed = status == "offline" or (status not in ("current", "stale") and theirs in (None, ours))
+    if unsurveyed and (theirs == ours or (started and started >= ours)):
+        return {**local, **{name: sent[name] for name in _VERDICT if name in sent}}
+    return local
+
+
+def merge_jobs(jobs: Iterable[JobFacts], stores: Mapping[str, FactsStore]) -> Merged:
+    updated, refused, named = set(), {}, set()
+    for job in jobs:
+        named |= set(job.hosts)
+        for host in sorted(job.hosts.keys() & stores.keys()):
+            try:
+                require_known_format(job.hosts[host], f"The artifact of {host}")
+                local = stores[host].previous(host)
+            except FleetError as error:
+                refused[host] = error.message
+                continue
+            newest = _newest(local, job.hosts[host], job.started)
+            if newest != local:
+                stores[host].write(host, newest)
+                updated.add(host)
+    known = named & stores.keys()
+    return Merged(sorted(updated), sorted(known - updated - refused.keys()), sorted(named - known), refused)

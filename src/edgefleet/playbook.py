@@ -1,0 +1,123 @@
+"""One run of ansible-playbook under ansible-runner."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import queue
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from .access import Access
+from .events import Event, Message, translate
+from .programs import ansible_program
+from .results import AnsibleFailed, RunResult
+
+_POLL_SECONDS = 0.2
+_SECONDS_TO_STOP = 10
+_MESSAGES_KEPT = 20
+# ansible-runner sets these over the head of ansible.cfg. The first would turn off the checking of host keys.
+_LEFT_TO_THE_PROJECT = ("ANSIBLE_HOST_KEY_CHECKING", "ANSIBLE_RETRY_FILES_ENABLED")
+
+
+def _configure(scratch: str, directory: Path, arguments: Sequence[str], access: Access) -> Any:
+    from ansible_runner import RunnerConfig  # slow to import, and most subcommands run no playbook
+
+    config = RunnerConfig(
+        scratch,
+        project_dir=str(directory),
+        binary=ansible_program("ansible-playbook"),
+        passwords=access.answers(),
+        fact_cache_type="",  # anything but jsonfile leaves the project's own cache alone
+        quiet=True,
+    )
+    config.prepare()
+    # prepare() drops settings that are not in a file.
+    config.pexpect_timeout, config.suppress_output_file = _POLL_SECONDS, True
+    config.command += [*access.playbook_arguments(), *arguments]
+    for name in set(_LEFT_TO_THE_PROJECT) - set(os.environ):
+        config.env.pop(name, None)
+    return config
+
+
+class _Job:
+    """Its callbacks run in ansible-runner's thread."""
+
+    def __init__(self, config: Any) -> None:
+        self.events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+        self.result: Mapping[str, Any] | None = None
+        self._config = config
+        self._pid: int | None = None
+        self._kill_at: float | None = None
+
+    def run(self) -> int | None:
+        from ansible_runner import Runner
+
+        runner = Runner(
+            self._config, event_handler=self._on_event, status_handler=self._on_status, cancel_callback=self._is_overdue
+        )
+        try:
+            runner.run()
+        finally:
+            self._pid = None
+            self.events.put(None)
+        return runner.rc
+
+    def interrupt(self) -> None:
+        """As Ctrl-C would. ansible-runner's own way is SIGKILL, which strands Ansible's workers and temporary files."""
+        pid = self._pid
+        self._kill_at = time.monotonic() + (_SECONDS_TO_STOP if pid else 0)
+        if pid:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGINT)
+
+    def _is_overdue(self) -> bool:
+        return self._kill_at is not None and time.monotonic() >= self._kill_at
+
+    def _on_status(self, status: Mapping[str, Any], runner_config: Any) -> None:
+        if status["status"] == "running":  # not yet, in fact; the file holds the -e values and the environment
+            Path(runner_config.artifact_dir, "command").unlink()
+
+    def _on_event(self, event: Mapping[str, Any]) -> bool:
+        if event.get("event") == "playbook_on_start":
+            self._pid = event["pid"]
+        elif event.get("event") == "playbook_on_stats":
+            self.result = event["event_data"]["artifact_data"].get("edgefleet_result")
+        for each in translate(event):
+            self.events.put(each)
+        return False  # keep no file of it
+
+
+def _why(messages: Sequence[Message]) -> str:
+    """From the first complaint on: Ansible's errors go on over lines that bear no mark."""
+    first = next((index for index, message in enumerate(messages) if message.level == "error"), 0)
+    told = [message.text for message in messages[first:] if not message.text.startswith("PLAY RECAP")]
+    return "\n".join(told) or "ansible-playbook ended with no result. Run it again with -v."
+
+
+def run_playbook(
+    directory: Path, arguments: Sequence[str], access: Access, on_event: Callable[[Event], object] | None
+) -> RunResult:
+    messages: collections.deque[Message] = collections.deque(maxlen=_MESSAGES_KEPT)
+    with tempfile.TemporaryDirectory(prefix="edgefleet-") as scratch, ThreadPoolExecutor(1) as thread:
+        job = _Job(_configure(scratch, directory, arguments, access))
+        running = thread.submit(job.run)
+        try:
+            while (event := job.events.get()) is not None:
+                if isinstance(event, Message):
+                    messages.append(event)
+                if on_event:
+                    on_event(event)
+        except BaseException:
+            job.interrupt()
+            raise
+        status = running.result()
+    if job.result is None or status is None:
+        raise AnsibleFailed(_why(list(messages)), status)
+    return RunResult.from_artifact(job.result, status)

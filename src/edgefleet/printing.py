@@ -1,0 +1,98 @@
+"""Results, for a person to read."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import printable
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.attention import (
+    count_conditions,
+    needing_attention,
+)
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.rows import HostRow
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .merging import Merged
+
+_COLOURS = {"current": "green", "stale": "yellow", "degraded": "magenta", "failed": "red", "quarantined": "red"}
+_STATUS_COLUMNS = ("Host", "Condition", "Module", "TensorRT", "Power mode", "Last seen", "Why")
+_NAMES_SHOWN = 5
+_FIGURES = {
+    "version": "TensorRT: {}",
+    "build_seconds": "Build: {:g} s",
+    "engine_mib": "Engine: {:g} MiB",
+    "loaded_engine_mib": "Loaded engine: {:g} MiB",
+    "throughput_qps": "Throughput: {:g} qps",
+    "latency_mean_ms": "Latency, mean: {:g} ms",
+    "latency_p95_ms": "Latency, 95th percentile: {:g} ms",
+    "gpu_mean_ms": "GPU compute, mean: {:g} ms",
+    "sm_count": "SMs: {}",
+}
+
+
+def _one_line(text: str | None) -> str:
+    return " ".join(printable(text or "-").split())
+
+
+def _named(hosts: Sequence[str]) -> str:
+    return ", ".join(hosts[:_NAMES_SHOWN]) + (f" and {len(hosts) - _NAMES_SHOWN} more" if hosts[_NAMES_SHOWN:] else "")
+
+
+def cell(text: str | None, style: str = "") -> Text:
+    """A Text, since rich would read markup in a string."""
+    return Text(_one_line(text), style, no_wrap=True, overflow="ellipsis")
+
+
+def status_cell(status: str) -> Text:
+    return cell(status, _COLOURS.get(status, "cyan"))
+
+
+def print_lines(lines: Sequence[str]) -> None:
+    print(printable("\n".join(lines)))
+
+
+def print_status(hosts: Sequence[HostRow]) -> None:
+    rows = [
+        (each.name, each.condition, each.module, each.tensorrt, each.power_mode, each.last_seen, each.why)
+        for each in hosts
+    ]
+    if not sys.stdout.isatty():
+        for row in (_STATUS_COLUMNS, *rows):
+            print("\t".join(map(_one_line, row)))
+        return
+    console, table = Console(), Table(*_STATUS_COLUMNS[:-1], box=None, pad_edge=False, header_style="dim")
+    for name, condition, *rest, _ in rows:
+        table.add_row(cell(name), status_cell(condition), *map(cell, rest))
+    console.print(table, "")
+    for group in needing_attention(hosts):
+        console.print(status_cell(group.condition) + Text(_one_line(f": {group.why} [{_named(group.hosts)}]")))
+    console.print(
+        cell(", ".join(f"{count} {condition}" for condition, count in count_conditions(hosts).items()), "bold")
+    )
+
+
+def log_lines(report: Report) -> list[str]:
+    verdict = {
+        True: "Passed.",
+        False: f"Failed: {report.cause}",
+        None: "No verdict: the log is cut short, or is not trtexec's.",
+    }
+    return [
+        verdict[report.passed],
+        *([report.advice] if report.advice else []),
+        *(f"    {line}" for line in report.errors),
+        *(f"Warning: {warning}" for warning in report.warnings),
+        *(form.format(value) for name, form in _FIGURES.items() if (value := getattr(report, name)) is not None),
+    ]
+
+
+def merge_lines(merged: Merged) -> list[str]:
+    return [
+        f"{len(merged.updated)} updated, {len(merged.kept)} kept, {len(merged.ignored)} ignored, {len(merged.refused)} refused",
+        *([f"Not in the inventory, or outside the limit: {_named(merged.ignored)}"] if merged.ignored else []),
+        *(f"{host}: {reason}" for host, reason in merged.refused.items()),
+    ]

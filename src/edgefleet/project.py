@@ -1,0 +1,110 @@
+"""A directory with an inventory, and all that can be done with it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.files import DEFAULT_TITLE, write_report
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.rows import HostRow, read_rows
+
+from .access import Access
+from .artifacts import read_jobs
+from .events import Event
+from .inventory import facts_stores
+from .merging import Merged, merge_jobs
+from .playbook import run_playbook
+from .results import RunResult
+
+StrPath = str | os.PathLike[str]
+
+
+class RunOptions(TypedDict, total=False):
+    limit: str | None
+    extra_vars: Mapping[str, Any] | Sequence[str]  # variables, or what would follow each -e
+    check: bool
+    arguments: Sequence[str]  # any others, for ansible-playbook
+    on_event: Callable[[Event], object] | None  # called in the caller's thread; if it raises, the run stops
+
+
+def _extra_vars(given: Mapping[str, Any] | Sequence[str]) -> list[str]:
+    if isinstance(given, Mapping):
+        return [json.dumps(dict(given), default=os.fspath)]
+    return [given] if isinstance(given, str) else list(given)
+
+
+class Project:
+    """Ansible runs in ``directory``: its ansible.cfg applies, and inventory and model paths start there."""
+
+    def __init__(
+        self, directory: StrPath = ".", *, inventory: StrPath | Sequence[StrPath] = (), access: Access | None = None
+    ) -> None:
+        self.directory = Path(directory).absolute()
+        if not self.directory.is_dir():
+            raise FleetError(f"{self.directory} is not a directory. Make a project with: edgefleet init", "usage")
+        sources = [inventory] if isinstance(inventory, str | os.PathLike) else inventory
+        self._inventory = [os.fspath(source) for source in sources]
+        self._access = access or Access()
+
+    def plan(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Say what a rebuild would do."""
+        return self._run("rebuild_engines", {**options, "check": True})
+
+    def rebuild(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Set power and clocks, and build the engines that are stale."""
+        return self._run("rebuild_engines", options)
+
+    def provision(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Take devices from freshly flashed to live engines."""
+        return self._run("provision", options)
+
+    def upgrade(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Move to tensorrt_version and rebuild; go back where that fails."""
+        return self._run("upgrade_tensorrt", options)
+
+    def rollback(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Go back to the previous release."""
+        return self._run("rollback", options)
+
+    def audit(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Refresh the facts and report drift, changing nothing on a device."""
+        return self._run("audit", options)
+
+    def status(self, *, limit: str | None = None) -> list[HostRow]:
+        """Show the fleet from its facts alone, what needs attention first."""
+        return read_rows(self._stores(limit))
+
+    def report(self, output: StrPath = "report", *, limit: str | None = None, title: str = DEFAULT_TITLE) -> list[Path]:
+        """Write the facts as a page, as CSV and as JSON."""
+        return write_report(self.status(limit=limit), self.directory / output, title)
+
+    def merge(self, *sources: StrPath, limit: str | None = None) -> Merged:
+        """Take in the facts from the artifacts of jobs that ran elsewhere."""
+        jobs = [job for source in sources for job in read_jobs(self.directory / source)]
+        return merge_jobs(jobs, self._stores(limit))
+
+    def _selection(self, limit: str | None) -> list[str]:
+        if limit is not None and not limit.strip():  # to Ansible, that is every host
+            raise FleetError("The limit is empty. Name hosts or groups, or leave it out to take all.", "usage")
+        return [*(f"--inventory={source}" for source in self._inventory), *([f"--limit={limit}"] if limit else [])]
+
+    def _stores(self, limit: str | None) -> dict[str, FactsStore]:
+        return facts_stores(self.directory, self._selection(limit), self._access)
+
+    def _run(self, playbook: str, options: RunOptions) -> RunResult:
+        # A misspelt limit or check must not become a run on the whole fleet.
+        if unknown := options.keys() - RunOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
+        arguments = [
+            f"edgefleet.jetson.{playbook}",
+            *self._selection(options.get("limit")),
+            *(f"--extra-vars={each}" for each in _extra_vars(options.get("extra_vars", ()))),
+            *(["--check"] if options.get("check") else []),
+            *options.get("arguments", ()),
+        ]
+        return run_playbook(self.directory, arguments, self._access, options.get("on_event"))

@@ -1,0 +1,1 @@
+../../../../inventory/00-hosts.yml

@@ -1,0 +1,1 @@
+../../../../../inventory/group_vars/orin_fleet.yml

@@ -1,0 +1,1 @@
+../../../../inventory/zz-build_facts.yml
