@@ -12,19 +12,24 @@ from tests.command.browser import chromium_command
 from tests.virtual_fleet import Fleet, models
 
 DEVICES = {
-    **{f"dock-{number:02d}": "orin-nano-jp6.2" for number in range(1, 7)},
+    **{f"dock-{number:02d}": "orin-nano-jp6.2" for number in range(2, 7)},
     "gate-01": "orin-nx-jp7.2",
 }
 PICTURE = Path(__file__).resolve().parents[1] / "docs" / "report.png"
 
 
+def show(event: edgefleet.Event) -> None:
+    if isinstance(event, edgefleet.Progress):
+        print(event.line())
+
+
 def lead_into_conditions(fleet: Fleet, project: edgefleet.Project) -> None:
-    onnx = fleet.directory / "backbone.onnx"
+    onnx = fleet.directory / "tiny.onnx"
     model = {
-        "name": "backbone",
+        "name": "tiny",
         "onnx": str(onnx),
         "precision": "fp16",
-        "shapes": {"input": {"min": "1x3x64x64", "opt": "1x3x128x128", "max": "1x3x256x256"}},
+        "shapes": {"x": {"min": "1x8", "opt": "4x8", "max": "8x8"}},
         "fallbacks": [{"precision": "fp32", "optimization_level": 0}],
     }
     variables = {"trt_engines_models": [model], "rollout_waves": ["100%"], "rollout_max_failures": "100%"}
@@ -32,14 +37,14 @@ def lead_into_conditions(fleet: Fleet, project: edgefleet.Project) -> None:
     group_vars.mkdir(exist_ok=True)
     (group_vars / "orin_fleet.yml").write_text(yaml.safe_dump(variables))
 
-    models.backbone(onnx)
-    project.rebuild(limit="dock-*", on_event=print)
-    models.backbone(onnx, seed=1)
+    models.tiny(onnx)
+    project.rebuild(limit="dock-*", on_event=show)
+    models.tiny(onnx, seed=1)
     fleet.fault("gate-01", "weak-module=8")
     fleet.fault("gate-01", "slow-build=9")
     fleet.fault("dock-05", "build-fails")
     fleet.off("dock-06")
-    project.rebuild(limit="all:!dock-04", on_event=print)
+    project.rebuild(limit="all:!dock-04", on_event=show)
     project.audit(limit="dock-04")
 
 
@@ -52,7 +57,7 @@ def main(directory: Path) -> None:
     finally:
         fleet.down()
     page, *_ = project.report(directory / "report", title="Virtual devices (their timings mean nothing)")
-    arguments = [f"--screenshot={PICTURE}", "--window-size=1280,1500", "--hide-scrollbars", page.as_uri()]
+    arguments = [f"--screenshot={PICTURE}", "--window-size=1280,1350", "--hide-scrollbars", page.as_uri()]
     subprocess.run([*chromium_command(directory / "chromium"), *arguments], check=True)
 
 

@@ -92,7 +92,7 @@ def log_lines(report: Report) -> list[str]:
 
 def merge_lines(merged: Merged) -> list[str]:
     return [
-        f"{len(merged.updated)} updated, {len(merged.kept)} kept, {len(merged.ignored)} ignored, {len(merged.refused)} refused",
+        ", ".join(f"{len(hosts)} {fate}" for fate, hosts in vars(merged).items()),
         *([f"Not in the inventory, or outside the limit: {_named(merged.ignored)}"] if merged.ignored else []),
         *(f"{host}: {reason}" for host, reason in merged.refused.items()),
     ]
