@@ -37,7 +37,8 @@ class HostOutcome:
     @classmethod
     def from_artifact(cls, host: Mapping[str, Any]) -> HostOutcome:
         failure = host["failure"] and Failure(host["failure"]["cause"], host["failure"]["message"])
-        return cls(**{name: host[name] for name in cls.__dataclass_fields__} | {"failure": failure})
+        plain = {name: host[name] for name in cls.__dataclass_fields__ if name != "failure"}
+        return cls(failure=failure, **plain)
 
 
 @dataclass(frozen=True)
