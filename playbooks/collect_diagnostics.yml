@@ -1,9 +1,7 @@
 ---
 # One archive for each host, in ./diagnostics or in -e diagnostics_dir=...
 - name: Collect diagnostics
-  hosts: >-
-    {{ 'all' if groups['all'] and (ansible_limit | default('') != 'localhost' or 'localhost' in groups['all'])
-       else undef(hint='No host matched. Add your devices to the inventory, or name it with -i.') }}
+  hosts: "{{ lookup('edgefleet.jetson._stage', 'fleet').hosts }}"
   gather_facts: false
   tasks:
     - name: Fetch the evidence

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -71,7 +72,17 @@ class Site:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
+            # A shell starts a background job, as CI may be, with Ctrl-C ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
+
+    def await_line(self, process, text):
+        """Read byte by byte, so that nothing is lost to `finish` in a buffer."""
+        seen = b""
+        while text.encode() not in seen:
+            byte = os.read(process.stdout.fileno(), 1)
+            assert byte, seen.decode()
+            seen += byte
 
     def finish(self, process, ok=True):
         """The output, once the exit status is as expected."""

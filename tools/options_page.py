@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-
 from ansible_collections.edgefleet.jetson.plugins.doc_fragments.model import ModuleDocFragment
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import SPECS
 

@@ -1,3 +1,5 @@
+import itertools
+
 from tests.site import STORE
 
 TROUBLE = {"nano1": "build-fails=10.7", "nx1": "kernel-dependency", "nx2": "old-packages-gone"}
@@ -52,6 +54,6 @@ def test_a_mixed_fleet_is_upgraded_canaries_first_and_wave_by_wave(site):
     spans = {host: outage(site, host) for host in hosts}
     # nano1 failed before, so it is not its class's canary, and goes last with the others that did.
     waves = [["nano2", "nx3", "seven"], ["nano3", "nano4"], ["nano1", "nx1", "nx2"]]
-    for earlier, later in zip(waves, waves[1:], strict=False):
+    for earlier, later in itertools.pairwise(waves):
         assert max(spans[host][1] for host in earlier) < min(spans[host][0] for host in later)
     assert "0 changed" in site.run("upgrade_tensorrt")

@@ -1,9 +1,6 @@
 ---
 - name: Survey the fleet
-  # With no host, Ansible would do nothing and call that a success.
-  hosts: >-
-    {{ 'all' if groups['all'] and (ansible_limit | default('') != 'localhost' or 'localhost' in groups['all'])
-       else undef(hint='No host matched. Add your devices to the inventory, or name it with -i.') }}
+  hosts: "{{ lookup('edgefleet.jetson._stage', 'fleet').hosts }}"
   gather_facts: false
   tasks:
     - name: Check the declarations  # noqa: run-once[task]

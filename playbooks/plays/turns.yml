@@ -1,7 +1,7 @@
 ---
-- name: "Roll out: {{ _rollout_title }}"
-  hosts: "{{ lookup('edgefleet.jetson._stage', _rollout_stage).hosts }}"
-  serial: "{{ lookup('edgefleet.jetson._stage', _rollout_stage).serial }}"
+- name: "Roll out: {{ _rollout_title | default('waves') }}"
+  hosts: "{{ lookup('edgefleet.jetson._stage', _rollout_stage | default('waves')).hosts }}"
+  serial: "{{ lookup('edgefleet.jetson._stage', _rollout_stage | default('waves')).serial }}"
   strategy: linear
   gather_facts: false
   ignore_unreachable: true

@@ -11,7 +11,7 @@ description:
 author: The edgefleet.jetson maintainers
 options:
   _terms:
-    description: V(staging), V(canaries), V(waves) or V(bad).
+    description: V(fleet), V(staging), V(canaries), V(waves) or V(bad).
     required: true
 """
 
@@ -24,14 +24,30 @@ _raw:
 
 from typing import Any
 
+from ansible import context
+from ansible.constants import LOCALHOST
+from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils._fleet.ledger import Ledger
-from ..plugin_utils._fleet.rollout import stage_of
+from ..plugin_utils._fleet.rollout import Stage, stage_of
+
+
+def _whole_fleet(hosts: list[str]) -> Stage:
+    """With an empty inventory, or limited to its implicit localhost, Ansible would do nothing and call it a success."""
+    limit = context.CLIARGS.get("subset")
+    if not context.CLIARGS.get("syntax") and (not hosts or (limit in LOCALHOST and limit not in hosts)):
+        raise AnsibleLookupError("No host matched. Add your devices to the inventory, or name it with -i.")
+    return Stage(["all"], [0])
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: Any = None, **kwargs: Any) -> list[dict[str, Any]]:
         ledger = Ledger()
-        stages = [stage_of(term, ledger.records(), ledger.run()) for term in terms]
+        stages = [
+            _whole_fleet(variables["groups"]["all"])
+            if term == "fleet"
+            else stage_of(term, ledger.records(), ledger.run())
+            for term in terms
+        ]
         return [{"hosts": stage.hosts or ["!all"], "serial": stage.sizes} for stage in stages]

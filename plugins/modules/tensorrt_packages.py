@@ -16,7 +16,7 @@ extends_documentation_fragment:
   - edgefleet.jetson.attributes
 options:
   version:
-    description: A prefix, version or range, in quotes. If the installed one does not match, the newest that does is taken.
+    description: A prefix, version or range, in quotes. If the installed one differs, the newest match is taken.
     type: raw
   hold:
     description: Whether the packages are held, so that C(apt upgrade) does not break the engines.

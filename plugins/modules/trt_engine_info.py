@@ -44,14 +44,16 @@ engines:
     path: {description: The file., type: str}
     sha256: {description: Its digest., type: str}
     size: {description: Its size in bytes., type: int}
-    header: {description: "C(builder), C(version) (null before 8.6) and C(metadata_bytes); null if it is no engine.", type: dict}
+    header:
+      description: C(builder), C(version) (null before 8.6) and C(metadata_bytes); null if it is no engine.
+      type: dict
     managed: {description: Whether this collection built it., type: bool}
     loadable: {description: Whether this device can load it; null if that cannot be told., type: bool}
     reasons: {description: Why not., type: list, elements: str}
     name: {description: The model's name., type: str, returned: if managed}
-    tensors: {description: "C(inputs) and C(outputs), each with name, type, shape and format.", type: dict, returned: if managed}
+    tensors: {description: C(inputs) and C(outputs) with type and shape., type: dict, returned: if managed}
     shapes: {description: The optimization profiles., type: list, elements: dict, returned: if managed}
-    origin: {description: "The builder, version, module, GPU, ONNX digest and release.", type: dict, returned: if managed}
+    origin: {description: "The TensorRT, GPU, ONNX and release.", type: dict, returned: if managed}
 """
 
 from typing import Any

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import some_hosts
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import printable
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.attention import (
     count_conditions,
@@ -20,7 +21,6 @@ from .merging import Merged
 
 _COLOURS = {"current": "green", "stale": "yellow", "degraded": "magenta", "failed": "red", "quarantined": "red"}
 _STATUS_COLUMNS = ("Host", "Condition", "Module", "TensorRT", "Power mode", "Last seen", "Why")
-_NAMES_SHOWN = 5
 _FIGURES = {
     "version": "TensorRT: {}",
     "build_seconds": "Build: {:g} s",
@@ -36,10 +36,6 @@ _FIGURES = {
 
 def _one_line(text: str | None) -> str:
     return " ".join(printable(text or "-").split())
-
-
-def _named(hosts: Sequence[str]) -> str:
-    return ", ".join(hosts[:_NAMES_SHOWN]) + (f" and {len(hosts) - _NAMES_SHOWN} more" if hosts[_NAMES_SHOWN:] else "")
 
 
 def cell(text: str | None, style: str = "") -> Text:
@@ -69,7 +65,7 @@ def print_status(hosts: Sequence[HostRow]) -> None:
         table.add_row(cell(name), status_cell(condition), *map(cell, rest))
     console.print(table, "")
     for group in needing_attention(hosts):
-        console.print(status_cell(group.condition) + Text(_one_line(f": {group.why} [{_named(group.hosts)}]")))
+        console.print(status_cell(group.condition) + Text(_one_line(f": {group.why} [{some_hosts(group.hosts)}]")))
     console.print(
         cell(", ".join(f"{count} {condition}" for condition, count in count_conditions(hosts).items()), "bold")
     )
@@ -93,6 +89,6 @@ def log_lines(report: Report) -> list[str]:
 def merge_lines(merged: Merged) -> list[str]:
     return [
         ", ".join(f"{len(hosts)} {fate}" for fate, hosts in vars(merged).items()),
-        *([f"Not in the inventory, or outside the limit: {_named(merged.ignored)}"] if merged.ignored else []),
+        *([f"Not in the inventory, or outside the limit: {some_hosts(merged.ignored)}"] if merged.ignored else []),
         *(f"{host}: {reason}" for host, reason in merged.refused.items()),
     ]

@@ -9,18 +9,21 @@ from tests.site import STORE, pad_model, tiny_model, wait_until
 def test_after_ctrl_c_the_build_goes_on_and_two_controllers_attach_to_it(make_site):
     site = make_site(orin="orin-nano-jp6.2")
     site.declare(trt_engines_models=[tiny_model()])
-    site.fleet.fault("orin", "slow-build=25")
+    site.fleet.fault("orin", "slow-build=3")
     first = site.start()
     wait_until(lambda: site.builds("orin"))
+    site.on("orin", "pkill", "-STOP", "-f", "saveEngine")  # the build takes as long as this test needs
     os.killpg(first.pid, signal.SIGINT)
     first.communicate()
 
-    outputs = [site.finish(run) for run in [site.start(), site.start()]]
+    runs = [site.start(), site.start()]
+    for run in runs:
+        site.await_line(run, "| tiny | building (fp32")
+    site.on("orin", "pkill", "-CONT", "-f", "saveEngine")
 
+    assert all("1 current" in site.finish(run) for run in runs)
     assert first.returncode != 0
     assert site.built("orin") == ["tiny"]
-    assert all("1 current" in output for output in outputs)
-    assert all("| tiny | building (fp32" in output for output in outputs)
     assert site.fleet.calls("orin", "systemd-run")
 
 

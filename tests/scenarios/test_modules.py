@@ -48,7 +48,7 @@ def test_each_module_is_idempotent_and_has_check_and_diff_mode(make_site):
             expect(
                 "ours.engines[0].managed and ours.engines[0].loadable",
                 "ours.engines[0].origin.version == '8.5.2'",
-                "ours.engines[0].tensors.inputs[0] == {'name': 'x', 'type': 'fp32', 'shape': [none, 8], 'format': 'chw'}",
+                "ours.engines[0].tensors.inputs[0].values() | list == ['x', 'fp32', [none, 8], 'chw']",
             ),
             {"edgefleet.jetson.trt_engine_info": {"path": "/opt/foreign.engine"}, "register": "foreign"},
             expect("foreign.engines[0].loadable == false and foreign.engines[0].header is none"),

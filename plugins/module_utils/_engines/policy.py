@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Mapping, NamedTuple, Sequence
 
 from .._tensorrt.settings import DEFAULT_LEVEL, BuildSettings
 
@@ -14,7 +14,7 @@ _WORKSPACE_GRAIN_MIB = 128
 class Situation(NamedTuple):
     failed: BuildSettings
     declared: BuildSettings  # or the fallback that the steps began from
-    earlier: List[Tuple[BuildSettings, str]]
+    earlier: list[tuple[BuildSettings, str]]
     memory_mib: int
 
     def workspaces(self, cause: str) -> list[int]:
@@ -57,7 +57,7 @@ def _less_workspace(now: Situation) -> BuildSettings | None:
 
 # Cause: the automatic steps, in order; after them come the model's fallbacks. No step touches precision.
 # A cause that is not here, no retry can cure.
-CURES: Dict[str, Tuple[Callable[[Situation], Optional[BuildSettings]], ...]] = {
+CURES: dict[str, tuple[Callable[[Situation], BuildSettings | None], ...]] = {
     "hard_reset": (_down_to_default_level, _down_to_level_zero),
     "ktm_assertion": (_up_to_default_level,),
     "builder_error": (_down_to_default_level,),

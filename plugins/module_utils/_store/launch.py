@@ -18,6 +18,7 @@ from .blobs import Blobs
 from .boot_unit import worker_command
 from .jobs import JobFiles, create_job, open_jobs
 from .layout import Store
+from .state import DeviceState
 
 _START_SECONDS = 120
 _POLL_SECONDS = 0.1
@@ -70,7 +71,8 @@ def submit(store: Store, blobs: Blobs, job: Job, worker: str) -> int | None:
     for files in unfinished:
         if files is not same:
             files.finish({"failure": FleetError("Another job took this one's place. Run again.", "replaced").to_json()})
-    files = same or create_job(store, job, clocks_locked=clocks.are_locked())
+    locked_for_good = clocks.are_locked() and "clocks" not in DeviceState(store).pending
+    files = same or create_job(store, job, clocks_locked=locked_for_good)
     _start(store, files)
     return files.number
 

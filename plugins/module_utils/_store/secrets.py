@@ -3,8 +3,8 @@
 
 from __future__ import annotations
 
-import urllib.parse
 from typing import Iterable
+from urllib.parse import unquote, urlsplit
 
 from .._engines.job import Model
 
@@ -15,8 +15,9 @@ _SHORTEST = 4
 def secrets_of(models: Iterable[Model]) -> list[str]:
     found: set[str] = set()
     for model in models:
-        url = urllib.parse.urlsplit(model.url or "")
-        for value in (*model.environment.values(), *model.url_headers.values(), url.password or "", url.query):
+        url = urlsplit(model.url or "")
+        in_url = [url.password or url.username or "", url.query]  # a token may stand in place of the user
+        for value in (*model.environment.values(), *model.url_headers.values(), *in_url, *map(unquote, in_url)):
             found.update(value.splitlines())
     return sorted((secret for secret in found if len(secret) >= _SHORTEST), key=len, reverse=True)
 

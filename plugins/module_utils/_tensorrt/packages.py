@@ -9,7 +9,7 @@ from typing import Any, Mapping, Sequence
 from .._errors import FleetError
 from .._system import apt
 from .._system.dpkg import Package, installed_packages
-from .._system.process import run_checked
+from .._system.process import run, run_checked
 
 TOOL = "libnvinfer-bin"
 # On JetPack 6, TensorRT does not load without it, yet does not depend on it.
@@ -23,8 +23,9 @@ def family(packages: Mapping[str, Package]) -> dict[str, Package]:
 
 
 def lacks_dla_compiler(packages: Mapping[str, Package], l4t: str | None) -> bool:
-    # The first JetPack 6 releases have no such package: the library is part of another.
-    return (l4t or "").startswith("36.") and _DLA_COMPILER not in packages and bool(apt.offers(_DLA_COMPILER))
+    if not (l4t or "").startswith("36.") or _DLA_COMPILER in packages:
+        return False
+    return "libnvdla_compiler.so" not in run(["ldconfig", "-p"]).output  # another package may have brought it
 
 
 def wrongly_held(packages: Mapping[str, Package], hold: bool) -> list[str]:
@@ -78,6 +79,13 @@ def set_holds(tool: apt.Apt, hold: bool) -> None:
 
 def install(tool: apt.Apt, version: str | None, l4t: str | None, *, hold: bool, check_mode: bool) -> list[str]:
     """Install ``version`` (None: keep what is there) with what it needs. Returns the changes, in words."""
+    if lacks_dla_compiler(installed_packages(), l4t) and not apt.offers(_DLA_COMPILER):
+        if check_mode:
+            return [f"install {_DLA_COMPILER}"]
+        # It comes from the source for the board's SoC, which can be broken while TensorRT's own works.
+        problem = tool.update()
+        if problem and not apt.offers(_DLA_COMPILER):
+            raise problem
     wanted = pins(version, l4t)
     changes = simulate(tool, wanted)
     done = [f"install {change.name} {change.new}" if change.new else f"remove {change.name}" for change in changes]

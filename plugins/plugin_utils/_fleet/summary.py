@@ -17,7 +17,7 @@ _GROUPS_SHOWN = 6
 _DETAIL_LINES = 5
 
 
-def _hosts(names: Sequence[str]) -> str:
+def some_hosts(names: Sequence[str]) -> str:
     more = f" and {len(names) - _HOSTS_NAMED} more" if len(names) > _HOSTS_NAMED else ""
     return ", ".join(names[:_HOSTS_NAMED]) + more
 
@@ -31,7 +31,7 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
 
 def _section(title: str, pairs: Iterable[tuple[str, str]]) -> list[str]:
     groups = _grouped(pairs)
-    lines = [f"{title} ({len(hosts)}): {what} [{_hosts(hosts)}]" for what, hosts in groups[:_GROUPS_SHOWN]]
+    lines = [f"{title} ({len(hosts)}): {what} [{some_hosts(hosts)}]" for what, hosts in groups[:_GROUPS_SHOWN]]
     return lines + (
         [f"{title}: {len(groups) - _GROUPS_SHOWN} more kinds; see the facts"] if groups[_GROUPS_SHOWN:] else []
     )
@@ -42,7 +42,7 @@ def _failures(records: Sequence[HostRecord], label: str) -> list[str]:
     lines = []
     for cause, hosts in _grouped((failure["cause"], host) for host, failure in failed.items()):
         first, *rest = failed[hosts[0]]["message"].splitlines() or [""]
-        lines += [f"{label}, {cause} ({len(hosts)}): {_hosts(hosts)}", f"    {hosts[0]}: {first}"]
+        lines += [f"{label}, {cause} ({len(hosts)}): {some_hosts(hosts)}", f"    {hosts[0]}: {first}"]
         lines += [f"    {line}" for line in rest[:_DETAIL_LINES]]
     return lines
 
@@ -57,7 +57,7 @@ def _mistakes(records: Sequence[HostRecord]) -> list[str]:
     ]
     return [
         "No device was changed. Correct these first:",
-        *(f"  - {what} [{_hosts(hosts)}]" for what, hosts in _grouped(pairs)),
+        *(f"  - {what} [{some_hosts(hosts)}]" for what, hosts in _grouped(pairs)),
     ]
 
 
@@ -86,7 +86,7 @@ def summary_lines(records: Sequence[HostRecord], run: Mapping[str, Any]) -> list
         *_failures(records, "blocked" if planning else "failed"),
         *_section("held", ((record.reasons[0], record.name) for record in of("held"))),
         *(
-            f"{status} ({len(of(status))}): {_hosts([each.name for each in of(status)])}"
+            f"{status} ({len(of(status))}): {some_hosts([each.name for each in of(status)])}"
             for status in ("busy", "offline")
             if of(status)
         ),

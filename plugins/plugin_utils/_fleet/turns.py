@@ -80,8 +80,8 @@ def close_turn(action: DeviceAction) -> dict[str, Any]:
         declaration = declaration_of(action, "rebuild")
         survey = HostEngines(action, declaration).survey()
         reporting.apply_result(record, {"survey": survey})
-        record.changed = True
-        ledger.save(record)
+    record.changed = True
+    ledger.save(record)
     return {"status": record.status}
 
 

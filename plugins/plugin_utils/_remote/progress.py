@@ -23,7 +23,8 @@ class Progress(NamedTuple):
 
     def line(self) -> str:
         phase = " ".join(printable(self.phase).split())
-        return f"[{self.host}] {self.wave or '-'} | {self.model or '-'} | {phase} | {self.seconds // 60}:{self.seconds % 60:02d}"
+        elapsed = f"{self.seconds // 60}:{self.seconds % 60:02d}"
+        return f"[{self.host}] {self.wave or '-'} | {self.model or '-'} | {phase} | {elapsed}"
 
     @classmethod
     def parse(cls, line: str) -> Progress | None:

@@ -5,7 +5,6 @@ import itertools
 from pathlib import Path
 
 import pytest
-
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Job, Model, Options
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store import inspection

@@ -5,7 +5,6 @@ import shutil
 import stat
 
 import pytest
-
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import open_jobs
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.settling import settle

@@ -1,11 +1,12 @@
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import itertools
 
+import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.command import effective_command
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.policy import CURES, decide
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 FP16, FP32 = BuildSettings(precision="fp16"), BuildSettings(optimization_level=0)
 
@@ -75,5 +76,5 @@ def test_it_ends_repeats_nothing_keeps_the_precision_and_bounds_the_workspace(le
     assert len(tried) < len(outcomes)
     assert len(set(map(signature("10.16.2"), tried))) == len(tried)
     assert {each.precision for each in tried} == {"fp16"}
-    for before, after in zip(tried, tried[1:], strict=False):
+    for before, after in itertools.pairwise(tried):
         assert after.workspace_mib <= max(before.workspace_mib, min(memory // 4, workspace or memory))

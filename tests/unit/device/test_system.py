@@ -2,12 +2,14 @@ import os
 import sys
 
 import pytest
-
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.secrets import redact, secrets_of
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.busy import require_idle
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.supervise import Supervisor
 
 
@@ -76,3 +78,10 @@ def test_a_directory_of_somebody_elses_releases_is_not_taken_over(tmp_path):
     make_directory(tmp_path / "releases")
     with pytest.raises(FleetError, match="is not an engine store"):
         Store(tmp_path).create()
+
+
+def test_every_form_of_a_credential_is_hidden():
+    urls = ["https://robot:p%40ss-word@host/m.onnx?sig=a%2Fbcd", "https://only-a-token@host/m.onnx"]
+    secrets = secrets_of(Model("m", "0", BuildSettings(), url=url, environment={"A": "1"}) for url in urls)
+    text = "p%40ss-word p@ss-word sig=a/bcd only-a-token robot 1"
+    assert redact(text, secrets) == "******** ******** ******** ******** robot 1"

@@ -3,7 +3,6 @@ import json
 import os
 
 import pytest
-
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Check, Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import Platform, key_parts
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 import yaml
-
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Options
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import (
     MODULE_OPTIONS,
@@ -14,6 +13,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import
     VARIABLES,
     misspellings,
 )
+
 from tests.site import BIN, CHECKOUT, Site
 from tools.options_page import render
 

@@ -1,6 +1,7 @@
 import json
 
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore, blank_facts
+
 from tests.site import Site
 
 SOURCE = """\

@@ -1,13 +1,12 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import rollout, summary
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.ledger import HostRecord
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.rollout import Policy
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import Progress
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import validated
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 
 def fleet(**sizes):

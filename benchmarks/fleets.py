@@ -1,0 +1,75 @@
+"""The fleets that are measured, and what is observed of them beside time."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tests.site import Site
+from tests.virtual_fleet import models
+
+# For every contender alike. The connections stay open while the others take their turns.
+_SSH = {
+    "ANSIBLE_PIPELINING": "true",
+    "ANSIBLE_SSH_ARGS": "-C -o ControlMaster=auto -o ControlPersist=600s",
+    "ANSIBLE_FORKS": "5",
+}
+
+
+def declared(count: int) -> list[dict[str, Any]]:
+    return [{"name": f"m{index}", "onnx": f"m{index}.onnx", "precision": "fp16"} for index in range(count)]
+
+
+def variables(**values: Any) -> tuple[str, str]:
+    return "-e", json.dumps(values)
+
+
+@contextlib.contextmanager
+def fleet_of(hosts: int, model_count: int) -> Iterator[Site]:
+    with tempfile.TemporaryDirectory(prefix="edgefleet-bench-", dir="/var/tmp") as directory:
+        site = Site.up(directory, {f"orin-{index:03d}": "orin-nano-jp6.2" for index in range(hosts)})
+        try:
+            site.environment.update(_SSH)
+            for index in range(50):
+                models.tiny(site.directory / f"m{index}.onnx", seed=index, static=True)
+            site.declare(
+                trt_engines_project_dir=directory,
+                trt_engines_models=declared(model_count),
+                jetson_power_mode="MAXN_SUPER",
+                jetson_power_lock_clocks=True,
+                tensorrt_version="10.3",
+            )
+            yield site
+        finally:
+            site.fleet.down()
+
+
+@contextlib.contextmanager
+def tapped(site: Site) -> Iterator[Path]:
+    before, wire = dict(site.environment), site.tap()
+    try:
+        yield wire
+    finally:
+        site.environment = before
+        for path in wire.iterdir():
+            path.unlink()
+
+
+def payload_bytes(wire: Path) -> float:
+    """All that was sent, modules too, less the third that base64 adds and SSH's compression takes back."""
+    return sum(path.stat().st_size for path in wire.glob("*.sent")) * 3 / 4
+
+
+def forget(prefix: list[str], path: str | Path) -> None:
+    """Drop a file from the page cache: what is there afterwards has been read again."""
+    subprocess.run([*prefix, "sync", str(path)], check=True)
+    subprocess.run([*prefix, "dd", f"if={path}", "iflag=nocache", "count=0", "status=none"], check=True)
+
+
+def read_since(prefix: list[str], path: str | Path) -> int:
+    return int(subprocess.check_output([*prefix, "fincore", "--bytes", "--noheadings", "--output=RES", str(path)]))
