@@ -20,4 +20,4 @@ ansible:
     verify: ../shared/verify.yml
     destroy: ../shared/destroy.yml
 scenario:
-  test_sequence: [create, converge, verify, destroy]
+  test_sequence: [destroy, create, converge, verify, destroy]

@@ -1,4 +1,4 @@
 ---
 # The headline command.
 scenario:
-  test_sequence: [create, converge, idempotence, verify, destroy]
+  test_sequence: [destroy, create, converge, idempotence, verify, destroy]

@@ -75,7 +75,7 @@ def test_a_change_rebuilds_exactly_the_engines_concerned_and_no_engine_travels(s
 def test_a_template_from_a_device_reaches_the_inventory_as_text(site):
     site.on("nx", "sed", "-i", "--follow-symlinks", "s/NAME=MAXN_SUPER/NAME={{7*7}}/", "/etc/nvpmodel.conf")
     site.on(
-        "nx", "sed", "-i", 's/"power_mode": "MAXN_SUPER"/"power_mode": "{{ 7*7 }}"/', f"{STORE}/current/manifest.json"
+        "nx", "sed", "-i", 's/"power_mode": "MAXN_SUPER"/"power_mode": "{{ 7*7 }}"/g', f"{STORE}/current/manifest.json"
     )
     site.run("audit", "-l", "nx", ok=False)
     message = "{{ trt_build_facts.device.power_mode }} and {{ trt_build_facts.engines.tiny.power_mode }}"

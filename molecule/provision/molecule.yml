@@ -4,4 +4,4 @@ ansible:
   playbooks:
     converge: converge.yml
 scenario:
-  test_sequence: [create, converge, idempotence, verify, destroy]
+  test_sequence: [destroy, create, converge, idempotence, verify, destroy]

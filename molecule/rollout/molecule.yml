@@ -2,4 +2,4 @@
 # Canaries, waves, and who is held.
 scenario:
   name: rollout
-  test_sequence: [create, verify, destroy]
+  test_sequence: [destroy, create, verify, destroy]

@@ -1,6 +1,7 @@
 ---
 - name: Sum up
   hosts: all
+  strategy: linear
   gather_facts: false
   tasks:
     - name: Summary  # noqa: run-once[task]

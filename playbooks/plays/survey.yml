@@ -1,6 +1,7 @@
 ---
 - name: Survey the fleet
   hosts: "{{ lookup('edgefleet.jetson._stage', 'fleet').hosts }}"
+  strategy: linear
   gather_facts: false
   tasks:
     - name: Check the declarations  # noqa: run-once[task]

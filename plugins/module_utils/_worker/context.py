@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from .._engines.job import Job
 from .._store.blobs import Blobs
+from .._store.inspection import Inspection
 from .._store.jobs import JobFiles
 from .._store.journal import Journal
 from .._store.layout import Store
@@ -28,6 +29,9 @@ class Context:
         self.blobs = Blobs(store, self.digests)
         self.warnings: list[str] = []
         self._files = files
+
+    def inspect(self) -> Inspection:
+        return Inspection(self.store, self.job, self.digests)
 
     def report(self, model: str | None, phase: str) -> None:
         if self._files:

@@ -18,7 +18,6 @@ from .._system import systemd
 from .._system.files import locked
 from . import rtx_child
 from .context import Context, Stopped
-from .running import inspect, run_job
 from .settling import settle
 
 # Shutdowns are no strikes, but a build can cause them, by heat. So a repair has only so many boots.
@@ -31,6 +30,9 @@ def _stop(number: int, frame: object) -> None:
 
 
 def _run(store: Store, files: JobFiles, *, at_boot: bool = False) -> None:
+    # Imported here: the zipapp is compiled at every start, and a boot with nothing to do must be quick.
+    from .running import run_job
+
     if not files.is_finished():
         run_job(Context(store, Job.from_json(files.read()["job"]), files, at_boot=at_boot), files)
 
@@ -41,7 +43,7 @@ def _boot(store: Store) -> None:
         print(failure.message, file=sys.stderr)
     if not context.options.self_repair:
         return
-    seen = inspect(context)
+    seen = context.inspect()
     invalid = [name for name, verdict in seen.verdicts.items() if verdict.state == "invalid"]
     context.digests.save()
     if not invalid:

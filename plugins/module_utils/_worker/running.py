@@ -28,10 +28,6 @@ from .making import Engine, EngineMaker
 from .settling import settle, tidy
 
 
-def inspect(context: Context) -> Inspection:
-    return Inspection(context.store, context.job, context.digests)
-
-
 def _fetch(context: Context, models: list[Model]) -> None:
     for model in models:
         if model.url and not context.blobs.has(model.onnx):
@@ -47,7 +43,7 @@ def _change_packages(context: Context, seen: Inspection, wish: dict[str, Any]) -
     context.report(None, f"installing TensorRT {wish['version']}")
     context.state.intend("packages", {"held": held, "lock_timeout": wish["lock_timeout"]})
     upgrade.apply(hold=wish["hold"])
-    seen = inspect(context)
+    seen = context.inspect()
     require_working(seen.require_installation())
     return seen
 
@@ -83,7 +79,7 @@ def _release(context: Context, seen: Inspection, engines: dict[str, Engine]) -> 
         switching.publish(context)
         context.state.finish("packages")
         return
-    if inspect(context).platform != seen.platform:
+    if context.inspect().platform != seen.platform:
         raise FleetError("TensorRT or the power mode changed during the build. Run again.", "changed_meanwhile")
     files = {name: engine.path for name, engine in engines.items() if engine.path.is_file()}
     switching.go_live(context, create_release(context.store, files, records, recipes))
@@ -95,7 +91,7 @@ def _build(context: Context) -> None:
         context.journal.forgive(before_job=context.number)
         context.state.rejections = []
         context.state.save()
-    seen = inspect(context)
+    seen = context.inspect()
     for note in seen.rejection_notes():
         if note["blocks"]:
             raise FleetError(note["message"], "rejected")
@@ -131,7 +127,7 @@ def _work(context: Context, clocks_locked: bool) -> None:
         clocks.lock()
     if context.job.action != "rollback":
         _build(context)
-    elif previous := inspect(context).rollback_target():
+    elif previous := context.inspect().rollback_target():
         switching.go_back(context, previous)
 
 
