@@ -49,6 +49,16 @@ def fleet_of(hosts: int, model_count: int) -> Iterator[Site]:
             site.fleet.down()
 
 
+def clone(site: Site, directory: str) -> None:
+    """Give every device what the first one built. Only the run with nothing to do is measured on these."""
+    first, *others = site.fleet.names
+    with tempfile.TemporaryFile(dir=site.directory) as archive:
+        subprocess.run(site.fleet.command(first, ["tar", "-cP", directory]), stdout=archive, check=True)
+        for host in others:
+            archive.seek(0)
+            subprocess.run(site.fleet.command(host, ["tar", "-xP"]), stdin=archive, check=True)
+
+
 @contextlib.contextmanager
 def tapped(site: Site) -> Iterator[Path]:
     before, wire = dict(site.environment), site.tap()

@@ -7,18 +7,18 @@ import functools
 import hashlib
 import json
 import re
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore
 
 from tests.site import STORE, Site, pad_model
 from tests.virtual_fleet import models
 
-from .fleets import declared, fleet_of, forget, payload_bytes, read_since, tapped, variables
+from .fleets import clone, declared, fleet_of, forget, payload_bytes, read_since, tapped, variables
 from .measuring import Row, Run, nothing_to_do, run, side_by_side
 
 _LARGE_BYTES = 500_000_000
@@ -34,6 +34,15 @@ def _ratio(work: str, ours: Run, other: Run, name: str, limit: float) -> Row:
         f"at most {limit}",
         ratio <= limit,
     )
+
+
+def _up_to_date(site: Site, root: str, wanted: list[dict[str, Any]]) -> tuple[str, ...]:
+    """Each set of models has a store of its own, so that all can take turns on one fleet. Returns its arguments."""
+    arguments = variables(trt_engines_root=root, trt_engines_models=wanted)
+    run(site, "rebuild_engines", "-l", "orin-000", *arguments)
+    clone(site, root)
+    run(site, "rebuild_engines", *_AT_ONCE, *arguments)
+    return arguments
 
 
 def _one_changed(site: Site) -> Row:
@@ -54,28 +63,21 @@ def _one_changed(site: Site) -> Row:
     )
 
 
-def _large(site: Site, few: tuple[str, ...]) -> Iterator[Row]:
+def _large(site: Site) -> Iterator[Row]:
     large = site.directory / "large.onnx"
     pad_model(site.directory / "m4.onnx", large, _LARGE_BYTES)
-    stored = f"{STORE}/private/files/{hashlib.sha256(large.read_bytes()).hexdigest()}"
-    for host in site.fleet.names:  # put there directly: the transfer has a row of its own
-        with large.open("rb") as source:
-            subprocess.run(
-                site.fleet.command(host, ["dd", f"of={stored}", "bs=1M", "status=none"]), stdin=source, check=True
-            )
-    with_large = variables(
-        trt_engines_models=[*declared(4), {"name": "large", "onnx": "large.onnx"}], trt_engines_root=STORE
-    )
-    run(site, "rebuild_engines", *_AT_ONCE, *with_large, "-f", "2", *variables(rollout_max_in_flight=4))
+    root = "/var/lib/large"
+    stored = f"{root}/private/files/{hashlib.sha256(large.read_bytes()).hexdigest()}"
+    with_large = _up_to_date(site, root, [*declared(4), {"name": "large", "onnx": "large.onnx"}])
     device = site.fleet.command("orin-000", [])
     watched: list[tuple[list[str], str]] = [
         ([], str(large)),
         (device, stored),
-        (device, f"{STORE}/current/large.engine"),
+        (device, f"{root}/current/large.engine"),
     ]
     for place in watched:
         forget(*place)
-    times = side_by_side({"large": lambda: nothing_to_do(site, *with_large), "few": lambda: nothing_to_do(site, *few)})
+    times = side_by_side({"large": lambda: nothing_to_do(site, *with_large), "few": lambda: nothing_to_do(site)})
     yield _ratio("Nothing to do, with a 500 MB model", times["large"], times["few"], "5 small ones", 1.3)
     read = sum(read_since(*place) for place in watched)
     yield Row(
@@ -85,8 +87,9 @@ def _large(site: Site, few: tuple[str, ...]) -> Iterator[Row]:
 
 def idle() -> Iterator[Row]:
     with fleet_of(20, 5) as site:
-        run(site, "rebuild_engines", *_AT_ONCE)
-        run(site, "baseline")
+        _up_to_date(site, STORE, declared(5))
+        run(site, "baseline", "-l", "orin-000")
+        clone(site, "/opt/baseline")
         times = side_by_side(
             {
                 "ours": lambda: nothing_to_do(site),
@@ -107,19 +110,16 @@ def idle() -> Iterator[Row]:
         )
         yield _ratio("", times["ours"], times["floor"], "the floor", 2.5)
         yield _one_changed(site)
-        # The other sets of models have stores of their own, so that all can take turns on one fleet.
-        few = variables(trt_engines_root="/var/lib/few")
-        many = variables(trt_engines_root="/var/lib/many", trt_engines_models=declared(50))
-        for each in (few, many):
-            run(site, "rebuild_engines", *_AT_ONCE, *each)
-        times = side_by_side({"many": lambda: nothing_to_do(site, *many), "few": lambda: nothing_to_do(site, *few)})
+        many = _up_to_date(site, "/var/lib/many", declared(50))
+        times = side_by_side({"many": lambda: nothing_to_do(site, *many), "few": lambda: nothing_to_do(site)})
         yield _ratio("Nothing to do, 50 models", times["many"], times["few"], "5 models", 1.3)
-        yield from _large(site, few)
+        yield from _large(site)
 
 
 def scale() -> Iterator[Row]:
-    with fleet_of(100, 1) as site:
-        run(site, "rebuild_engines", *_AT_ONCE)
+    with fleet_of(100, 5) as site:
+        site.declare(jetson_power_mode="25W", jetson_power_lock_clocks=False)  # as they boot
+        _up_to_date(site, STORE, declared(5))
         times = side_by_side({10: lambda: nothing_to_do(site, "-l", "orin-00*"), 100: lambda: nothing_to_do(site)})
     few, many = (times[hosts].seconds / hosts for hosts in (10, 100))
     yield Row(

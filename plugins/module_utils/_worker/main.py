@@ -7,13 +7,14 @@ import contextlib
 import os
 import signal
 import sys
-from typing import Sequence
+from typing import Callable, Sequence
 
 from .._engines.job import Job
 from .._errors import FleetError, explain
 from .._store.boot_unit import stored_options
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
+from .._store.state import DeviceState
 from .._system import systemd
 from .._system.files import locked
 from . import rtx_child
@@ -58,9 +59,17 @@ def _boot(store: Store) -> None:
 
 def _give_services_back(store: Store) -> None:
     """After a worker that was killed. All else waits for the next job or boot, which can tell what happened."""
-    if not store.worker_runs():
-        context = Context(store, Job(stored_options(store)))
-        systemd.control("start", context.state.pending.get("services", []), wait=False)
+    systemd.control("start", DeviceState(store).pending.get("services", []), wait=False)
+
+
+def _unless_a_job_runs(store: Store, work: Callable[[Store], None]) -> None:
+    """Never wait for a job. It settles the store itself, and may be restarting a service that waits for us."""
+    with contextlib.ExitStack() as held:
+        with locked(store.submit_lock):
+            if store.worker_runs():
+                return
+            held.enter_context(locked(store.worker_lock))
+        work(store)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -72,13 +81,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, _stop)
     try:
         store = Store(rest[-1]).open()
-        if command == "stopped":
-            _give_services_back(store)
-            return
-        with locked(store.worker_lock), contextlib.suppress(Stopped):
-            if command == "boot":
-                _boot(store)
+        with contextlib.suppress(Stopped):
+            if command == "job":
+                with locked(store.worker_lock):
+                    _run(store, JobFiles(store, int(rest[0])))
             else:
-                _run(store, JobFiles(store, int(rest[0])))
+                _unless_a_job_runs(store, {"boot": _boot, "stopped": _give_services_back}[command])
     except (FleetError, OSError) as error:
         sys.exit(explain(error).message)

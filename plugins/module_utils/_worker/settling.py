@@ -83,6 +83,6 @@ def tidy(context: Context, *, succeeded: bool) -> None:
     for path in entries(store.built):
         if succeeded or path.name not in latest.values():
             remove(path)
-    for path in (*entries(store.logs)[:-_LOGS_KEPT], *store.root.glob("**/.*.tmp")):
+    for path in (*entries(store.logs)[:-_LOGS_KEPT], *store.private.rglob(".*.tmp"), *store.releases.rglob(".*.tmp")):
         remove(path)
     context.journal.compact()

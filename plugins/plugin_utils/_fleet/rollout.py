@@ -85,11 +85,14 @@ class Stage(NamedTuple):
 
 
 def next_canaries(records: Sequence[HostRecord], policy: Policy) -> Stage:
-    """One from each class that is neither proven nor held. A host that builds more proves more."""
+    """One from each class that is neither proven nor held."""
+
+    def preference(record: HostRecord) -> tuple[int, ...]:
+        # A host that builds nothing proves nothing for those that do, however it was named.
+        return (not record.builds, not record.named_canary, record.failed_before, -len(record.builds))
+
     states, chosen = _class_states(records, policy), dict[str, str]()
-    for record in sorted(
-        _waiting(records), key=lambda each: (not each.named_canary, each.failed_before, -len(each.builds))
-    ):
+    for record in sorted(_waiting(records), key=preference):
         if states[record.kind] == ClassState(False):
             chosen.setdefault(record.kind, record.name)
     return Stage(list(chosen.values()), [policy.max_in_flight])

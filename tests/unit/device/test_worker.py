@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import signal
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Check, Model
@@ -11,8 +12,10 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._store.blobs impo
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.journal import Journal
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import digests
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests import DigestCache, digest_value
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import locked
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Stopped
+from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.main import main
 
 
 class Reset(BaseException):
@@ -155,10 +158,24 @@ def test_publishing_follows_no_link(device):
     assert not (device.directory / "b.plan").exists()
 
 
+def test_the_boot_unit_does_not_wait_for_a_job_that_the_controller_resumed_first(device, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *arguments: None)
+    job = device.job(device.model("a", "a1"))
+    interrupt(device, job, device.submit(job), Reset)
+    with locked(device.store.worker_lock):
+        main(["boot", str(device.store.root)])
+    assert causes(device) == ["running"]
+    main(["boot", str(device.store.root)])
+    assert (causes(device), device.builds) == (["hard_reset"], ["a"])
+
+
 def test_unused_files_and_old_releases_are_pruned(device):
     models = [device.model("a", f"a{version}") for version in range(4)]
+    theirs = device.store.create().root / ".notes.tmp"
+    theirs.touch()
     for model in models:
         device.run(device.job(model))
+    assert theirs.exists()
     assert sorted(path.name for path in device.store.releases.iterdir()) == ["000003", "000004"]
     assert {path.name for path in device.store.files.iterdir()} == {models[2].onnx, models[3].onnx}
 

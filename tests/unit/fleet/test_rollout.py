@@ -45,6 +45,12 @@ def test_a_named_canary_goes_first_and_one_that_failed_before_last():
     assert play(records, Policy(), {}) == [["a2", "b1"], ["a0", "a1", "b2", "b0"]]
 
 
+def test_a_host_that_builds_nothing_is_no_canary_for_those_that_do():
+    records = fleet(a=2)
+    records[0].named_canary, records[1].failed_before, records[1].builds = True, True, ["m"]
+    assert play(records, Policy(), {}) == [["a1"], ["a0"]]
+
+
 @pytest.mark.parametrize(
     ("outcomes", "policy", "held"),
     [
