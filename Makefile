@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 MYPY := MYPYPATH=collections:src $(BIN)/mypy
 
-.PHONY: venv demo demo-down test lint unit bench docs
+.PHONY: venv demo demo-down test pytest lint unit bench docs
 
 venv: .venv/installed
 
@@ -18,8 +18,11 @@ demo: venv
 demo-down: venv
 	@$(BIN)/python -m tools.demo down
 
+test: venv
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going --output-sync=target lint pytest
+
 # The scenarios often wait, so there are more workers than cores.
-test: lint
+pytest: venv
 	$(BIN)/pytest -n 3 --dist worksteal tests
 
 lint: venv

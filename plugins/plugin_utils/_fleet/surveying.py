@@ -38,7 +38,9 @@ def declaration_of(action: DeviceAction, operation: str, variables: Mapping[str,
         raise FleetError(
             "upgrade_tensorrt needs tensorrt_version, and all models: unset trt_engines_only.", "declaration"
         )
-    return read_declaration(variables, with_models=operation != "rollback")
+    if operation == "rollback":  # it must work even when the models are what is broken
+        return read_declaration(variables, with_models=False).with_job(action="rollback")
+    return read_declaration(variables)
 
 
 def _declared_names(hostvars: Mapping[str, Any], hosts: list[str], wanted: set[str]) -> set[str]:
@@ -181,8 +183,6 @@ class HostSurvey:
         record.failed_before = previous["status"] in FAILED
         try:
             declaration = declaration_of(action, self._operation)
-            if self._operation == "rollback":
-                declaration = declaration.with_job(action="rollback")
             named = set(declaration.variables["rollout_canaries"])
             record.named_canary = bool(named & {record.name, *action.task_vars["group_names"]})
             survey = self._ask(declaration)

@@ -55,9 +55,8 @@ def start_job(action: DeviceAction) -> dict[str, Any]:
     """The jobs that the trt_engines module does not offer: an upgrade, and a rollback."""
     operation, version = Ledger().run()["operation"], Ledger().record(action.host).upgrade
     declaration = declaration_of(action, operation)
-    declaration = (
-        declaration.with_job(action="rollback") if operation == "rollback" else upgrading(declaration, str(version))
-    )
+    if operation == "upgrade":
+        declaration = upgrading(declaration, str(version))
     started = HostEngines(action, declaration).start()
     return {**started, "root": declaration.root, "patience": declaration.variables["trt_engines_reconnect_timeout"]}
 
