@@ -67,7 +67,8 @@ class DeviceAction(ActionBase):
     def _supply_connection_defaults(self) -> None:
         """Installed, the collection has no ansible.cfg of its own. What the user has set stays."""
         connection = self._connection
-        if connection.has_option("pipelining"):
+        # Locally it saves nothing, and under PYTHONUNBUFFERED Python reads a piped module, model and all, byte by byte.
+        if connection.has_option("pipelining") and connection.transport != "local":
             # By now Ansible has put its own default among the task's variables. `vars` is from before that.
             declared = self.task_vars.get("vars") or self.task_vars["hostvars"][self.host]
             _, origin = constants.config.get_config_value_and_origin(
