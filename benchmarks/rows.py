@@ -7,6 +7,7 @@ import functools
 import hashlib
 import json
 import re
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -68,6 +69,12 @@ def _large(site: Site) -> Iterator[Row]:
     pad_model(site.directory / "m4.onnx", large, _LARGE_BYTES)
     root = "/var/lib/large"
     stored = f"{root}/private/files/{hashlib.sha256(large.read_bytes()).hexdigest()}"
+    site.on("orin-000", "install", "-Dm644", "/dev/stdin", f"{root}/store.json", input='{"format": 1}')
+    site.on("orin-000", "install", "-dm700", f"{root}/private", f"{root}/private/files")
+    with large.open("rb") as source:  # put there directly: the transfer has a row of its own
+        subprocess.run(
+            site.fleet.command("orin-000", ["dd", f"of={stored}", "status=none", "bs=1M"]), stdin=source, check=True
+        )
     with_large = _up_to_date(site, root, [*declared(4), {"name": "large", "onnx": "large.onnx"}])
     device = site.fleet.command("orin-000", [])
     watched: list[tuple[list[str], str]] = [
