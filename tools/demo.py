@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -79,11 +80,12 @@ def _declare(overrides: dict[str, Any]) -> None:
     (_INVENTORY / "group_vars" / "orin_fleet.yml").write_text(yaml.safe_dump({**variables, **overrides}))
 
 
-def _show_facts() -> None:
-    listing = subprocess.run(["ansible-inventory", "-i", _INVENTORY, "--list"], capture_output=True, check=True)
+def _show_facts(hosts: Iterable[str]) -> None:
     print("trt_build_facts, as the inventory now has them:\n")
-    for host, variables in sorted(json.loads(listing.stdout)["_meta"]["hostvars"].items()):
-        facts = variables["trt_build_facts"]
+    for host in hosts:
+        command = ["ansible-inventory", "-i", str(_INVENTORY), "--host", host]
+        shown = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+        facts = json.loads(shown.stdout)["trt_build_facts"]
         device, engine = facts["device"], facts["engines"]["xfeat_backbone"]
         proof = "verified" if engine["verified"] else "not verified"
         board = f"{device['module']} in {device['power_mode']}" if device["module"] else "no Jetson"
@@ -100,13 +102,14 @@ def main() -> int:
     reason = _boot()
     if reason:
         print(f"No virtual fleet here: {reason}\nBuilding on this machine with TensorRT-RTX instead.", flush=True)
+    hosts = ["localhost"] if reason else list(_DEVICES)
     _declare(_use_this_machine() if reason else {})
     print("$", *_COMMAND, flush=True)
     status = subprocess.run(_COMMAND, stdin=subprocess.DEVNULL).returncode
     if not status:
-        _show_facts()
+        _show_facts(hosts)
     print(f"\nRun it again:  . .venv/bin/activate; {' '.join(_COMMAND)}")
-    print(f"See all facts: ansible-inventory -i {_INVENTORY} --host {'localhost' if reason else 'orin-01'}")
+    print(f"See all facts: ansible-inventory -i {_INVENTORY} --host {hosts[0]}")
     print(f"{'Clean up:' if reason else 'Stop the fleet:':14} make demo-down")
     return status
 
