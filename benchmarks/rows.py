@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import base64
+import copy
 import functools
 import hashlib
 import json
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -117,10 +119,22 @@ def idle() -> Iterator[Row]:
         )
         yield _ratio("", times["ours"], times["floor"], "the floor", 2.5)
         yield _one_changed(site)
-        many = _up_to_date(site, "/var/lib/many", declared(50))
-        times = side_by_side({"many": lambda: nothing_to_do(site, *many), "few": lambda: nothing_to_do(site)})
-        yield _ratio("Nothing to do, 50 models", times["many"], times["few"], "5 models", 1.3)
         yield from _large(site)
+
+
+def many() -> Iterator[Row]:
+    with fleet_of(20, 5) as site:
+        site.declare(jetson_power_mode="25W", jetson_power_lock_clocks=False)  # as they boot
+        contenders = {}
+        for count in (50, 5):
+            # An inventory for each, or each would pay for loading the facts that the other has written.
+            own = copy.copy(site)
+            own.inventory = shutil.copytree(site.inventory, site.directory / f"inventory-{count}")
+            own.environment = {**site.environment, "ANSIBLE_INVENTORY": str(own.inventory)}
+            arguments = _up_to_date(own, f"/var/lib/{count}-models", declared(count))
+            contenders[count] = functools.partial(nothing_to_do, own, *arguments)
+        times = side_by_side(contenders)
+    yield _ratio("Nothing to do, 50 models", times[50], times[5], "5 models", 1.3)
 
 
 def scale() -> Iterator[Row]:
@@ -227,4 +241,4 @@ def inventory() -> Iterator[Row]:
     yield _ratio("Inventory plugin, 5,000 hosts", times["plugin"], times["inline"], "the same values inline", 2)
 
 
-MEASUREMENTS = {each.__name__: each for each in (idle, scale, rollout, transfer, inventory)}
+MEASUREMENTS = {each.__name__: each for each in (idle, many, scale, rollout, transfer, inventory)}
