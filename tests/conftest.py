@@ -7,6 +7,11 @@ from tests.site import CHECKOUT, Site
 from tests.virtual_fleet import models, unavailable_reason
 
 
+def pytest_collection_modifyitems(items):
+    """The Molecule scenarios take longest, so they must not be what is left at the end."""
+    items.sort(key=lambda item: item.path.name != "test_molecule.py")
+
+
 @pytest.fixture(scope="session")
 def needs_fleet():
     if reason := unavailable_reason():

@@ -139,6 +139,9 @@ def test_interruptions_are_told_apart_and_ridden_out(make_site):
     for host in hosts:
         own_model(site, host)
         site.fleet.fault(host, "slow-build=12")
+    # Its shutdown takes a while, during which SSH still answers and no job can be started.
+    lingering = ["--property=ExecStopPost=/bin/sleep 8", "sleep", "600"]
+    site.on("shutdown", "systemd-run", "--unit=lingering", *lingering)
     site.add_application("killed")
     site.declare("killed", trt_engines_stop_services=["app"])
     site.declare("unplugged", trt_engines_build_power_mode="MAXN_SUPER", jetson_power_lock_clocks="build")

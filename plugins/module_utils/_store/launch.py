@@ -35,7 +35,12 @@ def _detach(store: Store, files: JobFiles) -> None:
         if files.read()["job"]["options"]["stop_services"]:
             properties.append(f"ExecStopPost={systemd.command_line(worker_command(store, 'stopped'))}")
         flags = [f"--unit={unit}", "--collect", "--quiet", *(f"--property={each}" for each in properties)]
-        run_checked(["systemd-run", *flags, "--", *command])
+        try:
+            run_checked(["systemd-run", *flags, "--", *command])
+        except FleetError:
+            if systemd.is_shutting_down():  # SSH can outlast the job that the shutdown has stopped
+                raise FleetError("The device is shutting down.", "unreachable") from None
+            raise
         return
     with files.output.open("ab") as output:
         subprocess.Popen(

@@ -19,6 +19,10 @@ def is_usable() -> bool:
     return os.geteuid() == 0 and os.path.isdir("/run/systemd/system")
 
 
+def is_shutting_down() -> bool:
+    return run(["systemctl", "is-system-running"]).output.strip() == "stopping"
+
+
 def command_line(argv: Sequence[str]) -> str:
     """Quote for ExecStart=, where % and $ have a meaning too."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "%": "%%", "$": "$$"})

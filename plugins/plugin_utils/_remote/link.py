@@ -97,6 +97,8 @@ class DeviceAction(ActionBase):
             raise ModuleDied(str(error)) from None
         facts = result.get("ansible_facts", {})
         self._discovered.update({key: value for key, value in facts.items() if key.startswith("discovered_")})
+        if result.get("cause") == "unreachable":
+            raise LinkLost(result["msg"])
         if result.get("failed") and "cause" in result:
             raise FleetError(result["msg"], result["cause"])
         if result.get("failed"):

@@ -16,6 +16,7 @@ from contextlib import suppress
 from . import jobs, logs, processes, state, sysfs
 from .state import STATE
 
+UNIT_STOP_SECONDS = 15
 SHUTDOWN_SECONDS = 3
 SSHD_PID = "/run/sshd.pid"
 APT_LOCKS = ["/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock"]
@@ -79,7 +80,7 @@ def _shut_down(reason: str, stay_off: bool) -> None:
     logs.journal("systemd[1]", "Shutting down.")
     # Long enough for the caller to return, as it usually does on a real board.
     time.sleep(0.3)
-    jobs.stop_all()
+    jobs.stop_all(UNIT_STOP_SECONDS)
     processes.send(processes.everything(), signal.SIGTERM)
     deadline = time.monotonic() + SHUTDOWN_SECONDS
     time.sleep(0.1)

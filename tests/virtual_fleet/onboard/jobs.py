@@ -201,6 +201,9 @@ def start_enabled() -> list[str]:
     return problems
 
 
-def stop_all() -> None:
-    for service in list(_services.values()):
-        threading.Thread(target=service.stop, daemon=True).start()
+def stop_all(seconds: float) -> None:
+    stops = [threading.Thread(target=service.stop, daemon=True) for service in list(_services.values())]
+    for thread in stops:
+        thread.start()
+    for thread in stops:
+        thread.join(seconds)
