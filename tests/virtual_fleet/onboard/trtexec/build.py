@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from typing import Any
 
 from .. import launch, state
-from . import engine_file, mishaps, results, timing_cache
+from . import calibration, engine_file, mishaps, results, timing_cache
 from .console import Asserted, Failed, dims, info, warn
 from .options import Options
 
@@ -56,7 +57,8 @@ def _parse(path: str) -> tuple[bytes, list[str], dict[str, Any]]:
     return data, digests, model
 
 
-def _profile(given: Profile, index: int, inputs: list[list[Any]], options: Options) -> Profile:
+def _profile(given: Profile, index: int, model: dict[str, Any], options: Options) -> Profile:
+    inputs = model["inputs"]
     for pattern in given:
         if not any(matches(pattern, name, options) for name, _, _ in inputs):
             raise Failed(
@@ -66,6 +68,10 @@ def _profile(given: Profile, index: int, inputs: list[list[Any]], options: Optio
             )
     profile = {}
     for name, _, declared in inputs:
+        # For a shape tensor the flags carry values, one for each of its elements.
+        holds_values = name in model["shape_tensors"]
+        if holds_values:
+            declared = [-1] * math.prod(declared)
         if -1 not in declared:
             continue
         shapes = given.get(name) or next((given[key] for key in given if matches(key, name, options)), None)
@@ -75,7 +81,7 @@ def _profile(given: Profile, index: int, inputs: list[list[Any]], options: Optio
                 f"Dynamic dimensions required for input: {name}, but no shapes were provided. "
                 f"Automatically overriding shape to: {dims(shapes[0])}"
             )
-        if len(set(map(len, shapes))) > 1 or not all(
+        if len({*map(len, shapes), *[len(declared)] * holds_values}) > 1 or not all(
             0 <= low <= mid <= high for low, mid, high in zip(*shapes, strict=False)
         ):
             raise Failed("Required optimization profile is invalid", *NOT_SET_UP)
@@ -83,15 +89,14 @@ def _profile(given: Profile, index: int, inputs: list[list[Any]], options: Optio
             ranges = " ".join(
                 f"{label}={dims(shape)}" for label, shape in zip(("MIN", "OPT", "MAX"), shapes, strict=False)
             )
-            info(f"Set shape of input tensor {name} for optimization profile {index} to: {ranges}")
+            what = "input shape tensor" if holds_values else "shape of input tensor"
+            info(f"Set {what} {name} for optimization profile {index} to: {ranges}")
         profile[name] = shapes
     return profile
 
 
 def _profiles(model: dict[str, Any], options: Options) -> list[Profile]:
-    profiles = [
-        _profile(given, index, model["inputs"], options) for index, given in enumerate(options.profiles or [{}])
-    ]
+    profiles = [_profile(given, index, model, options) for index, given in enumerate(options.profiles or [{}])]
     if options.profiles and not any(profiles):
         raise Failed(
             "Static model does not take explicit shapes since the shape of inference tensors will be determined by "
@@ -125,7 +130,12 @@ def _arithmetic(model: dict[str, Any], options: Options, dla: int | None) -> tup
     """Whether layers run in FP16, whether INT8 ranges are made up, and the layers that are held in FP32."""
     int8 = "int8" in options.precisions
     fp16 = "fp16" in options.precisions or (dla is not None and not int8 and not options.strongly_typed)
-    made_up = int8 and not model["quantized"] and not os.path.isfile(options.get("--calib"))
+    if model["quantized"] and not int8 and not options.strongly_typed:
+        raise Failed(
+            "Error[4]: [network.cpp::validate::2891] Error Code 4: Internal Error (Int8 precision has been set for a "
+            "layer or layer output, but int8 is not configured in the builder)"
+        )
+    made_up = int8 and not model["quantized"] and not calibration.read_cache(options.get("--calib"), model["tensors"])
     if made_up and "--calib" not in options:
         warn(
             "[TRT] Calibrator is not being used. "
@@ -163,15 +173,16 @@ def build(options: Options, gpu: dict[str, Any]) -> bytes:
     state.record(launch.CALL, oom_score_adj=launch.oom_score_adj())
     path, target = options.get("--onnx"), options.get("--saveEngine")
     data, digests, model = _parse(path)
-    if problems := results.ask("rtx.parse", digests, path):
+    problems, model["shape_tensors"] = results.ask("rtx.parse", digests, path)
+    if problems:
         raise Failed(*problems, *NOT_PARSED)
     info(f"Finished parsing network model. Parse time: {time.monotonic() - started:g}")
     profiles = _profiles(model, options)
     inputs = _retyped(model["inputs"], options.input_types, "input", options)
     outputs = _retyped(model["outputs"], options.output_types, "output", options)
     dla = _dla_core(options)
-    fp16, made_up, held = _arithmetic(model, options, dla)
     try:
+        fp16, made_up, held = _arithmetic(model, options, dla)
         timings = timing_cache.load(options, gpu["version"])
     except Failed as failure:
         raise Failed(*failure.args, *NOT_BUILT) from None
@@ -189,16 +200,20 @@ def build(options: Options, gpu: dict[str, Any]) -> bytes:
         raise Asserted(*failure.args, 'Assertion failure: false && "Attempting to access an empty engine!"') from None
 
     if fp16 or made_up or model["half"] or model["external"]:
-        data = results.ask("graph.prepare", (digests, fp16, made_up, held), path, fp16, made_up, held)
+        arithmetic = fp16, made_up, held, model["shape_tensors"]
+        data = results.ask("graph.prepare", (digests, arithmetic), path, *arithmetic)
     int8 = model["quantized"] or "int8" in options.precisions
     stamp = {
         **gpu,
         "precision": "int8" if int8 else "fp16" if fp16 or model["half"] else "fp32",
         "optimization_level": options.integer("--builderOptimizationLevel", 3),
         "workspace_mib": options.pools.get("workspace"),
+        "pools": options.pools,
         "dla_core": dla,
+        "fp32_layers": held,
         "onnx_sha256": digests[0],
         "profiles": profiles,
+        "shape_tensors": model["shape_tensors"],
         "inputs": inputs,
         "outputs": outputs,
         "layers": model["layers"],

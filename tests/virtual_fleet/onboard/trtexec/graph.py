@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, inliner, numpy_helper
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 TYPE_NAMES: dict[int, str] = {FLOAT: "fp32", HALF: "fp16", TensorProto.DOUBLE: "fp32", TensorProto.BFLOAT16: "bf16"}
@@ -22,6 +22,7 @@ EXACT = {"Reshape", "Transpose", "Concat", "Slice", "Squeeze", "Unsqueeze", "Fla
 WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Sub", "Mul", "Div"}
 # The range that trtexec makes up for INT8 with no calibration.
 MADE_UP_RANGE = 4.0
+LARGEST_HALF = 65504.0
 
 
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -54,9 +55,10 @@ def describe(data: bytes) -> dict[str, Any] | None:
         model = onnx.load_from_string(data)
     except DecodeError:
         return None
-    graph = model.graph
-    if not graph.output:
+    if not model.graph.output:
         return None
+    model = flattened(model)
+    graph = model.graph
     weights = {tensor.name for tensor in graph.initializer}
     types = [tensor.data_type for tensor in _tensors(model)] + [cast.i for cast in _casts(model)]
     files = {entry.value for tensor in _tensors(model) for entry in tensor.external_data if entry.key == "location"}
@@ -65,10 +67,16 @@ def describe(data: bytes) -> dict[str, Any] | None:
         "inputs": [_signature(value) for value in graph.input if value.name not in weights],
         "outputs": [_signature(value) for value in graph.output],
         "layers": [node.name or f"node_of_{node.output[0]}" for node in graph.node],
+        "tensors": [value.name for value in graph.input] + [name for node in graph.node for name in node.output],
         "external": sorted(files),
         "quantized": any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in graph.node),
         "half": HALF in types + [value.type.tensor_type.elem_type for value in graph.input],
     }
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    bodies = [body for attribute in node.attribute if attribute.HasField("g") for body in _graphs(attribute.g)]
+    return [*node.input, *(name for body in bodies for inner in body.node for name in inner.input)]
 
 
 def _sort(graph: onnx.GraphProto) -> None:
@@ -77,11 +85,20 @@ def _sort(graph: onnx.GraphProto) -> None:
     producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     sorter: TopologicalSorter[int] = TopologicalSorter()
     for index, node in enumerate(nodes):
-        bodies = [body for attribute in node.attribute if attribute.HasField("g") for body in _graphs(attribute.g)]
-        reads = [*node.input, *(name for body in bodies for inner in body.node for name in inner.input)]
-        sorter.add(index, *(producers[name] for name in reads if name in producers))
+        sorter.add(index, *(producers[name] for name in reads(node) if name in producers))
     graph.node.extend([nodes[index] for index in sorter.static_order()])
     del graph.node[: len(nodes)]
+
+
+def flattened(model: onnx.ModelProto) -> onnx.ModelProto:
+    model = inliner.inline_local_functions(model) if model.functions else model
+    _sort(model.graph)
+    return model
+
+
+def load(path: str) -> onnx.ModelProto:
+    """Without its external data, and with its local functions written out."""
+    return flattened(onnx.load_model(path, format="protobuf", load_external_data=False))
 
 
 def _types(model: onnx.ModelProto) -> dict[str, int]:
@@ -106,9 +123,9 @@ def _widen(model: onnx.ModelProto) -> None:
                 value.type.tensor_type.elem_type = FLOAT
 
 
-def _data_tensors(graph: onnx.GraphProto) -> set[str]:
+def _data_tensors(graph: onnx.GraphProto, shape_tensors: list[str]) -> set[str]:
     """Those computed from the inputs' values. Arithmetic on shapes and constants keeps its precision in TensorRT."""
-    data = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
+    data = {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer} - set(shape_tensors)
     for node in graph.node:
         if node.op_type not in ("Shape", "Size") and (node.op_type in ("If", "Loop") or data & set(node.input)):
             data.update(node.output)
@@ -118,8 +135,8 @@ def _data_tensors(graph: onnx.GraphProto) -> set[str]:
 class _Rewriter:
     """Rebuilds a graph's list of nodes with the losses of precision put in."""
 
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self.graph = graph
+    def __init__(self, data: set[str]) -> None:
+        self.data = data
         self.nodes: list[onnx.NodeProto] = []
         self.rounded: dict[str, str] = {}
 
@@ -128,8 +145,8 @@ class _Rewriter:
         self.nodes.append(helper.make_node("Cast", [f"{target}/half"], [target], to=FLOAT))
         self.rounded[target] = target
 
-    def _saturate(self, source: str, target: str) -> None:
-        for name, bound in (("low", -MADE_UP_RANGE), ("high", MADE_UP_RANGE)):
+    def _saturate(self, source: str, target: str, limit: float = MADE_UP_RANGE) -> None:
+        for name, bound in (("low", -limit), ("high", limit)):
             value = numpy_helper.from_array(np.array(bound, np.float32))
             self.nodes.append(helper.make_node("Constant", [], [f"{target}/{name}"], value=value))
         self.nodes.append(helper.make_node("Max", [source, f"{target}/low"], [f"{target}/floored"]))
@@ -141,7 +158,9 @@ class _Rewriter:
         for name in inputs:
             if name not in self.rounded:
                 self.rounded[name] = f"{name}/rounded"
-                self._round(name, self.rounded[name])
+                if name not in self.data:  # TensorRT gives a weight that would overflow the closest finite value
+                    self._saturate(name, f"{name}/finite", LARGEST_HALF)
+                self._round(name if name in self.data else f"{name}/finite", self.rounded[name])
         node.input[:] = [self.rounded[name] if name in inputs else name for name in original.input]
         if node.op_type in EXACT and not saturate:
             self.rounded.update({name: name for name in outputs})
@@ -152,10 +171,9 @@ class _Rewriter:
             (self._saturate if saturate else self._round)(f"{name}/exact", name)
 
 
-def prepare(path: str, fp16: bool, made_up_ranges: bool, held_in_fp32: list[str]) -> bytes:
+def prepare(path: str, fp16: bool, made_up_ranges: bool, held_in_fp32: list[str], shape_tensors: list[str]) -> bytes:
     """The model in one piece, with its arithmetic as the engine would have it."""
-    model = onnx.load_model(path, format="protobuf", load_external_data=False)
-    _sort(model.graph)
+    model = load(path)
     types = _types(model)
     for tensor in _tensors(model):
         if tensor.data_location == TensorProto.EXTERNAL:
@@ -167,7 +185,8 @@ def prepare(path: str, fp16: bool, made_up_ranges: bool, held_in_fp32: list[str]
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
     _widen(model)
-    data, rewriter = _data_tensors(model.graph), _Rewriter(model.graph)
+    data = _data_tensors(model.graph, shape_tensors)
+    rewriter = _Rewriter(data)
     for node in model.graph.node:
         free = (node.name or f"node_of_{node.output[0]}") not in held_in_fp32 and bool(data & set(node.output))
         narrow = (HALF, FLOAT) if free and (fp16 or made_up_ranges) else (HALF,)
