@@ -70,6 +70,8 @@ def _arguments(model: Any, version: str, engine: str | None, memory_mib: int | N
     warnings = []
     if settings.precision == "int8" and "calibration_cache" not in read:
         warnings.append(f"int8 with no calibration_cache gives wrong answers unless {onnx} has Q/DQ nodes")
+    if settings.fp32_on_overflow:
+        warnings.append("layer_precisions: auto is left out, since finding the layers takes the ONNX")
     if is_converted(settings, "trtexec", version):
         onnx = posixpath.splitext(onnx)[0] + ".fp16.onnx"
         warnings.append(f"a strongly typed build has no --fp16, so {onnx} must be the model converted to FP16")

@@ -7,9 +7,12 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Mapping
 
+from .._gate.reference import Reference
 from .._system.digests import digest_value
 from .._tensorrt.arguments import ModelTraits
 from .._tensorrt.settings import BuildSettings
+
+METHOD = 2
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,12 @@ class Check:
     max_latency_ms: float | None = None
     inputs: str | None = None
     seed: int = 0
+    # A declared check has the current METHOD, so that an engine that passed an earlier one is proven again.
+    method: int = 1
+
+    @property
+    def is_declared(self) -> bool:
+        return self.method > 1
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value != getattr(_DEFAULT_CHECK, name)}
@@ -34,7 +43,8 @@ class Model:
     name: str
     onnx: str
     settings: BuildSettings
-    # Tensors of the ONNX: {name, type, shape}, with None for a dynamic dimension.
+    # Tensors of the ONNX: {name, type, shape}, with None for a dynamic dimension. An input also has shape_tensor
+    # if its values are a shape, or choices if they index a table of that length.
     inputs: list[dict[str, Any]] = field(default_factory=list)
     outputs: list[dict[str, Any]] = field(default_factory=list)
     quantized: bool = False
@@ -48,23 +58,40 @@ class Model:
     publish: list[str] = field(default_factory=list)
     url: str | None = None
     url_headers: dict[str, str] = field(default_factory=dict)
-    # The controller adds these two only when there is work.
-    converted: dict[str, dict[str, Any]] = field(default_factory=dict)  # by variant: {onnx, external_data}
-    reference: dict[str, Any] = field(default_factory=dict)  # {inputs, outputs, non_finite}
+    # The controller adds the rest only when there is work.
+    converted: dict[str, dict[str, Any]] = field(default_factory=dict)  # by variant: {onnx, external_data, warnings}
+    reference: Reference = field(default_factory=Reference)
+    overflowing: list[str] = field(default_factory=list)  # the layers that FP16 cannot hold
+    renamed_onnx: str | None = None  # the same graph, if trtexec cannot name those layers in the original
 
     @property
     def traits(self) -> ModelTraits:
         inputs, outputs = ([tensor["type"] for tensor in side] for side in (self.inputs, self.outputs))
         return ModelTraits(self.quantized, inputs or ["fp32"], outputs or ["fp32"])
 
+    def variants(self) -> list[BuildSettings]:
+        """The declared settings and then the fallbacks, with the layers that layer_precisions: auto stands for."""
+        kept = dict.fromkeys(self.overflowing, "fp32")
+        return [
+            each.replace(layer_precisions={**kept, **each.layer_precisions}) if each.fp32_on_overflow else each
+            for each in (self.settings, *self.fallbacks)
+        ]
+
+    def overflowing_in(self, settings: BuildSettings) -> list[str]:
+        return [
+            name for name in self.overflowing if settings.uses_fp16 and settings.layer_precisions.get(name) != "fp32"
+        ]
+
+    def as_declared(self) -> Model:
+        return self.replace(converted={}, reference=Reference(), overflowing=[], renamed_onnx=None)
+
     def files(self) -> set[str]:
         graphs = [{"onnx": self.onnx, "external_data": self.external_data}, *self.converted.values()]
-        tensors = [*self.reference.get("inputs", {}).values(), *self.reference.get("outputs", {}).values()]
         return {
             *(digest for graph in graphs for digest in (graph["onnx"], *graph["external_data"].values())),
             *(digest for _, digest in self.plugins),
-            *filter(None, [self.calibration_cache]),
-            *(tensor["file"] for tensor in tensors),
+            *filter(None, [self.calibration_cache, self.renamed_onnx]),
+            *self.reference.files(),
         }
 
     def replace(self, **changes: Any) -> Model:
@@ -76,6 +103,7 @@ class Model:
             "settings": self.settings.to_json(),
             "fallbacks": [fallback.to_json() for fallback in self.fallbacks],
             "check": self.check.to_json(),
+            "reference": self.reference.to_json(),
         }
         return {name: value for name, value in content.items() if value}
 
@@ -85,6 +113,7 @@ class Model:
             "settings": BuildSettings(**content.get("settings", {})),
             "fallbacks": [BuildSettings(**fallback) for fallback in content.get("fallbacks", [])],
             "check": Check(**content.get("check", {})),
+            "reference": Reference.from_json(content.get("reference", {})),
         }
         return cls(**{**content, **nested})
 
@@ -137,8 +166,7 @@ class Job:
 
     def identity(self) -> str:
         """The same for two controllers that ask for the same."""
-        declared = [model.replace(converted={}, reference={}) for model in self.models]
-        return digest_value(self.replace(models=declared).to_json())
+        return digest_value(self.replace(models=[model.as_declared() for model in self.models]).to_json())
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "options": vars(self.options), "models": [model.to_json() for model in self.models]}

@@ -31,6 +31,7 @@ _CHANGES = {
     "calibration_cache": ("the calibration cache changed", False),
     "environment": ("environment changed", False),
 }
+_DECLARED_AS = {"profiles": "shapes", "fp32_on_overflow": "layer_precisions"}
 
 
 def _present(parts: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,5 +71,5 @@ def differences(built: Mapping[str, Any], wanted: Mapping[str, Any]) -> tuple[li
     old, new = built.get("settings", {}), wanted.get("settings", {})
     for option in sorted({*old, *new}):
         if old.get(option) != new.get(option):
-            reasons.append(f"{'shapes' if option == 'profiles' else option} changed")
-    return reasons, any(_CHANGES[part][1] for part in changed)
+            reasons.append(f"{_DECLARED_AS.get(option, option)} changed")
+    return list(dict.fromkeys(reasons)), any(_CHANGES[part][1] for part in changed)

@@ -37,6 +37,7 @@ IO_TYPES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("fp32", "fp16", "int32", "int8"), _ALWAYS),
     **dict.fromkeys(("bf16", "int64", "uint8", "bool"), (10,)),
 }
+MEMORY_POOLS = {"dla_sram": "dlaSRAM", "dla_local_dram": "dlaLocalDRAM", "dla_global_dram": "dlaGlobalDRAM"}
 _WITHOUT_DLA = ((10, 8), (11, 4, 1))
 _OLDEST = (8, 2)
 
@@ -48,7 +49,8 @@ MANAGED_FLAGS = {
     "--calib": "calibration_cache",
     **dict.fromkeys(("--shapes", "--minShapes", "--optShapes", "--maxShapes"), "shapes"),
     "--profile": "profiles",
-    **dict.fromkeys(("--workspace", "--memPoolSize"), "workspace_mib"),
+    "--workspace": "workspace_mib",
+    "--memPoolSize": "workspace_mib or memory_pools_mib",
     "--builderOptimizationLevel": "optimization_level",
     "--maxAuxStreams": "max_aux_streams",
     "--noTF32": "tf32",
@@ -98,7 +100,7 @@ class BuildCommand:
             f"--saveEngine={files.engine}",
             *(self._strong_typing(files) if self._typed else self._precision_flags(files, traits)),
             *self._shapes(),
-            *self._workspace(),
+            *self._memory_pools(),
             *self._tuning(),
             *self._dla(),
             *self._formats("input", settings.input_formats, traits.input_types),
@@ -125,7 +127,8 @@ class BuildCommand:
         if settings.precision == "int8" and files.calibration_cache:
             self._refusals.append("reads no calibration_cache when strongly typed: export the model with Q/DQ nodes")
         # For fp16, the conversion of the ONNX keeps the named layers in FP32.
-        if settings.layer_precisions and not conversion_covers(settings):
+        # With auto alone it is no matter: where nothing is converted, nothing becomes FP16.
+        if settings.layer_precisions and not (conversion_covers(settings) or settings.fp32_on_overflow):
             self._refusals.append("takes no layer_precisions when strongly typed: set the types in the ONNX")
         if settings.allow_fp16:
             self.warnings.append("allow_fp16 is left out: a strongly typed build takes its types from the ONNX")
@@ -133,15 +136,15 @@ class BuildCommand:
 
     def _precision_flags(self, files: BuildFiles, traits: ModelTraits) -> list[str]:
         settings, flags = self._settings, []
-        if settings.precision == "fp16" or settings.allow_fp16:
+        if settings.uses_fp16:
             flags.append("--fp16")
         if settings.precision == "int8" or traits.quantized:  # Q/DQ nodes do not build without the flag
             flags.append("--int8")
         if settings.precision == "int8" and files.calibration_cache:
             flags.append(f"--calib={files.calibration_cache}")
+        if (settings.layer_precisions or settings.fp32_on_overflow) and not self._has("--layerPrecisions"):
+            self._refusals.append("has no layer_precisions: they need 8.5")
         if settings.layer_precisions:
-            if not self._has("--layerPrecisions"):
-                self._refusals.append("has no layer_precisions: they need 8.5")
             for name in settings.layer_precisions:
                 if name != "*" and name.count("*") > (1 if self._version[0] >= 10 else 0):
                     self._refusals.append(f"would match no layer to {name!r} in layer_precisions: name the layers")
@@ -161,14 +164,15 @@ class BuildCommand:
                 self._refusals.append("takes no scalar in shapes: leave that input out")
         return flags
 
-    def _workspace(self) -> list[str]:
-        size = self._settings.workspace_mib
-        if size is None:
-            return []
+    def _memory_pools(self) -> list[str]:
+        workspace, pools = self._settings.workspace_mib, self._settings.memory_pools_mib
         if not self._has("--memPoolSize"):
-            return [f"--workspace={size}"]
-        # Every suffix is misread by some release. A bare number is MiB in all but 10.0, where it is bytes.
-        return [f"--memPoolSize=workspace:{size << 20 if self._version[:2] == (10, 0) else size}"]
+            self.warnings += [f"memory_pools_mib is left out: TensorRT {self._name} does not have it"] if pools else []
+            return [] if workspace is None else [f"--workspace={workspace}"]
+        # Every suffix is misread by some release, and a bare number is MiB.
+        sizes = [] if workspace is None else [f"workspace:{workspace}"]
+        sizes += [f"{flag}:{pools[name]:.12g}" for name, flag in MEMORY_POOLS.items() if name in pools]
+        return [f"--memPoolSize={','.join(sizes)}"] if sizes else []
 
     def _tuning(self) -> list[str]:
         settings, flags, sources = self._settings, [], []
@@ -251,6 +255,7 @@ class Inference(NamedTuple):
     timed: bool = False
     inputs: Mapping[str, str] | None = None
     export: str | None = None
+    raw: bool = False
 
 
 def run_arguments(
@@ -267,6 +272,7 @@ def run_arguments(
         quoted = {f"'{name}'" if ":" in name else name: path for name, path in inference.inputs.items()}
         flags.append("--loadInputs=" + ",".join(f"{name}:{path}" for name, path in quoted.items()))
     flags += [f"--exportOutput={inference.export}"] if inference.export else []
+    flags += ["--dumpRawBindingsToFile"] if inference.raw else []
     if _has(release, "--includeDataTransfers"):  # 11 changed these defaults; with the old ones, timings compare
         flags += ["--includeDataTransfers", "--noCudaGraph", "--noSpinWait"]
     return flags

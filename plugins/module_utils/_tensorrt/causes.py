@@ -18,6 +18,15 @@ class Signature(NamedTuple):
 
 _NO_TACTIC = r"could not find any implementation|no (valid )?tactics? (to|for)"
 _NO_MEMORY = r"out.?of.?memory|cudaErrorMemoryAllocation|GPU memory .{0,40}could not be allocated"
+_NO_PLUGIN = (
+    r"plugin not found|IPluginCreator not found|not found in (the )?(plugin )?registry"
+    r"|(getPluginCreator|getCreator) could not find|cannot find plugin"
+)
+_PLUGIN_AT_LOAD = (
+    "The engine is sound, but needs a plugin that this program has not loaded. Before it loads the engine, the program "
+    "must load the plugin's library (plugins, or trtexec's --staticPlugins), or for TensorRT's own plugins call "
+    "initLibNvInferPlugins."
+)
 _NO_GPU = "CUDA finds no usable GPU. Check that the driver matches the runtime, and a container's --runtime nvidia."
 _NO_ONNX = "The ONNX or its external data is missing or damaged. Copy them together, under their own names."
 _MORE_WORKSPACE = "Raise workspace_mib. On a command line give a bare number: 2048MiB is 2048 bytes from TensorRT 10."
@@ -54,6 +63,23 @@ SIGNATURES = (
         "A library does not load. Install it, or rebuild the plugin for this TensorRT and CPU, and run ldconfig.",
     ),
     Signature(
+        "unsupported_gpu",
+        r"TensorRT-RTX does not support this (compute capability|GPU)",
+        "TensorRT-RTX runs on no GPU of this kind, so building again cannot help. Set trt_engines_builder: trtexec.",
+    ),
+    Signature(
+        "unsupported_gpu",
+        r"engine cannot run on this GPU",
+        "The engine was built for other GPUs. Add this one to compute_capabilities, if TensorRT-RTX supports it.",
+    ),
+    Signature(
+        "unsupported_gpu",
+        r"\bSM ?_?(0x)?\d{2,4}a? is not supported|checkCurrentSMEnabled|unsupported SM\b|no kernel image is available"
+        r"|compute capability [\d.]{1,5} is not supported|unsupported (GPU|compute capability)",
+        "This build of TensorRT, or of a plugin, has no code for this GPU. On a Jetson use JetPack's own TensorRT, "
+        "or a container made for that JetPack: one made for servers may leave Jetson's GPUs out.",
+    ),
+    Signature(
         "ktm_assertion",
         r"KTM assert",
         "TensorRT 10.16 on Orin fails so on FP16 layers below optimization level 3. Use level 3, or fp32.",
@@ -68,6 +94,47 @@ SIGNATURES = (
         r"DLA.{0,200}fallback (is )?(not (enabled|allowed|set)|disabled)|DLA validation failed",
         "A layer cannot run on the DLA. Set gpu_fallback: true, or remove dla_core.",
         as_warning=True,
+    ),
+    Signature(
+        "dla",
+        r"kDIRECT_IO specified but no conformant",
+        "No layer takes these I/O formats as they are, which a DLA loadable needs. Give input_formats and "
+        "output_formats that the DLA has, such as fp16:chw16 or int8:chw32, or take --directIO out of extra_args.",
+    ),
+    Signature(
+        "dla",
+        r"submit program to DLA|error code \d{1,2}: (cu)?DLA\b|(nv|cu)dlaUtils\.cpp",
+        "The DLA refused the program. Stop its other users, check memory_pools_mib, or make the "
+        "model or batch smaller. If it still fails, remove dla_core.",
+    ),
+    # Told in the words of a damaged engine, though the engine is sound.
+    Signature(
+        "unsupported_op",
+        r"cannot deserialize plugin|serialization assertion (plugin)?creator|pluginV\dRunner\.cpp::[\w:]{0,40}load",
+        _PLUGIN_AT_LOAD,
+    ),
+    Signature("unsupported_op", _NO_PLUGIN, _PLUGIN_AT_LOAD, after=r"deserializ"),
+    Signature(
+        "engine_mismatch",
+        r"deserialize with an empty memory buffer|\(blob\) != nullptr|\(size\) > \(?0",
+        "The program read no bytes of the engine. Check its path, and that the file is not empty.",
+    ),
+    Signature(
+        "profile_mismatch",
+        r"backend has maxBatchSize \d|failed to match config params",
+        "DeepStream's batch-size or dimensions are not the engine's. Export the model with a dynamic batch and let "
+        "the max of shapes cover batch-size, or lower batch-size.",
+    ),
+    Signature(
+        "profile_mismatch",
+        r"only supports max-batch|max_batch_size.{0,80}(engine|model) (only supports|does not support batching)",
+        "Triton's max_batch_size is over the engine's. Export the model with a dynamic batch and let the max of "
+        "shapes cover it, or lower max_batch_size; an engine with a fixed batch needs 0.",
+    ),
+    Signature(
+        "profile_mismatch",
+        r"model configuration specified invalid shape|model expects the shape of dimension",
+        "The dims in Triton's config.pbtxt lie outside the engine's shapes. Correct them, or widen shapes and rebuild.",
     ),
     Signature(
         "engine_mismatch",
@@ -97,6 +164,20 @@ SIGNATURES = (
         "Check shapes: the names of the inputs, their fixed dimensions, and min <= opt <= max.",
     ),
     Signature(
+        "bad_shapes",
+        r"dimension mismatch for tensor|profile has min ?=",
+        "The ONNX fixes that dimension at another size. Correct shapes, or export the dimension as dynamic.",
+    ),
+    Signature(
+        "bad_shapes",
+        r"dimensions (are )?not compatible for|must be equal for concatenation|must have the same dimensions except"
+        r"|dimensions must be conformable|same dimensions or follow broadcast|reshape would change volume"
+        r"|reshape wildcard -1 has (no|infinite)|reshaping failed for tensor|dimensions with name .{1,80} must be equal"
+        r"|shape constraints|profile .{0,40}not self-consistent",
+        "The model cannot compute at these shapes. Check min, opt and max: many models need a height and width "
+        "that are multiples of 32, or were exported for one batch size.",
+    ),
+    Signature(
         "onnx_unreadable",
         r'has no field named "version"',
         "The ONNX is a Git LFS pointer. Run `git lfs pull`.",
@@ -118,9 +199,25 @@ SIGNATURES = (
         "INT8 has no scales. Give a real calibration_cache, or export the model with Q/DQ nodes.",
     ),
     Signature(
+        "bad_quantization",
+        r"assertion memory != nullptr failed|condition: nullPtrAllowed.{0,300}calibrat",
+        "TensorRT could not use the calibration cache. trtexec reads only those of EntropyCalibration2.",
+    ),
+    Signature(
         "unsupported_op",
-        r"plugin not found|IPluginCreator not found|not found in (the )?(plugin )?registry|no importer registered"
-        r"|getPluginCreator could not find|cannot find plugin|could not find any supported formats",
+        r"unsupported (ONNX )?data ?type:? ?\(?UINT8|found unsupported (input|output) type (of )?UINT8"
+        r"|legalUINT8|UINT8 .{0,60}only .{0,40}(input|I/O)",
+        "TensorRT takes uint8 from 8.5 on, and only as an input or output that is cast at once. "
+        "Export the model with a float input, or with a Cast as its first node.",
+    ),
+    Signature(
+        "unsupported_op",
+        r"unsupported (ONNX )?data ?type|convertDtype\(",
+        "This TensorRT lacks a type that the ONNX uses. Export that tensor as float or int32.",
+    ),
+    Signature(
+        "unsupported_op",
+        _NO_PLUGIN + r"|no importer registered|could not find any supported formats",
         "TensorRT lacks an operator, or its plugin lacks the type. Load it with plugins, or change the export.",
     ),
     Signature(

@@ -37,7 +37,11 @@ _RANGES = (
         "{2} to {1} in dimension {0}",
     ),
     (rf"expected dimensions are {_SHAPE}", "{0}"),
+    (r"(?:has maxBatchSize|only supports max-batch) (\d+)", "a batch of at most {0}"),
 )
+_BATCH_ASKED = r"whereas (\d+) has been requested|specified max-batch (\d+)"
+_PLUGIN_NAME = r"could not find plugin:? (\w+)|Cannot find plugin: (\w+)"
+_FIXED_DIMENSION = r"for tensor (\S{1,200}) and profile \d+\. At dimension axis (\d+),.{0,100} tensor has (\d+)"
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,8 @@ def _profile_detail(text: str) -> str:
         parts.append(f"the run asked for {name + ':' if name else ''}{plain(asked[1])}")
     elif flag := _first(r"--shapes=(\S+)", text):
         parts.append(f"the run asked for {flag}")
+    elif batch := _first(_BATCH_ASKED, text):
+        parts.append(f"the program asked for a batch of {batch}")
     for pattern, wording in _RANGES:
         if allowed := re.search(pattern, text, re.IGNORECASE):
             parts.append("the engine takes " + wording.format(*map(plain, allowed.groups())))
@@ -134,10 +140,18 @@ def _profile_detail(text: str) -> str:
 
 def _node_detail(text: str) -> str:
     name, operator = _first(_NODE_NAME, text) or _first(_NODE_OUTPUT, text), _first(_NODE_OPERATOR, text)
-    return f"The node is {name}{f' ({operator})' if operator else ''}. " if name else ""
+    if name:
+        return f"The node is {name}{f' ({operator})' if operator else ''}. "
+    plugin = _first(_PLUGIN_NAME, text)
+    return f"The plugin is {plugin}. " if plugin else ""
 
 
-_DETAILS = {"profile_mismatch": _profile_detail, "unsupported_op": _node_detail}
+def _shape_detail(text: str) -> str:
+    fixed = re.search(_FIXED_DIMENSION, text)
+    return "Dimension {1} of {0} is {2}. ".format(*fixed.groups()) if fixed else ""
+
+
+_DETAILS = {"profile_mismatch": _profile_detail, "unsupported_op": _node_detail, "bad_shapes": _shape_detail}
 
 
 def _match(complaints: _Complaints) -> Signature | None:
@@ -166,8 +180,8 @@ def _diagnose(text: str, complaints: _Complaints, passed: bool | None, status: i
         if "Created engine with size: 0 MiB" in text:
             return found or UNKNOWN
         # A damaged timing cache is refused in the same words as a damaged engine.
-        unloaded = found and found.cause == "engine_mismatch" and not _says("timing ?cache", complaints.text)
-        return found if unloaded and complaints.has_errors else None
+        unloaded = found and (found.cause == "engine_mismatch" or _says("deserializ", complaints.grave))
+        return found if unloaded and complaints.has_errors and not _says("timing ?cache", complaints.text) else None
     if found:
         return found
     if status is not None and status < 0:

@@ -11,7 +11,7 @@ DEFAULT_LEVEL = 3
 _DEFAULT_WORKSPACE_MIB = 2048
 POINTS = ("min", "opt", "max")
 
-# Input name: {"min": [...], "opt": [...], "max": [...]}
+# Input name: {"min": [...], "opt": [...], "max": [...]}. For a shape tensor these are its values.
 Profile = Dict[str, Dict[str, List[int]]]
 
 
@@ -22,11 +22,13 @@ class BuildSettings:
     strongly_typed: bool = False
     profiles: list[Profile] = field(default_factory=list)
     workspace_mib: int | None = None
+    memory_pools_mib: dict[str, float] = field(default_factory=dict)
     optimization_level: int | None = None
     max_aux_streams: int | None = None
     tf32: bool = True
     sparsity: str = "disable"
     layer_precisions: dict[str, str] = field(default_factory=dict)
+    fp32_on_overflow: bool = False  # layer_precisions: auto
     precision_constraints: str = "obey"
     dla_core: int | None = None
     gpu_fallback: bool = True
@@ -40,6 +42,10 @@ class BuildSettings:
     @property
     def level(self) -> int:
         return DEFAULT_LEVEL if self.optimization_level is None else self.optimization_level
+
+    @property
+    def uses_fp16(self) -> bool:
+        return self.precision == "fp16" or self.allow_fp16
 
     def to_json(self) -> dict[str, Any]:
         """Only what differs from the defaults, so that a new option leaves every engine's key as it is."""

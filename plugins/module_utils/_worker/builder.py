@@ -28,6 +28,9 @@ class Builder(Protocol):
     ) -> list[str]:
         """The command that writes ``shop.engine``."""
 
+    def proof_bytes(self, model: Model, settings: BuildSettings) -> int:
+        """The disk that ``prove`` needs."""
+
     def prove(self, model: Model, settings: BuildSettings, shop: Workshop, supervisor: Supervisor) -> dict[str, Any]:
         """Try ``shop.engine`` on this device. Returns what was measured, or raises BuildFailure."""
 

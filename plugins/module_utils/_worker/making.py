@@ -11,8 +11,8 @@ from typing import Any, Callable, NamedTuple
 
 from .._board import sensors
 from .._engines.attempt import BuildAttempt, known_failures, story
-from .._engines.command import effective_command
-from .._engines.job import Model
+from .._engines.command import effective_command, is_converted
+from .._engines.job import Model, conversion_variant
 from .._engines.key import check_key
 from .._engines.policy import Decision, decide
 from .._engines.staleness import Verdict, declaration
@@ -28,10 +28,11 @@ from . import conditions, preflight
 from .builder import Builder, BuildFailure, require_passed
 from .context import Context, Stopped
 from .explanation import explain_failure
+from .inferences import engine_tensors
 from .rtx_builder import RtxBuilder
 from .supervise import Supervisor
 from .timing_cache import TimingCache
-from .trtexec_builder import TrtexecBuilder, engine_tensors
+from .trtexec_builder import TrtexecBuilder
 from .workshop import Workshop
 
 _FULL_BELOW_BYTES = 4 * MIB
@@ -40,6 +41,10 @@ _FULL_BELOW_BYTES = 4 * MIB
 class Engine(NamedTuple):
     path: Path
     record: dict[str, Any]
+
+
+def _check_warnings(record: dict[str, Any]) -> list[str]:
+    return list((record["check"] or {}).get("warnings", []))
 
 
 class EngineMaker:
@@ -54,20 +59,21 @@ class EngineMaker:
         self._waiting = context.store.built / f"{model.name}.{verdict.key[:16]}"
 
     def make(self) -> Engine:
-        context, model = self._context, self._model
-        if self._verdict.action == "check":
-            engine = self._check_again()
-            if engine:
-                return engine
+        engine = (self._check_again() if self._verdict.action == "check" else None) or self._build_until_proven()
+        self._context.warn(*(f"{self._model.name}: {warning}" for warning in engine.record["warnings"]))
+        return engine
+
+    def _build_until_proven(self) -> Engine:
+        model = self._model
+        declared, *fallbacks = model.variants()
         while not (engine := self._find_waiting()):
-            decision = decide(model.settings, model.fallbacks, self._failures(), self._signature, self._memory_mib)
+            decision = decide(declared, fallbacks, self._failures(), self._signature, self._memory_mib)
             self._require_no_quarantine()
             if decision.settings is None:
                 raise explain_failure(model, self._story(), decision.causes)
             if decision.causes[-1:] == ["out_of_memory"] and self._seen.board["is_jetson"]:
                 preflight.free_page_cache()
             self._build(decision, decision.settings)
-        context.warn(*(f"{model.name}: {warning}" for warning in engine.record["warnings"]))
         return engine
 
     def _signature(self, settings: BuildSettings) -> str:
@@ -139,6 +145,10 @@ class EngineMaker:
         journal.write(attempt.replace(outcome="built", seconds=round(time.monotonic() - started, 1)))
         return found
 
+    def _require_fit(self, settings: BuildSettings, workspace_mib: int) -> None:
+        proof_bytes = self._builder.proof_bytes(self._model, settings) if self._context.options.verify else 0
+        preflight.require_fit(self._context, self._model, workspace_mib, proof_bytes)
+
     def _prove(self, settings: BuildSettings, shop: Workshop, supervisor: Supervisor) -> dict[str, Any]:
         proof: dict[str, Any] = {"verified": False, "check_key": None, "sm_count": None, "latency": None, "check": None}
         if self._context.options.verify:
@@ -154,11 +164,14 @@ class EngineMaker:
         if self._signature(settings) in self._failures():
             return None
         self._require_no_quarantine()
-        preflight.require_fit(self._context, self._model, 0)
+        self._require_fit(settings, 0)
         shop = Workshop(self._context, self._model)
         os.link(live.engine(name), shop.engine)
         proof = self._attempt(settings, record["command"], lambda supervisor: self._prove(settings, shop, supervisor))
-        return Engine(live.engine(name), {**record, **proof}) if proof else None
+        if not proof:
+            return None
+        of_build = [warning for warning in record["warnings"] if warning not in _check_warnings(record)]
+        return Engine(live.engine(name), {**record, **proof, "warnings": [*of_build, *_check_warnings(proof)]})
 
     def _run_builder(
         self, command: list[str], shop: Workshop, cache: TimingCache | None, supervisor: Supervisor
@@ -173,6 +186,12 @@ class EngineMaker:
             raise BuildFailure("The builder passed, but left no engine.", "save_failed")
         if "int8_uncalibrated" in report.warnings and not self._model.quantized:
             raise BuildFailure("TensorRT did not use calibration_cache, and made up its ranges.", "bad_quantization")
+        if "shape_defaulted" in report.warnings:
+            raise BuildFailure(
+                "TensorRT takes an input's values for a shape, and fixed them at 1. trtexec can set those only for "
+                "an integer input: export it as int32, or as a constant.",
+                "bad_shapes",
+            )
         if "tactics_skipped" in report.warnings:
             self._context.warn(f"{self._model.name}: TensorRT skipped tactics for lack of memory; it may run slower")
         if cache and not cache.drop_if_refused(report.warnings):
@@ -180,7 +199,7 @@ class EngineMaker:
 
     def _build(self, decision: Decision, settings: BuildSettings) -> None:
         context, model, found = self._context, self._model, self._installation
-        preflight.require_fit(context, model, settings.workspace_mib or 0)
+        self._require_fit(settings, settings.workspace_mib or 0)
         shop = Workshop(context, model)
         cached = context.options.timing_cache and self._builder.uses_timing_cache
         cache = TimingCache(context.store, self._seen.platform, shop.directory) if cached else None
@@ -197,12 +216,15 @@ class EngineMaker:
         measured = self._attempt(settings, command, work)
         if measured is None:
             return
+        told = effective_command(model, settings if decision.causes else model.settings, *found[:2]).warnings
+        conversion = model.converted.get(conversion_variant(settings), {}) if is_converted(settings, *found[:2]) else {}
         record = {
             "sha256": digest_file(shop.engine),
             "size": shop.engine.stat().st_size,
             "key": self._verdict.key,
             "onnx_sha256": model.onnx,
             "precision": settings.precision,
+            "fp32_layers": [name for name, kind in settings.layer_precisions.items() if kind == "fp32"],
             "degraded": bool(decision.causes),
             "command": command,
             "shapes": settings.profiles,
@@ -211,7 +233,7 @@ class EngineMaker:
             "timing_cache": cache.use if cache else None,
             **measured,
             "previous_latency": self._seen.live.engines.get(model.name, {}).get("latency"),
-            "warnings": effective_command(model, settings if decision.causes else model.settings, *found[:2]).warnings,
+            "warnings": [*told, *conversion.get("warnings", []), *_check_warnings(measured)],
             "attempts": [attempt.to_facts() for attempt in self._story()],
             "parts": self._verdict.parts,
             "declaration": declaration(model),

@@ -1,36 +1,36 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Hold an engine's outputs against the reference."""
+"""What the judgement of an engine's outputs means: a failure, a warning, or a line in the facts."""
 
 from __future__ import annotations
 
-import math
-from pathlib import Path
+from typing import Any, Mapping
 
-from .._engines import tensors
 from .._engines.job import Model
+from .._gate.judgement import judge, tell_wrong_answers
+from .._gate.tensors import Tensor
+from .._tensorrt.settings import BuildSettings
 from .builder import BuildFailure
 from .workshop import Workshop
 
 
-def judge_outputs(model: Model, export: Path, shop: Workshop) -> dict[str, float]:
-    """The relative error of each compared output. Raises BuildFailure with every output that is wrong."""
-    check, references = model.check, model.reference.get("outputs", {})
-    errors, problems, seen = {}, [], set()
-    for name, values in tensors.exported_outputs(export):
-        seen.add(name)
-        if check.finite and name not in model.reference.get("non_finite", []) and not tensors.is_finite(values):
-            problems.append(f"output {name} holds NaN or infinity")
-        elif name in references:
-            reference = tensors.read_reference(shop.stored(references[name]["file"]))
-            error = tensors.relative_error(values, reference)
-            if len(values) != len(reference):
-                problems.append(f"output {name} has {len(values)} values, and the reference {len(reference)}")
-            elif not math.isfinite(error):
-                problems.append(f"output {name} holds NaN or infinity where the reference does not")
-            elif error > check.max_relative_error:
-                problems.append(f"output {name} is off by {error:.3g}, over {check.max_relative_error:g}")
-            errors[name] = float(f"{error:.3g}")
-    problems += [f"output {tensor['name']} is missing" for tensor in model.outputs if tensor["name"] not in seen]
-    if problems:
-        raise BuildFailure(f"The engine gives wrong answers: {'; '.join(problems)}.", "check_failed")
-    return errors
+def check_outputs(
+    model: Model, settings: BuildSettings, outputs: Mapping[str, Tensor | None], shop: Workshop, hint: str
+) -> dict[str, Any]:
+    """The facts' ``check``. Raises BuildFailure with every output that is wrong."""
+    check, names = model.check, [tensor["name"] for tensor in model.outputs]
+    if not check.finite:
+        return {"finite": None, "relative_errors": {}, "not_checked": dict.fromkeys(names, "check is false")}
+    found = judge(names, outputs, model.reference, check.max_relative_error, shop.stored)
+    told = tell_wrong_answers([*found.broken, *found.wrong], model.overflowing_in(settings)) + hint
+    if found.broken or (found.wrong and check.compare):
+        raise BuildFailure(f"The engine {told}", "check_failed")
+    warnings = [f"the engine {told} It went live because check is unset."] if found.wrong else []
+    warnings += [
+        f"output {name} was not checked: {why}" for name, why in found.not_checked.items() if name in check.outputs
+    ]
+    return {
+        "finite": all(outputs.values()) or None,
+        "relative_errors": found.relative_errors,
+        "not_checked": found.not_checked,
+        "warnings": warnings,
+    }

@@ -36,11 +36,12 @@ def _cool_down(context: Context, model: Model) -> None:
         time.sleep(1)
 
 
-def require_fit(context: Context, model: Model, workspace_mib: int) -> None:
+def require_fit(context: Context, model: Model, workspace_mib: int, proof_bytes: int) -> None:
     require_idle(context.options.busy_command)
     held = context.blobs.held()
     weights = sum(held.get(digest, 0) for digest in (model.onnx, *model.external_data.values()))
-    require_room(context.store.root, (2 + len(model.publish)) * weights + _SPARE_DISK_BYTES, "The build")
+    needed = (2 + len(model.publish)) * weights + proof_bytes + _SPARE_DISK_BYTES
+    require_room(context.store.root, needed, "The build, with its check," if proof_bytes >= MIB else "The build")
     available = sensors.memory()["available_mib"]
     if available < _LEAST_MEMORY_MIB:
         raise FleetError(

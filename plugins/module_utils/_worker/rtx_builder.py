@@ -29,6 +29,9 @@ class RtxBuilder:
         onnx = shop.onnx(settings, self._installation)
         return [*self._child, str(shop.engine), str(onnx), json.dumps(settings.to_json()), *shop.plugins]
 
+    def proof_bytes(self, model: Model, settings: BuildSettings) -> int:
+        return 0
+
     def prove(self, model: Model, settings: BuildSettings, shop: Workshop, supervisor: Supervisor) -> dict[str, Any]:
         done = supervisor.run([*load_command(self._installation, shop.engine), *shop.plugins])
         require_passed(done, "The engine does not load. ")

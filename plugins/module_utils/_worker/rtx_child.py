@@ -19,12 +19,14 @@ def _fail(message: str) -> NoReturn:
     sys.exit(1)
 
 
-def _configure(trt: Any, builder: Any, settings: BuildSettings) -> Any:
+def _configure(trt: Any, builder: Any, network: Any, settings: BuildSettings) -> Any:
     config = builder.create_builder_config()
+    shape_tensors = [each.name for each in map(network.get_input, range(network.num_inputs)) if each.is_shape_tensor]
     for shapes in settings.profiles:
         profile = builder.create_optimization_profile()
         for name, ends in shapes.items():
-            profile.set_shape(name, *(ends[point] for point in POINTS))
+            set_range = profile.set_shape_input if name in shape_tensors else profile.set_shape
+            set_range(name, *(ends[point] for point in POINTS))
         if config.add_optimization_profile(profile) < 0:
             _fail("Required optimization profile is invalid")
     if settings.workspace_mib:
@@ -55,7 +57,7 @@ def _build(trt: Any, logger: Any, engine: Path, onnx: str, settings: BuildSettin
     parser = trt.OnnxParser(network, logger)
     if not parser.parse_from_file(onnx):
         _fail("\n[E] ".join(str(parser.get_error(index)) for index in range(parser.num_errors)))
-    plan = builder.build_serialized_network(network, _configure(trt, builder, settings))
+    plan = builder.build_serialized_network(network, _configure(trt, builder, network, settings))
     if plan is None:
         _fail("Engine could not be created from network")
     try:

@@ -3,36 +3,17 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any
 
-from .._engines import tensors
 from .._engines.job import Model
-from .._system.files import write_file
-from .._tensorrt.arguments import BuildCommand, BuildFiles, Inference, pair_formats, run_arguments
-from .._tensorrt.installation import Installation, version_tuple
-from .._tensorrt.report import Report
-from .._tensorrt.settings import BuildSettings, shape_text
-from .builder import BuildFailure, require_passed
-from .outputs import judge_outputs
+from .._tensorrt.arguments import BuildCommand, BuildFiles
+from .._tensorrt.installation import Installation
+from .._tensorrt.settings import BuildSettings
+from .builder import BuildFailure
+from .inferences import Inferences
+from .outputs import check_outputs
 from .supervise import Supervisor
 from .workshop import Workshop
-
-Shapes = Mapping[str, Sequence[int]]
-
-
-def engine_tensors(model: Model, settings: BuildSettings, version: str) -> dict[str, list[dict[str, Any]]]:
-    """The ONNX's tensors, with the types and formats that they have in the engine."""
-    sides: dict[str, list[dict[str, Any]]] = {}
-    for side, formats in (("inputs", settings.input_formats), ("outputs", settings.output_formats)):
-        declared = getattr(model, side)
-        pairs = pair_formats(formats or ["chw"], [tensor["type"] for tensor in declared]) if declared else []
-        sides[side] = []
-        for tensor, (entry, kind) in zip(declared, pairs):
-            narrowed = {"fp64": "fp32", **({"int64": "int32"} if version_tuple(version)[0] == 8 else {})}
-            asked, _, layout = entry.rpartition(":")
-            sides[side].append({**tensor, "type": asked or narrowed.get(kind, kind), "format": layout})
-    return sides
 
 
 class TrtexecBuilder:
@@ -51,52 +32,13 @@ class TrtexecBuilder:
             *BuildCommand(settings, self._installation.version, files, model.traits).arguments,
         ]
 
-    def _inputs(self, model: Model, settings: BuildSettings, shop: Workshop, shapes: Shapes) -> dict[str, str]:
-        """The files to feed. An input in a packed or quantized format gets trtexec's own noise."""
-        files = {}
-        in_engine = engine_tensors(model, settings, self._installation.version)["inputs"]
-        for index, (source, tensor) in enumerate(zip(model.inputs, in_engine)):
-            name, kind = tensor["name"], tensor["type"]
-            if tensor["format"] != "chw" or kind not in tensors.CODES or kind[:2] != source["type"][:2]:
-                continue
-            given = model.reference.get("inputs", {}).get(name)
-            blocks: Iterable[bytes]
-            if given:
-                blocks = tensors.converted_tensor(shop.stored(given["file"]), source["type"], kind)
-            else:
-                blocks = tensors.seeded_tensor(
-                    name, kind, math.prod(shapes.get(name, tensor["shape"])), model.check.seed
-                )
-            files[name] = str(shop.directory / f"input-{index}.bin")
-            write_file(shop.directory / f"input-{index}.bin", blocks)
-        return files
+    def proof_bytes(self, model: Model, settings: BuildSettings) -> int:
+        return Inferences(self._installation, model, settings).disk_bytes()
 
     def prove(self, model: Model, settings: BuildSettings, shop: Workshop, supervisor: Supervisor) -> dict[str, Any]:
-        def infer(inference: Inference) -> Report:
-            version = self._installation.version
-            flags = run_arguments(
-                str(shop.engine), version, inference, plugins=shop.plugins, dla_core=settings.dla_core
-            )
-            at = ", ".join(f"{name} {shape_text(shape)}" for name, shape in inference.shapes.items())
-            done = supervisor.run([*self._installation.command, *flags])
-            return require_passed(done, f"The engine does not run{' at ' + at if at else ''}. ")
-
-        points = [
-            (index, {name: ends[point] for name, ends in profile.items()})
-            for index, profile in enumerate(settings.profiles or [{}])
-            for point in ("opt", "min", "max")
-        ]
-        optimum, export = points[0][1], shop.directory / "outputs.json"
-        checked = (model.reference.get("profile", 0), model.reference.get("shapes", optimum))
-        wants_outputs = model.check.finite or model.check.compare
-        inputs = self._inputs(model, settings, shop, checked[1])
-        reports = []
-        for position, point in enumerate([*points, checked]):
-            if point not in points[:position]:
-                files = (inputs, str(export) if wants_outputs else None) if point == checked else (None, None)
-                reports.append(infer(Inference(point[1], point[0], position == 0, *files)))
-        timed = reports[0]
-        errors = judge_outputs(model, export, shop) if wants_outputs else {}
+        inferences = Inferences(self._installation, model, settings)
+        timed, outputs = inferences.run(shop, supervisor)
+        check = check_outputs(model, settings, outputs, shop, inferences.shape_tensor_hint())
         budget = model.check.max_latency_ms
         if timed.latency_mean_ms is None:
             raise BuildFailure("trtexec passed but printed no latency, so no inference is proven.", "unknown")
@@ -113,5 +55,5 @@ class TrtexecBuilder:
                 "gpu_mean_ms": timed.gpu_mean_ms,
                 "throughput_qps": timed.throughput_qps,
             },
-            "check": {"finite": model.check.finite or None, "relative_errors": errors},
+            "check": check,
         }

@@ -45,13 +45,21 @@ class Workshop:
                     "needs_controller",
                 )
             onnx, external_data = converted["onnx"], converted["external_data"]
+        elif settings.fp32_on_overflow and model.renamed_onnx:
+            onnx = model.renamed_onnx
         for location, digest in external_data.items():
             self._lay(f"model/{location}", digest)
         return self._lay(f"model/{model.name}.{onnx[:8]}.onnx", onnx)
 
     def calibration_cache(self) -> str | None:
         digest = self._model.calibration_cache
-        return str(self._lay("calibration.cache", digest)) if digest else None
+        if not digest:
+            return None
+        # An editor or git may have added a BOM or CRLF, and TensorRT compares the first line byte by byte.
+        text = self.stored(digest).read_text(encoding="utf-8-sig", errors="replace")
+        path = self.directory / "calibration.cache"
+        path.write_text(text, encoding="utf-8")
+        return str(path)
 
     def stored(self, digest: str) -> Path:
         return self._blobs.require(digest)

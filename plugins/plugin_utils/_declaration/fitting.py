@@ -5,12 +5,12 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._engines.job import Check, Model
-from ...module_utils._engines.tensors import CODES
+from ...module_utils._engines.job import METHOD, Check, Model
 from ...module_utils._errors import FleetError
+from ...module_utils._gate.tensors import CODES
 from ...module_utils._tensorrt.settings import BuildSettings, shape_text
 from .._onnx.graph import describe_inputs
 from . import shapes
@@ -29,10 +29,18 @@ def expand_layers(patterns: Mapping[str, str], names: Sequence[str]) -> dict[str
         if not matched:
             mistakes.add("layer_precisions", f"no node of the ONNX is named {pattern!r}. {nearest(pattern, names)}")
         layers.update(dict.fromkeys(matched, patterns[pattern]))
-    if any("," in name for name in layers) or sum(len(name) + 6 for name in layers) > _MAX_ARGUMENT_BYTES:
-        mistakes.add("layer_precisions", "these names hold commas, or pass 120 kB. Set the types in the ONNX instead.")
+    with mistakes.at():
+        require_short_layers(layers)
     mistakes.raise_any()
     return layers
+
+
+def require_short_layers(names: Collection[str]) -> None:
+    if any("," in name for name in names) or sum(len(name) + 6 for name in names) > _MAX_ARGUMENT_BYTES:
+        raise FleetError(
+            "layer_precisions: these names hold commas, or pass 120 kB. Set the types in the ONNX instead.",
+            "declaration",
+        )
 
 
 def require_coherent(settings: BuildSettings) -> None:
@@ -67,46 +75,27 @@ def require_fitting(settings: BuildSettings, graph: Mapping[str, Any], *, calibr
     mistakes.raise_any()
 
 
-def _is_plain(settings: BuildSettings) -> bool:
-    return all(
-        re.fullmatch(r"((fp32|fp16|int32|int64):)?chw", each)
-        for each in settings.input_formats + settings.output_formats
-    )
-
-
-def _compared_outputs(declared: Mapping[str, Any], graph: Mapping[str, Any]) -> list[str]:
-    mistakes, names = Mistakes(), [tensor["name"] for tensor in graph["outputs"]]
-    smooth = [
-        each["name"]
-        for each in graph["outputs"]
-        if "fp" in each["type"] and each["name"] not in graph["data_dependent"]
-    ]
-    usable = names if "inputs" in declared else smooth
-    for name in declared.get("outputs", []):
-        if name not in names:
-            mistakes.add("check.outputs", f"the ONNX has no output {name!r}. {nearest(name, names)}")
-        elif name not in usable:
-            mistakes.add(
-                "check.outputs",
-                f"{name} is an integer or data-dependent output, which noise cannot test. Give check.inputs.",
-            )
-    if not usable and "outputs" not in declared and set(declared) != {"max_latency_ms"}:
-        mistakes.add(
-            "check", "every output is an integer or data-dependent one. Give real check.inputs, or outputs: []."
-        )
-    mistakes.raise_any()
-    return sorted(declared.get("outputs", usable))
+def is_comparable(settings: BuildSettings, inputs: Sequence[Mapping[str, Any]]) -> bool:
+    formats = settings.input_formats + settings.output_formats
+    is_plain = all(re.fullmatch(r"((fp32|fp16|int32|int64):)?chw", each) for each in formats)
+    return is_plain and all(each["type"] in CODES for each in inputs)
 
 
 def fit_check(declared: Any, settings: BuildSettings, graph: Mapping[str, Any], inputs: str | None) -> Check:
     if declared is None or declared is False:
         return Check(finite=declared is None)
-    outputs = _compared_outputs(declared, graph)
-    if (outputs or "inputs" in declared) and not (
-        _is_plain(settings) and all(each["type"] in CODES for each in graph["inputs"])
-    ):
-        raise FleetError("check cannot compare tensors in a packed or quantized format. Set check.outputs to [].")
-    return Check(**{**declared, "compare": bool(outputs), "outputs": outputs, "inputs": inputs})
+    mistakes, names = Mistakes(), [tensor["name"] for tensor in graph["outputs"]]
+    comparable = is_comparable(settings, graph["inputs"])
+    is_for_latency = set(declared) == {"max_latency_ms"} and (graph["needs_plugins"] or not comparable)
+    outputs = sorted(declared.get("outputs", [] if is_for_latency else names))
+    for name in (name for name in outputs if name not in names):
+        mistakes.add("check.outputs", f"the ONNX has no output {name!r}. {nearest(name, names)}")
+    if outputs and not comparable:
+        mistakes.add("", "check cannot compare tensors in a packed or quantized format. Set check.outputs to [].")
+    if "inputs" in declared and not is_comparable(settings.replace(output_formats=[]), graph["inputs"]):
+        mistakes.add("", "check cannot feed inputs in a packed or quantized format. Remove check.inputs.")
+    mistakes.raise_any()
+    return Check(**{**declared, "compare": bool(outputs), "outputs": outputs, "inputs": inputs, "method": METHOD})
 
 
 def given_shapes(model: Model, sources: Sources) -> dict[str, Any]:
@@ -115,7 +104,7 @@ def given_shapes(model: Model, sources: Sources) -> dict[str, Any]:
         return {}
     path = sources.path(model.check.inputs)
     arrays, mistakes = (
-        sources.cache.once("inputs-1", model.check.inputs, lambda: describe_inputs(path))["arrays"],
+        sources.cache.once("inputs-2", model.check.inputs, lambda: describe_inputs(path))["arrays"],
         Mistakes(),
     )
     for tensor in model.inputs:
@@ -131,6 +120,10 @@ def given_shapes(model: Model, sources: Sources) -> dict[str, Any]:
             mistakes.add("check.inputs", f"{name} must hold {tensor['type']} values.")
     mistakes.raise_any()
     dynamic = {tensor["name"]: arrays[tensor["name"]]["shape"] for tensor in model.inputs if None in tensor["shape"]}
+    with mistakes.at("check.inputs"):
+        shapes.require_shared_sizes(dynamic, sources.graph(model.onnx)["inputs"])
+    mistakes.raise_any()
+    dynamic.update({each["name"]: arrays[each["name"]]["values"] for each in model.inputs if each.get("shape_tensor")})
     profile = shapes.profile_holding(model.settings.profiles, dynamic)
     if profile is None:
         told = ", ".join(f"{name} {shape_text(shape)}" for name, shape in dynamic.items())

@@ -21,7 +21,7 @@ from .values import Mistakes
 MAX_MODELS = 500
 _MAX_LAYER_FILE_BYTES = 1 << 20
 _PASSED_ON = ("device_plugins", "environment", "publish", "url", "url_headers")
-_MERGED_BY_KEY = ("check", "environment", "url_headers")
+_MERGED_BY_KEY = ("check", "environment", "memory_pools_mib", "url_headers")
 # A layer that gives one of a pair replaces the other.
 _RIVALS = {"shapes": "profiles", "profiles": "shapes", "onnx": "url", "url": "onnx"}
 _OVERRIDES = ("trt_engines_overrides", "trt_engines_host_overrides")
@@ -136,11 +136,11 @@ class _ModelReader:
     def _variants(self) -> dict[str, BuildSettings]:
         """The declared settings and then the fallbacks, by where a mistake in them is told."""
         read = self.read
-        if name := read.get("layer_precisions_file"):
-            from_file = self._attempt("layer_precisions_file", lambda: _layers_from_file(name, self._sources), {})
-            read["layer_precisions"] = {**from_file, **read.get("layer_precisions", {})}
         settings = self._attempt("", lambda: options.build_settings(read))
         settings = settings or options.build_settings({**read, "profiles": []})
+        if name := read.get("layer_precisions_file"):
+            from_file = self._attempt("layer_precisions_file", lambda: _layers_from_file(name, self._sources), {})
+            settings = settings.replace(layer_precisions={**from_file, **settings.layer_precisions})
         variants = {"": settings}
         for position, changes in enumerate(read.get("fallbacks", []), 1):
             variants[f"fallback {position}"] = options.with_fallback(settings, changes)
@@ -199,7 +199,7 @@ class _ModelReader:
         )
         passed_on: dict[str, Any] = {name: read[name] for name in _PASSED_ON if name in read}
         for side in ("inputs", "outputs"):
-            passed_on[side] = [{key: each[key] for key in ("name", "type", "shape")} for each in graph[side]]
+            passed_on[side] = [{key: item for key, item in each.items() if key != "labels"} for each in graph[side]]
         model = Model(
             name=self._label,
             onnx=digest,
@@ -213,6 +213,8 @@ class _ModelReader:
             check=self._attempt("", lambda: fitting.fit_check(read.get("check"), settings, graph, inputs), Check()),
             **passed_on,
         )
+        if used := model.calibration_cache:
+            self._attempt("calibration_cache", lambda: self._sources.require_calibration(used, digest))
         if shapes_fit:
             self._attempt("", lambda: fitting.given_shapes(model, self._sources))
         return model

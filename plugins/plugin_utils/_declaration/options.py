@@ -9,12 +9,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from ...module_utils._errors import FleetError
-from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, TACTIC_SOURCES
+from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, MEMORY_POOLS, TACTIC_SOURCES
 from ...module_utils._tensorrt.rtx_options import COMPUTE_CAPABILITIES
 from ...module_utils._tensorrt.settings import BuildSettings
 from . import shapes, values
 from .values import Reader, boolean, integer, list_of, one_of, shown, text
 
+AUTO = "auto"
 _LAYER_TYPES = ("fp32", "fp16", "int32", "int8")
 _FORMATS = (
     "chw",
@@ -70,7 +71,7 @@ def layer_precisions(value: Any) -> dict[str, str]:
         else:
             pairs.append(("", ""))
     if any(name == "" for name, _ in pairs):
-        raise FleetError("each entry must be LAYER:TYPE, such as /head/Conv:fp32.")
+        raise FleetError("each entry must be LAYER:TYPE, such as /head/Conv:fp32. Or write just auto.")
     layers: dict[str, str] = {}
     for name, kind in ((text(name), str(kind).strip().lower()) for name, kind in pairs):
         if kind not in _LAYER_TYPES:
@@ -78,6 +79,16 @@ def layer_precisions(value: Any) -> dict[str, str]:
         if layers.setdefault(name, kind) != kind:
             raise FleetError(f"{shown(name)} is given as {layers[name]} and as {kind}. Keep one.")
     return layers
+
+
+def _layers_or_auto(value: Any) -> dict[str, str] | str:
+    return AUTO if isinstance(value, str) and value.strip().lower() == AUTO else layer_precisions(value)
+
+
+def _pool_size(value: Any) -> float:
+    if values.positive(value) > 1 << 20:
+        raise FleetError(f"is in MiB, and {shown(value)} is over the limit of {1 << 20}.")
+    return values.positive(value)
 
 
 def _dla_core(value: Any) -> int | None:
@@ -172,11 +183,12 @@ TUNING: dict[str, Reader] = {
     "allow_fp16": boolean,
     "strongly_typed": boolean,
     "workspace_mib": integer(1, 1 << 20),
+    "memory_pools_mib": values.nested(dict.fromkeys(MEMORY_POOLS, _pool_size)),
     "optimization_level": integer(0, 5),
     "max_aux_streams": integer(0, 64),
     "tf32": boolean,
     "sparsity": _sparsity,
-    "layer_precisions": layer_precisions,
+    "layer_precisions": _layers_or_auto,
     "precision_constraints": one_of("obey", "prefer"),
     "dla_core": _dla_core,
     "gpu_fallback": boolean,
@@ -211,17 +223,28 @@ MODEL: dict[str, Reader] = {
 }
 
 
+def _changed(settings: BuildSettings, changes: dict[str, Any]) -> BuildSettings:
+    if "layer_precisions" in changes:
+        is_auto = changes["layer_precisions"] == AUTO
+        changes = {**changes, "fp32_on_overflow": is_auto, **({"layer_precisions": {}} if is_auto else {})}
+    changed = settings.replace(**changes)
+    # So auto can be a default for all models, whatever their precision.
+    return changed if changed.uses_fp16 else changed.replace(fp32_on_overflow=False)
+
+
 def build_settings(read: dict[str, Any]) -> BuildSettings:
     if read.get("shapes") and read.get("profiles"):
         raise FleetError("give shapes for one profile, or profiles for several, but not both.")
     profiles = [read["shapes"]] if read.get("shapes") else read.get("profiles", [])
-    return BuildSettings(**{**{name: read[name] for name in SETTINGS if name in read}, "profiles": profiles})
+    return _changed(BuildSettings(), {**{name: read[name] for name in SETTINGS if name in read}, "profiles": profiles})
 
 
 def with_fallback(settings: BuildSettings, changes: dict[str, Any]) -> BuildSettings:
     """A fallback to another precision leaves behind what only made sense for the first."""
     other = changes.get("precision", settings.precision) != settings.precision
     dropped: dict[str, Any] = {"allow_fp16": False, "layer_precisions": {}} if other else {}
+    if other and settings.fp32_on_overflow:
+        dropped["layer_precisions"] = AUTO
     if other and changes["precision"] == "fp32":
-        dropped["dla_core"] = None  # the DLA has no FP32
-    return settings.replace(**{**dropped, **changes})
+        dropped.update(dla_core=None, memory_pools_mib={})  # the DLA has no FP32
+    return _changed(settings, {**dropped, **changes})

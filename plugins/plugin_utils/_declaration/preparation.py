@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from ...module_utils._engines.command import effective_command, is_converted
 from ...module_utils._engines.job import Job, Model, conversion_variant
 from ...module_utils._errors import FleetError
+from ...module_utils._gate.judgement import tell_wrong_answers
+from ...module_utils._gate.reference import Reference
 from ...module_utils._tensorrt.installation import Installation
-from .._onnx.fp16 import convert_to_fp16
-from .._onnx.reference import compute_reference
-from .fitting import given_shapes
+from ...module_utils._tensorrt.settings import BuildSettings
+from .computing import Computations
 from .host import Declaration
 from .sources import Sources
 from .values import Mistakes
@@ -64,45 +65,46 @@ def require_buildable(job: Job, installation: Installation) -> list[str]:
     return warnings
 
 
-def _conversions(model: Model, installation: Installation, sources: Sources) -> dict[str, dict[str, Any]]:
-    def convert(layers: Mapping[str, str]) -> dict[str, Any]:
-        external_bytes = sum(sources.path(digest).stat().st_size for digest in model.external_data.values())
-        entry = sources.cache.once(
-            "fp16-1",
-            [model.onnx, model.external_data, layers],
-            lambda: convert_to_fp16(sources.cache, sources.loadable(model), external_bytes, layers),
-        )
-        return {"onnx": entry["onnx"], "external_data": entry["external_data"]}
+def _conversion(
+    model: Model, settings: BuildSettings, computations: Computations, *, is_proven: bool
+) -> dict[str, Any]:
+    """One that is known to be wrong travels only if the device will find that too, and has something else to build."""
+    entry, warnings = computations.conversion(model.reference, settings.layer_precisions), []
+    if entry["broken"] or entry["wrong"]:
+        told = tell_wrong_answers([*entry["broken"], *entry["wrong"]], model.overflowing_in(settings))
+        blocks = (model.check.finite and entry["broken"]) or (model.check.compare and entry["wrong"])
+        if blocks and not (is_proven and model.fallbacks):
+            raise FleetError(f"converted to FP16, the model {told}", "check_failed")
+        warnings += [] if is_proven else [f"converted to FP16, the model {told}"]
+    elif not model.reference.sizes and entry["onnx"] != model.onnx:
+        warnings.append("its FP16 conversion was not run against the original, since onnxruntime cannot run that")
+    return {"onnx": entry["onnx"], "external_data": entry["external_data"], "warnings": warnings}
 
-    return {
-        conversion_variant(settings): convert(settings.layer_precisions)
-        for settings in (model.settings, *model.fallbacks)
-        if is_converted(settings, installation.builder, installation.version)
+
+def _prepare_model(model: Model, sources: Sources, installation: Installation, *, verify: bool) -> Model:
+    computations, target = Computations(model, sources), (installation.builder, installation.version)
+    is_proven = verify and installation.builder == "trtexec" and model.check.finite
+    is_judged = is_proven or any(is_converted(each, *target) for each in model.variants())
+    if is_judged:
+        model = model.replace(reference=computations.reference())
+    if any(each.fp32_on_overflow or (each.uses_fp16 and is_judged) for each in model.variants()):
+        layers, renamed = computations.overflow()
+        needs_names = any(each.fp32_on_overflow and not is_converted(each, *target) for each in model.variants())
+        model = model.replace(overflowing=layers, renamed_onnx=renamed if needs_names else None)
+    converted = {
+        conversion_variant(each): _conversion(model, each, computations, is_proven=is_proven)
+        for each in model.variants()
+        if is_converted(each, *target)
     }
-
-
-def _reference(model: Model, sources: Sources) -> dict[str, Any]:
-    check = model.check
-    if not check.finite:
-        return {}
-    given = sources.path(check.inputs) if check.inputs else None
-    optimum = [{name: ends["opt"] for name, ends in profile.items()} for profile in model.settings.profiles[:1]]
-    entry = sources.cache.once(
-        "reference-1",
-        [model.onnx, model.external_data, optimum, check.inputs, check.seed, check.outputs],
-        lambda: compute_reference(sources.cache, model, sources.loadable(model), given),
-    )
-    return {**{name: value for name, value in entry.items() if name != "files"}, **given_shapes(model, sources)}
+    return model.replace(converted=converted, reference=model.reference if is_proven else Reference())
 
 
 def prepare(declaration: Declaration, job: Job, installation: Installation) -> Shipment:
     require_buildable(job, installation)
     sources, models = declaration.sources, []
-    runs = job.options.verify and installation.builder == "trtexec"
     for model in job.models:
         try:
-            converted = _conversions(model, installation, sources)
-            models.append(model.replace(converted=converted, reference=_reference(model, sources) if runs else {}))
+            models.append(_prepare_model(model, sources, installation, verify=job.options.verify))
         except FleetError as error:
             raise FleetError(f"{model.name}: {error.message}", error.cause) from None
     sent = {digest for model in models for digest in model.files() if not (model.url and digest == model.onnx)}

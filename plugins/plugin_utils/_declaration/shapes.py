@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -56,12 +57,42 @@ def _signature(tensor: Mapping[str, Any]) -> str:
     return f"{tensor['name']} [{', '.join(tensor['labels'])}]"
 
 
+def _is_dynamic(tensor: Mapping[str, Any]) -> bool:
+    return None in tensor["shape"] or "shape_tensor" in tensor
+
+
 def require_inputs(names: Iterable[Any], inputs: Sequence[Mapping[str, Any]], file_name: str) -> None:
     mistakes, known = Mistakes(), {tensor["name"] for tensor in inputs}
     for name in (str(name).strip() for name in names):
         if name not in known:
             mistakes.add("", f'shapes names input "{name}", but {file_name} has: {"; ".join(map(_signature, inputs))}')
     mistakes.raise_any()
+
+
+def require_shared_sizes(sizes: Mapping[str, Sequence[int]], inputs: Sequence[Mapping[str, Any]]) -> None:
+    """To TensorRT, dimensions of one name are equal."""
+    mistakes = Mistakes()
+    by_label: dict[str, dict[str, int]] = collections.defaultdict(dict)
+    for tensor in (each for each in inputs if each["name"] in sizes and None in each["shape"]):
+        for label, fixed, size in zip(tensor["labels"], tensor["shape"], sizes[tensor["name"]], strict=True):
+            if fixed is None and label != "?" and tensor["labels"].count(label) == 1:
+                by_label[label][tensor["name"]] = size
+    for label, given in by_label.items():
+        if len(set(given.values())) > 1:
+            told = " and ".join(f"{size} in {name}" for name, size in given.items())
+            mistakes.add("", f"the inputs share the dimension {label}, but it is {told}. Give it one size.")
+    mistakes.raise_any()
+
+
+def _require_values(tensor: Mapping[str, Any], ends: Mapping[str, list[int]] | None) -> None:
+    name, count = tensor["name"], math.prod(tensor["shape"])
+    if ends and len(ends["opt"]) == count:
+        return
+    given = f"shapes gives it {len(ends['opt'])}" if ends else "without them TensorRT takes 1 for each"
+    raise FleetError(
+        f"input {name} is a shape tensor: its {count} value{'s' * (count != 1)} must be declared, and {given}. "
+        f"Write shapes: {{{name}: {{min: {'x'.join('N' * count)}, opt: ..., max: ...}}}}"
+    )
 
 
 def fit_profile(declared: Profile, inputs: Sequence[Mapping[str, Any]], file_name: str) -> Profile:
@@ -72,7 +103,12 @@ def fit_profile(declared: Profile, inputs: Sequence[Mapping[str, Any]], file_nam
         require_inputs(declared, inputs, file_name)
     for name, tensor in by_name.items():
         ends, fixed = declared.get(name), tensor["shape"]
-        if ends is None:
+        if ends and _is_dynamic(tensor) and re.search(r"[,*']", name):
+            mistakes.add("", f"trtexec cannot take a shape for an input named {name!r}. Rename it in the ONNX.")
+        elif tensor.get("shape_tensor"):
+            with mistakes.at():
+                _require_values(tensor, ends)
+        elif ends is None:
             if None in fixed and not unknown:
                 example = "x".join(str(size or "N") for size in fixed)
                 mistakes.add(
@@ -92,10 +128,12 @@ def fit_profile(declared: Profile, inputs: Sequence[Mapping[str, Any]], file_nam
                 f"shapes gives {name} {shape_text(wrong[0])}, against a fixed dimension of {_signature(tensor)}. "
                 "Correct it, or export that dimension as dynamic.",
             )
-        elif None in fixed and re.search(r"[,*']", name):
-            mistakes.add("", f"trtexec cannot take a shape for an input named {name!r}. Rename it in the ONNX.")
     mistakes.raise_any()
-    return {name: ends for name, ends in sorted(declared.items()) if None in by_name[name]["shape"]}
+    for point in POINTS:
+        with mistakes.at(f"shapes: {point}"):
+            require_shared_sizes({name: ends[point] for name, ends in declared.items()}, inputs)
+    mistakes.raise_any()
+    return {name: ends for name, ends in sorted(declared.items()) if _is_dynamic(by_name[name])}
 
 
 def profile_holding(profiles: Sequence[Profile], shapes: Mapping[str, Sequence[int]]) -> int | None:

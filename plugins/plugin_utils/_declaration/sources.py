@@ -15,7 +15,8 @@ from ...module_utils._system.download import download
 from ...module_utils._system.files import locked
 from ...module_utils._tensorrt.header import read_header
 from .._cache import Cache
-from .._onnx.graph import describe_graph
+from .._onnx.graph import describe_graph, tensor_names
+from .calibration import require_usable
 from .values import Mistakes
 
 _ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
@@ -66,7 +67,14 @@ class Sources:
         return path
 
     def graph(self, digest: str) -> dict[str, Any]:
-        return self.cache.once("graph-2", digest, lambda: describe_graph(self.path(digest)))
+        return self.cache.once("graph-3", digest, lambda: describe_graph(self.path(digest)))
+
+    def require_calibration(self, cache: str, onnx: str) -> None:
+        def check() -> dict[str, Any]:
+            require_usable(self.path(cache), tensor_names(self.path(onnx)))
+            return {"usable": True}
+
+        self.cache.once("calibration-1", [cache, onnx], check)
 
     def external_data(self, onnx: Path, lengths: Mapping[str, int]) -> dict[str, str]:
         mistakes, found = Mistakes(), {}

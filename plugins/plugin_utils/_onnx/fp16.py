@@ -1,60 +1,155 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""FP16 for the builders that have no flag for it: the ONNX is converted, with inputs and outputs as they were."""
+"""Rewrite a network to compute in FP16. Its inputs and outputs keep their types, and so does what FP16 would break."""
 
 from __future__ import annotations
 
-import tempfile
-import warnings
-from collections.abc import Mapping
-from pathlib import Path
+import copy
+from collections import ChainMap
+from collections.abc import Collection, MutableMapping
 from typing import Any
 
-from ...module_utils._errors import FleetError
-from .._cache import Cache
-from .._libraries import require
-from .graph import QUANTIZING, all_graphs
+import numpy as np
+from onnx import helper, numpy_helper
 
-_WEIGHTS = "weights.data"
-_INFERENCE_LIMIT_BYTES = 1800 << 20  # shape inference copies the model through protobuf, which ends at 2 GiB
+from . import operators
+from .flow import Flow, Trait
+from .network import FLOAT, HALF, Network
+from .nodes import bodies, reads, replace_nodes
+from .overflow import LARGEST_HALF
 
-
-def _convert(model: Any, keep_fp32: list[str], *, infer_shapes: bool) -> Any:
-    onnx, float16 = require("onnx"), require("onnxruntime.transformers.float16")
-    kinds = {tensor.data_type for tensor in model.graph.initializer}
-    if onnx.TensorProto.FLOAT16 in kinds:
-        return model  # its author has already chosen which parts are FP16
-    # The converter names its casts after their nodes.
-    for index, node in enumerate(node for graph in all_graphs(model.graph) for node in graph.node):
-        node.name = node.name or f"unnamed_{index}"
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # one for each weight that it rounds to FP16's smallest
-        model = float16.convert_float_to_float16(
-            model,
-            keep_io_types=True,
-            disable_shape_infer=not infer_shapes,
-            op_block_list=[*float16.DEFAULT_OP_BLOCK_LIST, *QUANTIZING],
-            node_block_list=keep_fp32,
-        )
-    require("onnxruntime.transformers.onnx_model").OnnxModel(model).topological_sort(is_deterministic=True)
-    return model
+_SMALLEST_HALF, _SMALLEST_NORMAL_HALF = 2.0**-24, 2.0**-14
+_NEVER = {*operators.QUANTIZING, *operators.RANDOM, "CumSum", "Range", "CastLike", "EyeLike"}
+# FP16 gains them nothing, so they take their operands as they come.
+_FOLLOWING = {*operators.MOVING, *operators.MEASURING, *operators.DECIDING, "Cast"}
+# Their operands after the first are coordinates or scales.
+_RESIZING = {"Resize", "Upsample"}
+# A constant that FP16 would clip makes them wrong. A bound, a mask or an epsilon that is clipped still does its job.
+_SCALING = {*operators.WEIGHTED, "Mul", "Div", "Pow", "BatchNormalization"}
 
 
-def convert_to_fp16(cache: Cache, source: Path, external_bytes: int, layers: Mapping[str, str]) -> dict[str, Any]:
-    onnx = require("onnx")
-    keep_fp32 = [name for name, precision in layers.items() if precision == "fp32"]
-    with tempfile.TemporaryDirectory(dir=cache.directory) as scratch:
-        target, weights = Path(scratch) / "model.onnx", Path(scratch) / _WEIGHTS
-        try:
-            model = onnx.load(source, format="protobuf")
-            model = _convert(model, keep_fp32, infer_shapes=external_bytes < _INFERENCE_LIMIT_BYTES)
-            onnx.save(model, target, save_as_external_data=bool(external_bytes), location=_WEIGHTS)
-        except (FleetError, OSError):
-            raise
-        except Exception as error:  # the converter has no error type of its own
-            raise FleetError(
-                f"it cannot be converted to FP16 ({str(error)[:300]}). Export it in FP16 and set precision: model.",
-                "fp16_conversion",
-            ) from None
-        external_data = {_WEIGHTS: cache.add(weights)} if weights.exists() else {}
-        digest = cache.add(target)
-    return {"onnx": digest, "external_data": external_data, "files": [digest, *external_data.values()]}
+def _constant(node: Any) -> Any:
+    """The tensor of a Constant that holds FP32."""
+    for each in node.attribute if node.op_type == "Constant" else ():
+        if each.name in ("value_float", "value_floats"):
+            return numpy_helper.from_array(np.array(helper.get_attribute_value(each), np.float32))
+        if each.name == "value" and each.t.data_type == FLOAT:
+            return each.t
+    return None
+
+
+def _fits(values: Any) -> bool:
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    return bool(largest == 0 or _SMALLEST_NORMAL_HALF <= largest <= LARGEST_HALF)
+
+
+def _to_half(values: Any) -> Any:
+    """As TensorRT does it: what is finite stays finite, and what is not zero does not become zero."""
+    nearest = np.copysign(np.clip(np.abs(values), _SMALLEST_HALF, LARGEST_HALF), values)
+    return np.where(np.isfinite(values) & (values != 0), nearest, values).astype(np.float16)
+
+
+def _drop_unused(graph: Any) -> None:
+    needed, nodes = {value.name for value in graph.output}, []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(reads(node))
+            nodes.append(node)
+    replace_nodes(graph, nodes[::-1])
+    unused = {tensor.name for tensor in graph.initializer} - needed
+    unused.update(value.name for value in graph.value_info if value.name not in needed)
+    for entries in (graph.initializer, graph.input, graph.value_info):
+        for index in reversed([index for index, each in enumerate(entries) if each.name in unused]):
+            del entries[index]
+
+
+class _GraphConverter:
+    """Every tensor keeps its name and its type. A node in FP16 works on twins, with casts where they are needed."""
+
+    def __init__(self, network: Network, flow: Flow, kept: Collection[str], outer: MutableMapping[str, Any]) -> None:
+        self._network, self._flow, self._kept = network, flow, kept
+        self._constants: MutableMapping[str, Any] = ChainMap({}, outer)
+        self._twins: dict[str, str] = {}
+        self._born_half: set[str] = set()
+        self._dequantized: set[str] = set()
+        self._nodes: list[Any] = []
+        self._weights: list[Any] = []
+
+    def convert(self, graph: Any) -> None:
+        self._constants.update({each.name: each for each in graph.initializer if each.data_type == FLOAT})
+        for node in map(copy.deepcopy, graph.node):
+            if (constant := _constant(node)) is not None:
+                self._constants[node.output[0]] = constant
+            if node.op_type == "DequantizeLinear":
+                self._dequantized.update(node.output)
+            for body in () if node.name in self._kept else bodies(node):
+                _GraphConverter(self._network, self._flow, self._kept, self._constants).convert(body)
+            positions = self._half_operands(node)
+            if positions and self._pays(node, [node.input[position] for position in positions]):
+                self._add_in_half(node, positions)
+            else:
+                self._nodes.append(node)
+        replace_nodes(graph, self._nodes)
+        graph.initializer.extend(self._weights)
+        _drop_unused(graph)
+
+    def _half_operands(self, node: Any) -> list[int]:
+        """The positions of the FP32 operands that the operator also takes in FP16."""
+        schema, kinds = self._network.schema(node), self._network.operand_kinds(node)
+        if not kinds or node.op_type in _NEVER or node.name in self._kept:
+            return []
+        allowed = {
+            each.type_param_str for each in schema.type_constraints if "tensor(float16)" in each.allowed_type_strs
+        }
+        operands = node.input[:1] if node.op_type in _RESIZING else node.input
+        return [n for n, name in enumerate(operands) if kinds[n] in allowed and self._network.types.get(name) == FLOAT]
+
+    def _pays(self, node: Any, operands: list[str]) -> bool:
+        flow, kind = self._flow, node.op_type
+        varying = [name for name in operands if flow.has(name, Trait.VARIES)]
+        if self._dequantized.intersection(operands):  # TensorRT makes it INT8, unless a cast comes between
+            return False
+        if kind in _FOLLOWING:
+            return self._born_half.issuperset(varying) if varying else self._looks_up(node)
+        if kind in _SCALING and not all(_fits(self._values(name)) for name in operands if name in self._constants):
+            return False
+        if kind in operators.WEIGHTED:
+            return any(flow.has(name, Trait.DATA) for name in operands)
+        return bool(varying) and all(flow.has(name, Trait.REAL) for name in varying)
+
+    def _looks_up(self, node: Any) -> bool:
+        """Whether it is an embedding."""
+        is_table = node.op_type in operators.GATHERING and node.input[0] in self._constants
+        return is_table and self._flow.has(node.output[0], Trait.REAL) and _fits(self._values(node.input[0]))
+
+    def _values(self, name: str) -> Any:
+        return numpy_helper.to_array(self._constants[name])
+
+    def _cast(self, source: str, target: str, kind: int) -> None:
+        name = self._network.new_name(f"{target}/Cast")
+        self._nodes.append(helper.make_node("Cast", [source], [target], name, to=kind))
+
+    def _twin(self, name: str) -> str:
+        if name not in self._twins:
+            self._twins[name] = twin = self._network.new_name(f"{name}_fp16")
+            if name in self._constants:
+                self._weights.append(numpy_helper.from_array(_to_half(self._values(name)), twin))
+            else:
+                self._cast(name, twin, HALF)
+        return self._twins[name]
+
+    def _add_in_half(self, node: Any, positions: list[int]) -> None:
+        network = self._network
+        half_kinds = {network.operand_kinds(node)[position] for position in positions}
+        for position in positions:
+            node.input[position] = self._twin(node.input[position])
+        self._nodes.append(node)
+        for index, (name, kind) in enumerate(zip(node.output, network.result_kinds(node), strict=True)):
+            if name and kind in half_kinds:
+                node.output[index] = self._twins[name] = network.new_name(f"{name}_fp16")
+                self._born_half.add(name)
+                self._cast(node.output[index], name, FLOAT)
+
+
+def convert_to_fp16(network: Network, flow: Flow, kept: Collection[str]) -> None:
+    """``kept`` are the nodes that stay FP32. The network's external data must have been loaded."""
+    _GraphConverter(network, flow, kept, {}).convert(network.graph)

@@ -5,30 +5,18 @@ from __future__ import annotations
 
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import FleetError
 from .._libraries import require
+from .input_roles import input_roles
+from .nodes import all_graphs, inlined, is_foreign
+from .operators import QUANTIZING
 from .skeleton import read_skeleton
 
 _TYPES = {"FLOAT": "fp32", "FLOAT16": "fp16", "DOUBLE": "fp64", "BFLOAT16": "bf16"}
-QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
-# After these, the smallest difference in a value changes which values, or how many, come out.
-_SELECTING = {"NonZero", "NonMaxSuppression", "TopK", "ArgMax", "ArgMin", "Unique", "Compress"}
-
-
-def all_graphs(graph: Any) -> Iterator[Any]:
-    yield graph
-    for node in graph.node:
-        yield from _inner_graphs(node)
-
-
-def _inner_graphs(node: Any) -> Iterator[Any]:
-    for attribute in node.attribute:
-        for inner in (*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])):
-            yield from all_graphs(inner)
+_LISTED_VALUES = 64
 
 
 def _is_legible(graph: Any) -> bool:
@@ -81,46 +69,40 @@ def _external_data(graphs: list[Any]) -> dict[str, int]:
     return lengths
 
 
-def _data_dependent(graph: Any) -> list[str]:
-    consumers: dict[str, list[Any]] = {}
-    waiting: list[str] = []
-    for node in graph.node:
-        whole = [node, *(inner for each in _inner_graphs(node) for inner in each.node)]
-        for name in {name for part in whole for name in part.input}:
-            consumers.setdefault(name, []).append(node)
-        if any(part.op_type in _SELECTING or "NMS" in part.op_type for part in whole):
-            waiting += node.output
-    reached = set()
-    while waiting:
-        name = waiting.pop()
-        if name and name not in reached:
-            reached.add(name)
-            waiting += [output for node in consumers.get(name, []) for output in node.output]
-    return [output.name for output in graph.output if output.name in reached]
-
-
 def describe_graph(path: Path) -> dict[str, Any]:
-    graph = _load(path).graph
+    graph = inlined(_load(path)).graph
     graphs, constants = list(all_graphs(graph)), {tensor.name for tensor in graph.initializer}
+    nodes = [node for each in graphs for node in each.node]
+    inputs = [_tensor(value) for value in graph.input if value.name not in constants]
+    roles = input_roles(graph, inputs)
     return {
-        "inputs": [_tensor(value) for value in graph.input if value.name not in constants],
+        "inputs": [{**each, **roles.get(each["name"], {})} for each in inputs],
         "outputs": [_tensor(value) for value in graph.output],
-        "data_dependent": _data_dependent(graph),
-        "quantized": any(node.op_type in QUANTIZING for each in graphs for node in each.node),
+        "quantized": any(node.op_type in QUANTIZING for node in nodes),
+        "needs_plugins": any(map(is_foreign, nodes)),
         "external_data": _external_data(graphs),
     }
+
+
+def tensor_names(path: Path) -> set[str]:
+    graph = _load(path).graph
+    made = {name for each in all_graphs(graph) for node in each.node for name in node.output}
+    return made | {value.name for value in graph.input}
 
 
 def node_names(path: Path) -> dict[str, Any]:
     return {"names": [node.name for graph in all_graphs(_load(path).graph) for node in graph.node if node.name]}
 
 
+def _array(array: Any) -> dict[str, Any]:
+    is_listed = array.dtype.kind in "iu" and array.size <= _LISTED_VALUES  # it may be a shape tensor
+    return {"shape": list(array.shape), "kind": array.dtype.kind, "values": array.ravel().tolist() if is_listed else []}
+
+
 def describe_inputs(path: Path) -> dict[str, Any]:
     try:
         with require("numpy").load(path, allow_pickle=False) as arrays:
-            return {
-                "arrays": {name: {"shape": list(each.shape), "kind": each.dtype.kind} for name, each in arrays.items()}
-            }
+            return {"arrays": {name: _array(each) for name, each in arrays.items()}}
     except (ValueError, TypeError, EOFError, AttributeError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise FleetError(
             f"{path} is not an .npz of plain arrays. Write it with numpy.savez(file, NAME=array)."

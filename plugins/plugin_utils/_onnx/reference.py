@@ -1,62 +1,62 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What onnxruntime computes from the original ONNX, for the device to compare with."""
+"""What onnxruntime computes from the original ONNX, for an engine to be held against."""
 
 from __future__ import annotations
 
-import math
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...module_utils._engines.job import Model
-from ...module_utils._engines.tensors import CODES, seeded_tensor
 from ...module_utils._errors import FleetError
+from ...module_utils._gate.reference import Reference
+from ...module_utils._tensorrt.settings import shape_text
 from .._cache import Cache
-from .._libraries import require
+from .expectations import Expectations
+from .flow import Flow, Trait
+from .network import Network
+from .runtime import Arrays, CannotRun, check_feeds
+from .tolerances import Leeway
 
 
-def _feeds(model: Model, given: Path | None) -> dict[str, Any]:
-    numpy = require("numpy")
-    if given:
-        with numpy.load(given, allow_pickle=False) as arrays:
-            return {each["name"]: arrays[each["name"]].astype("<" + CODES[each["type"]]) for each in model.inputs}
-    profile, feeds = (model.settings.profiles or [{}])[0], {}
-    for tensor in model.inputs:
-        name, kind = tensor["name"], tensor["type"]
-        shape = profile[name]["opt"] if name in profile else tensor["shape"]
-        raw = b"".join(seeded_tensor(name, kind, math.prod(shape), model.check.seed))
-        feeds[name] = numpy.frombuffer(raw, "<" + CODES[kind]).reshape(shape)
-    return feeds
+def _refusal(error: CannotRun, feeds: Arrays) -> FleetError:
+    at = ", ".join(f"{name} {shape_text(array.shape)}" for name, array in feeds.items())
+    return FleetError(
+        f"onnxruntime cannot compute the reference{at and ' at ' + at}: {error}. {error.advice}", "declaration"
+    )
 
 
-def _run(source: Path, feeds: dict[str, Any]) -> dict[str, Any]:
-    runtime = require("onnxruntime")
-    options = runtime.SessionOptions()
-    options.log_severity_level = 4
-    session = runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-    return dict(zip((output.name for output in session.get_outputs()), session.run(None, feeds), strict=True))
-
-
-def compute_reference(cache: Cache, model: Model, source: Path, given: Path | None) -> dict[str, Any]:
+def compute_reference(
+    cache: Cache, model: Model, source: Path, given: Path | None, compared: Sequence[str], leeway: Sequence[float]
+) -> Reference:
     """Seeded inputs are not stored: the device makes the same ones."""
-    numpy = require("numpy")
+
+    def store(array: Any) -> str:
+        return cache.add_bytes([array.tobytes()])
+
+    network, names = Network(source), [each["name"] for each in model.outputs]
+    flow = Flow(network, model.inputs)
+    reference = Reference(data_dependent=[name for name in names if flow.has(name, Trait.RAGGED)])
+    feeds: Arrays = {}
     try:
-        feeds = _feeds(model, given)
-        outputs = {name: numpy.asarray(values, "<d") for name, values in _run(source, feeds).items()}
-    except FleetError:
-        raise
-    except Exception as error:  # onnxruntime's errors share no base class
-        if model.check.compare or given:
-            raise FleetError(
-                f"onnxruntime cannot compute the reference ({str(error)[:300]}). Correct shapes or check.inputs; "
-                "for a model that needs plugins, set check.outputs to [].",
-                "declaration",
-            ) from None
-        return {"non_finite": []}
-    inputs = {name: {"file": cache.add_bytes([values.tobytes()])} for name, values in feeds.items() if given}
-    compared = {name: {"file": cache.add_bytes([outputs[name].tobytes()])} for name in model.check.outputs}
-    return {
-        "non_finite": [name for name, values in outputs.items() if not numpy.isfinite(values).all()],
-        "inputs": inputs,
-        "outputs": compared,
-        "files": [tensor["file"] for tensor in (*inputs.values(), *compared.values())],
-    }
+        feeds = check_feeds(model, given)
+        inputs = {name: {"file": store(array)} for name, array in feeds.items() if given}
+        reference = dataclasses.replace(reference, inputs=inputs)
+        expected = Expectations(network, flow, feeds, store)
+    except CannotRun as error:
+        if model.check.compare:
+            raise _refusal(error, feeds) from None
+        return dataclasses.replace(reference, not_compared=dict.fromkeys(names, f"onnxruntime cannot run it: {error}"))
+    with np.errstate(all="ignore"):
+        expected.compare(compared, Leeway(*leeway))
+    return dataclasses.replace(
+        reference,
+        outputs=expected.outputs,
+        rows=expected.rows,
+        not_compared=expected.not_compared,
+        non_finite=[name for name, values in expected.results.items() if not np.isfinite(values).all()],
+        sizes={name: values.size for name, values in expected.results.items()},
+    )

@@ -1,0 +1,72 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Raw tensors with the standard library alone, a block at a time, so that none need fit in memory."""
+
+from __future__ import annotations
+
+import math
+import random
+import struct
+from pathlib import Path
+from typing import BinaryIO, Callable, Iterator, NamedTuple, Sequence
+
+from .._errors import FleetError
+
+CODES = {"fp32": "f", "fp16": "e", "fp64": "d", "int64": "q", "int32": "i", "int8": "b", "uint8": "B", "bool": "?"}
+BLOCK_VALUES = 1 << 16
+_PERIOD = 65521  # a prime, so that the pattern lines up with no row or channel
+
+
+class Tensor(NamedTuple):
+    shape: Sequence[int]
+    blocks: Callable[[], Iterator[Sequence[float]]]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def item_bytes(kind: str) -> int:
+    return struct.calcsize("<" + CODES.get(kind, "f"))
+
+
+def read_values(source: BinaryIO, kind: str, count: int) -> Sequence[float]:
+    data = source.read(count * item_bytes(kind))
+    return struct.unpack(f"<{len(data) // item_bytes(kind)}{CODES[kind]}", data)
+
+
+def raw_blocks(path: Path, kind: str) -> Iterator[Sequence[float]]:
+    with path.open("rb") as source:
+        yield from iter(lambda: read_values(source, kind, BLOCK_VALUES), ())
+
+
+def seeded_tensor(name: str, kind: str, count: int, seed: int, choices: int | None = None) -> Iterator[bytes]:
+    """Floats in 0..1 that FP16 holds exactly, noise for bytes, and ones for what may be a length or a mask.
+
+    An input that indexes a table of so many ``choices`` gets noise below that.
+    """
+    generator, length = random.Random(f"{seed}:{name}"), min(count, _PERIOD)
+    values: list[float]
+    if kind.startswith("fp"):
+        values = [int(generator.random() * 2048) / 2048 for _ in range(length)]
+    else:
+        choices = choices or (256 if kind == "uint8" else None)
+        values = [int(generator.random() * choices) if choices else 1 for _ in range(length)]
+    block = struct.pack(f"<{length}{CODES[kind]}", *values)
+    for start in range(0, count, _PERIOD):
+        yield block[: min(length, count - start) * item_bytes(kind)]
+
+
+def converted_tensor(path: Path, stored: str, wanted: str) -> Iterator[bytes]:
+    for values in raw_blocks(path, stored):
+        try:
+            yield struct.pack(f"<{len(values)}{CODES[wanted]}", *values)
+        except (struct.error, OverflowError):
+            raise FleetError(f"check.inputs holds values that do not fit in {wanted}.", "check_failed") from None
+
+
+def is_finite(values: Sequence[float]) -> bool:
+    return math.isfinite(sum(values))
+
+
+def position(index: int, shape: Sequence[int]) -> list[int]:
+    return [index // math.prod(shape[axis + 1 :]) % length for axis, length in enumerate(shape)]

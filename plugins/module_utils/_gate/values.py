@@ -1,0 +1,123 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Compare an output value by value, and as a whole. The loops are the standard library's, which run in C."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import operator
+from pathlib import Path
+from typing import Callable, Iterator, NamedTuple, Sequence
+
+from .._tensorrt.settings import shape_text
+from .reference import Expected
+from .tensors import Tensor, is_finite, item_bytes, position, read_values
+
+Values = Sequence[float]
+# An output whose values are, on average, smaller than this is judged as if they were this large.
+_ABSOLUTE_FLOOR = 1e-5
+_LISTED_AXIS_LENGTH = 4096
+_RANGES_SHOWN = 4
+
+
+class Comparison(NamedTuple):
+    errors: dict[str, float]
+    problems: list[str]
+
+
+def within(got: Values, expected: Values, tolerances: Values) -> Iterator[bool]:
+    return map(operator.le, map(abs, map(operator.sub, got, expected)), tolerances)
+
+
+def without_nan(values: Values) -> Values:
+    """Infinity is as wrong as NaN, but lies within the infinite tolerance of a value that may be anything."""
+    return values if is_finite(values) else [math.inf if math.isnan(value) else value for value in values]
+
+
+class RelativeError:
+    """The L2 norm of the difference over that of the reference, where the reference says something."""
+
+    def __init__(self, *, abrupt: bool) -> None:
+        self._abrupt, self._difference, self._norm, self._count = abrupt, 0.0, 0.0, 0
+
+    def add(self, got: Values, expected: Values, tolerances: Values) -> None:
+        self._count += len(got)
+        if self._abrupt:  # one value that rightly jumps could outweigh all others
+            counted = [2 * tolerance < abs(value) for value, tolerance in zip(expected, tolerances)]
+        elif is_finite(expected) and is_finite(tolerances):
+            counted = []
+        else:
+            counted = list(map(math.isfinite, map(operator.add, expected, tolerances)))
+        if counted:
+            got, expected = (list(itertools.compress(side, counted)) for side in (got, expected))
+        self._difference = math.hypot(self._difference, math.dist(got, expected))
+        self._norm = math.hypot(self._norm, *expected)
+
+    def judge(self, name: str, limit: float) -> Comparison:
+        error = self._difference / max(self._norm, _ABSOLUTE_FLOOR * math.sqrt(self._count or 1))
+        problems = [] if error <= limit else [f"output {name} is off by {error:.3g} as a whole, over {limit:g}"]
+        return Comparison({name: float(f"{error:.3g}")} if math.isfinite(error) else {}, problems)
+
+
+class _WrongPart:
+    """The smallest slice of an output that holds all its wrong values, and the worst of them."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self._shape, self.count = shape, 0
+        self._indices: list[set[int]] = [set() for _ in shape]
+        self._worst = (-1.0, 0, 0.0, 0.0)
+
+    def add(self, start: int, wrong: list[int], got: Values, expected: Values) -> None:
+        self.count += len(wrong)
+        flat = [start + index for index in wrong]
+        for axis, length in enumerate(self._shape):
+            stride = math.prod(self._shape[axis + 1 :])
+            self._indices[axis].update([index // stride % length for index in flat] if length > 1 else [0])
+            if length > _LISTED_AXIS_LENGTH:
+                self._indices[axis] = {min(self._indices[axis]), max(self._indices[axis])}
+        gaps = [math.inf if math.isnan(got[index]) else abs(got[index] - expected[index]) for index in wrong]
+        if max(gaps) > self._worst[0]:
+            index = wrong[gaps.index(max(gaps))]
+            self._worst = (max(gaps), start + index, expected[index], got[index])
+
+    def _slice(self, axis: int) -> str:
+        indices, length = sorted(self._indices[axis]), self._shape[axis]
+        runs = [[index for _, index in run] for _, run in itertools.groupby(enumerate(indices), lambda p: p[1] - p[0])]
+        if len(runs) > _RANGES_SHOWN or length > _LISTED_AXIS_LENGTH:
+            runs = [indices]
+        spans = [str(run[0]) if len(run) == 1 else f"{run[0]}:{run[-1] + 1}" for run in runs]
+        return ":" if spans == [f"0:{length}"] else " and ".join(spans)
+
+    def tell(self, name: str) -> str:
+        _, index, expected, got = self._worst
+        example = f"at {position(index, self._shape)} expected {expected:.7g}, got {got:.7g}"
+        if self.count == 1:
+            return f"output {name} is wrong in one value: {example}"
+        part = ", ".join(map(self._slice, range(len(self._shape))))
+        return f"output {name} is wrong in {self.count} values, all in [{part}]: {example}"
+
+
+def compare_values(
+    name: str, output: Tensor, expected: Expected, limit: float, stored: Callable[[str], Path]
+) -> Comparison:
+    path = stored(expected.file)
+    count = path.stat().st_size // item_bytes(expected.type)
+    shape = output.shape if expected.shape is None else expected.shape
+    if output.size != count or [n for n in output.shape if n != 1] != [n for n in shape if n != 1]:
+        wanted = f"{count} values" if expected.shape is None else shape_text(shape)
+        return Comparison({}, [f"output {name} has another shape: expected {wanted}, got {shape_text(output.shape)}"])
+    error, part, start = RelativeError(abrupt=expected.abrupt), _WrongPart(shape), 0
+    with contextlib.ExitStack() as files:
+        values = files.enter_context(path.open("rb"))
+        margins = files.enter_context(stored(expected.tolerances).open("rb")) if expected.tolerances else None
+        for block in output.blocks():
+            got, right = without_nan(block), read_values(values, expected.type, len(block))
+            tolerances = read_values(margins, "fp32", len(got)) if margins else [0.0] * len(got)
+            if margins and not all(within(got, right, tolerances)):
+                wrong = itertools.compress(itertools.count(), map(operator.not_, within(got, right, tolerances)))
+                part.add(start, list(wrong), block, right)
+            error.add(got, right, tolerances)
+            start += len(got)
+    whole = error.judge(name, limit)
+    return whole._replace(problems=[part.tell(name)]) if part.count else whole

@@ -1,0 +1,73 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""FP16 for the builders that have no flag for it: convert the ONNX, and run the result against the original."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...module_utils._engines.job import Model
+from ...module_utils._errors import FleetError
+from ...module_utils._gate.judgement import Judgement, judge
+from ...module_utils._gate.reference import Reference
+from ...module_utils._gate.tensors import BLOCK_VALUES, Tensor
+from .._cache import Cache
+from .flow import Flow
+from .fp16 import convert_to_fp16
+from .network import HALF, Network
+from .runtime import CannotRun, Session, check_feeds
+
+_WEIGHTS = "weights.data"
+
+
+def judge_arrays(
+    arrays: Mapping[str, Any], reference: Reference, limit: float, stored: Callable[[str], Path]
+) -> Judgement:
+    """As a device judges an engine's outputs."""
+
+    def tensor(array: Any) -> Tensor:
+        def blocks() -> Iterator[Sequence[float]]:
+            values = array.ravel()
+            for start in range(0, array.size, BLOCK_VALUES):
+                yield values[start : start + BLOCK_VALUES].astype(np.float64).tolist()
+
+        return Tensor(array.shape, blocks)
+
+    outputs = {name: tensor(array) for name, array in arrays.items() if name in reference.sizes}
+    return judge(list(outputs), outputs, reference, limit, stored)
+
+
+def _cannot_convert(why: Exception) -> FleetError:
+    return FleetError(
+        f"it cannot be converted to FP16 ({str(why)[:300]}). Export it in FP16 and set precision: model.",
+        "fp16_conversion",
+    )
+
+
+def convert(cache: Cache, model: Model, source: Path, given: Path | None, layers: Mapping[str, str]) -> dict[str, Any]:
+    """The converted files, and what is ``broken`` or ``wrong`` in their outputs, by the model's reference."""
+    network = Network(source)
+    if any(tensor.data_type == HALF for tensor in network.graph.initializer):  # its author has chosen what is FP16
+        return {"onnx": model.onnx, "external_data": model.external_data, "broken": [], "wrong": []}
+    kept = {name for name, origin in network.origins.items() if layers.get(name, layers.get(origin)) == "fp32"}
+    judgement = Judgement()
+    with tempfile.TemporaryDirectory(dir=cache.directory) as scratch:
+        target, weights = Path(scratch) / "model.onnx", Path(scratch) / _WEIGHTS
+        try:
+            onnx.load_external_data_for_model(network.model, str(network.folder))
+            convert_to_fp16(network, Flow(network, model.inputs), kept)
+            onnx.save(network.model, target, save_as_external_data=bool(model.external_data), location=_WEIGHTS)
+            if model.reference.sizes:
+                arrays = Session(network.model, Path(scratch)).run(check_feeds(model, given))
+                judgement = judge_arrays(arrays, model.reference, model.check.max_relative_error, cache.files.joinpath)
+        except (CannotRun, ValueError, onnx.checker.ValidationError) as error:
+            raise _cannot_convert(error) from None
+        external_data = {_WEIGHTS: cache.add(weights)} if weights.exists() else {}
+        digest = cache.add(target)
+    files = {"onnx": digest, "external_data": external_data, "files": [digest, *external_data.values()]}
+    return {**files, "broken": judgement.broken, "wrong": judgement.wrong}
