@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 MYPY := MYPYPATH=collections:src $(BIN)/mypy
 
-.PHONY: venv demo demo-down test pytest lint unit bench docs
+.PHONY: venv demo demo-down test pytest lint unit bench zoo docs
 
 venv: .venv/installed
 
@@ -36,6 +36,16 @@ unit: venv
 
 bench: venv
 	$(BIN)/python -m benchmarks $(ROWS)
+
+# The exporters need PyTorch, so they get an environment of their own.
+.cache/zoo/installed: tools/zoo/requirements.txt
+	$(PYTHON) -m venv .cache/zoo/venv
+	.cache/zoo/venv/bin/pip install --quiet --requirement $<
+	touch $@
+
+zoo: venv .cache/zoo/installed
+	.cache/zoo/venv/bin/python tools/zoo/export.py .cache/zoo/models
+	$(BIN)/python -m tools.zoo .cache/zoo $(MODELS)
 
 docs: venv
 	$(BIN)/python -m tools.options_page

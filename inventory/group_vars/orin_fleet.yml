@@ -11,8 +11,8 @@ trt_engines_models:
     shapes:
       image: {min: 1x3x240x320, opt: 1x3x640x640, max: 1x3x1088x1920}
     workspace_mib: 2048
+    check: true  # or {inputs: models/xfeat/frame.npz, max_latency_ms: 5}
     # fallbacks: [{precision: fp32, optimization_level: 0}]
-    # check: {max_relative_error: 0.02, max_latency_ms: 5}
     # publish: [/opt/app/xfeat_backbone_fp16.engine]
 
 rollout_waves: ["10%", "30%", "100%"]

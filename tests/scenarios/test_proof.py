@@ -25,12 +25,12 @@ def test_every_real_model_builds_and_passes_its_check(make_site, shared_models):
         {"name": "qdq", "onnx": "qdq_relu.onnx", "precision": "int8", "shapes": {"input": "1x10"}},
     ]
     site.declare("orin", trt_engines_models=[xfeat, *others])
-    glue = {"name": "glue", "onnx": "lighterglue_L3.onnx", "shapes": points, "check": False}
+    glue = {"name": "glue", "onnx": "lighterglue_L3.onnx", "shapes": points}
     site.declare("glue", trt_engines_models=[glue])
 
-    site.run(ok=False)
+    site.run()
 
-    assert site.statuses() == {"orin": "current", "xavier": "current", "eleven": "current", "glue": "failed"}
+    assert site.statuses() == dict.fromkeys(site.fleet.names, "current")
     assert all(engine["check"]["relative_errors"] for engine in site.facts("orin")["engines"].values())
     for host in ("orin", "xavier", "eleven"):
         errors = site.facts(host)["engines"]["xfeat"]["check"]["relative_errors"]
@@ -39,9 +39,10 @@ def test_every_real_model_builds_and_passes_its_check(make_site, shared_models):
         assert all(0 < error < 0.02 for error in errors.values())
     shapes = [word for call in site.fleet.calls("xavier", "trtexec") for word in call["argv"] if "--shapes" in word]
     assert sorted(shapes) == sorted(f"--shapes=input:{shape}" for shape in XFEAT_SHAPES.values())
-    failure = site.facts("glue")["failure"]
-    assert failure["cause"] == "unsupported_op"
-    assert "/net/NonZero" in failure["message"]
+    assert all(
+        "10.4 and later" in why for why in site.facts("glue")["engines"]["glue"]["check"]["not_checked"].values()
+    )
+    assert site.facts("glue")["engines"]["glue"]["check"]["relative_errors"] == {}
 
 
 def test_an_overflow_is_stopped_and_a_changed_check_tests_the_existing_engine(make_site):

@@ -30,6 +30,8 @@ class Expected:
     abrupt: bool = False
     # Why a pass proves nothing. A failure still counts.
     doubt: str | None = None
+    # Pairs of a flat index and a label that is nearly tied with the right one there, in FP64.
+    runners_up: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,9 @@ class Rows:
     places: str
     fewest: int
     most: int
-    # So many rows of a list may be ones that the controller never saw.
+    # So many rows of a list may be ones that the controller never saw, from the place ``margin`` on.
     unforeseen: int
+    margin: int
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,10 @@ class Reference:
     data_dependent: list[str] = field(default_factory=list)  # outputs whose shape depends on the data
 
     def files(self) -> set[str]:
+        outputs = (digest for each in self.outputs.values() for digest in (each.file, each.tolerances, each.runners_up))
         return {
             *(tensor["file"] for tensor in self.inputs.values()),
-            *(digest for each in self.outputs.values() for digest in (each.file, each.tolerances) if digest),
+            *filter(None, outputs),
             *(rows.places for rows in self.rows),
         }
 

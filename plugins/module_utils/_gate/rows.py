@@ -184,9 +184,11 @@ class RowComparison:
         if found and not any(map(any, rows)):  # a list of fixed length is filled up with zeros
             return f"every row is zero: {self._example([(0, rows[0], found[0])])}"
         if missing:
-            example = self._example((row, rows[row], candidates[missing[0]]) for row in unmatched or range(len(rows)))
+            first = candidates[missing[0]]
+            absent = f"expected {self._shown(first.values, [])}; got no such row"
+            example = self._example((row, rows[row], first) for row in unmatched) if unmatched else absent
             return f"{len(missing)} of the expected rows are missing or wrong: {example}"
-        if len(unmatched) > self._rows.unforeseen:
+        if len(unmatched) > self._rows.unforeseen or (unmatched and unmatched[0] < self._rows.margin):
             example = self._example((unmatched[0], rows[unmatched[0]], each) for each in candidates)
             return f"{len(unmatched)} of the rows should not be there: {example}"
         return None

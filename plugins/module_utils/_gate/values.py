@@ -12,7 +12,7 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 
 from .._tensorrt.settings import shape_text
 from .reference import Expected
-from .tensors import Tensor, is_finite, item_bytes, position, read_values
+from .tensors import Tensor, is_finite, item_bytes, position, raw_blocks, read_values
 
 Values = Sequence[float]
 # An output whose values are, on average, smaller than this is judged as if they were this large.
@@ -69,6 +69,8 @@ class _WrongPart:
         self._worst = (-1.0, 0, 0.0, 0.0)
 
     def add(self, start: int, wrong: list[int], got: Values, expected: Values) -> None:
+        if not wrong:
+            return
         self.count += len(wrong)
         flat = [start + index for index in wrong]
         for axis, length in enumerate(self._shape):
@@ -98,6 +100,10 @@ class _WrongPart:
         return f"output {name} is wrong in {self.count} values, all in [{part}]: {example}"
 
 
+def _pairs(path: Path) -> set[tuple[float, float]]:
+    return {pair for block in raw_blocks(path, "fp64") for pair in zip(block[::2], block[1::2])}
+
+
 def compare_values(
     name: str, output: Tensor, expected: Expected, limit: float, stored: Callable[[str], Path]
 ) -> Comparison:
@@ -108,6 +114,7 @@ def compare_values(
         wanted = f"{count} values" if expected.shape is None else shape_text(shape)
         return Comparison({}, [f"output {name} has another shape: expected {wanted}, got {shape_text(output.shape)}"])
     error, part, start = RelativeError(abrupt=expected.abrupt), _WrongPart(shape), 0
+    runners_up = _pairs(stored(expected.runners_up)) if expected.runners_up else set()
     with contextlib.ExitStack() as files:
         values = files.enter_context(path.open("rb"))
         margins = files.enter_context(stored(expected.tolerances).open("rb")) if expected.tolerances else None
@@ -115,8 +122,13 @@ def compare_values(
             got, right = without_nan(block), read_values(values, expected.type, len(block))
             tolerances = read_values(margins, "fp32", len(got)) if margins else [0.0] * len(got)
             if margins and not all(within(got, right, tolerances)):
-                wrong = itertools.compress(itertools.count(), map(operator.not_, within(got, right, tolerances)))
-                part.add(start, list(wrong), block, right)
+                got, wrong = list(got), []
+                for index in [index for index, fits in enumerate(within(got, right, tolerances)) if not fits]:
+                    if (start + index, got[index]) in runners_up:
+                        got[index] = right[index]
+                    else:
+                        wrong.append(index)
+                part.add(start, wrong, block, right)
             error.add(got, right, tolerances)
             start += len(got)
     whole = error.judge(name, limit)

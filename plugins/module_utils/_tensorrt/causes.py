@@ -127,7 +127,7 @@ SIGNATURES = (
     ),
     Signature(
         "profile_mismatch",
-        r"only supports max-batch|max_batch_size.{0,80}(engine|model) (only supports|does not support batching)",
+        r"only supports max- ?batch|max_batch_size.{0,80}(engine|model) (only supports|does not support batching)",
         "Triton's max_batch_size is over the engine's. Export the model with a dynamic batch and let the max of "
         "shapes cover it, or lower max_batch_size; an engine with a fixed batch needs 0.",
     ),

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from .._cache import Cache
 from .flow import Flow
 from .fp16 import convert_to_fp16
 from .network import HALF, Network
+from .nodes import replace_nodes
 from .runtime import CannotRun, Session, check_feeds
 
 _WEIGHTS = "weights.data"
@@ -42,6 +43,19 @@ def judge_arrays(
     return judge(list(outputs), outputs, reference, limit, stored)
 
 
+def _force_rounding(network: Network, halves: Collection[str]) -> None:
+    """On a CPU, onnxruntime computes FP16 nodes in FP32, and rounds only for two in a row that it has in FP16."""
+    nodes = []
+    for node in network.graph.node:
+        nodes.append(node)
+        for index, name in enumerate(node.output):
+            if name in halves:
+                node.output[index], between = network.new_name(name), network.new_name(name)
+                nodes.append(onnx.helper.make_node("Identity", [node.output[index]], [between]))
+                nodes.append(onnx.helper.make_node("Identity", [between], [name]))
+    replace_nodes(network.graph, nodes)
+
+
 def _cannot_convert(why: Exception) -> FleetError:
     return FleetError(
         f"it cannot be converted to FP16 ({str(why)[:300]}). Export it in FP16 and set precision: model.",
@@ -60,9 +74,10 @@ def convert(cache: Cache, model: Model, source: Path, given: Path | None, layers
         target, weights = Path(scratch) / "model.onnx", Path(scratch) / _WEIGHTS
         try:
             onnx.load_external_data_for_model(network.model, str(network.folder))
-            convert_to_fp16(network, Flow(network, model.inputs), kept)
+            halves = convert_to_fp16(network, Flow(network, model.inputs), kept)
             onnx.save(network.model, target, save_as_external_data=bool(model.external_data), location=_WEIGHTS)
             if model.reference.sizes:
+                _force_rounding(network, halves)
                 arrays = Session(network.model, Path(scratch)).run(check_feeds(model, given))
                 judgement = judge_arrays(arrays, model.reference, model.check.max_relative_error, cache.files.joinpath)
         except (CannotRun, ValueError, onnx.checker.ValidationError) as error:

@@ -59,7 +59,12 @@ class Expectations:
         flow = self._flow
         self.not_compared.update({name: _RANDOM for name in names if flow.has(name, Trait.RANDOM)})
         self.not_compared.update({name: _NO_TENSOR for name in names if name not in self.results})
-        movements = {name: Movement(self.results[name]) for name in names if name not in self.not_compared}
+        labels = {name for name in names if flow.has(name, Trait.CHOSEN) and not flow.has(name, Trait.ROUNDED)}
+        movements = {
+            name: Movement(self.results[name], has_labels=name in labels)
+            for name in names
+            if name not in self.not_compared
+        }
         if not movements:
             return
         samples, shares, reshaped = self._run_trials(movements, leeway)
@@ -111,13 +116,14 @@ class Expectations:
                 exact = self._store(self.results[name].astype(values.dtype))
                 self.outputs[name] = Expected(exact, kind, shape, doubt=_NO_TRIALS)
             return
-        tolerances = movement.tolerances(leeway, is_chosen=self._flow.has(name, Trait.CHOSEN))
+        tolerances, runners_up = self._store(movement.tolerances(leeway)), movement.runners_up()
         doubt = None
         if not values.size or any(self._orderers[index].rows == 0 for index in self._flow.orderers[name]):
             doubt = _NOTHING_FOUND if self._flow.has(name, Trait.RAGGED) else None
         elif is_abrupt and movement.is_mostly_unsure():
             doubt = _UNSURE
-        self.outputs[name] = Expected(self._store(values), kind, shape, self._store(tolerances), is_abrupt, doubt)
+        others = self._store(runners_up) if runners_up.size else None
+        self.outputs[name] = Expected(self._store(values), kind, shape, tolerances, is_abrupt, doubt, others)
 
     def _add_rows(self, layout: Layout, samples: dict[str, Samples], shares: list[float], leeway: Leeway) -> None:
         tables = {
@@ -155,4 +161,6 @@ class Expectations:
         if any(trial.shape[1] != length for trial in trials) or self._flow.has(next(iter(tables)), Trait.RAGGED):
             fewest = max(int((each.places[:, 2] == Presence.REQUIRED).sum()) for each in lists)
             most = max(len(each.values) for each in lists) + unforeseen
-        self.rows.append(Rows(layout.axes, layout.lists, self._store(places.astype("<i4")), fewest, most, unforeseen))
+        margin = min((each.margin for each in lists if each.unforeseen), default=0)
+        stored = self._store(places.astype("<i4"))
+        self.rows.append(Rows(layout.axes, layout.lists, stored, fewest, most, unforeseen, margin))

@@ -74,7 +74,7 @@ class _GraphConverter:
         self._nodes: list[Any] = []
         self._weights: list[Any] = []
 
-    def convert(self, graph: Any) -> None:
+    def convert(self, graph: Any) -> set[str]:
         self._constants.update({each.name: each for each in graph.initializer if each.data_type == FLOAT})
         for node in map(copy.deepcopy, graph.node):
             if (constant := _constant(node)) is not None:
@@ -91,6 +91,7 @@ class _GraphConverter:
         replace_nodes(graph, self._nodes)
         graph.initializer.extend(self._weights)
         _drop_unused(graph)
+        return set(self._twins.values())
 
     def _half_operands(self, node: Any) -> list[int]:
         """The positions of the FP32 operands that the operator also takes in FP16."""
@@ -150,6 +151,6 @@ class _GraphConverter:
                 self._cast(node.output[index], name, FLOAT)
 
 
-def convert_to_fp16(network: Network, flow: Flow, kept: Collection[str]) -> None:
-    """``kept`` are the nodes that stay FP32. The network's external data must have been loaded."""
-    _GraphConverter(network, flow, kept, {}).convert(network.graph)
+def convert_to_fp16(network: Network, flow: Flow, kept: Collection[str]) -> set[str]:
+    """Returns the graph's new tensors. ``kept`` are the nodes that stay FP32. External data must have been loaded."""
+    return _GraphConverter(network, flow, kept, {}).convert(network.graph)

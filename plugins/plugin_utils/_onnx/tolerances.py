@@ -11,6 +11,7 @@ import numpy as np
 MARGIN = 2
 _LEAST_PERCENTILE = 0.5
 _MANY_LABELS = 1000
+_MAX_RUNNERS_UP = 1 << 18
 
 
 class Leeway(NamedTuple):
@@ -36,35 +37,54 @@ def _of_its_part(tolerances: Any) -> Any:
 
 
 class Movement:
-    """How far the values of one output have moved from the reference, each in its place."""
+    """How far the values of one output have moved from the reference, each in its place.
 
-    def __init__(self, reference: Any) -> None:
+    A value that is always whole is a label or a count: off by one is wrong, unless a trial was too. With
+    ``has_labels``, what lies between two that were seen is wrong as well.
+    """
+
+    def __init__(self, reference: Any, *, has_labels: bool) -> None:
         self._finite = np.isfinite(reference)
         self.values = np.where(self._finite, reference, 0).astype("<f4" if reference.dtype.kind == "f" else "<f8")
         self._moved = np.zeros(reference.shape, np.float32)
         self._whole = is_whole(reference)
+        self._has_labels, self._others = has_labels, np.zeros((0, 2))
 
     def add(self, trial: Any) -> None:
         gap = np.nan_to_num(np.abs(trial - self.values), nan=0, posinf=0)
         self._moved = np.maximum(self._moved, gap, dtype=np.float32)
         self._whole = self._whole & is_whole(trial)
+        if self._has_labels and len(self._others) <= _MAX_RUNNERS_UP:
+            places = np.flatnonzero(self._whole & (gap > 0))
+            self._others = np.unique(np.vstack([self._others, np.stack([places, trial.ravel()[places]], 1)]), axis=0)
 
-    def tolerances(self, leeway: Leeway, *, is_chosen: bool) -> Any:
+    def runners_up(self) -> Any:
+        """Pairs of a flat index and another label that a trial gave there."""
+        places = self._others[:, 0].astype(int)
+        return self._others[(self._whole & (self._jumps() == 0)).ravel()[places]].astype("<f8")
+
+    def _jumps(self) -> Any:
+        """How far a whole value may lie from the reference, other than as a runner-up."""
+        if not self._has_labels:
+            return self._moved
+        if len(self._others) > _MAX_RUNNERS_UP:
+            return np.where(self._moved > 0, np.inf, 0)
+        rivals = np.bincount(self._others[:, 0].astype(int), minlength=self.values.size).reshape(self.values.shape)
+        # Among many ties of three or more, some have a rival that no trial showed.
+        return np.where((rivals > 1) & (self.values.size > _MANY_LABELS), np.inf, 0)
+
+    def tolerances(self, leeway: Leeway) -> Any:
         if not self.values.size:
             return self._moved
-        own = np.maximum(
-            np.where(self._whole, 0, MARGIN * self._moved), leeway.limit * np.abs(self.values), dtype="<f4"
-        )
+        own = np.maximum(np.where(self._whole, 0, MARGIN * self._moved), leeway.limit * np.abs(self.values))
         floor = max(leeway.floor, float(np.percentile(own, _LEAST_PERCENTILE, method="lower")))
         measures = np.maximum(np.maximum(own, _of_its_part(own)), floor)
-        # A value that is always whole is a label or a count: off by one is wrong, unless a trial was too.
-        # Among many near ties, some are between more labels than the trials showed.
-        jumps = np.where(self._moved > 0, np.inf, 0) if is_chosen and own.size > _MANY_LABELS else self._moved
-        tolerances = np.where(self._whole, jumps + np.minimum(measures, 0.5), measures)
+        tolerances = np.where(self._whole, self._jumps() + np.minimum(measures, 0.5), measures)
         return np.where(self._finite, tolerances, np.inf).astype("<f4")
 
     def is_mostly_unsure(self) -> bool:
-        """Whether most of the values that are not zero have jumped in some trial."""
-        jumped = np.where(self._whole, self._moved > 0, MARGIN * self._moved > np.abs(self.values))
+        """Whether most values are left open, apart from measures that are zero."""
+        size = np.abs(self.values)
+        is_open = np.where(self._whole, self._jumps() >= np.maximum(size, 1), MARGIN * self._moved > size)
         counted = self._whole | (self.values != 0)
-        return bool(2 * (jumped & counted).sum() > counted.sum())
+        return bool(2 * (is_open & counted).sum() > counted.sum())

@@ -31,7 +31,7 @@ def test_example(project, text):
     project.graph("models/peoplenet.onnx", {"input_1:0": ["n", 3, 544, 960]})
     project.graph("models/scorer.onnx", dict.fromkeys(("input1", "input2"), ("n", 160, 160, 6)))
     project.arrays("models/yolo/frame.npz", x=np.ones((1, 3, 8, 8)))
-    project.write("models/yolo/calibration.cache", b"TRT-100300-EntropyCalibration2\n")
+    project.write("models/yolo/calibration.cache", b"TRT-100300-EntropyCalibration2\nimages: 3c010204\n")
     content = (project.directory / "static.onnx").read_bytes()
     with serving(content) as server:
         text = re.sub(r"url: \S+", f"url: {server.url}", text)

@@ -110,7 +110,7 @@ def test_several_profiles():
 
 @pytest.mark.parametrize(
     ("release", "memory", "flag"),
-    [("10.3.0", 3600, "workspace:900"), ("10.3.0", 64000, "workspace:2048"), ("10.0.1", None, f"workspace:{2 << 30}")],
+    [("10.3.0", 3600, "workspace:900"), ("10.3.0", 64000, "workspace:2048"), ("10.0.1", None, "workspace:2048")],
 )
 def test_default_workspace(release, memory, flag):
     assert f"--memPoolSize={flag}" in trtexec_args({"onnx": "m.onnx"}, release, memory_mib=memory)

@@ -6,12 +6,15 @@ import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.edgefleet.jetson.plugins.filter.trtexec_report import trtexec_report
 
+from tests.unit.parsers.shared import SHARED, each_row
+
 RUNNING = "&&&& RUNNING TensorRT.trtexec [TensorRT v100300] # trtexec --onnx=Killed/out_of_memory.onnx"
 PASSED, FAILED = RUNNING.replace("RUNNING", "PASSED"), RUNNING.replace("RUNNING", "FAILED")
 NO_TACTIC = "[E] Error[10]: Error Code 10: Internal Error (Could not find any implementation for node /a/Conv.)"
 SKIPPED = "[W] Skipping tactic 3 due to insufficient memory on requested size of 448 detected for tactic 4."
 LOW_MEMORY = "[W] Tactic Device request: 448MB Available: 25MB. Device memory is insufficient to use tactic."
 NVMAP = "NvMapMemAllocInternalTagged: 1075072515 error 12"
+PLUGIN_AT_LOAD = "[E] Serialization assertion creator failed.Cannot deserialize plugin since it is not registered"
 HARMLESS = [
     "[I] errorOnTimingCacheMiss: Disabled",
     "[V] Plugin not found in this namespace, trying the next",
@@ -78,6 +81,28 @@ CATALOGUE = [
     ("dla", "[E] Internal Error (Layer /a/Pow is not supported on DLA but GPU fallback is not enabled.)"),
     ("save_failed", SKIPPED, "[E] Saving engine to file failed."),
     ("save_failed", "[E] Assertion failure: Cannot write to FileStreamWriter"),
+    ("bad_shapes", "[E] API Usage Error (Dimension mismatch for tensor x and profile 0. At dimension axis 0, ...)"),
+    ("bad_shapes", "[E] Error Code 4: Internal Error (Concat_7: dimensions not compatible for concatenation)"),
+    ("bad_shapes", "[E] Error Code 4: Internal Error (/Reshape: reshape would change volume)"),
+    ("bad_shapes", "[E] While parsing node number 3 [Add]:", "[E] /Add: broadcast dimensions must be conformable"),
+    ("unsupported_op", PLUGIN_AT_LOAD, "[E] Error Code 4: Internal Error (Engine deserialization failed.)"),
+    ("unsupported_op", "Unsupported ONNX data type: UINT8 (2)"),
+    (
+        "profile_mismatch",
+        "[W] Backend has maxBatchSize 4 whereas 8 has been requested",
+        "ERROR: failed to match config params",
+    ),
+    ("profile_mismatch", "[E] specified max-batch 8 but the engine only supports max-batch 1"),
+    ("engine_mismatch", "[E] Cannot deserialize with an empty memory buffer.", "Segmentation fault (core dumped)"),
+    (
+        "unsupported_gpu",
+        "[E] Error Code 9: API Usage Error (Target GPU SM 72 is not supported by this TensorRT release.)",
+    ),
+    ("unsupported_gpu", "[E] Cuda Runtime (no kernel image is available for execution on the device)"),
+    ("unsupported_gpu", "[E] API Usage Error (The engine cannot run on this GPU, which has compute capability 7.5.)"),
+    ("dla", "[E] Internal Error (BuilderFlag::kDIRECT_IO specified but no conformant implementation exists)"),
+    ("dla", "[E] Error Code 1: DLA (Failure to submit program to DLA engine.)"),
+    ("bad_quantization", "[E] Error Code 2: Internal Error (Assertion memory != nullptr failed.)"),
     ("unknown", SKIPPED, "[E] Something that no release has said yet"),
 ]
 
@@ -114,6 +139,19 @@ def test_catalogue(dress):
         report = trtexec_report(DRESSES[dress]([RUNNING, *HARMLESS, *lines, *CLOSING, FAILED]))
         assert (report["passed"], report["cause"]) == (False, cause), lines
         assert report["advice"] and report["errors"]
+
+
+@each_row("cases/logs/index.tsv")
+def test_reported_logs(row):
+    assert trtexec_report((SHARED / "cases/logs" / row["file"]).read_text())["cause"] == row["cause"]
+
+
+def test_a_plugin_that_is_missing_at_load_needs_no_new_build():
+    report = trtexec_report(
+        [RUNNING, "[E] getPluginCreator could not find plugin: Warp version: 1", PLUGIN_AT_LOAD, PASSED]
+    )
+    assert report["passed"] is False
+    assert report["advice"].startswith("The plugin is Warp. The engine is sound")
 
 
 def test_an_excerpt_with_no_verdict_is_enough():

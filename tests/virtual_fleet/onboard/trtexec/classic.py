@@ -34,12 +34,14 @@ def with_placeholders(model: onnx.ModelProto) -> onnx.ModelProto:
     whole.CopyFrom(model)
     for node in [node for node in whole.graph.node if node.op_type in LACKING]:
         whole.graph.node.remove(node)
-        results = [(onnx.TensorProto.INT64, 2)]
+        known = typed[node.output[0]].type.tensor_type.shape.dim if node.output[0] in typed else []
+        results: list[tuple[int, Any]] = [(onnx.TensorProto.INT64, [n.dim_value or None for n in known] or [None] * 2)]
         if node.op_type == PLUGIN:
             real = typed[node.input[0]].type.tensor_type.elem_type
-            results = [(onnx.TensorProto.INT32, 2), (real, 3), (real, 2), (onnx.TensorProto.INT32, 2)]
-        for name, (kind, rank) in zip(node.output, results, strict=True):
-            whole.graph.input.append(helper.make_tensor_value_info(f"{name}/given", kind, [None] * rank))
+            ranks = [(onnx.TensorProto.INT32, 2), (real, 3), (real, 2), (onnx.TensorProto.INT32, 2)]
+            results = [(kind, [None] * rank) for kind, rank in ranks]
+        for name, (kind, shape) in zip(node.output, results, strict=True):
+            whole.graph.input.append(helper.make_tensor_value_info(f"{name}/given", kind, shape))
             whole.graph.node.insert(0, helper.make_node("Identity", [f"{name}/given"], [name]))
     return whole
 

@@ -1,0 +1,112 @@
+"""The kinds of model that people deploy, through the headline command."""
+
+import io
+import json
+import subprocess
+import tarfile
+
+import numpy
+import pytest
+import yaml
+
+from tests import networks
+from tests.site import CHECKOUT, STORE, tiny_model
+from tests.unit.parsers.shared import SHARED, needs_shared, table
+
+RELEASED = "861b7b7"
+
+
+def runs(site, host):
+    return [call["argv"] for call in site.fleet.calls(host, "trtexec") if "--loadEngine" in " ".join(call["argv"])]
+
+
+def test_each_kind_goes_live_on_each_release(make_site):
+    site = make_site(eight="xavier-nx-jp5.1", ten="orin-nx-jp6.2", sixteen="orin-nano-jp7.2", eleven="agx-orin-jp7.2.2")
+    numpy.savez(site.directory / "frame.npz", image=numpy.random.default_rng(0).random((1, 3, 32, 32)))
+    declared = [
+        networks.write(site.directory, name) for name in ("top", "nms", "segments", "tokens", "resized", "large")
+    ]
+    declared.append(networks.write(site.directory, "lost_in_function", layer_precisions="auto"))
+    declared.append(networks.write(site.directory, "plugin", check={"inputs": "frame.npz", "outputs": []}))
+    site.declare(trt_engines_models=declared)
+    site.declare("ten", trt_engines_host_overrides={"large": {"dla_core": 0, "memory_pools_mib": {"dla_sram": 1}}})
+
+    output = site.run()
+
+    for host in site.fleet.names:
+        engines = site.facts(host)["engines"]
+        unchecked = {name for name, engine in engines.items() if engine["check"]["not_checked"]}
+        assert unchecked == ({"plugin", "nms"} if host in ("eight", "ten") else {"plugin"})
+        assert {name for name, engine in engines.items() if not engine["check"]["relative_errors"]} == unchecked
+        assert len(engines["lost_in_function"]["fp32_layers"]) == 2
+        dumps = [argv for argv in runs(site, host) if "--dumpRawBindingsToFile" in argv and "large" in argv[1]]
+        assert len(dumps) == (host != "eight")
+    assert "output boxes was not checked: this trtexec exports no output whose shape depends on the data" in output
+    assert any("dlaSRAM:1" in word for word in site.facts("ten")["engines"]["large"]["command"])
+
+
+def test_lost_scores_are_stopped_by_a_check_and_told_without_one(make_site):
+    site = make_site(checked="orin-nano-jp6.2", unset="orin-nano-jp6.2")
+    site.declare(trt_engines_models=[networks.write(site.directory, "scores_lost", check=None)])
+    site.declare("checked", trt_engines_host_overrides={"scores_lost": {"check": True}})
+
+    site.run("rebuild_engines", "-l", "checked", ok=False)
+    output = site.run("rebuild_engines", "-l", "unset")
+
+    failure = site.facts("checked")["failure"]
+    assert failure["cause"] == "check_failed"
+    for told in (failure["message"], output, *site.facts("unset")["engines"]["scores_lost"]["warnings"]):
+        assert "output y is wrong in 384 values, all in [0, 4:10, :]" in told
+        assert "overflow FP16 on the check's inputs: square, ratio. Set layer_precisions: auto" in told
+    assert site.on("checked", "ls", f"{STORE}/current/", check=False) == ""
+
+
+def test_engines_of_the_first_release_stay_and_a_checked_one_is_tested_once(make_site, tmp_path):
+    archive = subprocess.run(["git", "-C", CHECKOUT, "archive", RELEASED], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout lacks the history back to {RELEASED}")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extraction_filter = lambda member, _: member
+        files.extractall(tmp_path / "released")
+    site = make_site(ten="orin-nano-jp6.2", eleven="agx-orin-jp7.2.2")
+    checked = tiny_model("checked", precision="fp16", check=True)
+    site.declare(trt_engines_models=[checked, tiny_model(precision="fp16")], trt_engines_self_repair=True)
+    today = dict(site.environment)
+    site.environment["ANSIBLE_COLLECTIONS_PATH"] = str(tmp_path / "released" / "collections")
+    site.run()
+    before = {host: (site.facts(host), len(runs(site, host))) for host in site.fleet.names}
+    site.environment.update(today)
+
+    site.run()
+    site.run()
+
+    for host, (facts, count) in before.items():
+        assert "not_checked" not in facts["engines"]["checked"]["check"]
+        assert site.built(host) == ["checked", "tiny"]
+        assert ["checked" in argv[1] for argv in runs(site, host)[count:]] == [True]
+        assert site.facts(host)["release"] == facts["release"]
+        assert site.facts(host)["engines"]["checked"]["check"]["not_checked"] == {}
+
+
+def holds(right, site, host, output):
+    kind, _, words = right.partition(":")
+    facts = site.inventory / ".build_facts" / f"{host}.json"
+    found = json.loads(facts.read_text()) if facts.exists() else {}
+    if kind == "refused":
+        told = "\n".join(line for line in output.splitlines() if line.rstrip().endswith(f"[{host}]"))
+        return not site.builds(host) and all(word in told for word in words.split("&"))
+    return found.get("status") == "current" if kind == "live" else (found.get("failure") or {}).get("cause") == words
+
+
+@needs_shared
+def test_the_reported_cases(make_site):
+    rows, folder = {f"case{n}": row for n, row in enumerate(table("cases/models/index.tsv"))}, SHARED / "cases/models"
+    site = make_site(**{host: row["profile"] for host, row in rows.items()})
+    site.declare(trt_engines_project_dir=str(folder))
+    for host, row in rows.items():
+        site.declare(host, **yaml.safe_load((folder / f"{row['case']}.yml").read_text()))
+    live = [host for host, row in rows.items() if row["right"] == "live"]
+    site.run("rebuild_engines", "-l", ",".join(live))
+    for host, row in rows.items():
+        output = "" if host in live else site.start("rebuild_engines", "-l", host).communicate()[0]
+        assert any(holds(right, site, host, output) for right in row["right"].split("|")), (row, output)
