@@ -70,7 +70,8 @@ NETWORKS = {
     "rows": f"""({IMAGE}) => (float[1,64,10] y) {{ {_head()}
         joined = Concat<axis = 1>(all_boxes, all_scores)
         y = Transpose<perm = [0, 2, 1]>(joined) }}""",
-    "scores_lost": f"({IMAGE}) => (float[1,10,64] y) {{ {_head()} {_LOSING} y = Concat<axis = 1>(all_boxes, restored) }}",
+    "scores_lost": f"""({IMAGE}) => (float[1,10,64] y) {{ {_head()} {_LOSING}
+        y = Concat<axis = 1>(all_boxes, restored) }}""",
     "lost_in_function": f"""({IMAGE}) => (float[1,10,64] y) {{ {_head()}
         [call] restored = local.Lose(all_scores)
         y = Concat<axis = 1>(all_boxes, restored) }}
@@ -113,7 +114,8 @@ NETWORKS = {
     "noisy": f"""({IMAGE}) => (float[1,6,64] sound, float[1,4,64] all_boxes) {{ {_head()}
         noise = RandomNormalLike(all_scores)
         sound = Add(all_scores, noise) }}""",
-    "tokens": """(int64[batch,tokens] ids, int64[batch,tokens] types, int64[batch,tokens] mask) => (float[batch,tokens,8] y) {
+    "tokens": """(int64[batch,tokens] ids, int64[batch,tokens] types, int64[batch,tokens] mask)
+        => (float[batch,tokens,8] y) {
         words = Gather(word_table, ids)
         kinds = Gather(type_table, types)
         embedded = Add(words, kinds)
@@ -167,11 +169,13 @@ NETWORKS = {
             zero = Constant<value = int8 {{0}}>()
             steps = QuantizeLinear(x, scale, zero)
             out = DequantizeLinear(steps, scale, zero) }}""",
-    "plugin": f"""({IMAGE}) => (int32[1,1] count, float[1,20,4] boxes, float[1,20] scores, int32[1,20] labels) {{ {_head()}
+    "plugin": f"""({IMAGE}) => (int32[1,1] count, float[1,20,4] boxes, float[1,20] scores, int32[1,20] labels) {{
+        {_head()}
         score_rows = Transpose<perm = [0, 2, 1]>(all_scores)
         count, boxes, scores, labels = EfficientNMS_TRT<background_class = -1, box_coding = 1, iou_threshold = 0.5,
             max_output_boxes = 20, plugin_version = "1", score_activation = 0, score_threshold = 0.25
         >(box_rows, score_rows) }}""",
+    "unknown": f"""({IMAGE}) => (float[1,3,32,32] y) {{ y = Frobnicate(image) }}""",
     "large": """(float[1,1,600,600] image) => (float[1,3,600,600] y) { y = Conv(image, pixel_weights) }""",
 }
 _WEIGHTS = {

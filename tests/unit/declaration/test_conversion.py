@@ -15,7 +15,7 @@ from tests.unit.parsers.shared import SHARED, each_row
 from tests.virtual_fleet import models
 
 FP16 = {**STATIC, "precision": "fp16"}
-CONVERTIBLE = sorted(networks.NETWORKS.keys() - {"scores_lost", "lost_in_function", "plugin", "large"})
+CONVERTIBLE = sorted(networks.NETWORKS.keys() - {"scores_lost", "lost_in_function", "plugin", "unknown", "large"})
 
 
 def converted(project, shipment, index=0):

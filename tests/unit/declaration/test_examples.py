@@ -13,6 +13,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.argumen
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import VARIABLES
 from onnx import helper
 
+from tests import networks
 from tests.unit.parsers.server import serving
 from tests.unit.parsers.shared import each_row, needs_shared, table
 from tests.virtual_fleet import models
@@ -30,7 +31,9 @@ def test_example(project, text):
     project.graph("models/yolo/yolo.onnx", {"images": [1, 3, 8, 8]})
     project.graph("models/peoplenet.onnx", {"input_1:0": ["n", 3, 544, 960]})
     project.graph("models/scorer.onnx", dict.fromkeys(("input1", "input2"), ("n", 160, 160, 6)))
-    project.arrays("models/yolo/frame.npz", x=np.ones((1, 3, 8, 8)))
+    networks.write(project.directory, "resized")
+    (project.directory / "resized.onnx").rename(project.directory / "models/upscaler.onnx")
+    project.arrays("models/yolo/frame.npz", **{"x" if "yolo_qdq" in text else "images": np.ones((1, 3, 8, 8))})
     project.write("models/yolo/calibration.cache", b"TRT-100300-EntropyCalibration2\nimages: 3c010204\n")
     content = (project.directory / "static.onnx").read_bytes()
     with serving(content) as server:

@@ -78,5 +78,6 @@ def test_a_raw_dump_is_trusted_only_if_it_is_whole_and_its_own(tmp_path):
     log = ""
     for name, (dimensions, file) in dumps.items():
         np.array([0.5, 2], "<e").tofile(tmp_path / f"{file}.raw")
-        log += f"[I] Writing file for output binding {name} (with datatype fp16 and dimensions {dimensions}) to {file}.raw\n"
+        log += f"[I] Writing file for output binding {name} (with datatype fp16 and dimensions {dimensions})"
+        log += f" to {file}.raw\n"
     assert read(dumped_outputs(log, tmp_path)) == {"y": ([1, 2], ["0.5", "2.0"]), "found": None}
