@@ -21,6 +21,7 @@ _UNUSUAL = 8
 _UNLIKE_ITSELF = 4
 _LEAST_RANGE = 0.25
 _RESTLESS = 90
+_NEIGHBOURS = 8
 _NEWCOMERS_PER_STRANGER = 10
 _TIE_BREAK = 1e-9
 _ANYWHERE = 2 * MAX_ROWS
@@ -139,6 +140,10 @@ def find_candidates(
     # A row that few trials had may move as much as the restless ones do.
     usual = np.percentile(rows.moved[: rows.expected], _RESTLESS, 0) if rows.expected else 0
     always = (np.arange(len(rows.values)) < rows.expected) & (rows.seen == len(trials))
+    reach, newcomers = rows.last - rows.first, rows.first[rows.expected :]
+    if is_sorted and newcomers.size and all(len(trial) == rows.expected for trial in trials):
+        # A row that roams a top-k may be pushed off its end, though no trial did that.
+        always &= (reach <= _NEIGHBOURS) | (rows.last + reach < rows.expected)
     moved = np.maximum(np.maximum(rows.moved, usual * ~always[:, None]), leeway.amplitude * np.abs(rows.values))
     tolerances = np.where(
         ruler.labels, 0.5, np.maximum(MARGIN * moved, np.where(is_whole(sample).all(0), 1, leeway.floor))
@@ -147,11 +152,10 @@ def find_candidates(
 
     presence = np.where(always, Presence.REQUIRED, Presence.MARGINAL)
     presence[rows.expected :] = Presence.POSSIBLE
-    reach, has_place = rows.last - rows.first, always & is_sorted
+    has_place = always & is_sorted
     first = np.where(has_place, np.maximum(rows.first - reach, 0), 0)
     last = np.where(has_place, rows.last + reach, _ANYWHERE)
     strangers = max((_strangers(np.nan_to_num(each), rows.values, tolerances) for each in held_out), default=0)
-    newcomers = rows.first[rows.expected :]
     unforeseen, margin = MARGIN * strangers, 0
     if is_sorted and newcomers.size:  # where the trials brought rows in, there are more of their kind
         unforeseen, margin = unforeseen + math.ceil(newcomers.size / _NEWCOMERS_PER_STRANGER), int(newcomers.min())

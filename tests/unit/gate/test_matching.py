@@ -1,8 +1,11 @@
 import itertools
 
 import numpy as np
+from ansible_collections.edgefleet.jetson.plugins.module_utils._gate.reference import Presence
 from ansible_collections.edgefleet.jetson.plugins.module_utils._gate.rows import _matching
 from ansible_collections.edgefleet.jetson.plugins.module_utils._gate.values import RelativeError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.row_candidates import find_candidates
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.tolerances import Leeway
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,3 +30,17 @@ def test_the_error_as_a_whole_is_numpys():
         error.add(got, expected, [0.0] * len(got))
     right = np.linalg.norm(values - reference) / np.linalg.norm(reference)
     assert error.judge("y", 0.05).errors == {"y": float(f"{right:.3g}")}
+
+
+def test_a_row_that_roams_near_the_end_of_a_top_k_may_drop_out():
+    reference = np.array([[label, 0.9 - label / 1000] for label in range(20)])
+    risen = reference[[*range(5), 15, *range(5, 15), *range(16, 20)]]
+    newcomer = np.vstack([reference[:19], [99, 0.88]])
+    leeway = Leeway(limit=0.05, amplitude=2**-7, floor=2e-5)
+
+    def marginal(*trials):
+        places = find_candidates(reference, trials, [], np.zeros(2, bool), leeway, is_sorted=True).places
+        return np.flatnonzero(places[:, 2] == Presence.MARGINAL).tolist()
+
+    assert marginal(risen, newcomer) == [15, 19]
+    assert marginal(risen, reference) == []
