@@ -54,6 +54,7 @@ options:
         description:
           - By input name, one shape or C({min, opt, max}); C(min) and C(max) default to C(opt).
           - A shape is C(1x3x640x640) or C([1, 3, 640, 640]). Every dynamic input needs one.
+          - For an input whose values are a size (a shape tensor), give those values.
         type: dict
       profiles:
         description: Instead of C(shapes), a list of them, one for each optimization profile. Needs TensorRT 10.
@@ -62,6 +63,19 @@ options:
       workspace_mib:
         description: The builder's scratch memory. By default 2048, or a quarter of the RAM if that is less.
         type: int
+      memory_pools_mib:
+        description: The DLA's memory pools, in MiB. Left out with a warning before TensorRT 8.5.
+        type: dict
+        suboptions:
+          dla_sram:
+            description: The fast memory within the DLA. It must be a power of two, such as 0.5 or 1.
+            type: float
+          dla_local_dram:
+            description: For the tensors between the DLA's layers.
+            type: float
+          dla_global_dram:
+            description: For the DLA's weights.
+            type: float
       optimization_level:
         description: From 0 to 5; TensorRT's default is 3. Left out with a warning before 8.6.
         type: int
@@ -81,8 +95,9 @@ options:
         description:
           - By node name, V(fp32), V(fp16), V(int32) or V(int8). Any number of C(*) are matched against the ONNX;
             the more exact pattern wins.
+          - Or just V(auto), which keeps in FP32 the layers that overflow FP16 on the check's inputs.
           - When the ONNX is converted to FP16, the V(fp32) nodes stay FP32.
-        type: dict
+        type: raw
       layer_precisions_file:
         description: A file of C(name:type) entries, split by commas or lines. C(layer_precisions) wins over it.
         type: str
@@ -92,7 +107,7 @@ options:
         choices: [obey, prefer]
         default: obey
       calibration_cache:
-        description: An INT8 calibration cache on the controller. TensorRT 11 and TensorRT-RTX take none.
+        description: An INT8 cache of C(EntropyCalibration2), on the controller. TensorRT 11 and TensorRT-RTX take none.
         type: str
       dla_core:
         description: Build for this DLA core. V(false) in an override or a fallback means the GPU.
@@ -141,26 +156,27 @@ options:
           - Changes to try in turn when the automatic steps are used up. Only these may change the precision.
           - They take C(precision), C(allow_fp16), C(strongly_typed), C(workspace_mib), C(optimization_level),
             C(max_aux_streams), C(tf32), C(sparsity), C(layer_precisions), C(precision_constraints), C(dla_core),
-            C(gpu_fallback), C(tactic_sources) and C(extra_args).
+            C(memory_pools_mib), C(gpu_fallback), C(tactic_sources) and C(extra_args).
         type: list
         elements: dict
       check:
         description:
-          - Unset, outputs must be finite. V(false) turns that off; the engine must still run.
-          - V(true) or a mapping also compares the outputs with onnxruntime's.
+          - With V(true) or a mapping, the outputs must be finite and agree with onnxruntime's.
+          - Unset, they must be finite, and a difference is only a warning.
+          - With V(false) they are not looked at. The engine must still run.
         type: raw
         suboptions:
           max_relative_error:
-            description: For each output, the L2 norm of the difference over that of the reference.
+            description:
+              - How far a value may be off, as a share of its size, unless rounding alone moves it further.
+              - Also the limit for each output as a whole, in the L2 norm.
             type: float
             default: 0.05
           max_latency_ms:
             description: For the mean latency at the C(opt) shapes, with the transfers.
             type: float
           outputs:
-            description:
-              - The outputs to compare; V([]) for none. By default all, but integer and data-dependent ones
-                only with C(inputs).
+            description: The outputs to compare, by default all. V([]) is none, for a model that onnxruntime cannot run.
             type: list
             elements: str
           inputs:
