@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore
 
 from tests.site import STORE, Site, pad_model
 from tests.virtual_fleet import models

@@ -1,8 +1,5 @@
 ---
 # Refresh the facts and report drift. It changes nothing on a device.
-- name: Survey
-  ansible.builtin.import_playbook: plays/survey.yml
+- name: Audit
+  ansible.builtin.import_playbook: plays/rollout.yml
   vars: {_rollout_operation: audit}
-
-- name: Sum up
-  ansible.builtin.import_playbook: plays/summary.yml

@@ -1,7 +1,7 @@
 ---
 # One archive for each host, in ./diagnostics or in -e diagnostics_dir=...
 - name: Collect diagnostics
-  hosts: "{{ lookup('edgefleet.jetson._stage', 'fleet').hosts }}"
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
   gather_facts: false
   tasks:
     - name: Fetch the evidence

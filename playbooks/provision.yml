@@ -1,11 +1,5 @@
 ---
 # From freshly flashed to live engines.
-- name: Survey
-  ansible.builtin.import_playbook: plays/survey.yml
-  vars: {_rollout_operation: provision}
-
-- name: Roll out
+- name: Provision
   ansible.builtin.import_playbook: plays/rollout.yml
-
-- name: Sum up
-  ansible.builtin.import_playbook: plays/summary.yml
+  vars: {_rollout_operation: provision}

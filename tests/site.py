@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -33,7 +34,7 @@ def wait_until(condition, seconds=120):
 
 class Site:
     def __init__(self, directory, fleet=None):
-        self.directory, self.fleet = Path(directory), fleet
+        self.directory, self.fleet, self.programs = Path(directory), fleet, BIN
         self.inventory = fleet.inventory if fleet else self.directory / "inventory"
         self.directory.mkdir(parents=True, exist_ok=True)
         self.environment = {
@@ -64,7 +65,7 @@ class Site:
     def start(self, playbook="rebuild_engines", *arguments):
         target = playbook if str(playbook).endswith(".yml") else f"edgefleet.jetson.{playbook}"
         return subprocess.Popen(
-            [BIN / "ansible-playbook", target, *arguments],
+            [self.programs / "ansible-playbook", target, *arguments],
             cwd=self.directory,
             env=self.environment,
             stdin=subprocess.DEVNULL,
@@ -161,6 +162,21 @@ class Site:
         others = dict.fromkeys(("ANSIBLE_SFTP_EXECUTABLE", "ANSIBLE_SCP_EXECUTABLE"), "/bin/false")
         self.environment.update(ANSIBLE_SSH_EXECUTABLE=str(program), WIRETAP=str(directory), **others)
         return directory
+
+
+def snapshot(target):
+    """The checkout as git would hand it out, with what is not committed yet."""
+    listed = subprocess.run(
+        ["git", "ls-files", "-co", "--exclude-standard"], cwd=CHECKOUT, capture_output=True, text=True
+    )
+    for name in listed.stdout.splitlines():
+        if (CHECKOUT / name).is_symlink() or (CHECKOUT / name).exists():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, target / name, follow_symlinks=False)
+    git = ["git", "-C", target, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "snapshot"]):
+        subprocess.run([*git, *arguments], check=True)
+    return target
 
 
 def pad_model(source, target, size):

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 from ansible_collections.edgefleet.jetson.plugins.doc_fragments.model import ModuleDocFragment
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import SPECS
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import SPECS
 
 _HEAD = """\
 # Options

@@ -1,17 +1,71 @@
 ---
-# A play's hosts are chosen when it starts, so each round of canaries is a play of its own.
-- name: One canary from each class
-  ansible.builtin.import_playbook: turns.yml
-  vars: {_rollout_stage: canaries, _rollout_title: canaries}
+- name: Survey the fleet and plan
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
+  strategy: linear
+  gather_facts: false
+  tasks:
+    - name: Check the declarations  # noqa: run-once[task]
+      edgefleet.jetson._open_run:
+        operation: "{{ _rollout_operation }}"
+      run_once: true
+      register: _rollout_check
 
-- name: Another where the first degraded or was busy
-  ansible.builtin.import_playbook: turns.yml
-  vars: {_rollout_stage: canaries, _rollout_title: second canaries}
+    - name: Stop at a mistake
+      ansible.builtin.meta: end_play
+      when: _rollout_check.mistakes
 
-- name: And a last one
-  ansible.builtin.import_playbook: turns.yml
-  vars: {_rollout_stage: canaries, _rollout_title: third canaries}
+    - name: Survey the device
+      edgefleet.jetson._survey:
+      become: true
+      register: _rollout_survey
 
-- name: The rest, wave by wave
-  ansible.builtin.import_playbook: turns.yml
-  vars: {_rollout_stage: waves, _rollout_title: waves}
+    - name: Stop if there is nothing to do
+      ansible.builtin.meta: end_play
+      when: not lookup('edgefleet.jetson._hosts', 'waiting').any
+
+    - name: Stage the upgrade while the devices still serve
+      edgefleet.jetson._stage_upgrade:
+      become: true
+      when: _rollout_survey.needs_staging
+
+    # A play's hosts are fixed when it starts. Which canaries are needed shows only as they finish.
+    - name: Try the canaries
+      ansible.builtin.import_tasks: tasks/canaries.yml
+
+- name: Roll out in waves
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'waves').hosts }}"
+  serial: "{{ lookup('edgefleet.jetson._hosts', 'waves').serial }}"
+  strategy: linear
+  gather_facts: false
+  tasks:
+    - name: Open the wave  # noqa: run-once[task]
+      edgefleet.jetson._open_wave:
+      run_once: true
+      register: _rollout_wave
+
+    - name: Hold the later waves after too many failures
+      ansible.builtin.meta: end_play
+      when: _rollout_wave.halted
+
+    - name: Give each host its turn
+      ansible.builtin.include_role:
+        name: edgefleet.jetson.rollout
+        rolespec_validate: false  # the survey has validated every variable, and more strictly
+      when: inventory_hostname in _rollout_wave.hosts
+
+- name: Sum up
+  hosts: all
+  strategy: linear
+  gather_facts: false
+  tasks:
+    - name: Summary  # noqa: run-once[task]
+      edgefleet.jetson._sum_up:
+      run_once: true
+
+- name: Set the exit status
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'bad').hosts }}"
+  gather_facts: false
+  tasks:
+    - name: Fail the hosts that are not as declared
+      ansible.builtin.fail:
+        msg: See the summary.

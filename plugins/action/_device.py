@@ -1,15 +1,21 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""For the modules that need nothing of the controller but its connection defaults and its reading of options."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._remote.link import DeviceAction
-from ..plugin_utils._remote.options import builder_arguments
+from ..module_utils._module import BUILDER_OPTIONS
+from ..plugin_utils._ansible.actions import DeviceAction
+from ..plugin_utils._declaration.variables import MODULE_OPTIONS
+
+_BUILDER = {name: MODULE_OPTIONS[name] for name in BUILDER_OPTIONS}
 
 
 class ActionModule(DeviceAction):
+    without_async = None
+
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        module = self._task.resolved_action
-        return self.module(module, builder_arguments(self, arguments) if module.endswith("_info") else arguments)
+        if self.name.endswith("_info"):
+            arguments.update(self.options({name: arguments.pop(name, None) for name in _BUILDER}, _BUILDER))
+            arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
+        return self.module(self.name, {name: value for name, value in arguments.items() if value is not None})

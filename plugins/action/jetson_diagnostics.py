@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._system.files import make_directory, write_file
-from ..plugin_utils._remote.link import DeviceAction
-from ..plugin_utils._remote.options import module_options
+from ..plugin_utils._ansible.actions import DeviceAction
 
 
 class ActionModule(DeviceAction):
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        options = module_options(arguments, "root", dest={"type": "str", "default": "diagnostics"})
-        path = Path(options["dest"]).expanduser().absolute() / f"{urllib.parse.quote(self.host, safe='')}.tar.gz"
+        options = self.options(arguments, {"root": "trt_engines_root"}, dest=str)
+        directory = Path(options.get("dest", "diagnostics")).expanduser().absolute()
+        path = directory / f"{urllib.parse.quote(self.host, safe='')}.tar.gz"
         if not self.check_mode:
             archive = self.call("_engine_job", operation="diagnostics", root=options["root"])["archive"]
             make_directory(path.parent)

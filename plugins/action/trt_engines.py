@@ -4,20 +4,33 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..module_utils._contract.survey import Outcome
+from ..plugin_utils._ansible.actions import DeviceAction
+from ..plugin_utils._ansible.executor import Executor, plan_turn
 from ..plugin_utils._declaration.host import read_declaration
-from ..plugin_utils._fleet.engines import HostEngines, follow
-from ..plugin_utils._remote.link import DeviceAction
-from ..plugin_utils._remote.options import module_options
-from ..plugin_utils._variables import MODULE_OPTIONS, validated
+from ..plugin_utils._declaration.values import boolean
+from ..plugin_utils._declaration.variables import MODULE_OPTIONS
+from ..plugin_utils._plan.records import Operation
 
 
 class ActionModule(DeviceAction):
+    without_async = "Its job is detached already: set wait: false, and follow it with trt_engines_wait."
+
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        options = module_options(arguments, *MODULE_OPTIONS, wait={"type": "bool", "default": True})
-        declaration = read_declaration(
-            validated({variable: options[name] for name, variable in MODULE_OPTIONS.items()})
+        own = self.options(
+            {name: each for name, each in arguments.items() if name not in MODULE_OPTIONS}, {}, wait=boolean
         )
-        result = HostEngines(self, declaration).start()
-        if options["wait"] and result["job"] is not None:
-            result.update(follow(self, declaration.root, result["job"], options["reconnect_timeout"]))
-        return result
+        arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
+        declaration = read_declaration({variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()})
+        executor = Executor(self, declaration)
+        survey = executor.survey(Operation.ENGINES, read_only=self.check_mode)
+        turn = plan_turn(Operation.ENGINES, declaration, survey).unblocked()
+        result = {"changed": bool(survey.work), "reasons": survey.work, "diff": {"prepared": "\n".join(survey.work)}}
+        if self.check_mode or not (survey.work or survey.board.is_jetson or declaration.job.models):
+            return {**result, "job": None, "built": turn.plan.builds, "engines": survey.engines}
+        if not survey.work:
+            return {**result, **self.conclude(self.new_record(), Outcome(survey=survey), changed=False)}
+        job = executor.start_job(turn)
+        if not own.get("wait", True):
+            return {**result, "job": job}
+        return {**result, **self.conclude(self.new_record(), executor.store.follow(job), changed=True)}

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._fleet.engines import follow
-from ..plugin_utils._remote.link import DeviceAction
-from ..plugin_utils._remote.options import module_options
+from ..plugin_utils._ansible.actions import DeviceAction
+from ..plugin_utils._declaration.values import integer
+from ..plugin_utils._declaration.variables import MODULE_OPTIONS
+from ..plugin_utils._transport.store import RemoteStore
+
+_STAND_FOR = {name: MODULE_OPTIONS[name] for name in ("root", "reconnect_timeout")}
 
 
 class ActionModule(DeviceAction):
+    without_async = "It must outlive a reset of the device. Run it later in the play instead."
+
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        # Before 2.19, a template that gives null gives an empty string.
-        given = {**arguments, "job": arguments.get("job") or None}
-        options = module_options(given, "root", "reconnect_timeout", job={"type": "int"})
-        if options["job"] is None or self.check_mode:
+        options = self.options(arguments, _STAND_FOR, job=integer(0, 2**32))
+        if not options.get("job") or self.check_mode:
             return {"changed": False}
-        return follow(self, options["root"], options["job"], options["reconnect_timeout"])
+        outcome = RemoteStore(self, options["root"], options["reconnect_timeout"]).follow(options["job"])
+        return self.conclude(self.new_record(), outcome, changed=True)

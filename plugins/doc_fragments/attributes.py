@@ -33,3 +33,18 @@ attributes:
     description: A second run with the same arguments changes nothing.
     support: full
 """
+
+    ASYNC = r"""
+options: {}
+attributes:
+  async:
+    description: Can run in the background, with the C(async) keyword.
+    support: full
+"""
+
+    PRIVATE = r"""
+options: {}
+description: Private to the collection's playbooks and actions. It may change in any release.
+version_added: 0.1.0
+author: The edgefleet.jetson maintainers
+"""

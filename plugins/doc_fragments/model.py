@@ -154,9 +154,8 @@ options:
       fallbacks:
         description:
           - Changes to try in turn when the automatic steps are used up. Only these may change the precision.
-          - They take C(precision), C(allow_fp16), C(strongly_typed), C(workspace_mib), C(optimization_level),
-            C(max_aux_streams), C(tf32), C(sparsity), C(layer_precisions), C(precision_constraints), C(dla_core),
-            C(memory_pools_mib), C(gpu_fallback), C(tactic_sources) and C(extra_args).
+          - They take the build's settings, from C(precision) to C(extra_args). Shapes, formats, files,
+            C(profiling_verbosity) and C(compute_capabilities) cannot change.
         type: list
         elements: dict
       check:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import yaml
 
-from ..plugin_utils._variables import MODULE_OPTIONS, VARIABLES
+from ..plugin_utils._declaration.variables import MODULE_OPTIONS, VARIABLES
 
 
 def _fragment(names: Iterable[str]) -> str:

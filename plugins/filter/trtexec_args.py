@@ -51,12 +51,13 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 from ansible.utils.display import Display
 
-from ..module_utils._engines.command import is_converted
+from ..module_utils._builders.trtexec import TrtexecBuilder
+from ..module_utils._contract.survey import Installation
 from ..module_utils._errors import FleetError
 from ..module_utils._tensorrt.arguments import BuildCommand, BuildFiles, ModelTraits
+from ..module_utils._tensorrt.versions import version_text
 from ..plugin_utils._declaration import fitting, options, values
-from ..plugin_utils._variables import plain
-from ..plugin_utils._versions import version_text
+from ..plugin_utils._declaration.variables import plain
 
 
 def _arguments(model: Any, version: str, engine: str | None, memory_mib: int | None) -> list[str]:
@@ -72,7 +73,7 @@ def _arguments(model: Any, version: str, engine: str | None, memory_mib: int | N
         warnings.append(f"int8 with no calibration_cache gives wrong answers unless {onnx} has Q/DQ nodes")
     if settings.fp32_on_overflow:
         warnings.append("layer_precisions: auto is left out, since finding the layers takes the ONNX")
-    if is_converted(settings, "trtexec", version):
+    if TrtexecBuilder(Installation("trtexec", version, [])).converts(settings):
         onnx = posixpath.splitext(onnx)[0] + ".fp16.onnx"
         warnings.append(f"a strongly typed build has no --fp16, so {onnx} must be the model converted to FP16")
     engine = engine or f"{read.get('name', PurePosixPath(read['onnx']).stem)}.engine"

@@ -11,6 +11,7 @@ description:
     (C(trt_10_3)), module (C(jetson_orin_nano_8gb)) and status (C(trt_stale)), and in C(trt_degraded) if an engine is.
   - The facts are in C(.build_facts/) beside this source. The playbooks write them there, and nowhere else.
   - The source's name must end in C(build_facts.yml) and sort after the files that define the hosts. It adds no host.
+  - With several sources, as in C(-i site1 -i site2), a host belongs to the first one that comes after it.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
   - ansible.builtin.constructed
@@ -42,17 +43,18 @@ from ansible.release import __version__ as ansible_version
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils._errors import FleetError, explain
-from ..plugin_utils._fleet.facts import DIRECTORY_NAME, FactsStore
+from ..plugin_utils._facts.store import DIRECTORY_NAME, DIRECTORY_VARIABLE, FORMER_VARIABLE, FactsStore
 
 # From 2.19 on, a string is text unless it is marked as a template, and marking the rest only costs time.
 _TEMPLATES_EVERYTHING = ansible_version.startswith("2.18.")
+_PREFIXES = {"rtx": "trt_rtx"}
 
 
 def _groups(facts: Mapping[str, Any]) -> Iterator[str]:
     version, module = facts["tensorrt"].get("version"), facts["device"].get("module")
     yield f"trt_{facts.get('status')}"
     if version:
-        yield "_".join(["trt", *["rtx"] * (facts["tensorrt"].get("builder") == "rtx"), *str(version).split(".")[:2]])
+        yield "_".join([_PREFIXES.get(facts["tensorrt"].get("builder"), "trt"), *str(version).split(".")[:2]])
     if module:
         yield f"jetson_{module}"
     if any(isinstance(engine, dict) and engine.get("degraded") for engine in facts["engines"].values()):
@@ -69,14 +71,18 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         super().parse(inventory, loader, path, cache=cache)
         self._read_config_data(path)
         store = FactsStore(Path(path).absolute().parent / DIRECTORY_NAME)
-        inventory.set_variable("all", "trt_build_facts_directory", wrap_var(str(store.directory)))
+        directory = wrap_var(str(store.directory))
+        inventory.groups["all"].vars.setdefault(DIRECTORY_VARIABLE, directory)  # for hosts that come after every source
         if not inventory.hosts and store.hosts():
             self.display.warning(f"{path} is read before any host is defined. Give it a name that sorts last.")
         constructed = {name: self.get_option(name) for name in ("compose", "groups", "keyed_groups", "strict")}
         members: dict[str, list[str]] = {}
         for host in list(inventory.hosts):
+            variables = inventory.hosts[host].vars
+            if variables.setdefault(DIRECTORY_VARIABLE, directory) != directory:
+                variables[FORMER_VARIABLE] = directory
             try:
-                facts = store.read(host)
+                facts = None if "trt_build_facts" in variables else store.read(host)
             except (FleetError, OSError) as error:
                 self.display.warning(explain(error).message)
                 continue

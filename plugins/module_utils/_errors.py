@@ -4,18 +4,111 @@
 from __future__ import annotations
 
 import errno
+from typing import Mapping
+
+from ._contract.codec import Word
+
+
+class Cause(Word):
+    """The kinds of failure. docs/troubleshooting.md explains those that an operator meets."""
+
+    ANSIBLE = "ansible"
+    ANSIBLE_VERSION = "ansible_version"
+    APT = "apt"
+    APT_LOCKED = "apt_locked"
+    APT_SOURCE = "apt_source"
+    ARTIFACTS = "artifacts"
+    BAD_OPTION = "bad_option"
+    BAD_QUANTIZATION = "bad_quantization"
+    BAD_SHAPES = "bad_shapes"
+    BUILDER_ERROR = "builder_error"
+    BUSY = "busy"
+    BUSY_COMMAND = "busy_command"
+    CHANGED_MEANWHILE = "changed_meanwhile"
+    CHECK_FAILED = "check_failed"
+    CLOCK_UNSET = "clock_unset"
+    CLOCKS = "clocks"
+    CONTROLLER_LIBRARY = "controller_library"
+    DAMAGED_FILE = "damaged_file"
+    DECLARATION = "declaration"
+    DISK_FULL = "disk_full"
+    DLA = "dla"
+    DOWNLOAD = "download"
+    ENGINE_MISMATCH = "engine_mismatch"
+    ERROR = "error"
+    FP16_CONVERSION = "fp16_conversion"
+    GPU_UNAVAILABLE = "gpu_unavailable"
+    HARD_RESET = "hard_reset"
+    HEALTH = "health"
+    INTERRUPTED = "interrupted"
+    INVALID_RELEASE = "invalid_release"
+    INVENTORY = "inventory"
+    KILLED = "killed"
+    KTM_ASSERTION = "ktm_assertion"
+    MISSING_LIBRARY = "missing_library"
+    MODULE = "module"
+    NEEDS_CONTROLLER = "needs_controller"
+    NEWER_FORMAT = "newer_format"
+    NO_PREVIOUS_RELEASE = "no_previous_release"
+    NO_SUCH_ENGINE = "no_such_engine"
+    NO_SUCH_JOB = "no_such_job"
+    NO_SUCH_USER = "no_such_user"
+    NO_TENSORRT = "no_tensorrt"
+    NO_WAY_BACK = "no_way_back"
+    NOT_A_JETSON = "not_a_jetson"
+    ONNX_UNREADABLE = "onnx_unreadable"
+    OUT_OF_MEMORY = "out_of_memory"
+    PERMISSION = "permission"
+    POWER_LOSS = "power_loss"
+    POWER_MODE = "power_mode"
+    PROFILE_MISMATCH = "profile_mismatch"
+    PUBLISH = "publish"
+    QUARANTINED = "quarantined"
+    REBOOT_REQUIRED = "reboot_required"
+    REJECTED = "rejected"
+    REPLACED = "replaced"
+    SAVE_FAILED = "save_failed"
+    SERVICE = "service"
+    SHUTDOWN = "shutdown"
+    SOURCE_CHANGED = "source_changed"
+    SWAP = "swap"
+    SYSTEM = "system"
+    TASK = "task"
+    TENSORRT_VERSION = "tensorrt_version"
+    TIMEOUT = "timeout"
+    TOO_HOT = "too_hot"
+    TOUCHES_KERNEL = "touches_kernel"
+    TRANSFER = "transfer"
+    UNDECLARED = "undeclared"
+    UNFINISHED = "unfinished"
+    UNKNOWN = "unknown"
+    UNREACHABLE = "unreachable"
+    UNSUPPORTED_GPU = "unsupported_gpu"
+    UNSUPPORTED_OP = "unsupported_op"
+    UNTRUSTED_STORE = "untrusted_store"
+    USAGE = "usage"
+    WORKER = "worker"
+    WORKSPACE_TOO_SMALL = "workspace_too_small"
 
 
 class FleetError(Exception):
     """A failure whose message names the cause and the next step. Summaries group failures by ``cause``."""
 
-    def __init__(self, message: str, cause: str = "error") -> None:
+    def __init__(self, message: str, cause: str = Cause.ERROR) -> None:
         super().__init__(message)
         self.message = message
-        self.cause = cause
+        self.cause = Cause(cause)
 
     def to_json(self) -> dict[str, str]:
-        return {"cause": self.cause, "message": self.message}
+        return {"cause": self.cause.value, "message": self.message}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, str]) -> FleetError:
+        return cls(content["message"], content["cause"])
+
+
+class Stopped(BaseException):
+    """The worker was told to stop, as at a shutdown. The job stays open, to be resumed."""
 
 
 def explain(error: FleetError | OSError) -> FleetError:
@@ -24,9 +117,9 @@ def explain(error: FleetError | OSError) -> FleetError:
         return error
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return FleetError(f"The disk is full{where}. Free some space and run again.", "disk_full")
+        return FleetError(f"The disk is full{where}. Free some space and run again.", Cause.DISK_FULL)
     if error.errno in (errno.EACCES, errno.EPERM):
         return FleetError(
-            f"Permission denied{where}. Run with become, or use a directory that this user owns.", "permission"
+            f"Permission denied{where}. Run with become, or use a directory that this user owns.", Cause.PERMISSION
         )
-    return FleetError(f"{error.strerror or error}{where}. Correct that and run again.", "system")
+    return FleetError(f"{error.strerror or error}{where}. Correct that and run again.", Cause.SYSTEM)

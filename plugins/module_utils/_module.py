@@ -16,12 +16,16 @@ BUILDER_OPTIONS: dict[str, dict[str, Any]] = {
 REQUEST_OPTION: dict[str, dict[str, Any]] = {"request": {"type": "str", "required": True, "no_log": True}}
 
 
+def changes_result(changes: list[str]) -> dict[str, Any]:
+    return {"changed": bool(changes), "changes": changes, "diff": {"prepared": "\n".join(changes)}}
+
+
 def answer(module: Any, work: Callable[[], dict[str, Any]]) -> None:
     """End an AnsibleModule with the result of ``work``, or with its error as a message."""
     try:
         result = work()
     except (FleetError, OSError) as error:
         failure = explain(error)
-        module.fail_json(msg=failure.message, cause=failure.cause)
+        module.fail_json(msg=failure.message, cause=failure.cause.value)
     else:
         module.exit_json(**{"changed": False, **result})

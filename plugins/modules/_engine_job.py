@@ -6,12 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _engine_job
 short_description: Serve the collection's actions on a device
-version_added: 0.1.0
-description:
-  - Private. Its request and reply may change in any release; use M(edgefleet.jetson.trt_engines).
-author: The edgefleet.jetson maintainers
-extends_documentation_fragment:
-  - edgefleet.jetson.attributes
+extends_documentation_fragment: [edgefleet.jetson.attributes.private]
 options:
   request:
     description: The request, as JSON. In check mode the actions send only those that change nothing.
@@ -19,23 +14,12 @@ options:
     required: true
 """
 
-EXAMPLES = r"""
-# The collection's actions call this module. Playbooks do not.
-"""
-
-RETURN = r"""
-reply:
-  description: The reply, as JSON.
-  returned: success
-  type: str
-"""
-
 import json
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._agent.requests import OPERATIONS
 from ..module_utils._module import REQUEST_OPTION, answer
-from ..module_utils._store.requests import OPERATIONS
 
 
 def main() -> None:

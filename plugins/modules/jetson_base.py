@@ -11,6 +11,7 @@ description:
   - Gives users access to the GPU, keeps the journal across boots, and adds a swap file. It takes nothing away.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
+  - edgefleet.jetson.attributes.async
   - edgefleet.jetson.attributes
 options:
   gpu_users:
@@ -53,7 +54,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._board.identity import require_jetson
-from ..module_utils._module import answer
+from ..module_utils._module import answer, changes_result
 from ..module_utils._system.base import pending_steps
 
 
@@ -62,8 +63,7 @@ def prepare(module: AnsibleModule) -> dict[str, Any]:
     steps = pending_steps(**module.params)
     for step in [] if module.check_mode else steps:
         step.apply()
-    changes = [step.description for step in steps]
-    return {"changed": bool(changes), "changes": changes, "diff": {"prepared": "\n".join(changes)}}
+    return changes_result([step.description for step in steps])
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ description:
   - Set the power mode first. The fan is left alone.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
+  - edgefleet.jetson.attributes.async
   - edgefleet.jetson.attributes
 options:
   state:

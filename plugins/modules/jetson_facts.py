@@ -12,6 +12,7 @@ description:
   - It needs no root. On a host that is no Jetson, C(is_jetson) is false and what cannot be known is null.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
+  - edgefleet.jetson.attributes.async
   - edgefleet.jetson.attributes.info
 """
 

@@ -12,6 +12,7 @@ description:
   - Clocks that were locked are locked again at the new mode's limits.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
+  - edgefleet.jetson.attributes.async
   - edgefleet.jetson.attributes
   - edgefleet.jetson.variables.busy
 options:
@@ -32,6 +33,7 @@ options:
     type: int
     default: 600
 notes:
+  - C(async) does not outlive a reboot, so it is refused with O(allow_reboot=true).
   - Only nvpmodel knows whether a change needs a reboot, so check mode cannot tell for sure.
 """
 

@@ -11,6 +11,7 @@ description:
   - Finds trtexec, which is not on C(PATH) and moves between releases, or TensorRT-RTX.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
+  - edgefleet.jetson.attributes.async
   - edgefleet.jetson.attributes.info
   - edgefleet.jetson.variables.builder
 options:
@@ -59,29 +60,27 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._board.identity import read_board
+from ..module_utils._builders.choice import builder_of
+from ..module_utils._contract.job import Options
 from ..module_utils._module import BUILDER_OPTIONS, answer
 from ..module_utils._system.dpkg import installed_packages
 from ..module_utils._tensorrt.installation import find_installation, not_installed
-from ..module_utils._tensorrt.probe import require_working
+from ..module_utils._tensorrt.versions import VersionSpec
 
 
 def describe(params: dict[str, Any]) -> dict[str, Any]:
-    is_jetson, choice = read_board() is not None, {name: params[name] for name in BUILDER_OPTIONS}
-    found = find_installation(**choice, packages=installed_packages(), is_jetson=is_jetson)
+    is_jetson, options = read_board() is not None, Options(**{name: params[name] for name in BUILDER_OPTIONS})
+    spec, found = VersionSpec(params["version"]), find_installation(options, installed_packages(), is_jetson)
     if not found:
-        if params["version"] or params["load"]:
-            raise not_installed(params["builder"], is_jetson)
+        if spec.text or params["load"]:
+            raise not_installed(options, is_jetson)
         return {"installed": False, "builder": None, "version": None, "trtexec": None, "command": []}
+    builder = builder_of(found)
     if params["load"]:
-        require_working(found)
-    trtexec = found.command[-1] if found.builder == "trtexec" else None
-    return {
-        "installed": True,
-        "builder": found.builder,
-        "version": found.version,
-        "trtexec": trtexec,
-        "command": found.command,
-    }
+        builder.require_working()
+    spec.require(found.version)
+    told = {name: getattr(found, name) for name in ("builder", "version", "command")}
+    return {"installed": True, "trtexec": builder.trtexec, **told}
 
 
 def main() -> None:

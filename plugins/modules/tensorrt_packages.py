@@ -13,6 +13,7 @@ description:
   - It knows nothing of engines. On a device that serves, use the playbook C(upgrade_tensorrt).
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
+  - edgefleet.jetson.attributes.async
   - edgefleet.jetson.attributes
 options:
   version:
@@ -44,3 +45,51 @@ changes:
   type: list
   elements: str
 """
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._board.facts import read_l4t
+from ..module_utils._board.identity import read_board
+from ..module_utils._errors import Cause, FleetError
+from ..module_utils._module import answer, changes_result
+from ..module_utils._system import apt
+from ..module_utils._system.dpkg import installed_packages
+from ..module_utils._tensorrt import packages
+from ..module_utils._tensorrt.installation import packaged_version, trtexec_path
+from ..module_utils._tensorrt.versions import VersionSpec
+
+
+def _changes(*, version: Any, hold: bool, lock_timeout: int, check_mode: bool) -> list[str]:
+    spec, tool, installed = VersionSpec(version), apt.Apt(lock_timeout), installed_packages()
+    if not read_board():
+        raise FleetError("This host is no Jetson. Install its TensorRT by NVIDIA's guide.", Cause.NOT_A_JETSON)
+    found, newest, problem = packaged_version(installed), None, None
+    matches = found is not None and spec.matches(found)
+    if not (matches and trtexec_path()):
+        spec = VersionSpec(found) if matches else spec  # if only trtexec is missing, the library stays as it is
+        problem = None if check_mode else tool.update()
+        if check_mode and not apt.offers(packages.TOOL):
+            return [f"install TensorRT {spec.text}".strip()]
+        newest = spec.newest(list(apt.offers(packages.TOOL)), problem)
+    try:
+        return packages.install(tool, newest, read_l4t(installed), hold=hold, check_mode=check_mode)
+    except FleetError as error:
+        raise (problem if problem and error.cause == Cause.APT else error) from None
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "version": {"type": "raw"},
+            "hold": {"type": "bool", "default": True},
+            "lock_timeout": {"type": "int", "default": 600},
+        },
+        supports_check_mode=True,
+    )
+    answer(module, lambda: changes_result(_changes(**module.params, check_mode=module.check_mode)))
+
+
+if __name__ == "__main__":
+    main()

@@ -13,6 +13,7 @@ description:
   - With neither O(name) nor O(path), it describes all live engines.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
+  - edgefleet.jetson.attributes.async
   - edgefleet.jetson.attributes.info
   - edgefleet.jetson.variables.builder
   - edgefleet.jetson.variables.root
@@ -60,9 +61,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._engines.job import Job, Options
+from ..module_utils._agent.engine_info import engine_info
+from ..module_utils._contract.job import Job, Options
 from ..module_utils._module import BUILDER_OPTIONS, answer
-from ..module_utils._store.engine_info import engine_info
 from ..module_utils._store.layout import Store
 
 

@@ -12,6 +12,7 @@ description:
   - The job builds each stale engine, proves it by real inferences, and switches all of them live together.
   - An engine is built again only if its key has changed, or its file is missing or damaged.
   - If the inventory has a P(edgefleet.jetson.build_facts#inventory) source, the host's facts are written.
+  - It takes no C(async), since the job is detached already. Set O(wait=false) instead.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
   - edgefleet.jetson.attributes

@@ -9,6 +9,7 @@ short_description: Follow a build job to its end
 version_added: 0.1.0
 description:
   - Shows the progress of a job that M(edgefleet.jetson.trt_engines) started, and resumes it after a reset.
+  - It takes no C(async), which would not outlive that reset.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
   - edgefleet.jetson.attributes

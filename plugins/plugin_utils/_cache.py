@@ -5,13 +5,17 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._errors import FleetError
-from ..module_utils._system.digests import DigestCache, digest_file, digest_value
+from ..module_utils._contract.codec import digest_value
+from ..module_utils._errors import Cause, FleetError
+from ..module_utils._system.digests import DigestCache, digest_file
 from ..module_utils._system.files import locked, make_directory, read_json, rename, write_file, write_json
+
+_KEPT_SECONDS = 30 * 24 * 3600
 
 
 class Cache:
@@ -23,7 +27,7 @@ class Cache:
         except OSError as error:
             raise FleetError(
                 f"Cannot use {self.directory} as a cache: {error.strerror}. Set EDGEFLEET_CACHE to another directory.",
-                "declaration",
+                Cause.DECLARATION,
             ) from None
         self.digests = DigestCache(self.directory / "digests.json")
 
@@ -47,9 +51,20 @@ class Cache:
     def _recall(self, path: Path) -> dict[str, Any]:
         with contextlib.suppress(FleetError):
             entry = read_json(path)
-            if all(map(self.holds, entry.get("files", []))):
+            if entry and all(map(self.holds, entry.get("files", []))):
+                path.touch()
                 return entry
         return {}
+
+    def _prune(self) -> None:
+        """What no run has used for 30 days. Use shows in the entries: to touch a file would be to hash it again."""
+        oldest, used = time.time() - _KEPT_SECONDS, set()
+        for path in (*self.directory.glob("*-[0-9]/*"), *self.files.iterdir()):
+            with contextlib.suppress(FleetError, OSError):
+                if path.name not in used and path.stat().st_mtime < oldest:
+                    path.unlink()
+                elif path.suffix == ".json":
+                    used.update(read_json(path).get("files", []))
 
     def once(self, kind: str, inputs: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """One of Ansible's forks computes, and the others wait. An entry lists under ``files`` what it added."""
@@ -60,4 +75,5 @@ class Cache:
             if not (entry := self._recall(path)):
                 entry = compute()
                 write_json(path, entry)
+                self._prune()
         return entry

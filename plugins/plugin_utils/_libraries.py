@@ -7,7 +7,7 @@ import importlib
 import sys
 from typing import Any
 
-from ..module_utils._errors import FleetError
+from ..module_utils._errors import Cause, FleetError
 
 
 def require(name: str) -> Any:
@@ -17,5 +17,5 @@ def require(name: str) -> Any:
         package = (error.name or name).partition(".")[0]
         raise FleetError(
             f"The controller lacks the Python library {package}. Run: {sys.executable} -m pip install onnx onnxruntime",
-            "controller_library",
+            Cause.CONTROLLER_LIBRARY,
         ) from None

@@ -2,14 +2,14 @@
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report as LogReport
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import Progress
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.rows import EngineRow, HostRow
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import Progress
 
 from .access import Access
 from .events import Event, HostStatus, Message, Step
 from .logs import explain
 from .merging import Merged
 from .project import Project
+from .report.rows import EngineRow, HostRow
 from .results import AnsibleFailed, Failure, HostOutcome, RunResult
 from .scaffold import init
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
 _END_OF_INPUT = "\x04"
 
@@ -21,7 +21,9 @@ class Access:
     def __post_init__(self) -> None:
         passwords = (self.become_password, self.connection_password, *self.vault_passwords.values())
         if any(re.search(r"[\x00-\x1f\x7f]", password or "") for password in passwords):
-            raise FleetError("A password holds a line break or a control character. Give the bare password.", "usage")
+            raise FleetError(
+                "A password holds a line break or a control character. Give the bare password.", Cause.USAGE
+            )
 
     def playbook_arguments(self) -> list[str]:
         return [

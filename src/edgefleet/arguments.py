@@ -5,9 +5,8 @@ from __future__ import annotations
 import argparse
 import importlib.metadata
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.files import DEFAULT_TITLE
-
 from .project import Project
+from .report.files import DEFAULT_TITLE
 
 PLAYBOOK_COMMANDS = ("plan", "rebuild", "provision", "upgrade", "rollback", "audit")
 # Handed to ansible-playbook as they are.

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.reading import mapping, moment
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
+
+from .report.reading import mapping, moment
 
 
 class JobFacts(NamedTuple):
@@ -21,7 +22,7 @@ def _load(path: Path, content: bytes) -> Mapping[str, Any]:
     try:
         return mapping(json.loads(content))
     except (ValueError, RecursionError):
-        raise FleetError(f"{path} is not JSON, or was cut short. Fetch it again.", "artifacts") from None
+        raise FleetError(f"{path} is not JSON, or was cut short. Fetch it again.", Cause.ARTIFACTS) from None
 
 
 def _from_runner(directory: Path) -> Iterator[JobFacts]:
@@ -54,6 +55,6 @@ def read_jobs(source: Path) -> list[JobFacts]:
         raise FleetError(
             f"{source} holds no edgefleet_facts. A job leaves none in check mode, after a mistake in the "
             "declarations, or if it did not reach its summary. Look at the job's output.",
-            "artifacts",
+            Cause.ARTIFACTS,
         )
     return jobs

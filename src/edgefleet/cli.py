@@ -13,14 +13,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils import _errors
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import printable
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.exports import as_document
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import printable
 
 from . import printing
 from .arguments import HANDED_ON, PLAYBOOK_COMMANDS, build_parser
 from .logs import explain
 from .project import Project
 from .prompts import ask_for_access
+from .report.exports import as_document
 from .results import AnsibleFailed
 from .scaffold import init
 from .watching import watching
@@ -122,7 +123,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         message = _AFTER_INTERRUPTION if options.command in PLAYBOOK_COMMANDS else "Interrupted."
-        return _fail(options, _errors.FleetError(message, "interrupted"), _INTERRUPTED)
+        return _fail(options, _errors.FleetError(message, Cause.INTERRUPTED), _INTERRUPTED)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
         return 128 + signal.SIGPIPE

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import Progress, printable
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import AS_JSON, Progress, printable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -48,11 +49,11 @@ def _level(kind: str, text: str, data: Mapping[str, Any]) -> Literal["log", "war
 
 def translate(event: Mapping[str, Any]) -> Iterator[Event]:
     kind, data, text = event.get("event", ""), event.get("event_data", {}), clean(event.get("stdout", ""))
-    if progress := Progress.parse(text):
-        yield progress
+    if text.startswith(f'{{"{AS_JSON}":'):
+        yield Progress(*json.loads(text)[AS_JSON])
     elif text.strip():
         yield Message(_level(kind, text, data), text)
     if kind == "playbook_on_task_start":
         yield Step(clean(data["task"]))
-    elif kind == "runner_on_ok" and data["task_action"].endswith("._rollout") and "status" in data["res"]:
+    elif kind == "runner_on_ok" and data["task_action"].startswith("edgefleet.jetson._") and "status" in data["res"]:
         yield HostStatus(data["host"], data["res"]["status"])

@@ -10,8 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import (
+    DIRECTORY_VARIABLE,
+    FORMER_VARIABLE,
+    FactsStore,
+)
 
 from .access import Access
 from .events import clean
@@ -59,12 +63,15 @@ def facts_stores(directory: Path, selection: Sequence[str], access: Access) -> d
     hosts = sorted({host for group in groups.values() for host in group.get("hosts", [])})
     if not hosts:
         advice = "No host matched. Add your devices to the inventory, or name it with -i, and check -l."
-        raise FleetError(f"{advice}\n{complaints}".strip(), "inventory")
+        raise FleetError(f"{advice}\n{complaints}".strip(), Cause.INVENTORY)
     try:
-        return {host: FactsStore(directory / variables[host]["trt_build_facts_directory"]) for host in hosts}
+        return {
+            host: FactsStore(directory / variables[host][DIRECTORY_VARIABLE], variables[host].get(FORMER_VARIABLE))
+            for host in hosts
+        }
     except KeyError:
         raise FleetError(
             "The inventory has no build_facts source, so it keeps no facts. Add a file zz-build_facts.yml to the "
             "inventory's directory, with the line: plugin: edgefleet.jetson.build_facts",
-            "inventory",
+            Cause.INVENTORY,
         ) from None

@@ -7,7 +7,7 @@ import os
 from typing import BinaryIO
 
 from ansible_collections.edgefleet.jetson.plugins.filter.trtexec_report import trtexec_report
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import MAX_LOG_CHARACTERS, Report
 
 
@@ -24,12 +24,12 @@ def explain(log: str | os.PathLike[str] | BinaryIO, *, exit_status: int | None =
             with open(log, "rb") as opened:
                 return explain(opened, exit_status=exit_status)
         except OSError as error:
-            raise FleetError(f"Cannot read {os.fspath(log)}: {error.strerror}.", "usage") from None
+            raise FleetError(f"Cannot read {os.fspath(log)}: {error.strerror}.", Cause.USAGE) from None
     content = log.read(MAX_LOG_CHARACTERS + 1)
     if len(content) > MAX_LOG_CHARACTERS:
         raise FleetError(
             f"The log is larger than {MAX_LOG_CHARACTERS >> 20} MiB. "
             "Leave out its verbose lines: grep -vF '[V]' LOG | edgefleet explain -",
-            "usage",
+            Cause.USAGE,
         )
     return Report(**trtexec_report(_decode(content), exit_status))

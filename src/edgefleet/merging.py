@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore, require_known_format
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.reading import moment
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, require_known_format
 
 from .artifacts import JobFacts
+from .report.reading import moment
 
 _VERDICT = ("status", "reasons", "failure", "warnings")
 

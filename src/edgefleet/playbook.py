@@ -14,6 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import AS_JSON
+
 from .access import Access
 from .events import Event, Message, translate
 from .programs import ansible_program
@@ -41,6 +43,7 @@ def _configure(scratch: str, directory: Path, arguments: Sequence[str], access: 
     # prepare() drops settings that are not in a file.
     config.pexpect_timeout, config.suppress_output_file = _POLL_SECONDS, True
     config.command += [*access.playbook_arguments(), *arguments]
+    config.env[AS_JSON] = "1"
     for name in set(_LEFT_TO_THE_PROJECT) - set(os.environ):
         config.env.pop(name, None)
     return config

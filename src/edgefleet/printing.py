@@ -6,18 +6,15 @@ import sys
 from collections.abc import Sequence
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import some_hosts
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import printable
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.attention import (
-    count_conditions,
-    needing_attention,
-)
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.rows import HostRow
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.summary import some_hosts
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import printable
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from .merging import Merged
+from .report.attention import count_conditions, needing_attention
+from .report.rows import HostRow
 
 _COLOURS = {"current": "green", "stale": "yellow", "degraded": "magenta", "failed": "red", "quarantined": "red"}
 _STATUS_COLUMNS = ("Host", "Condition", "Module", "TensorRT", "Power mode", "Last seen", "Why")

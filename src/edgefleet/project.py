@@ -8,10 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.files import DEFAULT_TITLE, write_report
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.rows import HostRow, read_rows
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore
 
 from .access import Access
 from .artifacts import read_jobs
@@ -19,6 +17,8 @@ from .events import Event
 from .inventory import facts_stores
 from .merging import Merged, merge_jobs
 from .playbook import run_playbook
+from .report.files import DEFAULT_TITLE, write_report
+from .report.rows import HostRow, read_rows
 from .results import RunResult
 
 StrPath = str | os.PathLike[str]
@@ -46,7 +46,7 @@ class Project:
     ) -> None:
         self.directory = Path(directory).absolute()
         if not self.directory.is_dir():
-            raise FleetError(f"{self.directory} is not a directory. Make a project with: edgefleet init", "usage")
+            raise FleetError(f"{self.directory} is not a directory. Make a project with: edgefleet init", Cause.USAGE)
         sources = [inventory] if isinstance(inventory, str | os.PathLike) else inventory
         self._inventory = [os.fspath(source) for source in sources]
         self._access = access or Access()
@@ -90,7 +90,7 @@ class Project:
 
     def _selection(self, limit: str | None) -> list[str]:
         if limit is not None and not limit.strip():  # to Ansible, that is every host
-            raise FleetError("The limit is empty. Name hosts or groups, or leave it out to take all.", "usage")
+            raise FleetError("The limit is empty. Name hosts or groups, or leave it out to take all.", Cause.USAGE)
         return [*(f"--inventory={source}" for source in self._inventory), *([f"--limit={limit}"] if limit else [])]
 
     def _stores(self, limit: str | None) -> dict[str, FactsStore]:

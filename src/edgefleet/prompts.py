@@ -6,7 +6,7 @@ import argparse
 import getpass
 import sys
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
 from .access import Access
 
@@ -15,7 +15,7 @@ def _ask(prompt: str) -> str:
     try:
         return getpass.getpass(f"{prompt}: ")
     except EOFError:
-        raise FleetError(f"No {prompt} was given. With no terminal, use a password file.", "usage") from None
+        raise FleetError(f"No {prompt} was given. With no terminal, use a password file.", Cause.USAGE) from None
 
 
 def ask_for_access(options: argparse.Namespace, *, connects: bool) -> Access:
@@ -24,7 +24,7 @@ def ask_for_access(options: argparse.Namespace, *, connects: bool) -> Access:
     try:
         from ansible import constants  # reads ansible.cfg
     except AnsibleError as error:
-        raise FleetError(str(error), "ansible") from None
+        raise FleetError(str(error), Cause.ANSIBLE) from None
 
     connection = become = None
     if connects and (options.ask_pass or constants.DEFAULT_ASK_PASS):

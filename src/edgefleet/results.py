@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
 
 class AnsibleFailed(FleetError):
     """Ansible stopped before there was a result. The message is Ansible's own."""
 
     def __init__(self, message: str, exit_status: int | None) -> None:
-        super().__init__(message, "ansible")
+        super().__init__(message, Cause.ANSIBLE)
         self.exit_status = exit_status or 1
 
 

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
 _STARTER = Path(__file__).parent / "starter"
 # What only a checkout needs, and what stands for it where the collection is installed.
@@ -22,7 +22,7 @@ def init(directory: str | os.PathLike[str] = ".") -> list[Path]:
     files = {Path(directory, source.relative_to(_STARTER)): source for source in sources}
     if taken := [str(path) for path in files if os.path.lexists(path)]:
         raise FleetError(
-            f"Nothing was written, since these exist: {', '.join(taken)}. Use an empty directory.", "usage"
+            f"Nothing was written, since these exist: {', '.join(taken)}. Use an empty directory.", Cause.USAGE
         )
     for path in files:
         path.parent.mkdir(parents=True, exist_ok=True)

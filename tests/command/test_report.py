@@ -4,9 +4,8 @@ import re
 import subprocess
 from urllib.parse import unquote
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.files import write_report
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._report.rows import host_row
-
+from edgefleet.report.files import write_report
+from edgefleet.report.rows import host_row
 from tests.command.browser import chromium_command
 
 SCRIPT = "<script>document.title='ran'</script>"

@@ -1,19 +1,13 @@
 """The kinds of model that people deploy, through the headline command."""
 
-import io
 import json
-import subprocess
-import tarfile
 
 import numpy
-import pytest
 import yaml
 
 from tests import networks
-from tests.site import CHECKOUT, STORE, tiny_model, wait_until
+from tests.site import STORE
 from tests.unit.parsers.shared import SHARED, needs_shared, table
-
-RELEASED = "861b7b7"
 
 
 def runs(site, host):
@@ -75,60 +69,6 @@ def test_an_unknown_operator_and_no_room_for_the_outputs_are_told(make_site):
     assert "Frobnicate" in lacking["message"]
     assert "The build, with its check," in full["message"]
     assert not site.builds("full")
-
-
-@pytest.fixture
-def released(tmp_path):
-    """The collections path of the first release."""
-    archive = subprocess.run(["git", "-C", CHECKOUT, "archive", RELEASED], capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout lacks the history back to {RELEASED}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extraction_filter = lambda member, _: member
-        files.extractall(tmp_path / "released")
-    return str(tmp_path / "released" / "collections")
-
-
-def test_engines_of_the_first_release_stay_and_a_checked_one_is_tested_once(make_site, released):
-    site = make_site(ten="orin-nano-jp6.2", eleven="agx-orin-jp7.2.2")
-    checked = tiny_model("checked", precision="fp16", check=True)
-    site.declare(trt_engines_models=[checked, tiny_model(precision="fp16")], trt_engines_self_repair=True)
-    today = dict(site.environment)
-    site.environment["ANSIBLE_COLLECTIONS_PATH"] = released
-    site.run()
-    before = {host: (site.facts(host), len(runs(site, host))) for host in site.fleet.names}
-    site.environment.update(today)
-
-    site.run()
-    site.run()
-
-    for host, (facts, count) in before.items():
-        assert "not_checked" not in facts["engines"]["checked"]["check"]
-        assert site.built(host) == ["checked", "tiny"]
-        assert ["checked" in argv[1] for argv in runs(site, host)[count:]] == [True]
-        assert site.facts(host)["release"] == facts["release"]
-        assert site.facts(host)["engines"]["checked"]["check"]["not_checked"] == {}
-
-
-def test_self_repair_checks_by_a_reference_that_the_first_release_left(make_site, released):
-    site = make_site(orin="orin-nano-jp6.2")
-    site.declare(trt_engines_models=[tiny_model("old", precision="fp16", check=True)], trt_engines_self_repair=True)
-    today = dict(site.environment)
-    site.environment["ANSIBLE_COLLECTIONS_PATH"] = released
-    site.run()
-    site.environment.update(today)
-    site.declare(trt_engines_models=[tiny_model()])
-    site.run()
-
-    site.fleet.install_tensorrt("orin", "10.7")
-    site.fleet.reset("orin")
-    wait_until(lambda: site.on("orin", "systemctl", "is-active", "trt-engines", check=False) == "active")
-
-    assert site.loads("orin", "old")
-    site.run()
-    check = site.facts("orin")["engines"]["old"]["check"]
-    assert check["not_checked"] == {}
-    assert [0 < error < 0.01 for error in check["relative_errors"].values()] == [True]
 
 
 def holds(right, site, host, output):

@@ -1,26 +1,10 @@
 """Installed elsewhere, with none of the checkout's configuration."""
 
-import shutil
 import subprocess
 
 import pytest
 
-from tests.site import BIN, CHECKOUT, tiny_model
-
-
-def snapshot(target):
-    """The checkout as git would hand it out, with what is not committed yet."""
-    listed = subprocess.run(
-        ["git", "ls-files", "-co", "--exclude-standard"], cwd=CHECKOUT, capture_output=True, text=True
-    )
-    for name in listed.stdout.splitlines():
-        if (CHECKOUT / name).is_symlink() or (CHECKOUT / name).exists():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(CHECKOUT / name, target / name, follow_symlinks=False)
-    git = ["git", "-C", target, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "snapshot"]):
-        subprocess.run([*git, *arguments], check=True)
-    return target
+from tests.site import BIN, snapshot, tiny_model
 
 
 @pytest.mark.parametrize("source", ["tarball", "git"])

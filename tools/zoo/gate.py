@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.installation import Installation
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.preparation import prepare
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.conversion import judge_arrays
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import validated
 
 from tests.virtual_fleet.onboard.trtexec import graph
 
@@ -48,10 +47,8 @@ def _rounded_outputs(engine: bytes, feeds: Outputs, random: Any) -> Outputs:
 
 def measure(declared: dict[str, Any], directory: Path) -> tuple[list[str], list[str]]:
     """A cell for each of COLUMNS, and what went wrong."""
-    declaration = read_declaration(
-        validated({"trt_engines_project_dir": str(directory), "trt_engines_models": [declared]})
-    )
-    shipment = prepare(declaration, declaration.job, Installation("trtexec", "10.3.0", []))
+    declaration = read_declaration({"trt_engines_project_dir": str(directory), "trt_engines_models": [declared]})
+    shipment = prepare(declaration, Installation("trtexec", "10.3.0", []))
     (model,), entry = shipment.job.models, CATALOGUE[declared["name"]]
     engine = graph.prepare(
         str(directory / declared["onnx"]), True, False, list(model.variants()[0].layer_precisions), []

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._system import systemd
 from .._system.files import read_number, read_text
 from .._system.process import run
@@ -82,7 +82,7 @@ def lock() -> None:
         raise FleetError(
             f"jetson_clocks did not lock the clocks ({done.describe()}). Check that it runs as root; "
             "if the GPU has no node in /sys/class/devfreq, reboot the board.",
-            "clocks",
+            Cause.CLOCKS,
         )
 
 
@@ -90,9 +90,11 @@ def restore() -> None:
     if not can_restore():
         raise FleetError(
             "Something else locked the clocks, so there are no saved ones to go back to. Reboot to unlock them.",
-            "clocks",
+            Cause.CLOCKS,
         )
     done = run([_TOOL, "--restore", str(_SAVED)])
     if done.status:
-        raise FleetError(f"jetson_clocks did not restore the clocks ({done.describe()}). Reboot the board.", "clocks")
+        raise FleetError(
+            f"jetson_clocks did not restore the clocks ({done.describe()}). Reboot the board.", Cause.CLOCKS
+        )
     _SAVED.unlink()

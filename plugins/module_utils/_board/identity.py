@@ -6,7 +6,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._system.files import read_text
 
 # Part number: name, DLA cores. The device tree's `model` is no guide: carriers and OEMs reword it.
@@ -96,4 +96,4 @@ def read_board() -> Board | None:
 
 def require_jetson(what: str) -> None:
     if not read_board():
-        raise FleetError(f"This host is no Jetson, so it has no {what}. Leave it out of the play.", "not_a_jetson")
+        raise FleetError(f"This host is no Jetson, so it has no {what}. Leave it out of the play.", Cause.NOT_A_JETSON)

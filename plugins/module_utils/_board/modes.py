@@ -4,18 +4,13 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Sequence
 
-from .._errors import FleetError
+from .._contract.survey import PowerMode
+from .._errors import Cause, FleetError
 
 _SECTION = re.compile(r"<\s*(\w+)(.*?)>")
 _MASK_ROW = re.compile(r"\w+\s+(?:TPC|GPU)_PG_MASK\s+(\S+)")
-
-
-class PowerMode(NamedTuple):
-    id: int
-    name: str
-    gpu_mask: str | None = None
 
 
 def parse_modes(conf: str) -> list[PowerMode]:
@@ -30,7 +25,7 @@ def parse_modes(conf: str) -> list[PowerMode]:
             if in_mode:
                 modes.append(PowerMode(int(fields["ID"]), fields["NAME"]))
         elif mask and in_mode:
-            modes[-1] = modes[-1]._replace(gpu_mask=mask[1])
+            modes[-1] = modes[-1].replace(gpu_mask=mask[1])
     return modes
 
 
@@ -48,24 +43,24 @@ def _plain(name: str) -> str:
     return re.sub(r"^MODE_", "", re.sub(r"[\s-]+", "_", name.strip().upper()))
 
 
-def wished_names(wish: Any) -> list[str]:
-    """A name, an id, or a list of them; nothing for no wish."""
-    names = [] if wish in (None, "") else list(wish) if isinstance(wish, (list, tuple)) else [wish]
+def mode_names(wanted: Any) -> list[str]:
+    """A name, an id, or a list of them; nothing if none is wanted."""
+    names = [] if wanted in (None, "") else list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
     for name in names:
         if isinstance(name, bool) or not isinstance(name, (str, int)):
-            raise FleetError(f"A power mode is a name such as MAXN_SUPER, or an id, not {name!r}.", "declaration")
+            raise FleetError(f"A power mode is a name such as MAXN_SUPER, or an id, not {name!r}.", Cause.DECLARATION)
     return [str(name) for name in names]
 
 
-def choose_mode(modes: Sequence[PowerMode], wish: Any, variable: str = "jetson_power_mode") -> PowerMode:
-    """The first wished mode that the board has. Letter case and AGX's prefix MODE_ do not matter."""
-    names = wished_names(wish)
+def choose_mode(modes: Sequence[PowerMode], wanted: Any, variable: str = "jetson_power_mode") -> PowerMode:
+    """The first named mode that the board has. Letter case and AGX's prefix MODE_ do not matter."""
+    names = mode_names(wanted)
     for name in names:
         exact = [mode for mode in modes if name.strip() in (mode.name, str(mode.id))]
         for mode in exact or [mode for mode in modes if _plain(mode.name) == _plain(name)]:
             return mode
     if not modes:
-        raise FleetError(f"/etc/nvpmodel.conf lists no power modes. Repair it, or unset {variable}.", "power_mode")
+        raise FleetError(f"/etc/nvpmodel.conf lists no power modes. Repair it, or unset {variable}.", Cause.POWER_MODE)
     advice = f"Set {variable} to a list, of which the first that a board has is taken"
     if "MAXN_SUPER" in map(_plain, names):
         advice = (
@@ -74,5 +69,5 @@ def choose_mode(modes: Sequence[PowerMode], wish: Any, variable: str = "jetson_p
     raise FleetError(
         f"The board has no power mode {' or '.join(names)} (it has {', '.join(mode.name for mode in modes)}). "
         f"{advice}: [{', '.join([*names, modes[0].name])}].",
-        "power_mode",
+        Cause.POWER_MODE,
     )

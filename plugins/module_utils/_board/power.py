@@ -3,11 +3,12 @@
 
 from __future__ import annotations
 
-from .._errors import FleetError
+from .._contract.survey import PowerMode
+from .._errors import Cause, FleetError
 from .._system.files import read_text
 from .._system.process import run
 from . import clocks
-from .modes import PowerMode, asks_for_reboot, parse_modes, parse_query
+from .modes import asks_for_reboot, parse_modes, parse_query
 
 NVPMODEL = "/usr/sbin/nvpmodel"
 _MASK_FILES = (
@@ -44,13 +45,13 @@ def switch_mode(mode: PowerMode) -> None:
     if asks_for_reboot(done.output):
         raise FleetError(
             f"The change to power mode {mode.name} needs a reboot. Set jetson_power_allow_reboot: true to allow it.",
-            "reboot_required",
+            Cause.REBOOT_REQUIRED,
         )
     if done.status or "failed to set power mode" in done.output or not now or now.id != mode.id:
         raise FleetError(
             f"nvpmodel did not switch to {mode.name} ({done.describe()}). Check that it runs as root, "
             "then reboot the board: its GPU driver may not have started.",
-            "power_mode",
+            Cause.POWER_MODE,
         )
 
 
@@ -58,4 +59,4 @@ def reboot_into(mode: PowerMode) -> None:
     """Answer nvpmodel's prompt, which every release has, unlike --force. The board goes down at once."""
     done = run([NVPMODEL, "-m", str(mode.id)], stdin="yes\n")
     if done.status > 0 and "rebooting" not in done.output:
-        raise FleetError(f"nvpmodel did not reboot into {mode.name} ({done.describe()}).", "power_mode")
+        raise FleetError(f"nvpmodel did not reboot into {mode.name} ({done.describe()}).", Cause.POWER_MODE)

@@ -3,18 +3,26 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Sequence
 
-from .._tensorrt.settings import describe
+from .._contract.codec import Record, Word, encode
+from .._contract.settings import describe
+from .._errors import Cause
 
 # A software reboot that left the worker no time to note it may have been a panic, so it too gets one retry.
 _BENEFIT_OF_THE_DOUBT = ("SYS_RESET_N", "TEGRA_POWER_ON_RESET", "MAINSWRST")
 
 
+class AttemptState(Word):
+    RUNNING = "running"
+    BUILT = "built"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+
+
 @dataclass(frozen=True)
-class BuildAttempt:
+class BuildAttempt(Record):
     id: int
     job: int
     model: str
@@ -23,8 +31,8 @@ class BuildAttempt:
     settings: dict[str, Any]
     command: list[str]
     boot_id: str
-    outcome: str = "running"  # built | failed | interrupted
-    cause: str | None = None
+    outcome: AttemptState = AttemptState.RUNNING
+    cause: Cause | None = None
     advice: str | None = None
     errors: list[str] = field(default_factory=list)
     seconds: float | None = None
@@ -32,12 +40,9 @@ class BuildAttempt:
     told_to_stop: bool = False
     forgiven: bool = False
 
-    def replace(self, **changes: Any) -> BuildAttempt:
-        return dataclasses.replace(self, **changes)
-
     def to_facts(self) -> dict[str, Any]:
         shown = ("outcome", "cause", "settings", "command", "seconds", "advice", "errors", "reset")
-        return {name: getattr(self, name) for name in shown}
+        return {name: encode(getattr(self, name)) for name in shown}
 
     def tell(self) -> str:
         told = f"{describe(self.settings)}: {self.cause or self.outcome}"
@@ -48,30 +53,30 @@ class BuildAttempt:
 
 def interruption_cause(
     attempt: BuildAttempt, earlier: Sequence[BuildAttempt], boot_id: str, reset_reason: str | None
-) -> str:
+) -> Cause:
     """Why an attempt that no worker runs any more has no end."""
     if attempt.boot_id == boot_id:
-        return "killed"
+        return Cause.KILLED
     if attempt.told_to_stop:
-        return "shutdown"
+        return Cause.SHUTDOWN
     lost_before = False
     for other in earlier:
         if other.signature == attempt.signature and not other.forgiven:
-            lost_before = other.cause == "power_loss" or (lost_before and other.outcome != "built")
-    return "power_loss" if reset_reason in _BENEFIT_OF_THE_DOUBT and not lost_before else "hard_reset"
+            lost_before = other.cause == Cause.POWER_LOSS or (lost_before and other.outcome != AttemptState.BUILT)
+    return Cause.POWER_LOSS if reset_reason in _BENEFIT_OF_THE_DOUBT and not lost_before else Cause.HARD_RESET
 
 
 def strikes(attempts: Sequence[BuildAttempt]) -> list[BuildAttempt]:
-    return [attempt for attempt in attempts if attempt.cause == "hard_reset" and not attempt.forgiven]
+    return [attempt for attempt in attempts if attempt.cause == Cause.HARD_RESET and not attempt.forgiven]
 
 
-def known_failures(attempts: Sequence[BuildAttempt], job: int, model: str) -> dict[str, str]:
+def known_failures(attempts: Sequence[BuildAttempt], job: int, model: str) -> dict[str, Cause]:
     """By signature: what failed in this job, and what has ever reset the board."""
-    own = [each for each in attempts if (each.job, each.model, each.outcome) == (job, model, "failed")]
-    return {attempt.signature: attempt.cause or "unknown" for attempt in (*own, *strikes(attempts))}
+    own = [each for each in attempts if (each.job, each.model, each.outcome) == (job, model, AttemptState.FAILED)]
+    return {attempt.signature: attempt.cause or Cause.UNKNOWN for attempt in (*own, *strikes(attempts))}
 
 
-def story(attempts: Sequence[BuildAttempt], model: str, key: str) -> list[BuildAttempt]:
+def attempts_at(attempts: Sequence[BuildAttempt], model: str, key: str) -> list[BuildAttempt]:
     """The latest job's attempts at this engine, and the earlier resets that it steered round."""
     own = [attempt for attempt in attempts if (attempt.model, attempt.key) == (model, key)]
     return [attempt for attempt in own if attempt.job == own[-1].job or strikes([attempt])]

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping, NamedTuple, Sequence
 
-from .._system.digests import digest_value
-from .job import Model
+from .._contract.codec import digest_value
+from .._contract.job import Model
 
 
 class Platform(NamedTuple):

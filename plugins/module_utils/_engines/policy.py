@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from typing import Callable, Mapping, NamedTuple, Sequence
 
-from .._tensorrt.settings import DEFAULT_LEVEL, BuildSettings
+from .._contract.settings import DEFAULT_LEVEL, BuildSettings
+from .._errors import Cause
 
 _MIN_WORKSPACE_MIB = 256
 _WORKSPACE_GRAIN_MIB = 128
@@ -14,10 +15,10 @@ _WORKSPACE_GRAIN_MIB = 128
 class Situation(NamedTuple):
     failed: BuildSettings
     declared: BuildSettings  # or the fallback that the steps began from
-    earlier: list[tuple[BuildSettings, str]]
+    earlier: list[tuple[BuildSettings, Cause]]
     memory_mib: int
 
-    def workspaces(self, cause: str) -> list[int]:
+    def workspaces(self, cause: Cause) -> list[int]:
         return [settings.workspace_mib or 0 for settings, why in self.earlier if why == cause]
 
 
@@ -30,7 +31,7 @@ def _down_to_level_zero(now: Situation) -> BuildSettings | None:
 
 
 def _up_to_default_level(now: Situation) -> BuildSettings | None:
-    has_reset = any(cause == "hard_reset" and settings.level == DEFAULT_LEVEL for settings, cause in now.earlier)
+    has_reset = any(cause == Cause.HARD_RESET and settings.level == DEFAULT_LEVEL for settings, cause in now.earlier)
     if now.failed.level >= DEFAULT_LEVEL or has_reset:
         return None
     return now.failed.replace(optimization_level=DEFAULT_LEVEL, max_aux_streams=now.declared.max_aux_streams)
@@ -41,7 +42,7 @@ def _between(now: Situation, low: int, high: int) -> BuildSettings | None:
 
 
 def _more_workspace(now: Situation) -> BuildSettings | None:
-    size, too_large = now.failed.workspace_mib or 0, now.workspaces("out_of_memory")
+    size, too_large = now.failed.workspace_mib or 0, now.workspaces(Cause.OUT_OF_MEMORY)
     ceiling = min(now.memory_mib // 4, now.declared.workspace_mib or now.memory_mib)
     if too_large:
         return _between(now, size, min(ceiling, *too_large))
@@ -49,7 +50,7 @@ def _more_workspace(now: Situation) -> BuildSettings | None:
 
 
 def _less_workspace(now: Situation) -> BuildSettings | None:
-    size, too_small = now.failed.workspace_mib or 0, now.workspaces("workspace_too_small")
+    size, too_small = now.failed.workspace_mib or 0, now.workspaces(Cause.WORKSPACE_TOO_SMALL)
     if too_small:
         return _between(now, max(too_small), min(size, now.memory_mib // 4))
     return now.failed.replace(workspace_mib=max(_MIN_WORKSPACE_MIB, size // 4)) if size > _MIN_WORKSPACE_MIB else None
@@ -57,17 +58,17 @@ def _less_workspace(now: Situation) -> BuildSettings | None:
 
 # Cause: the automatic steps, in order; after them come the model's fallbacks. No step touches precision.
 # A cause that is not here, no retry can cure.
-CURES: dict[str, tuple[Callable[[Situation], BuildSettings | None], ...]] = {
-    "hard_reset": (_down_to_default_level, _down_to_level_zero),
-    "ktm_assertion": (_up_to_default_level,),
-    "builder_error": (_down_to_default_level,),
-    "workspace_too_small": (_more_workspace,),
-    "out_of_memory": (_less_workspace,),
-    "check_failed": (),
-    "bad_quantization": (),
-    "dla": (),
-    "timeout": (),
-    "unknown": (),
+CURES: dict[Cause, tuple[Callable[[Situation], BuildSettings | None], ...]] = {
+    Cause.HARD_RESET: (_down_to_default_level, _down_to_level_zero),
+    Cause.KTM_ASSERTION: (_up_to_default_level,),
+    Cause.BUILDER_ERROR: (_down_to_default_level,),
+    Cause.WORKSPACE_TOO_SMALL: (_more_workspace,),
+    Cause.OUT_OF_MEMORY: (_less_workspace,),
+    Cause.CHECK_FAILED: (),
+    Cause.BAD_QUANTIZATION: (),
+    Cause.DLA: (),
+    Cause.TIMEOUT: (),
+    Cause.UNKNOWN: (),
 }
 
 
@@ -76,20 +77,20 @@ class Decision(NamedTuple):
 
     settings: BuildSettings | None
     fallback: int | None
-    causes: list[str]
+    causes: list[Cause]
 
 
 def decide(
     declared: BuildSettings,
     fallbacks: Sequence[BuildSettings],
-    failures: Mapping[str, str],
+    failures: Mapping[str, Cause],
     signature: Callable[[BuildSettings], str],
     memory_mib: int,
 ) -> Decision:
     """Walk from the declared settings to the first command that is not known to fail."""
-    causes: list[str] = []
+    causes: list[Cause] = []
     for index, start in enumerate((declared, *fallbacks)):
-        earlier: list[tuple[BuildSettings, str]] = []
+        earlier: list[tuple[BuildSettings, Cause]] = []
         candidate: BuildSettings | None = start.on_device(memory_mib)
         while candidate is not None:
             cause = failures.get(signature(candidate))

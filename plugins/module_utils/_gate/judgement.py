@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Iterator, Mapping, Sequence
 
-from .reference import Reference
+from .._contract.reference import Reference
 from .rows import RowComparison
 from .tensors import Tensor, is_finite, position
 from .values import Values, compare_values

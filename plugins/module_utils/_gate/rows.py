@@ -10,8 +10,8 @@ import math
 from pathlib import Path
 from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 
-from .._tensorrt.settings import shape_text
-from .reference import Expected, Presence, Rows
+from .._contract.reference import Expected, Presence, Rows
+from .._contract.settings import shape_text
 from .tensors import Tensor, raw_blocks
 from .values import Comparison, RelativeError, Values, within, without_nan
 

@@ -9,7 +9,7 @@ import struct
 from pathlib import Path
 from typing import BinaryIO, Callable, Iterator, NamedTuple, Sequence
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 
 CODES = {"fp32": "f", "fp16": "e", "fp64": "d", "int64": "q", "int32": "i", "int8": "b", "uint8": "B", "bool": "?"}
 BLOCK_VALUES = 1 << 16
@@ -61,7 +61,7 @@ def converted_tensor(path: Path, stored: str, wanted: str) -> Iterator[bytes]:
         try:
             yield struct.pack(f"<{len(values)}{CODES[wanted]}", *values)
         except (struct.error, OverflowError):
-            raise FleetError(f"check.inputs holds values that do not fit in {wanted}.", "check_failed") from None
+            raise FleetError(f"check.inputs holds values that do not fit in {wanted}.", Cause.CHECK_FAILED) from None
 
 
 def is_finite(values: Sequence[float]) -> bool:

@@ -10,8 +10,8 @@ import operator
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
-from .._tensorrt.settings import shape_text
-from .reference import Expected
+from .._contract.reference import Expected
+from .._contract.settings import shape_text
 from .tensors import Tensor, is_finite, item_bytes, position, raw_blocks, read_values
 
 Values = Sequence[float]

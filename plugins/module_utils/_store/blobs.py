@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Collection, Mapping
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._system.digests import DigestCache, digest_file
 from .._system.files import MIB, entries, make_directory, remove, rename, require_room
 from .layout import Store
@@ -39,7 +39,7 @@ class Blobs:
         if not self.has(digest):
             raise FleetError(
                 "A file of the model is missing from the device, or was damaged. Run rebuild_engines to send it.",
-                "needs_controller",
+                Cause.NEEDS_CONTROLLER,
             )
         return self.path(digest)
 

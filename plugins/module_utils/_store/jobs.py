@@ -4,15 +4,24 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import dataclass
 from typing import Any
 
-from .._board import sensors
-from .._engines.job import Job
-from .._errors import FleetError
+from .._contract.codec import Record, encode
+from .._contract.job import Job
+from .._contract.survey import Outcome
+from .._errors import Cause, FleetError
 from .._system.files import append_line, entries, make_directory, read_json, read_lines, remove, write_json
 from .layout import Store
 
 _KEPT = 10
+
+
+@dataclass(frozen=True)
+class JobRequest(Record):
+    identity: str
+    clocks_locked: bool
+    job: Job
 
 
 class JobFiles:
@@ -25,16 +34,15 @@ class JobFiles:
         self._result = self.directory / "result.json"
         self._outcome = self.directory / "outcome.json"
 
-    def read(self) -> dict[str, Any]:
-        """{identity, clocks_locked, job}"""
+    def read(self) -> JobRequest:
         request = read_json(self.request)
         if not request:
-            raise FleetError(f"The device has no job {self.number}. Run again.", "no_such_job")
-        return request
+            raise FleetError(f"The device has no job {self.number}. Run again.", Cause.NO_SUCH_JOB)
+        return JobRequest.from_json(request)
 
-    def report(self, model: str | None, phase: str) -> None:
+    def report(self, model: str | None, phase: str, uptime: float) -> None:
         with contextlib.suppress(OSError):
-            append_line(self._progress, {"model": model, "phase": phase, "uptime": sensors.uptime()})
+            append_line(self._progress, {"model": model, "phase": phase, "uptime": uptime})
 
     def progress(self) -> list[dict[str, Any]]:
         return read_lines(self._progress)
@@ -42,18 +50,18 @@ class JobFiles:
     def is_finished(self) -> bool:
         return self._result.exists()
 
-    def result(self) -> dict[str, Any]:
-        return read_json(self._result)
+    def result(self) -> Outcome:
+        return Outcome.from_json(read_json(self._result))
 
-    def outcome(self) -> dict[str, Any]:
+    def outcome(self) -> Outcome | None:
         """The short form of the result, which every survey reads."""
-        return read_json(self._outcome)
+        return Outcome.from_json(read_json(self._outcome)) if self._outcome.exists() else None
 
-    def conclude(self, outcome: dict[str, Any]) -> None:
-        write_json(self._outcome, outcome)
+    def conclude(self, failure: FleetError | None) -> None:
+        write_json(self._outcome, {"failure": encode(failure)})
 
-    def finish(self, result: dict[str, Any]) -> None:
-        write_json(self._result, result)
+    def finish(self, outcome: Outcome) -> None:
+        write_json(self._result, outcome.to_json())
 
 
 def all_jobs(store: Store) -> list[JobFiles]:
@@ -68,7 +76,7 @@ def create_job(store: Store, job: Job, *, clocks_locked: bool = False) -> JobFil
     earlier = all_jobs(store)
     files = JobFiles(store, earlier[-1].number + 1 if earlier else 1)
     make_directory(files.directory, 0o700)
-    write_json(files.request, {"identity": job.identity(), "clocks_locked": clocks_locked, "job": job.to_json()}, 0o600)
+    write_json(files.request, JobRequest(job.identity(), clocks_locked, job).to_json(), 0o600)
     for old in earlier[:-_KEPT]:
         if old.is_finished() or not old.request.exists():
             remove(old.directory)

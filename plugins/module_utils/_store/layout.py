@@ -7,7 +7,7 @@ import os
 import stat
 from pathlib import Path
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._system.files import is_locked, make_directory, read_json, write_json
 
 FORMAT = 1
@@ -43,7 +43,7 @@ class Store:
             raise FleetError(
                 f"The store {self.root} has format {found}, and this release of the collection knows only up to "
                 f"{FORMAT}. It was left untouched. Upgrade edgefleet.jetson.",
-                "newer_format",
+                Cause.NEWER_FORMAT,
             )
 
     def require_trusted(self) -> None:
@@ -62,7 +62,7 @@ class Store:
                 raise FleetError(
                     f"{path} can be written by others than {'root' if user == 0 else 'you'}, so the store in "
                     f"{self.root} cannot be trusted. Correct its owner and mode, or set another trt_engines_root.",
-                    "untrusted_store",
+                    Cause.UNTRUSTED_STORE,
                 )
 
     def open(self) -> Store:
@@ -74,7 +74,7 @@ class Store:
                 raise FleetError(
                     f"{self.root} holds {' and '.join(ours)} but is not an engine store. "
                     "Move that away, or set another trt_engines_root.",
-                    "untrusted_store",
+                    Cause.UNTRUSTED_STORE,
                 )
         return self
 

@@ -11,7 +11,7 @@ import stat
 from pathlib import Path
 from typing import Collection, Iterator
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._system.digests import DigestCache
 from .._system.files import BLOCK, entries, read_blocks
 from .layout import Store
@@ -25,7 +25,7 @@ def _no_link(path: Path) -> FleetError:
     return FleetError(
         f"Cannot publish to {path}: it is a directory, or leads through a link or a file, and root follows no link "
         f"there. Give the engine's real path ({path.parent.resolve() / path.name}).",
-        "publish",
+        Cause.PUBLISH,
     )
 
 
@@ -130,15 +130,15 @@ def _withdraw(path: Path, ours: Collection[str], state: DeviceState) -> None:
 
 def publish_release(store: Store, release: Release, state: DeviceState, digests: DigestCache) -> list[str]:
     """Make the copies agree with a release. Safe to repeat from any point. Returns what to tell the operator."""
-    wanted = {path: name for name, record in release.engines.items() for path in record["publish"]}
+    wanted = {path: name for name, record in release.engines.items() for path in record.publish}
     if not wanted and not state.published:
         return []
-    ours = {each["sha256"] for path in entries(store.releases) for each in Release(store, path.name).engines.values()}
+    ours = {each.sha256 for path in entries(store.releases) for each in Release(store, path.name).engines.values()}
     notes = []
     for path in set(state.published) - set(wanted):
         _withdraw(Path(path), ours, state)
     for path, name in wanted.items():
-        sha256 = release.engines[name]["sha256"]
+        sha256 = release.engines[name].sha256
         settled = state.published.get(path, {}).get("sha256") == sha256 and is_published(Path(path), sha256, digests)
         if not settled and not release.damage(name, digests):
             notes.append(_publish(release.engine(name), sha256, Path(path), ours, state))

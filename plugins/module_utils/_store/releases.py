@@ -8,19 +8,17 @@ import os
 from pathlib import Path
 from typing import Any, Mapping
 
-from .._engines.job import Model
+from .._contract.codec import encode
+from .._contract.engine import EngineRecord
+from .._contract.job import Model
 from .._errors import FleetError
 from .._system.digests import DigestCache
 from .._system.files import entries, make_directory, read_json, remove, rename, sync, write_json
 from .layout import Store
+from .state import DeviceState
 
 _MANIFEST = "manifest.json"
 _RECIPES = "recipes.json"
-_BOOKKEEPING = ("parts", "declaration", "check_key", "fallback", "job", "built_with")
-
-
-def public_record(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in record.items() if name not in _BOOKKEEPING}
 
 
 class Release:
@@ -29,8 +27,8 @@ class Release:
     def __init__(self, store: Store, name: str | None) -> None:
         self.name = name
         self.directory = store.releases / (name or "none")
-        manifest = self._read(_MANIFEST)
-        self.engines: dict[str, dict[str, Any]] = manifest.get("engines", {})
+        self._manifest = manifest = self._read(_MANIFEST)
+        self.engines = {name: EngineRecord.from_json(each) for name, each in manifest.get("engines", {}).items()}
         self.previous: str | None = manifest.get("previous")
 
     def _read(self, file_name: str) -> dict[str, Any]:
@@ -44,19 +42,22 @@ class Release:
 
     def recipes(self) -> dict[str, Model]:
         """The models as they were declared, from which the device can build again by itself."""
-        return {name: Model.from_json(recipe) for name, recipe in self._read(_RECIPES).items()}
+        found = self._read(_RECIPES).items()
+        return {name: Model.from_json(each) for name, each in found if isinstance(each, dict) and "onnx" in each}
 
     def damage(self, name: str, digests: DigestCache) -> str | None:
         if not self.engine(name).is_file():
             return "the engine file is missing"
-        intact = digests.digest(self.engine(name)) == self.engines[name]["sha256"]
+        intact = digests.digest(self.engine(name)) == self.engines[name].sha256
         return None if intact else "the engine file is damaged or was overwritten"
 
-    def describe(self, records: Mapping[str, Any], recipes: Mapping[str, Model]) -> None:
+    def describe(self, records: Mapping[str, EngineRecord], recipes: Mapping[str, Model]) -> None:
+        self.engines = dict(records)
         stored = {name: model.replace(url=None, url_headers={}).to_json() for name, model in recipes.items()}
         write_json(self.directory / _RECIPES, stored, 0o600)
-        write_json(self.directory / _MANIFEST, {"previous": self.previous, "engines": records})
-        self.engines = dict(records)
+        write_json(
+            self.directory / _MANIFEST, {**self._manifest, "previous": self.previous, "engines": encode(self.engines)}
+        )
 
 
 def live_release(store: Store) -> Release:
@@ -64,12 +65,15 @@ def live_release(store: Store) -> Release:
 
 
 def create_release(
-    store: Store, files: Mapping[str, Path], records: Mapping[str, Any], recipes: Mapping[str, Model]
+    store: Store,
+    state: DeviceState,
+    files: Mapping[str, Path],
+    records: Mapping[str, EngineRecord],
+    recipes: Mapping[str, Model],
 ) -> Release:
     """Nothing points at the new release yet, so a crash leaves only a directory to prune."""
     live = live_release(store)
-    taken = [path.name for path in entries(store.releases)] + [live.name or "0"]
-    release = Release(store, f"{max(int(name) for name in taken if name.isdecimal()) + 1:06d}")
+    release = Release(store, state.new_release_name(live.name))
     make_directory(release.directory)
     for name, source in files.items():
         os.link(source, release.engine(name))

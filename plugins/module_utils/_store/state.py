@@ -5,7 +5,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._system.files import read_json, write_json
+from .._contract.codec import encode
+from .._contract.engine import Rejection
+from .._system.files import entries, read_json, write_json
 from .layout import Store
 
 
@@ -14,13 +16,24 @@ class DeviceState:
 
     def __init__(self, store: Store) -> None:
         self._path = store.state
-        content = read_json(self._path)
-        self.pending: dict[str, Any] = content.get("pending", {})
-        self.rejections: list[dict[str, Any]] = content.get("rejections", [])
-        self.published: dict[str, dict[str, Any]] = content.get("published", {})
+        self._content = content = read_json(self._path)
+        self.pending: dict[str, Any] = content.setdefault("pending", {})
+        self.published: dict[str, dict[str, str]] = content.setdefault("published", {})
+        self.rejections = [Rejection.from_json(each) for each in content.get("rejections", [])]
+        on_disk = max((int(path.name) for path in entries(store.releases) if path.name.isdecimal()), default=0)
+        # Release 0.1.0 kept no count, but each release that it rejected took a number.
+        content["last_release"] = max(on_disk, content.get("last_release", on_disk + len(self.rejections)))
 
     def save(self) -> None:
-        write_json(self._path, {"pending": self.pending, "rejections": self.rejections, "published": self.published})
+        write_json(self._path, {**self._content, "rejections": encode(self.rejections)})
+
+    def new_release_name(self, live: str | None) -> str:
+        """Never that of an earlier one."""
+        self._content["last_release"] = (
+            max(self._content["last_release"], int(live) if live and live.isdecimal() else 0) + 1
+        )
+        self.save()
+        return f"{self._content['last_release']:06d}"
 
     def intend(self, change: str, details: Any) -> None:
         self.pending[change] = details

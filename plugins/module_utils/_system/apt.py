@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple, Sequence
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .files import read_text
 from .process import Completed, run
 
@@ -45,22 +45,23 @@ def _diagnose(argv: Sequence[str], done: Completed) -> FleetError:
     said = f"{argv[0]} said: {done.tail()}"
     if _LOCKED.search(done.output):
         return FleetError(
-            f"Another program holds apt's lock. Let it finish, or raise tensorrt_apt_lock_timeout. {said}", "apt_locked"
+            f"Another program holds apt's lock. Let it finish, or raise tensorrt_apt_lock_timeout. {said}",
+            Cause.APT_LOCKED,
         )
     if time.time() < _CLOCK_IS_SET_AFTER or "not valid yet" in done.output:
         return FleetError(
             f"The device's clock says {time.strftime('%Y-%m-%d')}, so apt trusts no source. "
             f"Set the time (NTP, or `date -s`) and run again. {said}",
-            "clock_unset",
+            Cause.CLOCK_UNSET,
         )
     for source in sorted(Path("/etc/apt/sources.list.d").glob("*.list")):
         if re.search(r"^\s*deb.*<SOC>", read_text(source) or "", re.MULTILINE):
             return FleetError(
                 f"NVIDIA's apt source is broken: {source} holds a literal <SOC>, as images built in a chroot do. "
                 f"Replace it with t194 on a Xavier or t234 on an Orin. {said}",
-                "apt_source",
+                Cause.APT_SOURCE,
             )
-    return FleetError(f"apt failed. Check the device's apt sources and network. {said}", "apt")
+    return FleetError(f"apt failed. Check the device's apt sources and network. {said}", Cause.APT)
 
 
 class Apt:

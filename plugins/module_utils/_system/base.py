@@ -10,7 +10,7 @@ import pwd
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from . import systemd
 from .files import MIB, free_bytes, make_directory, read_text, rename, write_file
 from .process import run_checked
@@ -33,7 +33,7 @@ def _gpu_access(users: Sequence[str]) -> Iterator[Step]:
             primary = pwd.getpwnam(user).pw_gid
         except KeyError:
             raise FleetError(
-                f"There is no user {user!r}. Create it first, or correct jetson_base_gpu_users.", "no_such_user"
+                f"There is no user {user!r}. Create it first, or correct jetson_base_gpu_users.", Cause.NO_SUCH_USER
             ) from None
         for group in groups:
             if user not in group.gr_mem and group.gr_gid != primary:
@@ -71,16 +71,18 @@ def _swap(path: Path, size_mib: int) -> Iterator[Step]:
     if not size_mib:
         return
     if not path.is_absolute() or len(str(path).split()) != 1:
-        raise FleetError(f"jetson_base_swap_file must be an absolute path without spaces, not {str(path)!r}.", "swap")
+        raise FleetError(
+            f"jetson_base_swap_file must be an absolute path without spaces, not {str(path)!r}.", Cause.SWAP
+        )
     if not os.path.lexists(path):
         if free_bytes(path) < 2 * size_mib * MIB:
-            raise FleetError(f"{size_mib} MiB of swap would take over half of the free disk. Ask for less.", "swap")
+            raise FleetError(f"{size_mib} MiB of swap would take over half of the free disk. Ask for less.", Cause.SWAP)
         yield Step(f"create {size_mib} MiB of swap in {path}", functools.partial(_create_swap, path, size_mib))
     elif path.stat().st_size != size_mib * MIB:
         raise FleetError(
             f"{path} exists with {path.stat().st_size // MIB} MiB, not {size_mib}. "
             "Turn it off and remove it, or set jetson_base_swap_file to another path.",
-            "swap",
+            Cause.SWAP,
         )
     if not _lists("/proc/swaps", path):
         yield Step(f"swap to {path}", functools.partial(run_checked, ["swapon", str(path)]))
@@ -91,5 +93,5 @@ def _swap(path: Path, size_mib: int) -> Iterator[Step]:
 
 def pending_steps(*, gpu_users: Sequence[str], journal_max_mib: int, swap_mib: int, swap_file: str) -> list[Step]:
     if min(journal_max_mib, swap_mib) < 0:
-        raise FleetError("jetson_base_journal_max_mib and jetson_base_swap_mib must be 0 or more.", "declaration")
+        raise FleetError("jetson_base_journal_max_mib and jetson_base_swap_mib must be 0 or more.", Cause.DECLARATION)
     return [*_gpu_access(gpu_users), *_journal(journal_max_mib), *_swap(Path(swap_file), swap_mib)]

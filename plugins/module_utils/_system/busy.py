@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .process import TIMED_OUT, run
 
 
@@ -15,9 +15,9 @@ def require_idle(command: Sequence[str]) -> None:
         return
     done = run(command)
     if done.status == 0:
-        raise FleetError("The device says that it is busy" + (f": {done.tail(1)}" if done.tail() else "."), "busy")
+        raise FleetError("The device says that it is busy" + (f": {done.tail(1)}" if done.tail() else "."), Cause.BUSY)
     if not 0 < done.status < TIMED_OUT:
         raise FleetError(
             f"rollout_busy_command did not work ({done.describe()}). It must exit with 0 for busy and 1 for free.",
-            "busy_command",
+            Cause.BUSY_COMMAND,
         )

@@ -14,7 +14,7 @@ import urllib.request
 from pathlib import Path
 from typing import Any, Mapping
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .digests import digest_file
 from .files import BLOCK, rename
 
@@ -67,7 +67,9 @@ def _receive(url: str, headers: Mapping[str, str], partial: Path) -> None:
                 target.write(block)
                 if target.tell() + (response.length or 0) > MAX_BYTES:
                     partial.unlink()
-                    raise FleetError(f"{public_url(url)} is larger than 2 GiB, the limit of an ONNX file.", "download")
+                    raise FleetError(
+                        f"{public_url(url)} is larger than 2 GiB, the limit of an ONNX file.", Cause.DOWNLOAD
+                    )
             target.flush()
             os.fsync(target.fileno())
         if response.length:
@@ -97,7 +99,7 @@ def _receive_whole(url: str, headers: Mapping[str, str], partial: Path) -> None:
         if not passing or fruitless == _FRUITLESS_TRIES:
             raise FleetError(
                 f"Cannot download {public_url(url)}: {problem}. Check the url, its credentials and the clock.",
-                "download",
+                Cause.DOWNLOAD,
             )
         time.sleep(fruitless / 2)
 
@@ -112,4 +114,4 @@ def download(url: str, headers: Mapping[str, str], sha256: str, target: Path) ->
             rename(partial, target)
             return
         partial.unlink()
-    raise FleetError(f"{public_url(url)} has sha256 {found}, not {sha256}. Correct url or sha256.", "download")
+    raise FleetError(f"{public_url(url)} has sha256 {found}, not {sha256}. Correct url or sha256.", Cause.DOWNLOAD)

@@ -11,7 +11,7 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterable, Iterator
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 
 BLOCK = 1 << 20
 MIB = 1 << 20
@@ -50,7 +50,7 @@ def read_json(path: Path) -> dict[str, Any]:
     except ValueError:
         content = None
     if not isinstance(content, dict):
-        raise FleetError(f"{path} is damaged. Check the disk, move the file away and run again.", "damaged_file")
+        raise FleetError(f"{path} is damaged. Check the disk, move the file away and run again.", Cause.DAMAGED_FILE)
     return content
 
 
@@ -144,7 +144,7 @@ def require_room(path: Path, needed: int, purpose: str) -> None:
         raise FleetError(
             f"{purpose} needs {needed // MIB} MiB, but the disk of {path} has {free // MIB} MiB free. "
             "Free some space, or set trt_engines_root to a larger disk.",
-            "disk_full",
+            Cause.DISK_FULL,
         )
 
 

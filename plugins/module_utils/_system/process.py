@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from typing import Mapping, NamedTuple, Sequence
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 
 # sudo and systemd do not all put the sbin directories on PATH.
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -69,7 +69,7 @@ def run(
     return Completed(child.returncode, output.decode(errors="replace"))
 
 
-def run_checked(argv: Sequence[str], *, cause: str = "system", timeout: float = 60) -> str:
+def run_checked(argv: Sequence[str], *, cause: Cause = Cause.SYSTEM, timeout: float = 60) -> str:
     done = run(argv, timeout=timeout)
     if done.status:
         raise FleetError(f"`{' '.join(argv)}` failed with {done.describe()}. Correct that and run again.", cause)

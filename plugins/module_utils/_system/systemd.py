@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Sequence
 
+from .._errors import Cause
 from .files import read_text, write_file
 from .process import run, run_checked
 
@@ -59,4 +60,4 @@ def is_active(name: str) -> bool:
 def control(verb: str, names: Sequence[str], *, wait: bool = True) -> None:
     if names:
         flags = [] if wait else ["--no-block"]
-        run_checked(["systemctl", verb, *flags, *names], cause="service", timeout=_SERVICE_SECONDS)
+        run_checked(["systemctl", verb, *flags, *names], cause=Cause.SERVICE, timeout=_SERVICE_SECONDS)

@@ -5,9 +5,9 @@ from __future__ import annotations
 
 from typing import Mapping, NamedTuple, Sequence
 
-from .._errors import FleetError
+from .._contract.settings import POINTS, BuildSettings, shape_text
+from .._errors import Cause, FleetError
 from .installation import version_tuple
-from .settings import POINTS, BuildSettings, shape_text
 
 _ALWAYS, _NEVER = (0,), (999,)
 # Flag: the first release that has it, and the first that has it no more.
@@ -93,7 +93,7 @@ class BuildCommand:
         self._refusals: list[str] = []
         self.warnings: list[str] = []
         if self._version[:2] < _OLDEST:
-            raise FleetError(f"TensorRT {version} is older than 8.2, the oldest that is supported.", "bad_option")
+            raise FleetError(f"TensorRT {version} is older than 8.2, the oldest that is supported.", Cause.BAD_OPTION)
         self._typed = settings.strongly_typed or settings.precision == "model" or not self._has("--fp16")
         self.arguments = [
             f"--onnx={files.onnx}",
@@ -114,7 +114,7 @@ class BuildCommand:
             self.warnings.append("compute_capabilities is left out: trtexec builds for the GPU that it runs on")
         if self._refusals:
             raise FleetError(
-                f"TensorRT {version} " + "; and it ".join(dict.fromkeys(self._refusals)) + ".", "bad_option"
+                f"TensorRT {version} " + "; and it ".join(dict.fromkeys(self._refusals)) + ".", Cause.BAD_OPTION
             )
 
     def _has(self, flag: str) -> bool:

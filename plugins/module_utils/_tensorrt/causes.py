@@ -5,9 +5,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from .._errors import Cause
+
 
 class Signature(NamedTuple):
-    cause: str
+    cause: Cause
     pattern: str
     advice: str
     # What must be in the log too, in a warning or an error.
@@ -39,7 +41,7 @@ _LESS_MEMORY = "Stop the desktop and other GPU users, add swap, lower workspace_
 # and each repeat in them is bounded, so that the time grows no faster than the log.
 SIGNATURES = (
     Signature(
-        "bad_option",
+        Cause.BAD_OPTION,
         r"unknown option|model missing or format not recognized|invalid (io|tensor)format|invalid datatype"
         r"|unknown tactic source|incompatible load and save|(unknown|negative) memory pool|\[E\] sto[ifd]\b"
         r"|aren't allowed to be enabled together|flags should not be used when|tactic source must be prefixed"
@@ -47,116 +49,116 @@ SIGNATURES = (
         "This trtexec does not accept the command line. Check extra_args against its --help.",
     ),
     Signature(
-        "gpu_unavailable",
+        Cause.GPU_UNAVAILABLE,
         r"NvRmMemInitNvmap failed|NvRm\w{1,40} failed with permission denied",
         "The user may not open the GPU. Add it to the group video and log in again.",
     ),
     Signature(
-        "missing_library",
+        Cause.MISSING_LIBRARY,
         r"libnvdla_compiler\S{0,20} cannot open",
         "Install nvidia-l4t-dla-compiler, which TensorRT needs even without a DLA, and run ldconfig.",
     ),
     Signature(
-        "missing_library",
+        Cause.MISSING_LIBRARY,
         r"unable to (open|load) library|cannot open shared object|error while loading shared librar"
         r"|could not load (plugin )?library|undefined symbol",
         "A library does not load. Install it, or rebuild the plugin for this TensorRT and CPU, and run ldconfig.",
     ),
     Signature(
-        "unsupported_gpu",
+        Cause.UNSUPPORTED_GPU,
         r"TensorRT-RTX does not support this (compute capability|GPU)",
         "TensorRT-RTX runs on no GPU of this kind, so building again cannot help. Set trt_engines_builder: trtexec.",
     ),
     Signature(
-        "unsupported_gpu",
+        Cause.UNSUPPORTED_GPU,
         r"engine cannot run on this GPU",
         "The engine was built for other GPUs. Add this one to compute_capabilities, if TensorRT-RTX supports it.",
     ),
     Signature(
-        "unsupported_gpu",
+        Cause.UNSUPPORTED_GPU,
         r"\bSM ?_?(0x)?\d{2,4}a? is not supported|checkCurrentSMEnabled|unsupported SM\b|no kernel image is available"
         r"|compute capability [\d.]{1,5} is not supported|unsupported (GPU|compute capability)",
         "This build of TensorRT, or of a plugin, has no code for this GPU. On a Jetson use JetPack's own TensorRT, "
         "or a container made for that JetPack: one made for servers may leave Jetson's GPUs out.",
     ),
     Signature(
-        "ktm_assertion",
+        Cause.KTM_ASSERTION,
         r"KTM assert",
         "TensorRT 10.16 on Orin fails so on FP16 layers below optimization level 3. Use level 3, or fp32.",
     ),
     Signature(
-        "dla",
+        Cause.DLA,
         r"cannot create DLA engine|DLA core \d{1,2} (is )?not available",
         "This board or TensorRT release has no such DLA core. Remove dla_core.",
     ),
     Signature(
-        "dla",
+        Cause.DLA,
         r"DLA.{0,200}fallback (is )?(not (enabled|allowed|set)|disabled)|DLA validation failed",
         "A layer cannot run on the DLA. Set gpu_fallback: true, or remove dla_core.",
         as_warning=True,
     ),
     Signature(
-        "dla",
+        Cause.DLA,
         r"kDIRECT_IO specified but no conformant",
         "No layer takes these I/O formats as they are, which a DLA loadable needs. Give input_formats and "
         "output_formats that the DLA has, such as fp16:chw16 or int8:chw32, or take --directIO out of extra_args.",
     ),
     Signature(
-        "dla",
+        Cause.DLA,
         r"submit program to DLA|error code \d{1,2}: (cu)?DLA\b|(nv|cu)dlaUtils\.cpp",
         "The DLA refused the program. Stop its other users, check memory_pools_mib, or make the "
         "model or batch smaller. If it still fails, remove dla_core.",
     ),
     # Told in the words of a damaged engine, though the engine is sound.
     Signature(
-        "unsupported_op",
+        Cause.UNSUPPORTED_OP,
         r"cannot deserialize plugin|serialization assertion (plugin)?creator|pluginV\dRunner\.cpp::[\w:]{0,40}load",
         _PLUGIN_AT_LOAD,
     ),
-    Signature("unsupported_op", _NO_PLUGIN, _PLUGIN_AT_LOAD, after=r"deserializ"),
+    Signature(Cause.UNSUPPORTED_OP, _NO_PLUGIN, _PLUGIN_AT_LOAD, after=r"deserializ"),
     Signature(
-        "engine_mismatch",
+        Cause.ENGINE_MISMATCH,
         r"deserialize with an empty memory buffer|\(blob\) != nullptr|\(size\) > \(?0",
         "The program read no bytes of the engine. Check its path, and that the file is not empty.",
     ),
     Signature(
-        "profile_mismatch",
+        Cause.PROFILE_MISMATCH,
         r"backend has maxBatchSize \d|failed to match config params",
         "DeepStream's batch-size or dimensions are not the engine's. Export the model with a dynamic batch and let "
         "the max of shapes cover batch-size, or lower batch-size.",
     ),
     Signature(
-        "profile_mismatch",
+        Cause.PROFILE_MISMATCH,
         r"only supports max- ?batch|max_batch_size.{0,80}(engine|model) (only supports|does not support batching)",
         "Triton's max_batch_size is over the engine's. Export the model with a dynamic batch and let the max of "
         "shapes cover it, or lower max_batch_size; an engine with a fixed batch needs 0.",
     ),
     Signature(
-        "profile_mismatch",
+        Cause.PROFILE_MISMATCH,
         r"model configuration specified invalid shape|model expects the shape of dimension",
         "The dims in Triton's config.pbtxt lie outside the engine's shapes. Correct them, or widen shapes and rebuild.",
     ),
     Signature(
-        "engine_mismatch",
+        Cause.ENGINE_MISMATCH,
         r"version tag does not match|expecting library version|magicTag|incompatible device|expecting compute"
         r"|plan file is not compatible|platform specific tag mismatch|serialization assertion"
         r"|plan->header|engine plan file is generated on|magic tag does not match|engine deserialization failed",
         "The engine is from another TensorRT or GPU, or is damaged. Build it again on this device.",
     ),
     Signature(
-        "profile_mismatch",
+        Cause.PROFILE_MISMATCH,
         r"does not satisfy any optimization profile|validateInputBindings|static dimension mismatch"
         r"|profile(Min|Max)Dims\.d\[i\]|engineDims\.d\[i\] == dims\.d\[i\]|satisfyProfile"
         r"|exceeds? min ?~ ?max range",
         "Resize the input, or widen shapes and rebuild.",
     ),
     Signature(
-        "bad_shapes",
+        Cause.BAD_SHAPES,
         r"static model does not take explicit shapes",
         "The ONNX has no dynamic dimension. Give no shapes.",
     ),
     Signature(
-        "bad_shapes",
+        Cause.BAD_SHAPES,
         r"optimization profile is invalid|error in set dimensions to profile|cannot find input tensor with name"
         r"|must specify only --optShapes|no optimization profile has been defined|k(MIN|OPT|MAX) values for profile"
         r"|for dimension number \d{1,2} in profile|dimensions? (are|is) missing (in|for) profile"
@@ -164,12 +166,12 @@ SIGNATURES = (
         "Check shapes: the names of the inputs, their fixed dimensions, and min <= opt <= max.",
     ),
     Signature(
-        "bad_shapes",
+        Cause.BAD_SHAPES,
         r"dimension mismatch for tensor|profile has min ?=",
         "The ONNX fixes that dimension at another size. Correct shapes, or export the dimension as dynamic.",
     ),
     Signature(
-        "bad_shapes",
+        Cause.BAD_SHAPES,
         r"dimensions (are )?not compatible for|must be equal for concatenation|must have the same dimensions except"
         r"|dimensions must be conformable|same dimensions or follow broadcast|reshape would change volume"
         r"|reshape wildcard -1 has (no|infinite)|reshaping failed for tensor|dimensions with name .{1,80} must be equal"
@@ -178,103 +180,105 @@ SIGNATURES = (
         "that are multiples of 32, or were exported for one batch size.",
     ),
     Signature(
-        "onnx_unreadable",
+        Cause.ONNX_UNREADABLE,
         r'has no field named "version"',
         "The ONNX is a Git LFS pointer. Run `git lfs pull`.",
     ),
     Signature(
-        "onnx_unreadable",
+        Cause.ONNX_UNREADABLE,
         r"input file cannot be found|could not open file|failed to open file|failed to import initializer"
         r"|error parsing text-format|MODEL_DESERIALIZE_FAILED",
         _NO_ONNX,
     ),
     Signature(
-        "bad_quantization",
+        Cause.BAD_QUANTIZATION,
         r"non-?zero zero.point|shiftIsAllZeros|scale coefficients must all be positive|only supports? symmetric",
         "TensorRT needs symmetric Q/DQ nodes with positive scales. Quantize again, and leave the biases alone.",
     ),
     Signature(
-        "bad_quantization",
+        Cause.BAD_QUANTIZATION,
         r"calibration failure|getter\(i\) != 0|no scaling factors|int8 is not configured in the builder",
         "INT8 has no scales. Give a real calibration_cache, or export the model with Q/DQ nodes.",
     ),
     Signature(
-        "bad_quantization",
+        Cause.BAD_QUANTIZATION,
         r"assertion memory != nullptr failed|condition: nullPtrAllowed.{0,300}calibrat",
         "TensorRT could not use the calibration cache. trtexec reads only those of EntropyCalibration2.",
     ),
     Signature(
-        "unsupported_op",
+        Cause.UNSUPPORTED_OP,
         r"unsupported (ONNX )?data ?type:? ?\(?UINT8|found unsupported (input|output) type (of )?UINT8"
         r"|legalUINT8|UINT8 .{0,60}only .{0,40}(input|I/O)",
         "TensorRT takes uint8 from 8.5 on, and only as an input or output that is cast at once. "
         "Export the model with a float input, or with a Cast as its first node.",
     ),
     Signature(
-        "unsupported_op",
+        Cause.UNSUPPORTED_OP,
         r"unsupported (ONNX )?data ?type|convertDtype\(",
         "This TensorRT lacks a type that the ONNX uses. Export that tensor as float or int32.",
     ),
     Signature(
-        "unsupported_op",
+        Cause.UNSUPPORTED_OP,
         _NO_PLUGIN + r"|no importer registered|could not find any supported formats",
         "TensorRT lacks an operator, or its plugin lacks the type. Load it with plugins, or change the export.",
     ),
     Signature(
-        "unsupported_op",
+        Cause.UNSUPPORTED_OP,
         r"while parsing node number|invalid node|UNSUPPORTED_NODE|INVALID_NODE",
         "TensorRT cannot import a node. Change the export or its opset, or use a newer TensorRT.",
     ),
     # Python programs print this after any error of the parser, so it comes after those.
-    Signature("onnx_unreadable", r"failed to parse (the )?onnx model", _NO_ONNX),
+    Signature(Cause.ONNX_UNREADABLE, r"failed to parse (the )?onnx model", _NO_ONNX),
     Signature(
-        "save_failed",
+        Cause.SAVE_FAILED,
         r"saving engine to file failed|cannot write to FileStreamWriter|cannot open engine file|no space left",
         "The engine could not be written. Check that the directory exists, is writable and has room.",
     ),
-    Signature("out_of_memory", _NO_TACTIC, _LESS_MEMORY, after=_NO_MEMORY),
-    Signature("workspace_too_small", r"due to insufficient workspace", _MORE_WORKSPACE),
+    Signature(Cause.OUT_OF_MEMORY, _NO_TACTIC, _LESS_MEMORY, after=_NO_MEMORY),
+    Signature(Cause.WORKSPACE_TOO_SMALL, r"due to insufficient workspace", _MORE_WORKSPACE),
     # Tactics are skipped in the same words for lack of free memory, which a larger workspace makes worse.
-    Signature("out_of_memory", _NO_TACTIC, _LESS_MEMORY, after=r"device memory is insufficient"),
+    Signature(Cause.OUT_OF_MEMORY, _NO_TACTIC, _LESS_MEMORY, after=r"device memory is insufficient"),
     Signature(
-        "workspace_too_small",
+        Cause.WORKSPACE_TOO_SMALL,
         _NO_TACTIC,
         _MORE_WORKSPACE,
         after=r"insuff?icient (memory on requested size|workspace)|try increasing the workspace",
     ),
     Signature(
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         _NO_MEMORY + r"|std::bad_alloc|cannot allocate memory|(?-i:\bKilled\b)|\boom.kill",
         _LESS_MEMORY,
     ),
-    Signature("builder_error", r"illegal (memory access|instruction)|misaligned address", _BUILDER_FAILED),
-    Signature("gpu_unavailable", r"cuda initialization failure", _NO_GPU, as_warning=True),
+    Signature(Cause.BUILDER_ERROR, r"illegal (memory access|instruction)|misaligned address", _BUILDER_FAILED),
+    Signature(Cause.GPU_UNAVAILABLE, r"cuda initialization failure", _NO_GPU, as_warning=True),
     Signature(
-        "gpu_unavailable",
+        Cause.GPU_UNAVAILABLE,
         r"cuda failure|cannot find any available devices|no cuda-capable device|driver version is insufficient"
         r"|cudaGetDeviceCount failed",
         _NO_GPU,
     ),
-    Signature("builder_error", r"unknown embedded device", "The module is newer than this TensorRT. Upgrade TensorRT."),
-    Signature("builder_error", r"isConsistent check failed", _BUILDER_FAILED),
+    Signature(
+        Cause.BUILDER_ERROR, r"unknown embedded device", "The module is newer than this TensorRT. Upgrade TensorRT."
+    ),
+    Signature(Cause.BUILDER_ERROR, r"isConsistent check failed", _BUILDER_FAILED),
     # Runs that go on to finish print this too.
     Signature(
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         r"NvMapMemAlloc.{0,60}error 12\b",
         "The driver refused GPU memory. Drop the page cache or reboot. " + _LESS_MEMORY,
     ),
     Signature(
-        "builder_error",
+        Cause.BUILDER_ERROR,
         _NO_TACTIC + r"|internal error|myelin\w{0,20} ?(exception|error)|error code 1: (myelin|cask)"
         r"|segmentation fault|assertion .{0,300}' failed|core dumped|(?-i:\bAborted\b)",
         _BUILDER_FAILED,
     ),
 )
-UNKNOWN = Signature("unknown", "", "The log names no known cause. Errors go to stderr: keep both streams.")
+UNKNOWN = Signature(Cause.UNKNOWN, "", "The log names no known cause. Errors go to stderr: keep both streams.")
 KILLED = Signature(
-    "out_of_memory", "", "The builder was killed, as the kernel does for lack of memory. " + _LESS_MEMORY
+    Cause.OUT_OF_MEMORY, "", "The builder was killed, as the kernel does for lack of memory. " + _LESS_MEMORY
 )
-CRASHED = Signature("builder_error", "", "The builder crashed. Try optimization level 3 or another precision.")
+CRASHED = Signature(Cause.BUILDER_ERROR, "", "The builder crashed. Try optimization level 3 or another precision.")
 
 WARNINGS = {
     "int8_uncalibrated": r"calibrator is not being used",

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Collection, Iterator, Sequence
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._gate.tensors import BLOCK_VALUES, CODES, Tensor, item_bytes, raw_blocks
 
 _BLOCK_BYTES = 1 << 19
@@ -26,7 +26,7 @@ _RAW_FILE = re.compile(
 
 
 def _unreadable(why: object) -> FleetError:
-    return FleetError(f"The outputs that trtexec exported cannot be read ({why}).", "unknown")
+    return FleetError(f"The outputs that trtexec exported cannot be read ({why}).", Cause.UNKNOWN)
 
 
 def _sizes(text: str) -> list[int]:

@@ -8,15 +8,22 @@ import os
 import re
 import shutil
 import sys
-from typing import Mapping, NamedTuple, Sequence
+from typing import Mapping, Sequence
 
-from .._errors import FleetError
+from .._contract.job import Options
+from .._contract.survey import Installation
+from .._errors import Cause, FleetError
 from .._system.dpkg import Package, upstream_version
 from .._system.process import run
 
 _PACKAGED_PATHS = ("/usr/src/tensorrt/bin/trtexec", "/usr/bin/trtexec")
 _OTHER_PATHS = ("/opt/tensorrt/bin/trtexec",)
 _CONTAINER_START_SECONDS = 300
+_NOT_INSTALLED = {
+    "trtexec": "trtexec (package libnvinfer-bin) is not installed. Run the provision playbook, or set",
+    "rtx": "Found no TensorRT to build with. Run `pip install tensorrt-rtx` and set trt_engines_rtx_python to "
+    "that interpreter, or set",
+}
 
 # Runs under the interpreter that has TensorRT-RTX. 75 and 76 are CUDA's attributes for the compute capability.
 _RTX_PROBE = """
@@ -31,14 +38,6 @@ except OSError:
     pass
 print("\\nrtx:", json.dumps([tensorrt_rtx.__version__, capability]))
 """
-
-
-class Installation(NamedTuple):
-    builder: str
-    version: str
-    command: Sequence[str]
-    packaged: bool = False
-    gpu: str | None = None  # of a host that is no Jetson: its compute capability
 
 
 def version_tuple(version: str) -> tuple[int, ...]:
@@ -88,7 +87,7 @@ def _find_trtexec(command: Sequence[str], packages: Mapping[str, Package], is_je
         raise FleetError(
             f"{command[0]} did not answer --help with trtexec's banner ({done.describe()}). "
             "trt_engines_trtexec must be trtexec's path, or a command that ends in it.",
-            "no_tensorrt",
+            Cause.NO_TENSORRT,
         )
     return Installation("trtexec", version, command, gpu=gpu)
 
@@ -103,23 +102,21 @@ def _find_rtx(python: str | None) -> Installation | None:
     return Installation("rtx", version, command, gpu=gpu)
 
 
-def find_installation(
-    *, builder: str, trtexec: Sequence[str], rtx_python: str | None, packages: Mapping[str, Package], is_jetson: bool
-) -> Installation | None:
-    found = None if builder == "rtx" else _find_trtexec(trtexec, packages, is_jetson)
-    if not found and (builder == "rtx" or (builder == "auto" and not is_jetson)):
-        return _find_rtx(rtx_python)
-    return found
+def _candidates(options: Options, is_jetson: bool) -> list[str]:
+    return ["trtexec", *["rtx"] * (not is_jetson)] if options.builder == "auto" else [options.builder]
 
 
-def not_installed(builder: str, is_jetson: bool) -> FleetError:
-    if builder == "rtx" or (builder == "auto" and not is_jetson):
-        return FleetError(
-            "Found no TensorRT to build with. Run `pip install tensorrt-rtx` and set trt_engines_rtx_python to "
-            "that interpreter, or set trt_engines_trtexec.",
-            "no_tensorrt",
-        )
-    return FleetError(
-        "trtexec (package libnvinfer-bin) is not installed. Run the provision playbook, or set trt_engines_trtexec.",
-        "no_tensorrt",
-    )
+def find_installation(options: Options, packages: Mapping[str, Package], is_jetson: bool) -> Installation | None:
+    finders = {
+        "trtexec": lambda: _find_trtexec(options.trtexec, packages, is_jetson),
+        "rtx": lambda: _find_rtx(options.rtx_python),
+    }
+    return next(filter(None, (finders[name]() for name in _candidates(options, is_jetson))), None)
+
+
+def comes_from_apt(options: Options, is_jetson: bool) -> bool:
+    return is_jetson and not options.trtexec and "trtexec" in _candidates(options, is_jetson)
+
+
+def not_installed(options: Options, is_jetson: bool) -> FleetError:
+    return FleetError(f"{_NOT_INSTALLED[_candidates(options, is_jetson)[-1]]} trt_engines_trtexec.", Cause.NO_TENSORRT)

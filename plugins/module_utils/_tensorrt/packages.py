@@ -4,9 +4,9 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Mapping, Sequence
+from typing import Mapping, Sequence
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._system import apt
 from .._system.dpkg import Package, installed_packages
 from .._system.process import run, run_checked
@@ -38,11 +38,6 @@ def pending_changes(packages: Mapping[str, Package], l4t: str | None, hold: bool
     return changes + ([f"{'hold' if hold else 'release'} TensorRT's packages"] if wrongly_held(packages, hold) else [])
 
 
-def on_offer(tool: apt.Apt, *, update: bool) -> dict[str, Any]:
-    problem = tool.update() if update else None
-    return {"versions": list(apt.offers(TOOL)), "problem": problem.to_json() if problem else None}
-
-
 def pins(version: str | None, l4t: str | None) -> list[str]:
     """Every package by name and version: apt takes only the newest for what it picks by itself."""
     packages, chosen = installed_packages(), {}
@@ -68,7 +63,7 @@ def simulate(tool: apt.Apt, wanted: Sequence[str]) -> list[apt.Change]:
         raise FleetError(
             f"apt would also change {', '.join(critical)}. That is an upgrade of JetPack, with its kernel or "
             "bootloader: do it by your own procedure, then run rebuild_engines.",
-            "touches_kernel",
+            Cause.TOUCHES_KERNEL,
         )
     return changes
 

@@ -8,6 +8,7 @@ import signal
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .._errors import Cause
 from .causes import CLOSING_LINES, CRASHED, KILLED, SIGNATURES, SURVIVABLE, UNKNOWN, WARNINGS, Signature
 from .installation import parse_banner
 
@@ -180,7 +181,7 @@ def _diagnose(text: str, complaints: _Complaints, passed: bool | None, status: i
         if "Created engine with size: 0 MiB" in text:
             return found or UNKNOWN
         # A damaged timing cache is refused in the same words as a damaged engine.
-        unloaded = found and (found.cause == "engine_mismatch" or _says("deserializ", complaints.grave))
+        unloaded = found and (found.cause == Cause.ENGINE_MISMATCH or _says("deserializ", complaints.grave))
         return found if unloaded and complaints.has_errors and not _says("timing ?cache", complaints.text) else None
     if found:
         return found
@@ -207,7 +208,7 @@ def read_report(text: str, status: int | None = None) -> Report:
     sm_count = _number(r"\bSMs: #", text)
     return Report(
         passed=False if signature else passed,
-        cause=signature.cause if signature else None,
+        cause=signature.cause.value if signature else None,
         advice=(detail(text) if detail else "") + signature.advice if signature else None,
         errors=_error_lines(complaints.lines, signature) if signature else [],
         warnings=[name for name, pattern in WARNINGS.items() if _says(pattern, complaints.text)],

@@ -6,7 +6,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Sequence
 
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._system import apt
 from .._system.dpkg import installed_packages
 from .._system.files import MIB, make_directory, read_json, remove, require_room, sync, write_json
@@ -28,7 +28,7 @@ class Upgrade:
             raise FleetError(
                 f"There would be no way back: apt no longer offers {', '.join(gone)}. "
                 "Add a source that has them, or set tensorrt_allow_no_way_back: true.",
-                "no_way_back",
+                Cause.NO_WAY_BACK,
             )
         plan: dict[str, Any] = {"version": version, "changes": list(map(list, changes)), "way_back": not gone}
         if read_json(self._plan) == plan:
@@ -60,7 +60,7 @@ class Upgrade:
         now = installed_packages(*(change.name for change in changes))
         moved = [name for name, old, new in changes if (now[name].version if name in now else None) not in (old, new)]
         if read_json(self._plan).get("version") != version or moved:
-            raise FleetError("The device's packages changed after the upgrade was staged. Run it again.", "apt")
+            raise FleetError("The device's packages changed after the upgrade was staged. Run it again.", Cause.APT)
 
     def _move(self, side: str, unwanted: Sequence[str]) -> None:
         run(["dpkg", "--configure", "-a"], timeout=600)  # a reset may have cut the last change short

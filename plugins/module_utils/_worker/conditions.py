@@ -7,7 +7,7 @@ import contextlib
 from typing import Iterator
 
 from .._board import clocks, power, sensors
-from .._board.modes import PowerMode
+from .._contract.survey import PowerMode
 from .._system import systemd
 from .context import Context
 
@@ -40,7 +40,7 @@ def restore_clocks(context: Context) -> None:
 def restore_power_mode(context: Context) -> None:
     mode = context.state.pending.get("power_mode")
     if mode:
-        power.switch_mode(PowerMode(**mode))
+        power.switch_mode(PowerMode.from_json(mode))
         context.state.finish("power_mode")
 
 

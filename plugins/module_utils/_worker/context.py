@@ -3,18 +3,15 @@
 
 from __future__ import annotations
 
-from .._engines.job import Job
+from .._agent.inspection import Inspection
+from .._board import sensors
+from .._contract.job import Job
 from .._store.blobs import Blobs
-from .._store.inspection import Inspection
 from .._store.jobs import JobFiles
 from .._store.journal import Journal
 from .._store.layout import Store
 from .._store.state import DeviceState
 from .._system.digests import DigestCache
-
-
-class Stopped(BaseException):
-    """The worker was told to stop, as at a shutdown. The job stays open, to be resumed."""
 
 
 class Context:
@@ -35,7 +32,7 @@ class Context:
 
     def report(self, model: str | None, phase: str) -> None:
         if self._files:
-            self._files.report(model, phase)
+            self._files.report(model, phase, sensors.uptime())
 
     def warn(self, *warnings: str) -> None:
         self.warnings += [warning for warning in warnings if warning not in self.warnings]

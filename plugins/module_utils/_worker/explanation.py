@@ -5,9 +5,9 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from .._contract.job import Model
 from .._engines.attempt import BuildAttempt
-from .._engines.job import Model
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 
 _RESET_ADVICE = (
     "The build reset the board, and that command will not be tried here again unless you pass "
@@ -15,22 +15,22 @@ _RESET_ADVICE = (
 )
 
 
-def _suggestion(model: Model, causes: Sequence[str]) -> str:
+def _suggestion(model: Model, causes: Sequence[Cause]) -> str:
     has_fp32 = any(settings.precision == "fp32" for settings in (model.settings, *model.fallbacks))
     if has_fp32 or model.settings.precision == "model":
         return ""
-    if "hard_reset" in causes:
+    if Cause.HARD_RESET in causes:
         return "If FP32 will do, add fallbacks: [{precision: fp32, optimization_level: 0}] to the model."
-    if {"ktm_assertion", "check_failed"} & set(causes):
+    if {Cause.KTM_ASSERTION, Cause.CHECK_FAILED} & set(causes):
         return "If FP32 will do, add fallbacks: [{precision: fp32}] to the model."
     return ""
 
 
-def explain_failure(model: Model, attempts: Sequence[BuildAttempt], causes: Sequence[str]) -> FleetError:
+def explain_failure(model: Model, attempts: Sequence[BuildAttempt], causes: Sequence[Cause]) -> FleetError:
     # A reset is the news, even if the steps that followed it failed otherwise.
-    cause = "hard_reset" if "hard_reset" in causes else causes[-1]
+    cause = Cause.HARD_RESET if Cause.HARD_RESET in causes else causes[-1]
     last = next((attempt for attempt in reversed(attempts) if attempt.cause == causes[-1]), None)
     steps = "; then ".join(attempt.tell() for attempt in attempts) or "its command has reset the board before"
-    advice = _RESET_ADVICE if cause == "hard_reset" else last.advice if last else None
+    advice = _RESET_ADVICE if cause == Cause.HARD_RESET else last.advice if last else None
     lines = [" ".join(filter(None, [f"{model.name}: {steps}.", advice, _suggestion(model, causes)]))]
     return FleetError("\n".join([*lines, *(last.errors if last else [])]), cause)

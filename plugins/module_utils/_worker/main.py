@@ -9,16 +9,17 @@ import signal
 import sys
 from typing import Callable, Sequence
 
-from .._engines.job import Job
-from .._errors import FleetError, explain
-from .._store.boot_unit import stored_options
+from .._agent.boot_unit import stored_options
+from .._builders import rtx_child
+from .._contract.job import Job, JobAction
+from .._contract.survey import EngineState
+from .._errors import FleetError, Stopped, explain
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
 from .._store.state import DeviceState
 from .._system import systemd
 from .._system.files import locked
-from . import rtx_child
-from .context import Context, Stopped
+from .context import Context
 from .settling import settle
 
 # Shutdowns are no strikes, but a build can cause them, by heat. So a repair has only so many boots.
@@ -35,7 +36,7 @@ def _run(store: Store, files: JobFiles, *, at_boot: bool = False) -> None:
     from .running import run_job
 
     if not files.is_finished():
-        run_job(Context(store, Job.from_json(files.read()["job"]), files, at_boot=at_boot), files)
+        run_job(Context(store, files.read().job, files, at_boot=at_boot), files)
 
 
 def _boot(store: Store) -> None:
@@ -44,14 +45,14 @@ def _boot(store: Store) -> None:
         print(failure.message, file=sys.stderr)
     if not context.options.self_repair:
         return
-    seen = context.inspect()
-    invalid = [name for name, verdict in seen.verdicts.items() if verdict.state == "invalid"]
+    device = context.inspect()
+    invalid = [name for name, verdict in device.verdicts.items() if verdict.state == EngineState.INVALID]
     context.digests.save()
     if not invalid:
         return
-    models = [model for name, model in seen.live.recipes().items() if name in invalid]
-    job = context.job.replace(models=models, action="repair")
-    files = next((each for each in open_jobs(store) if each.read()["identity"] == job.identity()), None)
+    models = [model for name, model in device.live.recipes().items() if name in invalid]
+    job = context.job.replace(models=models, action=JobAction.REPAIR)
+    files = next((each for each in open_jobs(store) if each.read().identity == job.identity()), None)
     files = files or create_job(store, job)
     if sum(event["phase"] == "started" for event in files.progress()) < _REPAIR_STARTS:
         _run(store, files, at_boot=True)

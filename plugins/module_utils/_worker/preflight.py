@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from .._board import sensors
-from .._engines.job import Model
-from .._errors import FleetError
+from .._contract.job import Model
+from .._errors import Cause, FleetError
 from .._system.busy import require_idle
 from .._system.files import MIB, require_room
 from .context import Context
@@ -28,7 +28,7 @@ def _cool_down(context: Context, model: Model) -> None:
         if time.monotonic() >= deadline:
             raise FleetError(
                 f"The board is at {hottest:.0f} C, over trt_engines_max_temperature ({limit}). Check its fan.",
-                "too_hot",
+                Cause.TOO_HOT,
             )
         if not reported:
             context.report(model.name, f"waiting for the board to cool from {hottest:.0f} C")
@@ -46,7 +46,7 @@ def require_fit(context: Context, model: Model, workspace_mib: int, proof_bytes:
     if available < _LEAST_MEMORY_MIB:
         raise FleetError(
             f"Only {available} MiB of memory are free. List the application in trt_engines_stop_services.",
-            "out_of_memory",
+            Cause.OUT_OF_MEMORY,
         )
     if available < workspace_mib + _BUILDER_MEMORY_MIB:
         context.warn("Memory is short for a build: TensorRT may skip tactics. See trt_engines_stop_services.")

@@ -5,13 +5,14 @@ from __future__ import annotations
 
 from typing import Callable
 
+from .._agent.black_box import close_interrupted
+from .._builders.supervise import end_orphan
 from .._errors import FleetError, explain
 from .._store.releases import live_release, point_current, prune_releases
 from .._system.files import entries, remove
 from .._tensorrt.upgrade import Upgrade
 from . import conditions, switching
 from .context import Context
-from .supervise import end_orphan
 
 _LOGS_KEPT = 40
 
@@ -19,7 +20,7 @@ _LOGS_KEPT = 40
 def _close_attempts(context: Context) -> None:
     end_orphan(context.store)
     remove(context.store.work)
-    for attempt in context.journal.close_interrupted():
+    for attempt in close_interrupted(context.store, context.journal):
         context.journal.write(attempt)
         context.report(attempt.model, f"was interrupted: {attempt.tell()}")
 

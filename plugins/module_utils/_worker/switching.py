@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from .._engines.staleness import rejection
-from .._errors import FleetError
+from .._errors import Cause, FleetError
 from .._store.publish import publish_release
 from .._store.releases import Release, live_release, point_current
 from .._system import systemd
@@ -36,7 +36,7 @@ def _require_health(context: Context) -> None:
     context.report(None, "health check")
     while (done := run(command, timeout=max(1, deadline - time.monotonic()))).status:
         if time.monotonic() + _HEALTH_INTERVAL_SECONDS >= deadline:
-            raise FleetError(f"The health check failed with {done.describe()}.", "health")
+            raise FleetError(f"The health check failed with {done.describe()}.", Cause.HEALTH)
         time.sleep(_HEALTH_INTERVAL_SECONDS)
 
 
@@ -64,7 +64,7 @@ def go_live(context: Context, new: Release) -> None:
     try:
         _serve(context)
     except FleetError as failure:
-        if failure.cause not in ("health", "service"):
+        if failure.cause not in (Cause.HEALTH, Cause.SERVICE):
             raise
         state.rejections.append(rejection("health", new.engines, old.engines, context.options.health_command))
         # Those that were started on the new engines must load the old ones again.
@@ -73,7 +73,7 @@ def go_live(context: Context, new: Release) -> None:
         raise FleetError(
             f"{failure.message} {'The earlier engines are live again' if old.engines else 'No engines are live'}, "
             "and this release stays rejected until its declaration changes or you pass -e trt_engines_retry=true.",
-            "health",
+            Cause.HEALTH,
         ) from None
     state.finish("switch", "packages")
 
@@ -86,7 +86,9 @@ def go_back(context: Context, previous: Release) -> None:
     live, state = live_release(context.store), context.state
     require_idle(context.options.busy_command)
     context.report(None, f"going back to release {previous.name}")
-    state.rejections.append({**rejection("rollback", live.engines, previous.engines, []), "returned_to": previous.name})
+    state.rejections.append(
+        rejection("rollback", live.engines, previous.engines, []).replace(returned_to=previous.name)
+    )
     _intend(context, previous.name)
     conditions.stop_services(context)
     point_current(context.store, previous.name)

@@ -3,13 +3,15 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from pathlib import Path
 from typing import Sequence
 
+from .._contract.codec import digest_value
 from .._engines.key import Platform
 from .._store.layout import Store
-from .._system.digests import digest_file, digest_value
+from .._system.digests import digest_file
 from .._system.files import entries, make_directory, read_blocks, remove, write_file
 
 _KEPT = 4
@@ -49,7 +51,11 @@ class TimingCache:
         if not self.path.is_file():
             return
         target = make_directory(self._home) / self._name(self.path)
+        others = sorted(set(entries(self._home)) - {target}, key=lambda path: -path.stat().st_mtime)
         write_file(target, read_blocks(self.path))
-        others = [path for path in entries(self._home) if path != target]
-        for path in {*self._stored(), *others[_KEPT:]} - {target}:
+        # The wall clock may say 1970, so a file's time only counts up.
+        age = max([target.stat().st_mtime, *(path.stat().st_mtime + 1 for path in others)])
+        os.utime(target, (age, age))
+        own = set(self._stored())
+        for path in (own - {target}).union([path for path in others if path not in own][_KEPT:]):
             remove(path)

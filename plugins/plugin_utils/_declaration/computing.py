@@ -3,13 +3,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-from ...module_utils._engines.job import Check, Model
-from ...module_utils._errors import FleetError
-from ...module_utils._gate.reference import Reference
+from ...module_utils._contract.job import Check, Model
+from ...module_utils._contract.reference import Reference
+from ...module_utils._errors import Cause, FleetError
 from .._libraries import require
 from .fitting import given_shapes, is_comparable, require_short_layers
 from .sources import Sources
@@ -34,14 +34,20 @@ def leeway(model: Model) -> tuple[float, float, float]:
 class Computations:
     def __init__(self, model: Model, sources: Sources) -> None:
         self._model, self._sources = model, sources
-        given = sources.path(model.check.inputs) if model.check.inputs else None
-        self._files = (sources.loadable(model), given)
+
+    @property
+    def _files(self) -> tuple[Path, Path | None]:
+        """Raises if they are no longer what the run has pinned."""
+        given = self._model.check.inputs
+        return self._sources.loadable(self._model), self._sources.path(given) if given else None
 
     def _once(self, kind: str, inputs: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         def with_libraries() -> dict[str, Any]:
             for library in ("numpy", "onnx", "onnxruntime"):
                 require(library)
-            return compute()
+            entry = compute()
+            self._sources.loadable(model)  # what was computed from another file must not be kept under this digest
+            return entry
 
         model = self._model
         optimum = [{name: ends["opt"] for name, ends in profile.items()} for profile in model.settings.profiles[:1]]
@@ -51,7 +57,7 @@ class Computations:
     def reference(self) -> Reference:
         """Without a check, every output is compared, and a difference is only told."""
         model, check = self._model, self._model.check
-        names = [each["name"] for each in model.outputs]
+        names = [each.name for each in model.outputs]
         is_plain = is_comparable(model.settings, model.inputs)
         compared = (check.outputs if check.is_declared else names) if is_plain else []
 
@@ -63,7 +69,7 @@ class Computations:
 
         entry = self._once("reference-2", [compared, check.compare, leeway(model)], compute)
         found = Reference.from_json({**entry["reference"], **given_shapes(model, self._sources)})
-        return found if is_plain else dataclasses.replace(found, not_compared=dict.fromkeys(names, _PACKED))
+        return found if is_plain else found.replace(not_compared=dict.fromkeys(names, _PACKED))
 
     def overflow(self) -> tuple[list[str], str | None]:
         """The layers that overflow FP16 and, if trtexec needs it for layer_precisions: auto, the renamed ONNX."""
@@ -80,7 +86,7 @@ class Computations:
             raise FleetError(
                 f"layer_precisions: auto needs onnxruntime to run the model, and it cannot: {entry['error']}. "
                 "Name the layers instead.",
-                "declaration",
+                Cause.DECLARATION,
             )
         require_short_layers(entry["layers"])
         return entry["layers"], next(iter(entry["files"]), None)

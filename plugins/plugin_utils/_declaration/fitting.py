@@ -8,11 +8,11 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._engines.job import METHOD, Check, Model
-from ...module_utils._errors import FleetError
+from ...module_utils._contract.job import METHOD, Check, Model, TensorSpec
+from ...module_utils._contract.settings import BuildSettings, shape_text
+from ...module_utils._errors import Cause, FleetError
 from ...module_utils._gate.tensors import CODES
-from ...module_utils._tensorrt.settings import BuildSettings, shape_text
-from .._onnx.graph import describe_inputs
+from .._onnx.graph import Graph, describe_inputs
 from . import shapes
 from .sources import Sources
 from .values import Mistakes, nearest
@@ -39,7 +39,7 @@ def require_short_layers(names: Collection[str]) -> None:
     if any("," in name for name in names) or sum(len(name) + 6 for name in names) > _MAX_ARGUMENT_BYTES:
         raise FleetError(
             "layer_precisions: these names hold commas, or pass 120 kB. Set the types in the ONNX instead.",
-            "declaration",
+            Cause.DECLARATION,
         )
 
 
@@ -58,16 +58,16 @@ def require_coherent(settings: BuildSettings) -> None:
     mistakes.raise_any()
 
 
-def require_fitting(settings: BuildSettings, graph: Mapping[str, Any], *, calibrated: bool) -> None:
+def require_fitting(settings: BuildSettings, graph: Graph, *, calibrated: bool) -> None:
     mistakes = Mistakes()
-    if settings.precision == "int8" and not graph["quantized"] and not calibrated:
+    if settings.precision == "int8" and not graph.quantized and not calibrated:
         mistakes.add(
             "",
             "precision int8 needs Q/DQ nodes in the ONNX or a calibration_cache. "
             "Without them TensorRT makes up the ranges, passes, and gives wrong answers.",
         )
     for side in ("input", "output"):
-        count, tensors = len(getattr(settings, f"{side}_formats")), len(graph[f"{side}s"])
+        count, tensors = len(getattr(settings, f"{side}_formats")), len(getattr(graph, f"{side}s"))
         if count not in (0, 1, tensors):
             mistakes.add(
                 f"{side}_formats", f"has {count} entries for {tensors} tensors. Give one each, or one for all."
@@ -75,24 +75,24 @@ def require_fitting(settings: BuildSettings, graph: Mapping[str, Any], *, calibr
     mistakes.raise_any()
 
 
-def is_comparable(settings: BuildSettings, inputs: Sequence[Mapping[str, Any]]) -> bool:
+def is_comparable(settings: BuildSettings, inputs: Sequence[TensorSpec]) -> bool:
     formats = settings.input_formats + settings.output_formats
     is_plain = all(re.fullmatch(r"((fp32|fp16|int32|int64):)?chw", each) for each in formats)
-    return is_plain and all(each["type"] in CODES for each in inputs)
+    return is_plain and all(each.type in CODES for each in inputs)
 
 
-def fit_check(declared: Any, settings: BuildSettings, graph: Mapping[str, Any], inputs: str | None) -> Check:
+def fit_check(declared: Any, settings: BuildSettings, graph: Graph, inputs: str | None) -> Check:
     if declared is None or declared is False:
         return Check(finite=declared is None)
-    mistakes, names = Mistakes(), [tensor["name"] for tensor in graph["outputs"]]
-    comparable = is_comparable(settings, graph["inputs"])
-    is_for_latency = set(declared) == {"max_latency_ms"} and (graph["needs_plugins"] or not comparable)
+    mistakes, names = Mistakes(), [tensor.name for tensor in graph.outputs]
+    comparable = is_comparable(settings, graph.inputs)
+    is_for_latency = set(declared) == {"max_latency_ms"} and (graph.needs_plugins or not comparable)
     outputs = sorted(declared.get("outputs", [] if is_for_latency else names))
     for name in (name for name in outputs if name not in names):
         mistakes.add("check.outputs", f"the ONNX has no output {name!r}. {nearest(name, names)}")
     if outputs and not comparable:
         mistakes.add("", "check cannot compare tensors in a packed or quantized format. Set check.outputs to [].")
-    if "inputs" in declared and not is_comparable(settings.replace(output_formats=[]), graph["inputs"]):
+    if "inputs" in declared and not is_comparable(settings.replace(output_formats=[]), graph.inputs):
         mistakes.add("", "check cannot feed inputs in a packed or quantized format. Remove check.inputs.")
     mistakes.raise_any()
     return Check(**{**declared, "compare": bool(outputs), "outputs": outputs, "inputs": inputs, "method": METHOD})
@@ -108,7 +108,7 @@ def given_shapes(model: Model, sources: Sources) -> dict[str, Any]:
         Mistakes(),
     )
     for tensor in model.inputs:
-        name, fixed = tensor["name"], tensor["shape"]
+        name, fixed = tensor.name, tensor.shape
         found = arrays.get(name)
         if not found:
             mistakes.add("check.inputs", f"{path.name} has no array {name!r}. It has: {', '.join(arrays)}.")
@@ -116,14 +116,14 @@ def given_shapes(model: Model, sources: Sources) -> dict[str, Any]:
             a not in (None, b) for a, b in zip(fixed, found["shape"], strict=True)
         ):
             mistakes.add("check.inputs", f"{name} is {shape_text(found['shape'])}, but the ONNX takes {fixed}.")
-        elif found["kind"] not in ("fiub" if "fp" in tensor["type"] else "iub"):
-            mistakes.add("check.inputs", f"{name} must hold {tensor['type']} values.")
+        elif found["kind"] not in ("fiub" if "fp" in tensor.type else "iub"):
+            mistakes.add("check.inputs", f"{name} must hold {tensor.type} values.")
     mistakes.raise_any()
-    dynamic = {tensor["name"]: arrays[tensor["name"]]["shape"] for tensor in model.inputs if None in tensor["shape"]}
+    dynamic = {tensor.name: arrays[tensor.name]["shape"] for tensor in model.inputs if None in tensor.shape}
     with mistakes.at("check.inputs"):
-        shapes.require_shared_sizes(dynamic, sources.graph(model.onnx)["inputs"])
+        shapes.require_shared_sizes(dynamic, model.inputs)
     mistakes.raise_any()
-    dynamic.update({each["name"]: arrays[each["name"]]["values"] for each in model.inputs if each.get("shape_tensor")})
+    dynamic.update({each.name: arrays[each.name]["values"] for each in model.inputs if each.shape_tensor})
     profile = shapes.profile_holding(model.settings.profiles, dynamic)
     if profile is None:
         told = ", ".join(f"{name} {shape_text(shape)}" for name, shape in dynamic.items())

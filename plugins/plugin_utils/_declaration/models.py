@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._engines.job import Check, Model
+from ...module_utils._contract.job import Check, Model
+from ...module_utils._contract.settings import BuildSettings, Profile
 from ...module_utils._errors import FleetError
 from ...module_utils._system.download import public_url
-from ...module_utils._tensorrt.settings import BuildSettings, Profile
-from .._onnx.graph import node_names
+from .._onnx.graph import Graph, node_names
 from . import fitting, options, shapes, values
 from .sources import Sources
 from .values import Mistakes
@@ -149,32 +149,32 @@ class _ModelReader:
                 self._attempt(where, partial(fitting.require_coherent, each))
         return variants
 
-    def _source(self) -> tuple[Path, str, dict[str, Any]] | None:
+    def _source(self) -> tuple[Path, str, Graph] | None:
         if self._unread & {"onnx", "url", "sha256", "url_headers"}:
             return None
         path, digest = _onnx(self.read, self._sources)
         return path, digest, self._sources.graph(digest)
 
-    def _external_data(self, path: Path, graph: Mapping[str, Any]) -> dict[str, str]:
-        if "url" in self.read and graph["external_data"]:
+    def _external_data(self, path: Path, graph: Graph) -> dict[str, str]:
+        if "url" in self.read and graph.external_data:
             raise FleetError("a model from a url must be one file, and this one has external data. Use onnx.")
-        return self._sources.external_data(path, graph["external_data"])
+        return self._sources.external_data(path, graph.external_data)
 
-    def _profiles(self, declared: list[Profile], graph: Mapping[str, Any], file_name: str) -> list[Profile]:
+    def _profiles(self, declared: list[Profile], graph: Graph, file_name: str) -> list[Profile]:
         if self._unread & {"shapes", "profiles", "shape", "profile"}:
             if isinstance(names := self._declared.get("shapes"), dict):
-                self._attempt("", lambda: shapes.require_inputs(names, graph["inputs"], file_name))
+                self._attempt("", lambda: shapes.require_inputs(names, graph.inputs, file_name))
             return []
         fitted = [
             self._attempt(
                 f"profile {index}" if len(declared) > 1 else "",
-                partial(shapes.fit_profile, each, graph["inputs"], file_name),
+                partial(shapes.fit_profile, each, graph.inputs, file_name),
             )
             for index, each in enumerate(declared or [{}])
         ]
         return [each for each in fitted if each]
 
-    def _fit(self, where: str, settings: BuildSettings, digest: str, graph: Mapping[str, Any]) -> BuildSettings:
+    def _fit(self, where: str, settings: BuildSettings, digest: str, graph: Graph) -> BuildSettings:
         sources, calibrated = self._sources, self._declared.get("calibration_cache") is not None
         self._attempt(where, lambda: fitting.require_fitting(settings, graph, calibrated=calibrated))
         if not settings.layer_precisions:
@@ -198,14 +198,14 @@ class _ModelReader:
             self._fit(where, each.replace(profiles=profiles), digest, graph) for where, each in variants.items()
         )
         passed_on: dict[str, Any] = {name: read[name] for name in _PASSED_ON if name in read}
-        for side in ("inputs", "outputs"):
-            passed_on[side] = [{key: item for key, item in each.items() if key != "labels"} for each in graph[side]]
         model = Model(
             name=self._label,
             onnx=digest,
             settings=settings,
             fallbacks=fallbacks,
-            quantized=graph["quantized"],
+            inputs=graph.inputs,
+            outputs=graph.outputs,
+            quantized=graph.quantized,
             external_data=self._attempt("", lambda: self._external_data(path, graph), {}),
             plugins=plugins,
             # A group may override the precision, and so leave the cache unused.

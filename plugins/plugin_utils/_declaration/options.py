@@ -3,34 +3,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import urllib.parse
 from pathlib import PurePosixPath
 from typing import Any
 
+from ansible.module_utils.common.yaml import yaml_load
+from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE
+
+from ...doc_fragments.model import ModuleDocFragment
+from ...module_utils._builders.rtx import COMPUTE_CAPABILITIES
+from ...module_utils._contract.settings import BuildSettings
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, MEMORY_POOLS, TACTIC_SOURCES
-from ...module_utils._tensorrt.rtx_options import COMPUTE_CAPABILITIES
-from ...module_utils._tensorrt.settings import BuildSettings
 from . import shapes, values
 from .values import Reader, boolean, integer, list_of, one_of, shown, text
 
 AUTO = "auto"
 _LAYER_TYPES = ("fp32", "fp16", "int32", "int8")
 _FORMATS = (
-    "chw",
-    "chw2",
-    "hwc8",
-    "chw4",
-    "chw16",
-    "chw32",
-    "dhwc8",
-    "cdhw32",
-    "hwc",
-    "hwc16",
-    "dhwc",
-    "dla_linear",
-    "dla_hwc4",
+    *("chw", "chw2", "hwc8", "chw4", "chw16", "chw32", "dhwc8", "cdhw32", "hwc", "hwc16", "dhwc"),
+    *("dla_linear", "dla_hwc4"),
 )
 
 
@@ -92,7 +86,8 @@ def _pool_size(value: Any) -> float:
 
 
 def _dla_core(value: Any) -> int | None:
-    return None if str(value).strip().lower() in ("false", "no", "off") else integer(0, 7)(value)
+    is_off = not str(value).strip()[:1].isdigit() and str(value).strip().lower() in BOOLEANS_FALSE
+    return None if is_off else integer(0, 7)(value)
 
 
 def _io_format(value: Any) -> str:
@@ -164,63 +159,46 @@ def _sha256(value: Any) -> str:
     return digest
 
 
-CHECK: dict[str, Reader] = {
-    "max_relative_error": values.positive,
-    "max_latency_ms": values.positive,
-    "outputs": list_of(text),
-    "inputs": text,
-    "seed": integer(0, 2**32),
-}
-
-
 def _check(value: Any) -> dict[str, Any] | bool:
-    return values.nested(CHECK)(value) if isinstance(value, dict) else boolean(value) and {}
+    limits = values.readers(MODEL_SPECS["check"]["suboptions"], {})
+    return values.nested(limits)(value) if isinstance(value, dict) else boolean(value) and {}
 
 
-# What a fallback may change. Not the shapes or formats: the application must be able to use either engine.
-TUNING: dict[str, Reader] = {
-    "precision": one_of("fp32", "fp16", "int8", "model"),
-    "allow_fp16": boolean,
-    "strongly_typed": boolean,
-    "workspace_mib": integer(1, 1 << 20),
-    "memory_pools_mib": values.nested(dict.fromkeys(MEMORY_POOLS, _pool_size)),
-    "optimization_level": integer(0, 5),
-    "max_aux_streams": integer(0, 64),
-    "tf32": boolean,
-    "sparsity": _sparsity,
-    "layer_precisions": _layers_or_auto,
-    "precision_constraints": one_of("obey", "prefer"),
-    "dla_core": _dla_core,
-    "gpu_fallback": boolean,
-    "tactic_sources": list_of(_tactic_source, commas=True),
-    "extra_args": _extra_args,
-}
-SETTINGS: dict[str, Reader] = {
-    **TUNING,
-    "profiles": list_of(shapes.profile),
-    "input_formats": list_of(_io_format, commas=True),
-    "output_formats": list_of(_io_format, commas=True),
-    "profiling_verbosity": one_of("layer_names_only", "detailed", "none"),
-    "compute_capabilities": lambda value: sorted(set(list_of(_compute_capability, commas=True)(value))),
-}
-MODEL: dict[str, Reader] = {
-    "name": model_name,
-    "state": one_of("present", "absent"),
-    "onnx": text,
-    "url": _url,
-    "url_headers": _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*"),
-    "sha256": _sha256,
-    "shapes": shapes.profile,
-    **SETTINGS,
-    "layer_precisions_file": text,
-    "calibration_cache": text,
-    "plugins": list_of(text),
-    "device_plugins": list_of(device_path),
-    "environment": _secret_mapping(r"[A-Za-z_][A-Za-z0-9_]*", r"[^\0]*"),
-    "fallbacks": list_of(values.nested(TUNING)),
-    "check": _check,
-    "publish": list_of(_publish_path),
-}
+def _fallback(value: Any) -> dict[str, Any]:
+    return values.nested({name: MODEL[name] for name in _SETTINGS if name not in _FIXED})(value)
+
+
+MODEL_SPECS = yaml_load(ModuleDocFragment.DOCUMENTATION)["options"]["models"]["suboptions"]
+MODEL = values.readers(
+    MODEL_SPECS,
+    {
+        "name": model_name,
+        "url": _url,
+        "url_headers": _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*"),
+        "sha256": _sha256,
+        "shapes": shapes.profile,
+        "profiles": list_of(shapes.profile),
+        "workspace_mib": integer(1, 1 << 20),
+        **dict.fromkeys(MEMORY_POOLS, _pool_size),
+        "optimization_level": integer(0, 5),
+        "max_aux_streams": integer(0, 64),
+        "sparsity": _sparsity,
+        "layer_precisions": _layers_or_auto,
+        "dla_core": _dla_core,
+        **dict.fromkeys(("input_formats", "output_formats"), list_of(_io_format, commas=True)),
+        "tactic_sources": list_of(_tactic_source, commas=True),
+        "compute_capabilities": lambda value: sorted(set(list_of(_compute_capability, commas=True)(value))),
+        "extra_args": _extra_args,
+        "device_plugins": list_of(device_path),
+        "environment": _secret_mapping(r"[A-Za-z_][A-Za-z0-9_]*", r"[^\0]*"),
+        "fallbacks": list_of(_fallback),
+        "check": _check,
+        "publish": list_of(_publish_path),
+    },
+)
+_SETTINGS = [each.name for each in dataclasses.fields(BuildSettings) if each.name in MODEL]
+# No fallback may change these: the application must be able to use either engine.
+_FIXED = ("profiles", "input_formats", "output_formats", "profiling_verbosity", "compute_capabilities")
 
 
 def _changed(settings: BuildSettings, changes: dict[str, Any]) -> BuildSettings:
@@ -236,7 +214,7 @@ def build_settings(read: dict[str, Any]) -> BuildSettings:
     if read.get("shapes") and read.get("profiles"):
         raise FleetError("give shapes for one profile, or profiles for several, but not both.")
     profiles = [read["shapes"]] if read.get("shapes") else read.get("profiles", [])
-    return _changed(BuildSettings(), {**{name: read[name] for name in SETTINGS if name in read}, "profiles": profiles})
+    return _changed(BuildSettings(), {**{name: read[name] for name in _SETTINGS if name in read}, "profiles": profiles})
 
 
 def with_fallback(settings: BuildSettings, changes: dict[str, Any]) -> BuildSettings:

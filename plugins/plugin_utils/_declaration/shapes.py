@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ...module_utils._contract.job import TensorSpec
+from ...module_utils._contract.settings import POINTS, Profile, shape_text
 from ...module_utils._errors import FleetError
-from ...module_utils._tensorrt.settings import POINTS, Profile, shape_text
 from . import values
 from .values import Mistakes
 
@@ -53,30 +54,30 @@ def profile(value: Any) -> Profile:
     return read
 
 
-def _signature(tensor: Mapping[str, Any]) -> str:
-    return f"{tensor['name']} [{', '.join(tensor['labels'])}]"
+def _signature(tensor: TensorSpec) -> str:
+    return f"{tensor.name} [{', '.join(tensor.labels)}]"
 
 
-def _is_dynamic(tensor: Mapping[str, Any]) -> bool:
-    return None in tensor["shape"] or "shape_tensor" in tensor
+def _is_dynamic(tensor: TensorSpec) -> bool:
+    return None in tensor.shape or tensor.shape_tensor
 
 
-def require_inputs(names: Iterable[Any], inputs: Sequence[Mapping[str, Any]], file_name: str) -> None:
-    mistakes, known = Mistakes(), {tensor["name"] for tensor in inputs}
+def require_inputs(names: Iterable[Any], inputs: Sequence[TensorSpec], file_name: str) -> None:
+    mistakes, known = Mistakes(), {tensor.name for tensor in inputs}
     for name in (str(name).strip() for name in names):
         if name not in known:
             mistakes.add("", f'shapes names input "{name}", but {file_name} has: {"; ".join(map(_signature, inputs))}')
     mistakes.raise_any()
 
 
-def require_shared_sizes(sizes: Mapping[str, Sequence[int]], inputs: Sequence[Mapping[str, Any]]) -> None:
+def require_shared_sizes(sizes: Mapping[str, Sequence[int]], inputs: Sequence[TensorSpec]) -> None:
     """To TensorRT, dimensions of one name are equal."""
     mistakes = Mistakes()
     by_label: dict[str, dict[str, int]] = collections.defaultdict(dict)
-    for tensor in (each for each in inputs if each["name"] in sizes and None in each["shape"]):
-        for label, fixed, size in zip(tensor["labels"], tensor["shape"], sizes[tensor["name"]], strict=True):
-            if fixed is None and label != "?" and tensor["labels"].count(label) == 1:
-                by_label[label][tensor["name"]] = size
+    for tensor in (each for each in inputs if each.name in sizes and None in each.shape):
+        for label, fixed, size in zip(tensor.labels, tensor.shape, sizes[tensor.name], strict=True):
+            if fixed is None and label != "?" and tensor.labels.count(label) == 1:
+                by_label[label][tensor.name] = size
     for label, given in by_label.items():
         if len(set(given.values())) > 1:
             told = " and ".join(f"{size} in {name}" for name, size in given.items())
@@ -84,8 +85,8 @@ def require_shared_sizes(sizes: Mapping[str, Sequence[int]], inputs: Sequence[Ma
     mistakes.raise_any()
 
 
-def _require_values(tensor: Mapping[str, Any], ends: Mapping[str, list[int]] | None) -> None:
-    name, count = tensor["name"], math.prod(tensor["shape"])
+def _require_values(tensor: TensorSpec, ends: Mapping[str, list[int]] | None) -> None:
+    name, count = tensor.name, math.prod(tensor.shape)
     if ends and len(ends["opt"]) == count:
         return
     given = f"shapes gives it {len(ends['opt'])}" if ends else "without them TensorRT takes 1 for each"
@@ -95,17 +96,17 @@ def _require_values(tensor: Mapping[str, Any], ends: Mapping[str, list[int]] | N
     )
 
 
-def fit_profile(declared: Profile, inputs: Sequence[Mapping[str, Any]], file_name: str) -> Profile:
+def fit_profile(declared: Profile, inputs: Sequence[TensorSpec], file_name: str) -> Profile:
     """The profile without the static inputs, for which trtexec refuses even the right shape."""
-    mistakes, by_name = Mistakes(), {tensor["name"]: tensor for tensor in inputs}
+    mistakes, by_name = Mistakes(), {tensor.name: tensor for tensor in inputs}
     unknown = declared.keys() - by_name.keys()
     with mistakes.at():
         require_inputs(declared, inputs, file_name)
     for name, tensor in by_name.items():
-        ends, fixed = declared.get(name), tensor["shape"]
+        ends, fixed = declared.get(name), tensor.shape
         if ends and _is_dynamic(tensor) and re.search(r"[,*']", name):
             mistakes.add("", f"trtexec cannot take a shape for an input named {name!r}. Rename it in the ONNX.")
-        elif tensor.get("shape_tensor"):
+        elif tensor.shape_tensor:
             with mistakes.at():
                 _require_values(tensor, ends)
         elif ends is None:

@@ -5,17 +5,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ...module_utils._engines.job import Model
-from ...module_utils._errors import FleetError
-from ...module_utils._system.digests import digest_value
+from ...module_utils._contract.codec import Record, digest_value
+from ...module_utils._contract.job import Model
+from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.download import download
-from ...module_utils._system.files import locked
 from ...module_utils._tensorrt.header import read_header
 from .._cache import Cache
-from .._onnx.graph import describe_graph, tensor_names
+from .._onnx.graph import Graph, describe_graph, tensor_names
 from .calibration import require_usable
 from .values import Mistakes
 
@@ -23,19 +23,35 @@ _ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 _LFS_POINTER = b"version https://git-lfs"
 
 
+@dataclass(frozen=True)
+class Pins(Record):
+    digests: dict[str, str] = field(default_factory=dict)  # by path
+    # Two models may have the same graph and other external data. By the digest of both, the graph's path.
+    beside_weights: dict[str, str] = field(default_factory=dict)
+
+
 class Sources:
-    def __init__(self, project_dir: str | None) -> None:
-        self.cache = Cache()
+    def __init__(self, pins: Pins, project_dir: str | None = None) -> None:
+        self.cache, self.pins = Cache(), pins
         self._project = Path(project_dir or ".").expanduser().absolute()
-        self._paths: dict[str, Path] = {}
-        self._beside_weights: dict[str, Path] = {}
+
+    def require_unchanged(self, *digests: str) -> None:
+        """With no digests, of every file."""
+        for name, digest in self.pins.digests.items():
+            path = Path(name)
+            if digest in (digests or [digest]) and not (path.is_file() and self.cache.digests.digest(path) == digest):
+                became = "has changed" if path.exists() else "was removed"
+                raise FleetError(f"{path} {became} since this run made its plan. Run again.", Cause.SOURCE_CHANGED)
 
     def path(self, digest: str) -> Path:
-        return self._paths.get(digest) or self.cache.files / digest
+        self.require_unchanged(digest)
+        pinned = (name for name, each in self.pins.digests.items() if each == digest)
+        return Path(next(pinned, self.cache.files / digest))
 
     def loadable(self, model: Model) -> Path:
-        """The ONNX beside this model's weights. Two models may have the same graph and other external data."""
-        return self._beside_weights.get(digest_value([model.onnx, model.external_data])) or self.path(model.onnx)
+        """The ONNX beside this model's weights."""
+        self.require_unchanged(model.onnx, *model.external_data.values())
+        return Path(self.pins.beside_weights[digest_value([model.onnx, model.external_data])])
 
     def locate(self, name: str) -> Path:
         if "://" in name:
@@ -55,19 +71,19 @@ class Sources:
         with path.open("rb") as source:
             if source.read(len(_LFS_POINTER)) == _LFS_POINTER:
                 raise FleetError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-        digest = self.cache.digests.digest(path)
-        self._paths[digest] = path
-        return digest
+        return self.pins.digests.setdefault(str(path), self.cache.digests.digest(path))
 
     def fetch(self, url: str, headers: Mapping[str, str], sha256: str) -> Path:
-        path = self.cache.files / sha256
-        with locked(path.with_suffix(".lock")):
+        def fetch() -> dict[str, Any]:
             if not self.cache.holds(sha256):
-                download(url, headers, sha256, path)
-        return path
+                download(url, headers, sha256, self.cache.files / sha256)
+            return {"files": [sha256]}
 
-    def graph(self, digest: str) -> dict[str, Any]:
-        return self.cache.once("graph-3", digest, lambda: describe_graph(self.path(digest)))
+        self.cache.once("download-1", sha256, fetch)
+        return self.cache.files / sha256
+
+    def graph(self, digest: str) -> Graph:
+        return Graph.from_json(self.cache.once("graph-4", digest, lambda: describe_graph(self.path(digest)).to_json()))
 
     def require_calibration(self, cache: str, onnx: str) -> None:
         def check() -> dict[str, Any]:
@@ -91,7 +107,7 @@ class Sources:
                 if path.stat().st_size < length:
                     raise FleetError(f"external data {path} is truncated: it needs {length} bytes. Copy it again.")
         mistakes.raise_any()
-        self._beside_weights[digest_value([self.cache.digests.digest(onnx), found])] = onnx
+        self.pins.beside_weights[digest_value([self.pins.digests[str(onnx)], found])] = str(onnx)
         return found
 
 

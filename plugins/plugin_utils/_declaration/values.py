@@ -11,11 +11,12 @@ import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from ...module_utils._errors import FleetError, explain
+from ansible.module_utils.common.validation import check_type_bool
+
+from ...module_utils._errors import Cause, FleetError, explain
 
 Reader = Callable[[Any], Any]
 MAX_ITEMS = 10_000
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
 class Mistakes:
@@ -36,7 +37,7 @@ class Mistakes:
 
     def raise_any(self) -> None:
         if self.found:
-            raise FleetError("\n".join(dict.fromkeys(self.found)), "declaration")
+            raise FleetError("\n".join(dict.fromkeys(self.found)), Cause.DECLARATION)
 
 
 def _without_credentials(message: str) -> str:
@@ -66,15 +67,15 @@ def text(value: Any) -> str:
 
 
 def boolean(value: Any) -> bool:
-    truth = _TRUTH.get(str(value).strip().lower())
-    if truth is None:
-        raise FleetError(f"must be true or false, not {shown(value)}.")
-    return truth
+    try:
+        return check_type_bool(value.strip() if isinstance(value, str) else value)
+    except TypeError:
+        raise FleetError(f"must be true or false, not {shown(value)}.") from None
 
 
 def integer(low: int, high: int) -> Reader:
     def read(value: Any) -> int:
-        whole = re.fullmatch(r"\+?([0-9]{1,12})(\.0)?", str(value).strip())
+        whole = re.fullmatch(r"([+-]?[0-9]{1,12})(\.0)?", str(value).strip())
         if not whole or not low <= int(whole[1]) <= high:
             raise FleetError(f"must be a whole number from {low} to {high}, with no unit, not {shown(value)}.")
         return int(whole[1])
@@ -168,3 +169,17 @@ def nested(readers: Mapping[str, Reader]) -> Reader:
         return found
 
     return read
+
+
+def readers(specs: Mapping[str, Any], special: Mapping[str, Reader]) -> dict[str, Reader]:
+    """Each option is read as its documentation says, unless it has a ``special`` reader."""
+
+    def reader(spec: Mapping[str, Any]) -> Reader:
+        plain: dict[str, Reader] = {"str": text, "bool": boolean, "int": integer(0, 2**32), "float": positive}
+        if "choices" in spec:
+            return one_of(*spec["choices"])
+        if "suboptions" in spec:
+            return nested(readers(spec["suboptions"], special))
+        return list_of(plain[spec["elements"]]) if spec["type"] == "list" else plain[spec["type"]]
+
+    return {name: special.get(name) or reader(spec) for name, spec in specs.items()}

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...module_utils._engines.job import Model
-from ...module_utils._errors import FleetError
+from ...module_utils._contract.job import Model
+from ...module_utils._contract.reference import Reference
+from ...module_utils._errors import Cause, FleetError
 from ...module_utils._gate.judgement import Judgement, judge
-from ...module_utils._gate.reference import Reference
 from ...module_utils._gate.tensors import BLOCK_VALUES, Tensor
 from .._cache import Cache
 from .flow import Flow
@@ -59,7 +59,7 @@ def _force_rounding(network: Network, halves: Collection[str]) -> None:
 def _cannot_convert(why: Exception) -> FleetError:
     return FleetError(
         f"it cannot be converted to FP16 ({str(why)[:300]}). Export it in FP16 and set precision: model.",
-        "fp16_conversion",
+        Cause.FP16_CONVERSION,
     )
 
 

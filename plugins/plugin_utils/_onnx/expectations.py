@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import ValueInfoProto
 
-from ...module_utils._gate.reference import Expected, Presence, Rows
+from ...module_utils._contract.reference import Expected, Presence, Rows
 from .flow import Flow, Trait
 from .network import Network
 from .row_candidates import find_candidates

@@ -7,11 +7,12 @@ import collections
 import enum
 import functools
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from onnx import TensorProto
 
+from ...module_utils._contract.job import TensorSpec
 from . import operators
 from .network import Network
 from .nodes import bodies, reads, with_inner_nodes
@@ -36,13 +37,13 @@ _NONE = Trait(0)
 
 
 class Flow:
-    def __init__(self, network: Network, inputs: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, network: Network, inputs: Sequence[TensorSpec]) -> None:
         self._types = network.types
         self._traits: dict[str, Trait] = collections.defaultdict(lambda: _NONE)
         # By tensor, the nodes before it that put rows in an order or choose them, by their place in the graph.
         self.orderers: dict[str, frozenset[int]] = collections.defaultdict(frozenset)
         for each in inputs:
-            self._give([each["name"]], Trait.VARIES | (_NONE if each.get("shape_tensor") else Trait.DATA | Trait.REAL))
+            self._give([each.name], Trait.VARIES | (_NONE if each.shape_tensor else Trait.DATA | Trait.REAL))
         for index, node in enumerate(network.graph.node):
             self._follow(node)
             before = frozenset().union(*(self.orderers[name] for name in reads(node)))

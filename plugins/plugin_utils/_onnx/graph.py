@@ -5,18 +5,30 @@ from __future__ import annotations
 
 import zipfile
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._contract.codec import Record
+from ...module_utils._contract.job import TensorSpec
 from ...module_utils._errors import FleetError
 from .._libraries import require
-from .input_roles import input_roles
+from .input_roles import with_roles
 from .nodes import all_graphs, inlined, is_foreign
 from .operators import QUANTIZING
 from .skeleton import read_skeleton
 
 _TYPES = {"FLOAT": "fp32", "FLOAT16": "fp16", "DOUBLE": "fp64", "BFLOAT16": "bf16"}
 _LISTED_VALUES = 64
+
+
+@dataclass(frozen=True)
+class Graph(Record):
+    inputs: list[TensorSpec]
+    outputs: list[TensorSpec]
+    quantized: bool
+    needs_plugins: bool
+    external_data: dict[str, int]
 
 
 def _is_legible(graph: Any) -> bool:
@@ -46,13 +58,13 @@ def _load(path: Path) -> Any:
     return model
 
 
-def _tensor(value: Any) -> dict[str, Any]:
+def _tensor(value: Any) -> TensorSpec:
     tensor = value.type.tensor_type
     kind = require("onnx").TensorProto.DataType.Name(tensor.elem_type)
     # Some exporters write a dynamic dimension as -1.
     shape = [dimension.dim_value if dimension.dim_value > 0 else None for dimension in tensor.shape.dim]
     labels = [str(size or dimension.dim_param or "?") for size, dimension in zip(shape, tensor.shape.dim, strict=True)]
-    return {"name": value.name, "type": _TYPES.get(kind, kind.lower()), "shape": shape, "labels": labels}
+    return TensorSpec(value.name, _TYPES.get(kind, kind.lower()), shape, labels)
 
 
 def _external_data(graphs: list[Any]) -> dict[str, int]:
@@ -69,19 +81,13 @@ def _external_data(graphs: list[Any]) -> dict[str, int]:
     return lengths
 
 
-def describe_graph(path: Path) -> dict[str, Any]:
+def describe_graph(path: Path) -> Graph:
     graph = inlined(_load(path)).graph
     graphs, constants = list(all_graphs(graph)), {tensor.name for tensor in graph.initializer}
     nodes = [node for each in graphs for node in each.node]
-    inputs = [_tensor(value) for value in graph.input if value.name not in constants]
-    roles = input_roles(graph, inputs)
-    return {
-        "inputs": [{**each, **roles.get(each["name"], {})} for each in inputs],
-        "outputs": [_tensor(value) for value in graph.output],
-        "quantized": any(node.op_type in QUANTIZING for node in nodes),
-        "needs_plugins": any(map(is_foreign, nodes)),
-        "external_data": _external_data(graphs),
-    }
+    inputs = with_roles(graph, [_tensor(value) for value in graph.input if value.name not in constants])
+    outputs, quantized = list(map(_tensor, graph.output)), any(node.op_type in QUANTIZING for node in nodes)
+    return Graph(inputs, outputs, quantized, any(map(is_foreign, nodes)), _external_data(graphs))
 
 
 def tensor_names(path: Path) -> set[str]:

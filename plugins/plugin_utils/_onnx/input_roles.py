@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ...module_utils._contract.job import TensorSpec
 from .nodes import all_graphs, attribute
 from .operators import GATHERING, RESHAPING, SHAPE_ARITHMETIC, SHAPE_OPERANDS
 
@@ -50,26 +51,24 @@ def _table_lengths(nodes: Sequence[Any], producers: Mapping[str, Any], shapes: M
     return lengths
 
 
-def input_roles(graph: Any, inputs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """By input, ``shape_tensor`` or ``choices``, as a Model has them."""
-    integers = [each for each in inputs if each["type"] in _CHOICES_BY_TYPE]
-    if not integers:
-        return {}
+def with_roles(graph: Any, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:
+    if not any(each.type in _CHOICES_BY_TYPE for each in inputs):
+        return list(inputs)
     graphs = list(all_graphs(graph))
     nodes = [node for each in graphs for node in each.node]
     producers = {name: node for node in nodes for name in node.output if name}
     shapes = {
-        **{each["name"]: each["shape"] for each in inputs},
+        **{each.name: each.shape for each in inputs},
         **{tensor.name: tensor.dims for each in graphs for tensor in each.initializer},
         **{name: each.t.dims for name, node in producers.items() if not node.input for each in node.attribute},
     }
     sizes, lengths = _shape_sources(nodes, producers), _table_lengths(nodes, producers, shapes)
-    roles: dict[str, dict[str, Any]] = {}
-    for each in integers:
-        name, shape = each["name"], each["shape"]
-        is_small = None not in shape and math.prod(shape) <= _MAX_SHAPE_VALUES
-        if name in sizes and is_small and each["type"] in ("int32", "int64"):
-            roles[name] = {"shape_tensor": True}
-        elif name in lengths:
-            roles[name] = {"choices": min(lengths[name], _CHOICES_BY_TYPE[each["type"]])}
-    return roles
+
+    def with_role(each: TensorSpec) -> TensorSpec:
+        is_small = None not in each.shape and math.prod(each.shape) <= _MAX_SHAPE_VALUES
+        if each.name in sizes and is_small and each.type in ("int32", "int64"):
+            return each.replace(shape_tensor=True)
+        is_index = each.name in lengths and each.type in _CHOICES_BY_TYPE
+        return each.replace(choices=min(lengths[each.name], _CHOICES_BY_TYPE[each.type])) if is_index else each
+
+    return list(map(with_role, inputs))

@@ -12,7 +12,7 @@ from typing import Any
 
 import onnx
 
-from ...module_utils._errors import FleetError
+from ...module_utils._errors import Cause, FleetError
 from .nodes import all_graphs, inlined, reads, replace_nodes
 
 FLOAT, HALF = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
@@ -35,7 +35,7 @@ def _sort(graph: Any) -> None:
         try:
             replace_nodes(graph, [nodes[index] for index in sorter.static_order()])
         except graphlib.CycleError:
-            raise FleetError("the ONNX's nodes form a cycle. Export it again.", "declaration") from None
+            raise FleetError("the ONNX's nodes form a cycle. Export it again.", Cause.DECLARATION) from None
 
 
 class Network:

@@ -3,17 +3,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...module_utils._engines.job import Model
-from ...module_utils._errors import FleetError
-from ...module_utils._gate.reference import Reference
-from ...module_utils._tensorrt.settings import shape_text
+from ...module_utils._contract.job import Model
+from ...module_utils._contract.reference import Reference
+from ...module_utils._contract.settings import shape_text
+from ...module_utils._errors import Cause, FleetError
 from .._cache import Cache
 from .expectations import Expectations
 from .flow import Flow, Trait
@@ -25,7 +24,7 @@ from .tolerances import Leeway
 def _refusal(error: CannotRun, feeds: Arrays) -> FleetError:
     at = ", ".join(f"{name} {shape_text(array.shape)}" for name, array in feeds.items())
     return FleetError(
-        f"onnxruntime cannot compute the reference{at and ' at ' + at}: {error}. {error.advice}", "declaration"
+        f"onnxruntime cannot compute the reference{at and ' at ' + at}: {error}. {error.advice}", Cause.DECLARATION
     )
 
 
@@ -37,23 +36,22 @@ def compute_reference(
     def store(array: Any) -> str:
         return cache.add_bytes([array.tobytes()])
 
-    network, names = Network(source), [each["name"] for each in model.outputs]
+    network, names = Network(source), [each.name for each in model.outputs]
     flow = Flow(network, model.inputs)
     reference = Reference(data_dependent=[name for name in names if flow.has(name, Trait.RAGGED)])
     feeds: Arrays = {}
     try:
         feeds = check_feeds(model, given)
         inputs = {name: {"file": store(array)} for name, array in feeds.items() if given}
-        reference = dataclasses.replace(reference, inputs=inputs)
+        reference = reference.replace(inputs=inputs)
         expected = Expectations(network, flow, feeds, store)
     except CannotRun as error:
         if model.check.compare:
             raise _refusal(error, feeds) from None
-        return dataclasses.replace(reference, not_compared=dict.fromkeys(names, f"onnxruntime cannot run it: {error}"))
+        return reference.replace(not_compared=dict.fromkeys(names, f"onnxruntime cannot run it: {error}"))
     with np.errstate(all="ignore"):
         expected.compare(compared, Leeway(*leeway))
-    return dataclasses.replace(
-        reference,
+    return reference.replace(
         outputs=expected.outputs,
         rows=expected.rows,
         not_compared=expected.not_compared,

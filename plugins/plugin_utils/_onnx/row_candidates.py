@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...module_utils._gate.reference import Presence
+from ...module_utils._contract.reference import Presence
 from .row_layout import MAX_ROWS
 from .tolerances import MARGIN, Leeway, is_whole
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ...module_utils._engines.job import Model
+from ...module_utils._contract.job import Model
 from ...module_utils._gate.tensors import CODES, seeded_tensor
 
 Arrays = dict[str, Any]
@@ -62,18 +62,18 @@ class Session:
 
 def check_feeds(model: Model, given: Path | None) -> Arrays:
     """The operator's own inputs, or the seeded ones that the device makes too."""
-    if unknown := [each for each in model.inputs if each["type"] not in CODES]:
-        raise CannotRun(f"input {unknown[0]['name']} is {unknown[0]['type']}, of which no values can be made")
+    if unknown := [each for each in model.inputs if each.type not in CODES]:
+        raise CannotRun(f"input {unknown[0].name} is {unknown[0].type}, of which no values can be made")
     if given:
         with np.load(given, allow_pickle=False) as arrays:
-            return {each["name"]: arrays[each["name"]].astype("<" + CODES[each["type"]]) for each in model.inputs}
+            return {each.name: arrays[each.name].astype("<" + CODES[each.type]) for each in model.inputs}
     profile, feeds = (model.settings.profiles or [{}])[0], {}
     for tensor in model.inputs:
-        name, kind = tensor["name"], tensor["type"]
-        shape = profile[name]["opt"] if name in profile else tensor["shape"]
-        if tensor.get("shape_tensor"):
-            feeds[name] = np.array(shape, CODES[kind]).reshape(tensor["shape"])
+        name, kind = tensor.name, tensor.type
+        shape = profile[name]["opt"] if name in profile else tensor.shape
+        if tensor.shape_tensor:
+            feeds[name] = np.array(shape, CODES[kind]).reshape(tensor.shape)
         else:
-            raw = b"".join(seeded_tensor(name, kind, math.prod(shape), model.check.seed, tensor.get("choices")))
+            raw = b"".join(seeded_tensor(name, kind, math.prod(shape), model.check.seed, tensor.choices))
             feeds[name] = np.frombuffer(raw, "<" + CODES[kind]).reshape(shape)
     return feeds

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Prepare a freshly flashed Jetson
+    description: Gives users access to the GPU, keeps the journal across boots, and adds swap.
     options:
       jetson_base_gpu_users:
         description: Existing users that get access to the GPU, such as the application's.

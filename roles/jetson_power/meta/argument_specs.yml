@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Set a Jetson's power mode and clocks
+    description: Sets the power mode by name, and locks or releases the clocks.
     options:
       jetson_power_mode:
         description: A name or an id, or a list of which the first that the board has is taken. Unset, the mode is left alone.

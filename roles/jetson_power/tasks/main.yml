@@ -10,5 +10,5 @@
 
 - name: Set the clocks
   edgefleet.jetson.jetson_clocks:
-    state: "{{ 'locked' if jetson_power_lock_clocks | string | lower | trim in _jetson_power_yes else 'released' }}"
+    state: "{{ 'locked' if jetson_power_lock_clocks | string | lower | trim | replace('build', 'no') | bool else 'released' }}"
   become: true

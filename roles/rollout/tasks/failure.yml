@@ -1,9 +1,7 @@
 ---
 - name: Record the failure
-  edgefleet.jetson._rollout:
-    step: record_failure
-    given:
-      task: "{{ ansible_failed_task.name }}"
-      message: "{{ ansible_failed_result.msg | default('failed') }}"
-      cause: "{{ ansible_failed_result.cause | default('') }}"
+  edgefleet.jetson._record_failure:
+    task: "{{ ansible_failed_task.name }}"
+    message: "{{ ansible_failed_result.msg | default('failed') }}"
+    cause: "{{ ansible_failed_result.cause | default('') }}"
   register: rollout_turn

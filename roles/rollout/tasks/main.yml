@@ -1,26 +1,26 @@
 ---
 # A failure is recorded and rescued. Ansible would drop the host's wave-mates, or end the run before the summary.
 - name: Take a turn
+  ignore_unreachable: true
   block:
     - name: Ask whether the device is busy
-      edgefleet.jetson._rollout:
-        step: ask_busy
-        given: {busy_command: "{{ rollout_busy_command }}"}
+      edgefleet.jetson._ask_busy:
       become: true
-      when: rollout_busy_command | default(none) not in [none, '', []]
+      when: _rollout_survey.asks_busy
 
     - name: Do the work
       block:
         - name: Run the user's tasks before the turn
-          ansible.builtin.include_tasks: "{{ _rollout_survey.tasks.before }}"
-          when: _rollout_survey.tasks.before is not none
+          ansible.builtin.include_tasks: "{{ _rollout_survey.before }}"
+          when: _rollout_survey.before is not none
 
-        - name: Do what the survey found
-          ansible.builtin.import_tasks: work.yml
+        # Two tasks, so that all hosts of a wave build at once, however few forks there are.
+        - name: Set up the device, send the models and start the job
+          edgefleet.jetson._start_turn:
+          become: true
 
-        - name: Close the turn
-          edgefleet.jetson._rollout:
-            step: close_turn
+        - name: Build, prove and switch
+          edgefleet.jetson._finish_turn:
           become: true
           register: rollout_turn
       rescue:
@@ -28,8 +28,8 @@
           ansible.builtin.import_tasks: failure.yml
 
     - name: Run the user's tasks after the turn
-      ansible.builtin.include_tasks: "{{ _rollout_survey.tasks.after }}"
-      when: _rollout_survey.tasks.after is not none
+      ansible.builtin.include_tasks: "{{ _rollout_survey.after }}"
+      when: _rollout_survey.after is not none
   rescue:
     - name: Record the failure
       ansible.builtin.import_tasks: failure.yml

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Verify a device's TensorRT, and install it if asked
+    description: Holds the installed TensorRT against C(tensorrt_version).
     options:
       tensorrt_version:
         description: A prefix (C("10.3")), an exact version or a range (C(">=10.3,<11")), in quotes. Unset, any will do.

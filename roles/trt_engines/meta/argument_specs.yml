@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Build, prove and switch TensorRT engines on each device
+    description: Builds each stale engine on the device, proves it, and switches all of them live together.
     options:
       trt_engines_models:
         description: The list of models, up to 500. Their options are those of C(models) in M(edgefleet.jetson.trt_engines).

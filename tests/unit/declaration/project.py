@@ -3,17 +3,21 @@
 import numpy as np
 import onnx
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.choice import builder_of
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.installation import Installation
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.preparation import prepare
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import validated
 from onnx import helper
 
 from tests.virtual_fleet import models
 
 STATIC = {"name": "m", "onnx": "static.onnx"}
 DYNAMIC = {"name": "m", "onnx": "dynamic.onnx", "shapes": {"x": {"min": "1x8", "opt": "2x8", "max": "4x8"}}}
+
+
+def trtexec(version):
+    return builder_of(Installation("trtexec", version, []))
 
 
 class Project:
@@ -44,7 +48,7 @@ class Project:
 
     def declare(self, *declared, **variables):
         given = {"trt_engines_project_dir": str(self.directory), "trt_engines_models": list(declared), **variables}
-        return read_declaration(validated(given))
+        return read_declaration(given)
 
     def model(self, declared, **variables):
         return self.declare(declared, **variables).job.models[0]
@@ -55,5 +59,4 @@ class Project:
         return raised.value.message
 
     def ship(self, *declared, version="10.3.0", **variables):
-        declaration = self.declare(*declared, **variables)
-        return prepare(declaration, declaration.job, Installation("trtexec", version, []))
+        return prepare(self.declare(*declared, **variables), Installation("trtexec", version, []))

@@ -21,7 +21,7 @@ CONVERTIBLE = sorted(networks.NETWORKS.keys() - {"scores_lost", "lost_in_functio
 def converted(project, shipment, index=0):
     """The converted ONNX, laid out as on a device."""
     (entry,) = shipment.job.models[index].converted.values()
-    for name, digest in {"model.onnx": entry["onnx"], **entry["external_data"]}.items():
+    for name, digest in {"model.onnx": entry.onnx, **entry.external_data}.items():
         project.write(f"device{index}/{name}", shipment.files[digest].read_bytes())
     return project.directory / f"device{index}/model.onnx"
 
@@ -59,7 +59,7 @@ def test_named_layers_stay_fp32(project):
 def test_each_kind_stays_valid_and_parses(project, name):
     path, model = convert(project, name)
     onnx.checker.check_model(path, full_check=True)
-    assert [entry["warnings"] for entry in model.converted.values()] == [[]]
+    assert [entry.warnings for entry in model.converted.values()] == [[]]
     assert parse_errors(path) == []
 
 
@@ -88,7 +88,7 @@ def test_an_overflow_is_refused_before_it_travels_unless_a_device_can_fall_back(
     assert raised.value.cause == "check_failed"
     assert convert(project, "scores_lost", fallbacks=[{"precision": "fp32"}])[1].overflowing == ["square", "ratio"]
     (entry,) = convert(project, "scores_lost", check=False)[1].converted.values()
-    assert "converted to FP16, the model gives wrong answers" in entry["warnings"][0]
+    assert "converted to FP16, the model gives wrong answers" in entry.warnings[0]
 
 
 @pytest.mark.parametrize("layers", ["auto", {"call": "fp32"}])
@@ -111,7 +111,7 @@ def test_a_faulty_conversion_never_travels(project, monkeypatch):
 
 def test_a_plugin_gets_what_it_got_and_the_conversion_is_called_untried(project):
     path, model = convert(project, "plugin", check=None)
-    assert "was not run against the original" in next(iter(model.converted.values()))["warnings"][0]
+    assert "was not run against the original" in next(iter(model.converted.values())).warnings[0]
     assert list(onnx.load(path).graph.node[-1].input) == ["box_rows", "score_rows"]
     assert parse_errors(path) == []
 

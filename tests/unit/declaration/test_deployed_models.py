@@ -5,20 +5,19 @@ import codecs
 import numpy as np
 import onnx
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.command import effective_command
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import check_key
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.staleness import declaration
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 
 from tests import networks
-from tests.unit.declaration.project import DYNAMIC, STATIC
+from tests.unit.declaration.project import DYNAMIC, STATIC, trtexec
 
 CACHE = "TRT-100300-EntropyCalibration2\nx: 3c010204\n"
 INT8 = {**STATIC, "precision": "int8", "calibration_cache": "m.cache"}
 
 
 def flags(model, version="10.3.0"):
-    return effective_command(model, model.variants()[0], "trtexec", version).content[-1]
+    return trtexec(version).describe(model, model.variants()[0])[0]
 
 
 def test_a_shape_tensors_values_go_in_shapes(project):
@@ -41,7 +40,7 @@ def test_given_values_of_a_shape_tensor_must_lie_in_its_range(project):
 
 def test_indices_know_their_table_and_a_mask_is_none(project):
     inputs = project.model(networks.write(project.directory, "tokens")).inputs
-    assert {each["name"]: each.get("choices") for each in inputs} == {"ids": 100, "types": 2, "mask": None}
+    assert {each.name: each.choices for each in inputs} == {"ids": 100, "types": 2, "mask": None}
 
 
 def test_a_shared_dimension_has_one_size(project):
@@ -120,7 +119,7 @@ def test_auto_names_the_layers_to_trtexec_and_may_be_a_default(project):
     assert model.variants()[1].to_json() == {}
     assert declaration(project.model(STATIC, **defaults)) == declaration(project.model(STATIC))
     with pytest.raises(FleetError, match=r"they need 8\.5"):
-        project.ship(declared, version="8.2.1", **defaults)
+        flags(model, "8.2.1")
 
 
 def test_only_a_declared_check_of_release_0_1_is_run_again(project):

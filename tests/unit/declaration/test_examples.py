@@ -8,12 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.command import effective_command
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.arguments import BuildCommand, BuildFiles
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import VARIABLES
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.arguments import (
+    BuildCommand,
+    BuildFiles,
+    ModelTraits,
+)
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import VARIABLES
 from onnx import helper
 
 from tests import networks
+from tests.unit.declaration.project import trtexec
 from tests.unit.parsers.server import serving
 from tests.unit.parsers.shared import each_row, needs_shared, table
 from tests.virtual_fleet import models
@@ -45,7 +49,7 @@ def test_example(project, text):
     assert [model.name for model in job.models] == [each["name"] for each in declared]
     for model in job.models:
         for version in ("8.6.2", "10.3.0"):
-            assert effective_command(model, model.settings, "trtexec", version).warnings == []
+            assert trtexec(version).describe(model, model.settings)[1] == []
 
 
 def span(low, best, high):
@@ -99,7 +103,15 @@ def test_recipe(project, row):
     project.write("plugin.so", b"\x7fELF")
     model = project.model({"name": "m", "onnx": "m.onnx", **declared})
     files = BuildFiles("m.onnx", "m.engine", plugins=declared.get("plugins", []))
-    ours = Options(BuildCommand(model.settings, "{}.{}".format(*release), files, model.traits).arguments, release)
+    ours = Options(
+        BuildCommand(
+            model.settings,
+            "{}.{}".format(*release),
+            files,
+            ModelTraits(model.quantized, *([each.type for each in side] for side in (model.inputs, model.outputs))),
+        ).arguments,
+        release,
+    )
     assert meaning(ours) == meaning(theirs)
     assert ours.layer_precisions == {f"/{name.strip('*')}/op": kind for name, kind in theirs.layer_precisions.items()}
 

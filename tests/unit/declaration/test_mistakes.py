@@ -6,15 +6,16 @@ import re
 
 import onnx
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Job
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Job
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration import options
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.preparation import require_dla
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.graph import describe_graph
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.graph import Graph, describe_graph
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.host import require_dla
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.unit.declaration.project import DYNAMIC, STATIC
+from tests.unit.fleet.surveys import board
 from tests.virtual_fleet import models
 
 # Changes to a good static model, and what must be told of them.
@@ -111,9 +112,9 @@ def test_mistakes_across_models_and_variables(project):
 @pytest.mark.parametrize(("cores", "told"), [(0, "has no DLA cores"), (1, "has 1 DLA cores")])
 def test_dla_on_a_board_without_that_core(project, cores, told):
     job = project.declare({**STATIC, "precision": "fp16", "dla_core": 1}).job
-    require_dla(job, {"is_jetson": True, "module": "orin", "dla_cores": 2})
+    require_dla(job, board(dla_cores=2))
     with pytest.raises(FleetError, match=f"{told}. Set dla_core: false"):
-        require_dla(job, {"is_jetson": True, "module": "orin", "dla_cores": cores})
+        require_dla(job, board(dla_cores=cores))
 
 
 def test_no_secret_is_in_a_message(project):
@@ -130,7 +131,22 @@ def test_no_secret_is_in_a_message(project):
 
 quick = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 # No piece is an http address, so nothing is downloaded.
-WORDS = st.sampled_from(["x", "y", "opt", "min", "1x8", "fp16", "int8", "*", "/a", "static.onnx", "", *options.CHECK])
+WORDS = st.sampled_from(
+    [
+        "x",
+        "y",
+        "opt",
+        "min",
+        "1x8",
+        "fp16",
+        "int8",
+        "*",
+        "/a",
+        "static.onnx",
+        "",
+        *options.MODEL_SPECS["check"]["suboptions"],
+    ]
+)
 JUNK = st.recursive(
     WORDS | st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS | st.integers(0, 1), inner, max_size=3),
@@ -153,4 +169,4 @@ def test_a_damaged_onnx_is_a_mistake_or_a_graph(project, damage, length):
     project.write("damaged.onnx", bytes(damage.get(index, byte) for index, byte in enumerate(content)))
     with contextlib.suppress(FleetError):
         graph = describe_graph(project.directory / "damaged.onnx")
-        assert json.loads(json.dumps(graph)) == graph
+        assert Graph.from_json(json.loads(json.dumps(graph.to_json()))) == graph

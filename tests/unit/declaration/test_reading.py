@@ -8,9 +8,10 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import TensorSpec
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.versions import VersionSpec
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.skeleton import read_skeleton
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._versions import VersionWish
 
 from tests.unit.declaration.project import DYNAMIC, STATIC
 from tests.unit.parsers.server import serving
@@ -78,7 +79,7 @@ def test_weights_are_not_loaded(project):
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(1 << 20, np.float32), "large"))
     project.write("large.onnx", model.SerializeToString())
     assert len(read_skeleton(project.directory / "large.onnx")) < 1000
-    assert project.model({**STATIC, "onnx": "large.onnx"}).inputs == [{"name": "x", "type": "fp32", "shape": [1, 8]}]
+    assert project.model({**STATIC, "onnx": "large.onnx"}).inputs == [TensorSpec("x", "fp32", [1, 8], ["1", "8"])]
 
 
 WARM_RUN = """
@@ -87,7 +88,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.install
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration import host, preparation
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import validated
 declaration = host.read_declaration(validated({{"trt_engines_models": [{model}]}}))
-preparation.prepare(declaration, declaration.job, Installation("trtexec", "11.0", []))
+preparation.prepare(declaration, Installation("trtexec", "11.0", []))
 print(sorted({{"onnx", "numpy", "onnxruntime"}} & set(sys.modules)))
 """
 
@@ -119,17 +120,17 @@ def test_a_warm_run_in_the_project_imports_no_large_library(project):
     ],
 )
 def test_version_wish(wish, held, not_held):
-    assert (VersionWish(wish).matches(held), VersionWish(wish).matches(not_held)) == (True, False)
+    assert (VersionSpec(wish).matches(held), VersionSpec(wish).matches(not_held)) == (True, False)
 
 
 @pytest.mark.parametrize("wish", [10.10, True, "latest", "10,3", "10.3-11", ",", ["10.3"]])
 def test_what_is_no_version_wish(wish):
     with pytest.raises(FleetError, match="tensorrt_version is"):
-        VersionWish(wish)
+        VersionSpec(wish)
 
 
 def test_the_newest_offer_that_matches():
     offers = ["10.7.0.23-1+cuda12.6", "10.16.2.10-1+cuda13.2", "11.4.1.1-1"]
-    assert (VersionWish("10").newest(offers, None), VersionWish(None).newest(offers, None)) == tuple(offers[1:])
+    assert (VersionSpec("10").newest(offers, None), VersionSpec(None).newest(offers, None)) == tuple(offers[1:])
     with pytest.raises(FleetError, match=r"they have 10\.7\.0\.23, "):
-        VersionWish("8").newest(offers, None)
+        VersionSpec("8").newest(offers, None)

@@ -5,18 +5,18 @@ import itertools
 from pathlib import Path
 
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import inspection
+from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, sensors
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Job, Model, Options
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store import inspection
+from ansible_collections.edgefleet.jetson.plugins.module_utils._builders import supervise
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Job, JobAction, Model, Options
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import create_job
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.survey import answer_survey
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory, write_file
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.installation import Installation
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker import supervise
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.running import run_job
 
@@ -34,7 +34,7 @@ class Device:
         return Model(name, digest, BuildSettings(**settings), publish=[str(self.directory / path) for path in publish])
 
     def job(self, *models, action="build", absent=(), partial=False, **options):
-        return Job(Options(**{"verify": False, **options}), list(models), list(absent), partial, action)
+        return Job(Options(**{"verify": False, **options}), list(models), list(absent), partial, JobAction(action))
 
     def submit(self, job):
         self.store.create()
@@ -72,7 +72,7 @@ def device(tmp_path, monkeypatch):
     device = Device(make_directory(tmp_path / "disk"))
     monkeypatch.setattr(inspection, "installed_packages", dict)
     monkeypatch.setattr(
-        inspection, "find_installation", lambda **_: Installation("trtexec", device.version, ["trtexec"])
+        inspection, "find_installation", lambda *_: Installation("trtexec", device.version, ["trtexec"])
     )
     monkeypatch.setattr(identity, "read_device_tree", lambda name: "")
     monkeypatch.setattr(systemd, "is_usable", lambda: False)

@@ -107,7 +107,7 @@ def test_current_is_always_one_whole_release_and_the_next_run_finishes(device, m
     disk = Disk(device.directory)
     with monkeypatch.context() as watching:
         disk.watch(watching)
-        assert device.run(job)["failure"] is None
+        assert device.run(job).failure is None
     disk.close()
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # from here on it only costs time
     device.boot, seen = "boot-2", []
@@ -127,11 +127,11 @@ def test_current_is_always_one_whole_release_and_the_next_run_finishes(device, m
             )
         files = next(iter(open_jobs(device.store)), None) or device.submit(job)
         result = device.work(job, files)
-        assert (result["failure"], device.live()) == (None, new)
+        assert (result.failure, device.live()) == (None, new)
         assert copy.read_bytes() == (device.store.current / "a.engine").read_bytes()
         assert [path.name for path in copy.parent.iterdir()] == ["a.plan"]
-        assert not result["survey"]["actions"]
-        assert not any(engine["degraded"] for engine in result["survey"]["engines"].values())
+        assert not result.survey.actions
+        assert not any(engine["degraded"] for engine in result.survey.engines.values())
 
     assert old in seen
     assert new in seen

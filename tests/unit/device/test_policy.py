@@ -1,18 +1,19 @@
 import itertools
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.command import effective_command
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.policy import CURES, decide
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from tests.unit.declaration.project import trtexec
 
 FP16, FP32 = BuildSettings(precision="fp16"), BuildSettings(optimization_level=0)
 
 
 def signature(version):
-    return lambda each: effective_command(Model("m", "0", each), each, "trtexec", version).signature
+    return lambda each: trtexec(version).signature(Model("m", "0", each), each)
 
 
 def walk(declared, fallbacks, outcomes, memory_mib=8192, version="10.16.2"):

@@ -2,15 +2,15 @@ import os
 import sys
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.supervise import Supervisor
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.secrets import redact, secrets_of
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.secrets import redact, secrets_of
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.busy import require_idle
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.supervise import Supervisor
 
 
 def supervised(tmp_path, script, seconds=60):

@@ -1,21 +1,25 @@
 import errno
 import json
 import os
+import re
 import signal
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Check, Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import black_box
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import power
+from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.trtexec import TrtexecBuilder
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import digest_value
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Check, Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import Platform, key_parts
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store import black_box
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError, Stopped
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.blobs import Blobs
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.journal import Journal
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import digests
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests import DigestCache, digest_value
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests import DigestCache
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import locked
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Stopped
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.main import main
+from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.timing_cache import TimingCache
 
 
 class Reset(BaseException):
@@ -56,7 +60,7 @@ def test_interruptions_are_told_apart(device, error, reason, reboot, cause):
     interrupt(device, job, files, error, reason, reboot)
     result = device.work(job, files)
     assert causes(device) == [cause, "built"]
-    assert result["survey"]["engines"]["a"]["degraded"] == (cause == "hard_reset")
+    assert result.survey.engines["a"]["degraded"] == (cause == "hard_reset")
 
 
 def test_a_truncated_journal_keeps_every_whole_entry(device):
@@ -70,7 +74,7 @@ def test_a_truncated_journal_keeps_every_whole_entry(device):
         device.store.journal.write_bytes(whole[:length] + b"\0\0\0")
         complete = sum(end < length for end in ends)
         assert causes(device) == [[], ["running"], ["hard_reset"], ["hard_reset", "running"]][complete]
-    assert device.run(device.job(device.model("a", "a2")))["failure"] is None
+    assert device.run(device.job(device.model("a", "a2"))).failure is None
     assert causes(device)[0] == "hard_reset"
 
 
@@ -95,7 +99,7 @@ def test_resets_are_counted_over_all_models_and_end_in_quarantine(device):
         job = device.job(device.model(name, name))
         interrupt(device, job, device.submit(job), Reset)
     result = device.run(device.job(device.model("d", "d")))
-    assert (result["failure"]["cause"], device.builds) == ("quarantined", ["a", "b", "c"])
+    assert (result.failure.cause, device.builds) == ("quarantined", ["a", "b", "c"])
 
 
 def test_engines_switch_together_and_a_proven_one_is_not_built_twice(device):
@@ -104,11 +108,11 @@ def test_engines_switch_together_and_a_proven_one_is_not_built_twice(device):
     device.on_build = lambda argv: (
         "b.engine" in argv[2] and "[E] Plugin not found, are the plugin name and version correct?"
     )
-    failure = device.run(job)["failure"]
-    assert (failure["cause"], device.live()) == ("unsupported_op", {"a": "a1", "b": "b1"})
-    assert "[E] Plugin not found" in failure["message"]
+    failure = device.run(job).failure
+    assert (failure.cause, device.live()) == ("unsupported_op", {"a": "a1", "b": "b1"})
+    assert "[E] Plugin not found" in failure.message
     device.on_build = lambda argv: None
-    assert device.run(job)["built"] == ["a", "b"]
+    assert device.run(job).built == ["a", "b"]
     assert (device.live(), device.builds) == ({"a": "a2", "b": "b2"}, ["a", "b", "a", "b", "b"])
 
 
@@ -118,7 +122,7 @@ def test_a_disk_that_fills_during_the_build_is_named(device):
 
     device.run(device.job(device.model("a", "a1")))
     device.on_build = fill
-    assert device.run(device.job(device.model("a", "a2")))["failure"]["cause"] == "disk_full"
+    assert device.run(device.job(device.model("a", "a2"))).failure.cause == "disk_full"
     assert device.live() == {"a": "a1"}
 
 
@@ -130,7 +134,7 @@ def test_a_rollback_pins_what_it_undid_and_lets_the_rest_move(device):
     device.run(device.job(a2, b2))
     assert device.live() == {"a": "a1", "b": "b2"}
     device.version = "10.7.0.23"
-    assert device.run(device.job(a2, b2))["built"] == ["a", "b"]
+    assert device.run(device.job(a2, b2)).built == ["a", "b"]
     assert device.live() == {"a": "a1", "b": "b2"}
     device.run(device.job(a2, b2, retry=True))
     assert device.live() == {"a": "a2", "b": "b2"}
@@ -140,10 +144,10 @@ def test_a_first_release_that_is_unhealthy_gives_back_the_file_it_displaced(devi
     theirs = device.directory / "a.plan"
     theirs.write_text("the application's own")
     job = device.job(device.model("a", "a1", ["a.plan"]), health_command=["false"], health_timeout=1)
-    assert device.run(job)["failure"]["cause"] == "health"
+    assert device.run(job).failure.cause == "health"
     assert (device.live(), theirs.read_text()) == ({}, "the application's own")
-    assert device.survey(job)["actions"] == {}
-    assert device.survey(device.job(*job.models, health_command=["true"]))["actions"]["a"]["action"] == "build"
+    assert device.survey(job).actions == {}
+    assert device.survey(device.job(*job.models, health_command=["true"])).actions["a"].action == "build"
 
 
 def test_publishing_follows_no_link(device):
@@ -154,7 +158,7 @@ def test_publishing_follows_no_link(device):
     device.run(device.job(device.model("a", "a1", ["a.plan"])))
     assert (precious.read_text(), os.readlink(device.directory / "a.plan.displaced-1")) == ("keep", str(precious))
     result = device.run(device.job(device.model("a", "a2", ["linked/b.plan"])))
-    assert (result["failure"]["cause"], device.live()) == ("publish", {"a": "a1"})
+    assert (result.failure.cause, device.live()) == ("publish", {"a": "a1"})
     assert not (device.directory / "b.plan").exists()
 
 
@@ -186,7 +190,7 @@ def test_with_nothing_to_do_no_file_is_read_again_unless_a_deep_check_is_asked(d
     monkeypatch.setattr(
         digests, "digest_file", lambda path, real=digests.digest_file: read.append(path.name) or real(path)
     )
-    assert (device.survey(job)["chores"], read) == ([], [])
+    assert (device.survey(job).maintenance, read) == ([], [])
     device.survey(device.job(*job.models, deep_check=True))
     assert read == ["a.engine", "a.plan"]
 
@@ -231,3 +235,69 @@ def test_the_key_is_that_of_format_1_and_ignores_what_does_not_go_into_an_engine
     other = model.replace(name="b", check=Check(compare=True), publish=["/a"], fallbacks=[BuildSettings()])
     assert digest_value(key_parts(other, platform)) == digest_value(key_parts(model, platform))
     assert key_parts(model, platform._replace(gpu_mask="252")) != key_parts(model, platform)
+
+
+def test_what_a_later_release_added_to_the_files_is_kept(device, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *arguments: None)
+    store, job = device.store, device.job(device.model("a", "a1", ["a.plan"]))
+    interrupt(device, job, device.submit(job), Reset)
+    device.run(job)
+
+    def with_news(text):
+        return re.sub(r'\{"(id|builder|pending|previous|sha256|name|optimization_level)"', r'{"news": 1, "\1"', text)
+
+    files = [store.journal, store.options, store.state, *store.current.glob("*.json")]
+    for path in files:
+        path.write_text(with_news(path.read_text()).replace('"parts": {"news": 1, ', '"parts": {'))
+    store.journal.write_text(store.journal.read_text().replace('"built"', '"built_anew"'))
+
+    main(["boot", str(store.root)])
+    assert (causes(device), device.survey(job).resets) == (["hard_reset", "built_anew"], 1)
+    assert not device.survey(job).work
+    assert device.run(device.job(*job.models, partial=True)).built == []
+    Journal(store).forgive(before_job=9)
+    assert json.loads(store.journal.read_text().splitlines()[-1])["news"] == 1
+    manifest = json.loads((store.current / "manifest.json").read_text())
+    assert (manifest["news"], manifest["engines"]["a"]["news"], json.loads(store.state.read_text())["news"]) == (
+        1,
+        1,
+        1,
+    )
+
+
+def test_a_release_number_is_never_used_again(device):
+    for content in ("a1", "a2"):
+        device.run(device.job(device.model("a", content)))
+    device.run(device.job(action="rollback", partial=True))
+    assert device.run(device.job(device.model("a", "a3"))).survey.release == "000003"
+
+
+def test_the_oldest_timing_caches_go_first_whatever_the_clock_says(device):
+    store, names = device.store.create(), []
+    for minor in range(12):
+        cache = TimingCache(store, Platform("trtexec", f"10.{minor}", None, None, None), device.directory)
+        cache.path.write_text(str(minor))
+        cache.keep()
+        names.append(str(minor))
+        for path in store.timing.iterdir():  # so that each new file is the earliest by the clock
+            os.utime(path, (0, path.stat().st_mtime + 1000))
+    assert {path.read_text() for path in store.timing.iterdir()} == set(names[-5:])
+
+
+def test_a_changed_check_proves_the_engine_again_and_builds_nothing(device, monkeypatch):
+    proven = []
+    monkeypatch.setattr(TrtexecBuilder, "prove", lambda self, settings, work, _: proven.append(work.model.check) or {})
+    checks = [Check(compare=True), Check(compare=True, max_relative_error=0.01)]
+    for check in (checks[0], *checks, checks[1]):
+        device.run(device.job(device.model("a", "a1").replace(check=check), verify=True))
+    assert (proven, device.builds) == (checks, ["a"])
+
+
+def test_an_engine_tuned_for_another_gpu_mask_is_outdated(device, monkeypatch):
+    job = device.job(device.model("a", "a1"))
+    monkeypatch.setattr(power, "read_gpu_mask", lambda: "240")
+    device.run(job)
+    monkeypatch.setattr(power, "read_gpu_mask", lambda: "252")
+    found = device.survey(job)
+    assert found.work == ["a: the GPU's power-gating mask changed from 240 to 252"]
+    assert found.engines["a"]["state"] == "outdated"

@@ -1,13 +1,14 @@
 """What is written in two places is tied together here."""
 
 import ast
+import re
 import subprocess
 import sys
 
 import pytest
 import yaml
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.job import Options
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import (
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Options
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import (
     MODULE_OPTIONS,
     SPECS,
     VARIABLES,
@@ -53,7 +54,7 @@ def test_every_plugin_has_documentation_that_ansible_can_show(tmp_path):
         done = subprocess.run(command, env=Site(tmp_path).environment, stdin=subprocess.DEVNULL, capture_output=True)
         shown = yaml.load(done.stdout, yaml.CSafeLoader)
         assert sorted(shown) == sorted(names), done.stderr
-        assert all(page["doc"]["description"] and page["examples"] for page in shown.values())
+        assert all(page["doc"]["description"] and (page["examples"] or "._" in name) for name, page in shown.items())
 
 
 def test_device_code_is_python_3_8_and_the_standard_library():
@@ -62,3 +63,30 @@ def test_device_code_is_python_3_8_and_the_standard_library():
             if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
                 names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
                 assert {name.split(".")[0] for name in names} <= sys.stdlib_module_names, path
+
+
+# Each may import those before it.
+LAYERS = [
+    *("_errors", "_contract", "_system", "_gate", "_tensorrt", "_board", "_engines", "_store", "_builders", "_agent"),
+    *("_worker", "_module", "_libraries", "_cache", "_onnx", "_declaration", "_transport", "_plan", "_facts"),
+    "_ansible",
+]
+
+
+def test_imports_point_one_way():
+    wrong = set()
+    for path in (CHECKOUT / "plugins").glob("*_utils/**/*.py"):
+        own = path.relative_to(CHECKOUT / "plugins").parts[1].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                used = [part for part in (node.module or "").split(".") if part in LAYERS]
+                wrong.update((path.name, each) for each in used if LAYERS.index(each) > LAYERS.index(own))
+    assert wrong == {("_errors.py", "_contract")}  # a cause is one of the codec's words
+
+
+def test_ansibles_private_api_is_used_in_one_module():
+    private = (
+        r"\._(task|connection|templar|execute_module|display|loader|play_context)\b|\b(constants|context)\.[A-Z]{4}"
+    )
+    users = [path.name for path in (CHECKOUT / "plugins").rglob("*.py") if re.search(private, path.read_text())]
+    assert users == ["internals.py"]

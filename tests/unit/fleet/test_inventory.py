@@ -1,7 +1,8 @@
 import json
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.facts import FactsStore, blank_facts
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, blank_facts
 
+import edgefleet
 from tests.site import Site
 
 SOURCE = """\
@@ -37,3 +38,19 @@ def test_groups_and_variables_come_from_the_facts_and_bad_files_are_passed_over(
     assert "trt_build_facts" not in listing["_meta"]["hostvars"]["newer"]
     message = "{{ own }} {{ engine_names[0] }} {{ trt_build_facts.device.power_mode }}"
     assert "4 xfeat {{ 7*7 }}" in site.play([{"ansible.builtin.debug": {"msg": message}}], "-l", "good")
+
+
+def test_facts_that_the_first_release_kept_beside_another_site_count_until_the_host_has_its_own(tmp_path):
+    for name in ("north", "south"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "hosts").write_text(f"{name}-1\n")
+        (tmp_path / name / "zz-build_facts.yml").write_text("plugin: edgefleet.jetson.build_facts\n")
+
+    def told():
+        listing = Site(tmp_path).listing("-i", tmp_path / "north", "-i", tmp_path / "south", "--host", "north-1")
+        (row,) = edgefleet.Project(tmp_path, inventory=["north", "south"]).status(limit="north-1")
+        return listing["trt_build_facts"]["status"], row.condition
+
+    for name, status in (("south", "stale"), ("north", "current")):
+        FactsStore(tmp_path / name / ".build_facts").write("north-1", {**blank_facts(), "status": status})
+        assert told() == (status, status)

@@ -1,10 +1,17 @@
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import rollout, summary
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.ledger import HostRecord
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.rollout import Policy
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._remote.progress import Progress
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._variables import validated
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.values import Mistakes
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import read_variables
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan import rollout, summary
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records import (
+    HostRecord,
+    Operation,
+    Policy,
+    Run,
+    Status,
+)
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import Progress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,24 +19,32 @@ from hypothesis import strategies as st
 def fleet(**sizes):
     names = [(f"{kind}{index}", kind) for kind, size in sizes.items() for index in range(size)]
     return [
-        HostRecord(name, position, "stale", has_work=True, kind=kind) for position, (name, kind) in enumerate(names)
+        HostRecord(name, position, Status.STALE, has_work=True, device_class=kind)
+        for position, (name, kind) in enumerate(names)
     ]
 
 
 def play(records, policy, outcomes):
     """The batches, as the playbooks would run them."""
-    by_name, batches = {record.name: record for record in records}, []
-    for stage, choose in [("canaries", rollout.next_canaries)] * 3 + [("waves", rollout.waves)]:
-        hosts, sizes = choose(records, policy)
-        while hosts and not rollout.halt_reason(records, policy):
-            size = sizes.pop(0) if len(sizes) > 1 else sizes[0]
-            batches.append(hosts[:size])
-            for record in map(by_name.get, hosts[:size]):
-                outcome = outcomes.get(record.name, "current")
-                record.stage, record.has_work = stage, False
-                record.status = "current" if outcome == "degraded" else outcome
-                record.built, record.degraded = ["m"], ["m"] * (outcome == "degraded")
-            hosts = hosts[size:]
+    batches = []
+
+    def go(hosts, wave):
+        batches.append([record.name for record in hosts])
+        for record in hosts:
+            outcome = outcomes.get(record.name, "current")
+            record.wave, record.has_work = wave, False
+            record.status = Status("current" if outcome == "degraded" else outcome)
+            record.built, record.degraded = ["m"], ["m"] * (outcome == "degraded")
+
+    candidates = rollout.canary_candidates(records, policy)
+    while canaries := rollout.next_canaries(records, policy):
+        assert all(each in candidates for each in canaries), "the others have left the play"
+        go(canaries, 0)
+    hosts, sizes = rollout.waves(records, policy)
+    while hosts and not rollout.halt_reason(records, policy):
+        size = sizes.pop(0) if len(sizes) > 1 else sizes[0]
+        go(hosts[:size], len(batches) + 1)
+        hosts = hosts[size:]
     return batches
 
 
@@ -60,6 +75,7 @@ def test_a_host_that_builds_nothing_is_no_canary_for_those_that_do():
         ({"a0": "degraded", "a1": "degraded"}, Policy(), ["a2", "a3"]),
         ({"a0": "degraded", "a1": "degraded"}, Policy(allow_degraded=True), []),
         ({"a0": "busy", "a1": "degraded"}, Policy(), []),
+        ({"a0": "busy", "a1": "busy", "a2": "busy"}, Policy(), ["a3"]),
         ({"a1": "failed"}, Policy(["2"]), ["a3", "b1"]),
         ({"a1": "failed"}, Policy(["2"], max_failures="1"), []),
         ({"a1": "failed", "a2": "failed"}, Policy(["2"], max_failures="20%"), ["a3", "b1"]),
@@ -86,8 +102,10 @@ def test_no_host_goes_twice_or_before_its_class_is_proven(outcomes, waves, limit
     assert max(map(len, batches)) <= limit
     assert sorted([*went, *rollout.held(records, policy)]) == sorted(outcome_of)
     for record in records:
-        canaries = [outcome_of[each.name] for each in records if each.kind == record.kind and each.stage == "canaries"]
-        assert record.stage != "waves" or ("current" in canaries and "failed" not in canaries)
+        canaries = [
+            outcome_of[each.name] for each in records if each.device_class == record.device_class and each.wave == 0
+        ]
+        assert not record.wave or ("current" in canaries and "failed" not in canaries)
 
 
 @pytest.mark.parametrize(
@@ -96,12 +114,32 @@ def test_no_host_goes_twice_or_before_its_class_is_proven(outcomes, waves, limit
 )
 def test_a_policy_that_makes_no_sense_is_refused(wrong):
     with pytest.raises(FleetError, match=next(iter(wrong))):
-        rollout.read_policy(validated(wrong))
+        read_declaration(wrong)
 
 
 def test_a_policy_as_people_type_it():
-    policy = rollout.read_policy(validated({"rollout_waves": "5, 25 %", "rollout_max_in_flight": "10"}))
-    assert (policy.waves, policy.max_in_flight) == (["5", "25%"], 10)
+    variables = read_variables({"rollout_waves": "5, 25 %", "rollout_max_in_flight": "10"}, Mistakes())
+    assert (variables["rollout_waves"], variables["rollout_max_in_flight"]) == (["5", "25%"], 10)
+
+
+@pytest.mark.parametrize(
+    ("status", "operation", "allow_offline", "bad"),
+    [
+        ("failed", "rebuild", True, True),
+        ("quarantined", "rebuild", True, True),
+        ("held", "rebuild", True, True),
+        ("offline", "rebuild", False, True),
+        ("busy", "rebuild", False, True),
+        ("offline", "rebuild", True, False),
+        ("stale", "audit", False, True),
+        ("stale", "rebuild", False, False),
+        ("current", "audit", False, False),
+        ("skipped", "rebuild", False, False),
+    ],
+)
+def test_which_host_fails_the_run(status, operation, allow_offline, bad):
+    run = Run(Operation(operation), False, Policy(allow_offline=allow_offline))
+    assert summary.run_result([HostRecord("good"), HostRecord("it", 1, Status(status), ["why"])], run)["ok"] != bad
 
 
 def test_the_summary_is_a_few_lines_for_any_fleet_and_holds_no_escape():
@@ -110,7 +148,7 @@ def test_the_summary_is_a_few_lines_for_any_fleet_and_holds_no_escape():
         record.fail(FleetError(f"\x1b[2J{record.name} broke", ["dla", "timeout"][record.position % 2]))
     for record in records[1000:]:
         record.reasons = [f"reason {record.position}"]
-    lines = summary.summary_lines(records, {"operation": "rebuild", "check_mode": False})
+    lines = summary.summary_lines(records, Run(Operation.REBUILD, check_mode=False))
     assert lines[0] == "3000 hosts: 2000 stale, 1000 failed; 0 changed"
     assert "failed, dla (500): a0, a2, a4, a6, a8 and 495 more" in lines
     assert len(lines) < 15
@@ -121,3 +159,13 @@ def test_a_progress_line_reads_back():
     progress = Progress("orin-07", "wave 2", "xfeat", "building (fp16 | level 3)", 754)
     assert Progress.parse(progress.line()) == progress
     assert Progress.parse("TASK [x] ***") is None
+
+
+def test_a_plan_names_the_canaries_and_waves_that_a_run_then_takes():
+    policy = Policy(["10%", "30%", "100%"], max_in_flight=25)
+    lines = summary.summary_lines(fleet(a=60, b=40), Run(Operation.REBUILD, True, policy))
+    canaries, *waves = play(fleet(a=60, b=40), policy, {})
+    assert lines[1:3] == [
+        f"canaries (2): {', '.join(canaries)}",
+        f"waves (5): {', '.join(str(len(each)) for each in waves)}",
+    ]

@@ -12,20 +12,21 @@ class Gate:
     """The controller's reference for a network, and the outputs of the stand-in's FP16 engine."""
 
     def __init__(self, project, name, **options):
-        self._shipment = project.ship(networks.write(project.directory, name, **options))
-        self.model = model = self._shipment.job.models[0]
-        onnx = self._shipment.files[model.renamed_onnx or model.onnx]
-        sizes = [each["name"] for each in model.inputs if "shape_tensor" in each]
+        shipment = project.ship(networks.write(project.directory, name, **options))
+        self.files = shipment.files
+        self.model = model = shipment.job.models[0]
+        onnx = self.files[model.renamed_onnx or model.onnx]
+        sizes = [each.name for each in model.inputs if each.shape_tensor]
         engine = graph.prepare(str(onnx), True, False, list(model.variants()[0].layer_precisions), sizes)
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.log_severity_level = 4
         results = onnxruntime.InferenceSession(engine, settings).run(None, check_feeds(model, None))
-        self.outputs = dict(zip((each["name"] for each in model.outputs), results, strict=True))
+        self.outputs = dict(zip((each.name for each in model.outputs), results, strict=True))
 
     def judge(self, **changed):
         model = self.model
-        limit, stored = model.check.max_relative_error, self._shipment.files.__getitem__
+        limit, stored = model.check.max_relative_error, self.files.__getitem__
         return judge_arrays({**self.outputs, **changed}, model.reference, limit, stored)
 
     def objections(self, **changed):

@@ -1,9 +1,14 @@
 """An engine that is wrong anywhere fails, and the failure says where."""
 
+import contextlib
 import re
+import types
 
 import numpy as np
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.outputs import check_outputs
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._gate.tensors import Tensor
 
 
 def changed(array, index, value):
@@ -103,3 +108,13 @@ def test_points_that_moved(gate):
 def test_another_shape(gate):
     engine = gate("resized")
     assert engine.objections(y=engine.outputs["y"].swapaxes(2, 3)).endswith("expected 1x4x16x24, got 1x4x24x16")
+
+
+@pytest.mark.parametrize(("limit", "passes"), [(0.05, True), (0.005, False)])
+def test_the_worker_holds_an_engine_to_the_declared_limit(gate, limit, passes):
+    engine = gate("columns", check={"max_relative_error": limit})
+    values = engine.outputs["y"] * 1.008
+    outputs = {"y": Tensor(values.shape, lambda: iter([values.ravel().tolist()]))}
+    work = types.SimpleNamespace(stored=engine.files.__getitem__)
+    with contextlib.nullcontext() if passes else pytest.raises(FleetError, match="output y is wrong"):
+        assert check_outputs(engine.model, engine.model.settings, outputs, work, "")["relative_errors"]["y"] > 0.005

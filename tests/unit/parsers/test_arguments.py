@@ -4,6 +4,10 @@ import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.edgefleet.jetson.plugins.filter import trtexec_args as filter_module
 from ansible_collections.edgefleet.jetson.plugins.filter.trtexec_args import trtexec_args
+from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.choice import builder_of
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.arguments import (
     BuildCommand,
@@ -12,8 +16,6 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.argumen
     ModelTraits,
     run_arguments,
 )
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.rtx_options import rtx_warnings
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.settings import BuildSettings
 
 from tests.unit.parsers.shared import needs_shared, table
 from tests.virtual_fleet.onboard.trtexec.options import Options
@@ -148,7 +150,8 @@ def test_bad_release(release, told):
 
 
 def test_rtx_refuses_behaviour_and_warns_of_hints():
+    builder = builder_of(Installation("rtx", "1.7", []))
     with pytest.raises(FleetError, match="dla_core, calibration_cache"):
-        rtx_warnings(BuildSettings(precision="int8", dla_core=0), calibration_cache=True)
-    told = rtx_warnings(BuildSettings(tactic_sources=["-CUDNN"]), calibration_cache=False)
+        builder.describe(Model("m", "0", calibration_cache="1"), BuildSettings(precision="int8", dla_core=0))
+    _, told = builder.describe(Model("m", "0"), BuildSettings(tactic_sources=["-CUDNN"]))
     assert told == ["tactic_sources is left out: the rtx builder does not have it"]

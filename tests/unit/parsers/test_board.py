@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import PowerMode
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import dpkg
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.header import read_header
@@ -41,9 +42,9 @@ def test_release():
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_modes(ending):
-    assert modes.parse_modes(CONF.replace("\n", ending)) == [(0, "MAXN", "0"), (7, "MODE_15W", "248")]
+    assert modes.parse_modes(CONF.replace("\n", ending)) == [PowerMode(0, "MAXN", "0"), PowerMode(7, "MODE_15W", "248")]
     answer = "NVPM WARN: no fan\nNV Power Mode: 25W\nNVPM ERROR: denied: 13\n1\nNVPM ERROR: denied: 13\n"
-    assert modes.parse_query(answer.replace("\n", ending)) == (1, "25W", None)
+    assert modes.parse_query(answer.replace("\n", ending)) == PowerMode(1, "25W")
     assert modes.parse_query("NVPM WARN: power mode is not set!" + ending) is None
 
 

@@ -3,6 +3,7 @@
 import re
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes, sensors
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import PowerMode
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, dpkg
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.installation import packaged_version
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import read_report
@@ -44,7 +45,7 @@ def test_release(row):
 @each_row(JETSON, "nvpmodel-q/")
 def test_current_mode(row):
     text, said = capture(row)
-    assert modes.parse_query(text) == (int(said["mode_id"]), said["mode_name"], None)
+    assert modes.parse_query(text) == PowerMode(int(said["mode_id"]), said["mode_name"])
 
 
 @each_row(JETSON, "nvpmodel-conf/")

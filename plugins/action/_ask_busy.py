@@ -1,0 +1,13 @@
+# GNU General Public License v3.0+ (see COPYING)
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._ansible.actions import RolloutAction
+
+
+class ActionModule(RolloutAction):
+    def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        command = self.ledger.turn(self.host).declaration.job.options.busy_command
+        return self.call("_engine_job", operation="idle", command=command)

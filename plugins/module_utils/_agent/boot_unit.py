@@ -1,0 +1,69 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The unit that runs the worker at boot: to undo what a reset left half done and, if asked, to repair."""
+
+from __future__ import annotations
+
+import re
+import sys
+
+from .._board import clocks
+from .._contract.codec import digest_value
+from .._contract.job import Job, Options
+from .._store.layout import Store
+from .._system import systemd
+from .._system.files import read_json, write_json
+
+
+def worker_command(store: Store, *arguments: str) -> list[str]:
+    return [sys.executable, "-I", str(store.worker), *arguments, str(store.root)]
+
+
+def unit_name(store: Store) -> str:
+    default = str(store.root) == "/var/lib/trt-engines"
+    return "trt-engines.service" if default else f"trt-engines-{digest_value(str(store.root))[:8]}.service"
+
+
+def _text(store: Store, options: Options) -> str:
+    names = sorted({*options.stop_services, *options.restart_services})
+    before = [name if re.search(r"\.(service|target|socket|timer)$", name) else f"{name}.service" for name in names]
+    after = ["nvpmodel.service", clocks.UNIT, *["docker.service"] * (len(options.trtexec) > 1)]
+    return f"""\
+[Unit]
+Description=Settle and repair TensorRT engines
+RequiresMountsFor={store.root}
+After={" ".join(name for name in after if name not in before)}
+Before={" ".join(before)}
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+OOMPolicy=continue
+ExecStart={systemd.command_line(worker_command(store, "boot"))}
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def stored_options(store: Store) -> Options:
+    return Options.from_json(read_json(store.options))
+
+
+def is_outdated(store: Store, options: Options) -> bool:
+    if not options.self_repair:
+        return stored_options(store).self_repair
+    installed = systemd.is_installed(unit_name(store), _text(store, options))
+    return not installed or stored_options(store) != options.lasting()
+
+
+def arrange(store: Store, job: Job) -> None:
+    """A device gets the unit only if there can be something to do at boot."""
+    options = job.options
+    write_json(store.options, options.lasting().to_json(defaults=True), 0o600)
+    if not systemd.is_usable():
+        return
+    undoable = options.stop_services or options.health_command or options.build_power_mode or job.upgrade
+    if options.self_repair or undoable or any(model.publish for model in job.models):
+        systemd.install(unit_name(store), _text(store, options))
+    elif not job.partial:
+        systemd.uninstall(unit_name(store))

@@ -1,0 +1,86 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""One archive for a forum post. Only named text goes in, so it can hold no engine and no weights."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import tarfile
+from pathlib import Path
+from typing import Iterator
+
+from .._board import facts, sensors
+from .._board.power import NVPMODEL
+from .._contract.job import Model
+from .._engines.secrets import redact, secrets_of
+from .._errors import FleetError
+from .._store.jobs import all_jobs
+from .._store.journal import Journal
+from .._store.layout import Store
+from .._store.releases import Release, live_release
+from .._system.dpkg import installed_packages
+from .._system.files import MIB, entries
+from .._system.process import run
+from .black_box import close_interrupted
+
+MAX_FILE_BYTES = 2 * MIB
+_COMMANDS = {
+    "uname.txt": ["uname", "-a"],
+    "packages.txt": ["dpkg-query", "-W", "nvidia-*", "libnv*", "tensorrt*", "cuda-*", "libcudnn*"],
+    "nvpmodel.txt": [NVPMODEL, "-q", "--verbose"],
+    "jetson_clocks.txt": ["/usr/bin/jetson_clocks", "--show"],
+    "dmesg.txt": ["dmesg"],
+}
+_PREVIOUS_BOOT = ["journalctl", "-b", "-1", "--no-pager", "-n", "5000"]
+_SYSTEM_FILES = ("/etc/nv_tegra_release", "/etc/nv_boot_control.conf", "/etc/nvpmodel.conf")
+_PSTORES = {"pstore": "/sys/fs/pstore", "pstore-saved": "/var/lib/systemd/pstore"}
+
+
+def _tail(path: Path) -> str:
+    with path.open("rb") as source:
+        source.seek(max(0, os.fstat(source.fileno()).st_size - MAX_FILE_BYTES))
+        return source.read(MAX_FILE_BYTES).decode(errors="replace")
+
+
+def _known_models(store: Store) -> Iterator[Model]:
+    for files in all_jobs(store):
+        with contextlib.suppress(FleetError):
+            yield from files.read().job.models
+    for path in entries(store.releases):
+        yield from Release(store, path.name).recipes().values()
+
+
+def _contents(store: Store) -> Iterator[tuple[str, str]]:
+    journal = Journal(store)
+    if not store.worker_runs():
+        close_interrupted(store, journal)
+    board = {**facts.gather(installed_packages(), store.root), "reset_reason": sensors.reset_reason()}
+    yield "board.json", json.dumps(board, indent=1)
+    yield "attempts.json", json.dumps([attempt.to_json(defaults=True) for attempt in journal.attempts], indent=1)
+    engines = {name: record.to_facts() for name, record in live_release(store).engines.items()}
+    yield "engines.json", json.dumps(engines, indent=1)
+    for name, command in _COMMANDS.items():
+        yield name, run(command).output[-MAX_FILE_BYTES:]
+    previous = run(_PREVIOUS_BOOT)
+    absent = f"There is no journal of the previous boot; the provision playbook keeps one.\n{previous.output}"
+    yield "previous-boot.txt", absent if previous.status else previous.output[-MAX_FILE_BYTES:]
+    files = {Path(path).name: Path(path) for path in _SYSTEM_FILES}
+    files["black-box.jsonl"] = store.black_box
+    files.update({f"logs/{path.name}": path for path in entries(store.logs)})
+    for folder, directory in _PSTORES.items():
+        files.update({f"{folder}/{path.name}": path for path in sorted(Path(directory).rglob("*"))[:20]})
+    for name, path in files.items():
+        with contextlib.suppress(OSError):
+            yield name, _tail(path)
+
+
+def collect(store: Store) -> bytes:
+    secrets, archive = secrets_of(_known_models(store)), io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        for name, text in _contents(store):
+            data, member = redact(text, secrets).encode(), tarfile.TarInfo(f"diagnostics/{name}")
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    return archive.getvalue()

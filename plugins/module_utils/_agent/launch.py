@@ -1,0 +1,111 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Start the worker so that it outlives the connection, and watch it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from typing import Any
+
+from .._board import clocks, sensors
+from .._contract.job import Job
+from .._contract.survey import JobState, Outcome
+from .._errors import Cause, FleetError
+from .._store.blobs import Blobs
+from .._store.jobs import JobFiles, create_job, open_jobs
+from .._store.layout import Store
+from .._store.state import DeviceState
+from .._system import systemd
+from .._system.files import read_blocks, read_text, write_file
+from .._system.process import environment, run_checked
+from .boot_unit import worker_command
+
+_START_SECONDS = 120
+_POLL_SECONDS = 0.1
+# Each answer costs a round trip, so progress waits a little for company.
+_GATHER_SECONDS = 5
+
+
+def _detach(store: Store, files: JobFiles) -> None:
+    command = worker_command(store, "job", str(files.number))
+    if systemd.is_usable():
+        unit = f"trt-engines-job-{files.number}-{os.urandom(3).hex()}"
+        # By default systemd stops the whole unit when the kernel kills one process in it for memory.
+        properties = ["OOMPolicy=continue"]
+        if files.read().job.options.stop_services:
+            properties.append(f"ExecStopPost={systemd.command_line(worker_command(store, 'stopped'))}")
+        flags = [f"--unit={unit}", "--collect", "--quiet", *(f"--property={each}" for each in properties)]
+        try:
+            run_checked(["systemd-run", *flags, "--", *command])
+        except FleetError:
+            if systemd.is_shutting_down():  # SSH can outlast the job that the shutdown has stopped
+                raise FleetError("The device is shutting down.", Cause.UNREACHABLE) from None
+            raise
+        return
+    with files.output.open("ab") as output:
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd="/",
+            env=environment(),
+            start_new_session=True,
+        )
+
+
+def _start(store: Store, files: JobFiles) -> None:
+    """The caller holds the submit lock until the worker holds its own, so that no second one is started."""
+    before = len(files.progress())
+    _detach(store, files)
+    deadline = time.monotonic() + _START_SECONDS
+    while not (store.worker_runs() or files.is_finished() or len(files.progress()) > before):
+        if time.monotonic() > deadline:
+            said = (read_text(files.output) or "").strip()[-500:] or "see `journalctl -u 'trt-engines-job-*'`"
+            raise FleetError(f"The worker did not start: {said}", Cause.WORKER)
+        time.sleep(_POLL_SECONDS / 2)
+
+
+def submit(store: Store, blobs: Blobs, job: Job, worker: str) -> int | None:
+    """The number of the job that does this; None while a different job runs."""
+    unfinished = open_jobs(store)
+    same = next((files for files in unfinished if files.read().identity == job.identity()), None)
+    if store.worker_runs():
+        return same.number if same else None
+    write_file(store.worker, read_blocks(blobs.require(worker)), 0o600)
+    for files in unfinished:
+        if files is not same:
+            files.finish(Outcome(FleetError("Another job took this one's place. Run again.", Cause.REPLACED)))
+    locked_for_good = clocks.are_locked() and "clocks" not in DeviceState(store).pending
+    files = same or create_job(store, job, clocks_locked=locked_for_good)
+    _start(store, files)
+    return files.number
+
+
+def resume(store: Store, files: JobFiles) -> None:
+    if not files.is_finished() and not store.worker_runs():
+        _start(store, files)
+
+
+def watch(store: Store, files: JobFiles, *, seen: int, seconds: float) -> dict[str, Any]:
+    """Wait for the job to end or to report, for at most ``seconds``."""
+    files.read()
+    started = time.monotonic()
+    while True:
+        running = store.worker_runs()  # asked first: a worker writes its result before it lets go of the lock
+        finished, progress, waited = files.is_finished(), files.progress(), time.monotonic() - started
+        if finished or not running or waited > seconds or (len(progress) > seen and waited > _GATHER_SECONDS):
+            return {
+                "state": JobState.FINISHED if finished else JobState.RUNNING if running else JobState.INTERRUPTED,
+                "progress": progress[seen:],
+                "uptime": sensors.uptime(),
+                "result": files.result().to_json(),
+            }
+        time.sleep(_POLL_SECONDS * 2)
+
+
+def wait_until_idle(store: Store, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while store.worker_runs() and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS * 2)

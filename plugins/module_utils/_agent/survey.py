@@ -1,0 +1,156 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""All that the controller needs to know of a device, in one answer."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Callable
+
+from .._board.modes import choose_mode
+from .._contract.job import Job, JobAction
+from .._contract.survey import EngineState, EngineWork, Outcome, PowerMode, Survey
+from .._engines.attempt import attempts_at
+from .._engines.staleness import Verdict
+from .._errors import Cause, FleetError
+from .._store.blobs import Blobs
+from .._store.jobs import all_jobs
+from .._store.layout import Store
+from .._store.publish import require_publishable
+from .._system import systemd
+from .._system.busy import require_idle
+from .._system.digests import DigestCache
+from . import boot_unit
+from .black_box import close_interrupted
+from .inspection import Inspection
+
+
+def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMode | None:
+    """The mode to build in, if it is another than the one that the engines will run in."""
+    names, board = device.job.options.build_power_mode, device.board
+    if not names or not board.power_mode:
+        return None
+    building = choose_mode(board.power_modes, names, "trt_engines_build_power_mode")
+    running = running or choose_mode(board.power_modes, board.power_mode.id)
+    if building.gpu_mask != running.gpu_mask:
+        raise FleetError(
+            f"An engine built in {building.name} would not fit the GPU of {running.name}: the power-gating mask is "
+            f"{building.gpu_mask} there and {running.gpu_mask} here. Choose a trt_engines_build_power_mode "
+            "with the same mask, or unset it.",
+            Cause.POWER_MODE,
+        )
+    return None if building.id == running.id else building
+
+
+def _engine_facts(device: Inspection, verdict: Verdict) -> dict[str, Any]:
+    record = device.live.engines.get(verdict.name)
+    shown = {**record.to_facts(), "path": str(device.store.current / f"{verdict.name}.engine")} if record else {}
+    if verdict.action:
+        tried = attempts_at(device.journal.attempts, verdict.name, verdict.key)
+        if any(attempt.job > (record.job if record else 0) for attempt in tried):
+            shown["attempts"] = [attempt.to_facts() for attempt in tried]
+    stale = verdict.state != EngineState.CURRENT
+    return {"attempts": [], **shown, "state": verdict.state, "stale_reasons": verdict.reasons if stale else []}
+
+
+def _caught(*checks: Callable[[], object]) -> list[FleetError]:
+    problems = []
+    for check in checks:
+        try:
+            check()
+        except FleetError as error:
+            problems.append(error)
+    return problems
+
+
+def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
+    def publishable() -> None:
+        for path in (path for model in device.job.models for path in model.publish):
+            require_publishable(Path(path))
+
+    def buildable_mode() -> None:
+        modes = device.board.power_modes
+        build_mode(device, choose_mode(modes, running_mode) if running_mode and modes else None)
+
+    def has_systemd() -> None:
+        options = device.job.options
+        if (options.self_repair or options.stop_services or options.restart_services) and not systemd.is_usable():
+            raise FleetError(
+                "Services and self-repair need systemd, and root. Unset them for this host.", Cause.SERVICE
+            )
+
+    if device.job.action == JobAction.ROLLBACK:
+        return _caught(device.rollback_target)
+    return _caught(publishable, buildable_mode, has_systemd)
+
+
+def _maintenance(device: Inspection, interrupted: bool) -> list[str]:
+    if device.job.action == JobAction.ROLLBACK:
+        target = None if _caught(device.rollback_target) else device.rollback_target()
+        return [f"go back to release {target.name}"] if target else []
+    work = device.unpublished()
+    if interrupted:
+        work.append("an interrupted job must be finished")
+    if device.verdicts and boot_unit.is_outdated(device.store, device.job.options):
+        work.append("self-repair must be set up or turned off")
+    if device.job.options.retry and (device.resets() or device.state.rejections):
+        work.append("trt_engines_retry is set")
+    return work
+
+
+def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_job: bool = False) -> Survey:
+    """``running_mode`` is the power mode that the device is about to get."""
+    store, board, verdicts = device.store, device.board, device.verdicts
+    running = not inside_job and store.worker_runs()
+    interrupted = not running and bool(close_interrupted(store, device.journal) or device.state.pending)
+    if "power_mode" in device.state.pending:  # the worker has borrowed another mode, and will give it back
+        board = board.replace(power_mode=PowerMode.from_json(device.state.pending["power_mode"]))
+    return Survey(
+        board=board,
+        tensorrt=device.installation,
+        release=device.live.name,
+        engines={name: _engine_facts(device, verdict) for name, verdict in verdicts.items()},
+        actions={name: EngineWork(each.action, each.reasons) for name, each in verdicts.items() if each.action},
+        maintenance=["a job is running"] if running else _maintenance(device, interrupted),
+        blockers=_blockers(device, running_mode or []),
+        rejected=device.rejections,
+        resets=device.resets(),
+        quarantine=None if device.job.options.retry else device.quarantine(),
+        last_failure=next(filter(None, (job.outcome() for job in reversed(all_jobs(store)))), Outcome()).failure,
+        files=Blobs(store, device.digests).held(),
+    )
+
+
+def _with_provisioning(found: Survey, device: Inspection, base: dict[str, Any], hold: bool) -> Survey:
+    # Imported here, since a module's sources are compiled anew on every call and most surveys need neither.
+    from .._system.base import pending_steps
+    from .._tensorrt.packages import pending_changes
+
+    packaged = found.tensorrt and found.tensorrt.packaged
+    return found.replace(
+        base_changes=[step.description for step in pending_steps(**base)],
+        package_changes=pending_changes(device.packages, found.board.l4t, hold) if packaged else [],
+    )
+
+
+def answer_survey(
+    *,
+    root: str,
+    job: dict[str, Any],
+    read_only: bool,
+    drop_partial: bool = False,
+    ask_busy: bool = False,
+    power_mode: list[str] | None = None,
+    provision: dict[str, Any] | None = None,
+) -> Survey:
+    store, wanted = Store(root).open(), Job.from_json(job)
+    device = Inspection(store, wanted, DigestCache(store.digests, trusted=not wanted.options.deep_check))
+    found = survey(device, running_mode=power_mode)
+    if provision and found.board.is_jetson:
+        found = _with_provisioning(found, device, **provision)
+    if ask_busy and (found.board.is_jetson or wanted.models or found.release):
+        found = found.replace(busy=next(iter(_caught(lambda: require_idle(wanted.options.busy_command))), None))
+    if not read_only and store.private.is_dir():
+        device.digests.save()
+        if drop_partial and not found.work:
+            Blobs(store, device.digests).drop_partial()
+    return found

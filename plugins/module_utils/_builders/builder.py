@@ -1,0 +1,91 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The interface that both builders have."""
+
+from __future__ import annotations
+
+import abc
+from pathlib import Path
+from typing import Any, ClassVar, Sequence
+
+from .._contract.codec import digest_value
+from .._contract.job import Model
+from .._contract.settings import BuildSettings
+from .._contract.survey import Installation
+from .._errors import Cause, FleetError
+from .._system.process import Completed, run
+from .._tensorrt.report import Report, read_report
+from .supervise import Supervisor
+from .work_directory import WorkDirectory
+
+LOAD_SECONDS = 600
+
+
+class BuildFailure(FleetError):
+    def __init__(self, message: str, cause: str, errors: Sequence[str] = (), warnings: Sequence[str] = ()) -> None:
+        super().__init__(message, cause)
+        self.errors, self.warnings = list(errors), list(warnings)
+
+
+class Builder(abc.ABC):
+    """One installed TensorRT. The controller asks it what it can do, and the worker has it do that."""
+
+    uses_timing_cache: ClassVar[bool]
+    runs_inferences: ClassVar[bool]
+    trtexec: str | None = None
+
+    def __init__(self, installation: Installation) -> None:
+        self.installation = installation
+
+    @abc.abstractmethod
+    def converts(self, settings: BuildSettings) -> bool:
+        """Whether it has no flag for the FP16 that they ask for, so that the ONNX itself must be converted."""
+
+    @abc.abstractmethod
+    def describe(self, model: Model, settings: BuildSettings) -> tuple[Any, list[str]]:
+        """The build, whatever paths it runs with, and the hints that it lacks. Raises for what it cannot do."""
+
+    @abc.abstractmethod
+    def build_command(self, settings: BuildSettings, work: WorkDirectory, timing_cache: str | None) -> list[str]:
+        """The command that writes ``work.engine``."""
+
+    @abc.abstractmethod
+    def prove(self, settings: BuildSettings, work: WorkDirectory, supervisor: Supervisor) -> dict[str, Any]:
+        """Try ``work.engine``. Returns the fields of its record that were measured, or raises BuildFailure."""
+
+    @abc.abstractmethod
+    def load_command(self, engine: Path) -> list[str]: ...
+
+    @abc.abstractmethod
+    def require_working(self) -> None: ...
+
+    @property
+    def has_gpu(self) -> bool:
+        return True
+
+    def proof_bytes(self, model: Model, settings: BuildSettings) -> int:
+        """The disk that ``prove`` needs."""
+        return 0
+
+    def signature(self, model: Model, settings: BuildSettings) -> str:
+        """The journal knows a command that has reset the board by this."""
+        arguments, _ = self.describe(model, settings.replace(optimization_level=settings.level))
+        conversion = [settings.layer_precisions] if self.converts(settings) else []
+        release = [self.installation.builder, self.installation.version]
+        return digest_value([*release, model.onnx, model.external_data, model.device_plugins, conversion, arguments])
+
+    def can_load(self, engine: Path) -> tuple[bool | None, Report | None]:
+        """None where it cannot be told: without a GPU, even a good engine is called invalid."""
+        if not self.has_gpu:
+            return None, None
+        done = run(self.load_command(engine), timeout=LOAD_SECONDS, cwd="/")
+        report = read_report(done.output, done.status)
+        # With no shapes given, dynamic dimensions are 1. Only an engine that has loaded can object to that.
+        loaded = bool(report.passed) or report.cause == Cause.PROFILE_MISMATCH
+        return None if report.cause == Cause.GPU_UNAVAILABLE else loaded, None if loaded else report
+
+
+def require_passed(done: Completed, doing: str = "") -> Report:
+    report = read_report(done.output, done.status)
+    if not report.passed:
+        raise BuildFailure(doing + (report.advice or ""), report.cause or Cause.UNKNOWN, report.errors, report.warnings)
+    return report

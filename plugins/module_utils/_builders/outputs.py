@@ -1,0 +1,37 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What the judgement of an engine's outputs means: a failure, a warning, or a line in the facts."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from .._contract.job import Model
+from .._contract.settings import BuildSettings
+from .._errors import Cause
+from .._gate.judgement import judge, tell_wrong_answers
+from .._gate.tensors import Tensor
+from .builder import BuildFailure
+from .work_directory import WorkDirectory
+
+
+def check_outputs(
+    model: Model, settings: BuildSettings, outputs: Mapping[str, Tensor | None], work: WorkDirectory, hint: str
+) -> dict[str, Any]:
+    """The facts' ``check``. Raises BuildFailure with every output that is wrong."""
+    check, names = model.check, [tensor.name for tensor in model.outputs]
+    if not check.finite:
+        return {"finite": None, "relative_errors": {}, "not_checked": dict.fromkeys(names, "check is false")}
+    found = judge(names, outputs, model.reference, check.max_relative_error, work.stored)
+    told = tell_wrong_answers([*found.broken, *found.wrong], model.overflowing_in(settings)) + hint
+    if found.broken or (found.wrong and check.compare):
+        raise BuildFailure(f"The engine {told}", Cause.CHECK_FAILED)
+    warnings = [f"the engine {told} It went live because check is unset."] if found.wrong else []
+    warnings += [
+        f"output {name} was not checked: {why}" for name, why in found.not_checked.items() if name in check.outputs
+    ]
+    return {
+        "finite": all(outputs.values()) or None,
+        "relative_errors": found.relative_errors,
+        "not_checked": found.not_checked,
+        "warnings": warnings,
+    }

@@ -1,0 +1,91 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Build with trtexec, and prove by real inferences."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .._contract.job import Model
+from .._contract.settings import BuildSettings
+from .._contract.survey import Installation
+from .._errors import Cause, FleetError
+from .._system.process import run
+from .._tensorrt.arguments import BuildCommand, BuildFiles, Inference, ModelTraits, run_arguments
+from .._tensorrt.installation import version_tuple
+from .._tensorrt.report import read_report
+from .builder import LOAD_SECONDS, Builder, BuildFailure
+from .inferences import Inferences
+from .outputs import check_outputs
+from .supervise import Supervisor
+from .work_directory import WorkDirectory
+
+
+class TrtexecBuilder(Builder):
+    uses_timing_cache = runs_inferences = True
+
+    def __init__(self, installation: Installation) -> None:
+        super().__init__(installation)
+        self.trtexec = "".join(installation.command[-1:])
+
+    def _command(self, model: Model, settings: BuildSettings, files: BuildFiles) -> BuildCommand:
+        inputs, outputs = ([tensor.type for tensor in side] or ["fp32"] for side in (model.inputs, model.outputs))
+        return BuildCommand(settings, self.installation.version, files, ModelTraits(model.quantized, inputs, outputs))
+
+    def converts(self, settings: BuildSettings) -> bool:
+        is_typed = settings.strongly_typed or version_tuple(self.installation.version) >= (11,)
+        return settings.precision == "fp16" and is_typed
+
+    def describe(self, model: Model, settings: BuildSettings) -> tuple[Any, list[str]]:
+        files = BuildFiles("", "", model.calibration_cache, [digest for _, digest in model.plugins])
+        command = self._command(model, settings, files)
+        return command.arguments, command.warnings
+
+    def build_command(self, settings: BuildSettings, work: WorkDirectory, timing_cache: str | None) -> list[str]:
+        onnx = str(work.onnx(settings, converted=self.converts(settings)))
+        files = BuildFiles(onnx, str(work.engine), work.calibration_cache(), work.plugins, timing_cache)
+        return [*self.installation.command, *self._command(work.model, settings, files).arguments]
+
+    def load_command(self, engine: Path) -> list[str]:
+        return [*self.installation.command, *run_arguments(str(engine), self.installation.version, Inference({}))]
+
+    def require_working(self) -> None:
+        """Offer trtexec a file that is no engine. To refuse it, it must load its libraries and open the GPU."""
+        with tempfile.NamedTemporaryFile(suffix=".probe") as junk:
+            junk.write(bytes(256))
+            junk.flush()
+            done = run(self.load_command(Path(junk.name)), timeout=LOAD_SECONDS)
+        report = read_report(done.output, done.status)
+        if report.cause in (Cause.MISSING_LIBRARY, Cause.GPU_UNAVAILABLE) or "TensorRT version:" not in done.output:
+            raise FleetError(
+                f"TensorRT {self.installation.version} is installed but does not load. {report.advice or ''} "
+                f"trtexec said: {' | '.join(report.errors) or done.tail()}",
+                report.cause or Cause.UNKNOWN,
+            )
+
+    def proof_bytes(self, model: Model, settings: BuildSettings) -> int:
+        return Inferences(self.installation, model, settings).disk_bytes()
+
+    def prove(self, settings: BuildSettings, work: WorkDirectory, supervisor: Supervisor) -> dict[str, Any]:
+        model, inferences = work.model, Inferences(self.installation, work.model, settings)
+        timed, outputs = inferences.run(work, supervisor)
+        check = check_outputs(model, settings, outputs, work, inferences.shape_tensor_hint())
+        budget = model.check.max_latency_ms
+        if timed.latency_mean_ms is None:
+            raise BuildFailure("trtexec passed but printed no latency, so no inference is proven.", Cause.UNKNOWN)
+        if budget is not None and timed.latency_mean_ms > budget:
+            raise BuildFailure(
+                f"The mean latency is {timed.latency_mean_ms:g} ms, over check.max_latency_ms ({budget:g}).",
+                Cause.CHECK_FAILED,
+            )
+        return {
+            "sm_count": timed.sm_count,
+            "latency": {
+                "mean_ms": timed.latency_mean_ms,
+                "p95_ms": timed.latency_p95_ms,
+                "gpu_mean_ms": timed.gpu_mean_ms,
+                "throughput_qps": timed.throughput_qps,
+            },
+            "check": check,
+        }

@@ -1,0 +1,160 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What the controller asks of a device. Files are named by their SHA-256."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .codec import Record, Word, digest_value
+from .reference import Reference
+from .settings import BuildSettings
+
+METHOD = 2
+
+
+@dataclass(frozen=True)
+class Check(Record):
+    finite: bool = True
+    compare: bool = False
+    outputs: list[str] = field(default_factory=list)
+    max_relative_error: float = 0.05
+    max_latency_ms: float | None = None
+    inputs: str | None = None
+    seed: int = 0
+    # A declared check has the current METHOD, so that an engine that passed an earlier one is proven again.
+    method: int = 1
+
+    @property
+    def is_declared(self) -> bool:
+        return self.method > 1
+
+
+@dataclass(frozen=True)
+class TensorSpec(Record):
+    """An input or an output of the ONNX."""
+
+    name: str
+    type: str
+    shape: list[Any]  # None for a dynamic dimension
+    labels: list[str] = field(default_factory=list)  # the dimensions, as the ONNX names them
+    shape_tensor: bool = False  # its values are a shape
+    choices: int | None = None  # its values index a table of this length
+
+
+@dataclass(frozen=True)
+class Conversion(Record):
+    onnx: str
+    external_data: dict[str, str]
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Model(Record):
+    name: str
+    onnx: str
+    settings: BuildSettings = field(default_factory=BuildSettings)
+    inputs: list[TensorSpec] = field(default_factory=list)
+    outputs: list[TensorSpec] = field(default_factory=list)
+    quantized: bool = False
+    external_data: dict[str, str] = field(default_factory=dict)
+    plugins: list[list[str]] = field(default_factory=list)  # [file name, digest]
+    device_plugins: list[str] = field(default_factory=list)
+    calibration_cache: str | None = None
+    fallbacks: list[BuildSettings] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+    check: Check = field(default_factory=Check)
+    publish: list[str] = field(default_factory=list)
+    url: str | None = None
+    url_headers: dict[str, str] = field(default_factory=dict)
+    # The controller adds the rest only when there is work.
+    converted: dict[str, Conversion] = field(default_factory=dict)  # by conversion_variant
+    reference: Reference = field(default_factory=Reference)
+    overflowing: list[str] = field(default_factory=list)  # the layers that FP16 cannot hold
+    renamed_onnx: str | None = None  # the same graph, if trtexec cannot name those layers in the original
+
+    def variants(self) -> list[BuildSettings]:
+        """The declared settings and then the fallbacks, with the layers that layer_precisions: auto stands for."""
+        kept = dict.fromkeys(self.overflowing, "fp32")
+        return [
+            each.replace(layer_precisions={**kept, **each.layer_precisions}) if each.fp32_on_overflow else each
+            for each in (self.settings, *self.fallbacks)
+        ]
+
+    def overflowing_in(self, settings: BuildSettings) -> list[str]:
+        return [
+            name for name in self.overflowing if settings.uses_fp16 and settings.layer_precisions.get(name) != "fp32"
+        ]
+
+    def as_declared(self) -> Model:
+        return self.replace(converted={}, reference=Reference(), overflowing=[], renamed_onnx=None)
+
+    def files(self) -> set[str]:
+        graphs = [Conversion(self.onnx, self.external_data), *self.converted.values()]
+        return {
+            *(digest for graph in graphs for digest in (graph.onnx, *graph.external_data.values())),
+            *(digest for _, digest in self.plugins),
+            *filter(None, [self.calibration_cache, self.renamed_onnx]),
+            *self.reference.files(),
+        }
+
+
+def conversion_variant(settings: BuildSettings) -> str:
+    """FP16 conversions of one ONNX differ only in the layers that stay FP32."""
+    return digest_value(settings.layer_precisions)[:16]
+
+
+@dataclass(frozen=True)
+class Options(Record):
+    builder: str = "auto"
+    trtexec: list[str] = field(default_factory=list)
+    rtx_python: str | None = None
+    verify: bool = True
+    force: bool = False
+    retry: bool = False
+    deep_check: bool = False
+    max_resets: int = 3
+    build_timeout: int = 7200
+    max_temperature: int = 95
+    cooldown_timeout: int = 300
+    timing_cache: bool = True
+    keep_releases: int = 2
+    stop_services: list[str] = field(default_factory=list)
+    restart_services: list[str] = field(default_factory=list)
+    health_command: list[str] = field(default_factory=list)
+    health_timeout: int = 60
+    busy_command: list[str] = field(default_factory=list)
+    build_power_mode: list[str] = field(default_factory=list)
+    lock_clocks: bool = False
+    self_repair: bool = False
+
+    def lasting(self) -> Options:
+        """Without what holds for one run only."""
+        return self.replace(force=False, retry=False, deep_check=False)
+
+
+class JobAction(Word):
+    BUILD = "build"
+    ROLLBACK = "rollback"
+    REPAIR = "repair"
+
+
+@dataclass(frozen=True)
+class PackageUpgrade(Record):
+    version: str
+    hold: bool
+    lock_timeout: int
+
+
+@dataclass(frozen=True)
+class Job(Record):
+    options: Options
+    models: list[Model] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    partial: bool = False  # live engines that are not named here are left alone
+    action: JobAction = JobAction.BUILD
+    upgrade: PackageUpgrade | None = None
+
+    def identity(self) -> str:
+        """The same for two controllers that ask for the same."""
+        return digest_value(self.replace(models=[model.as_declared() for model in self.models]).to_json())

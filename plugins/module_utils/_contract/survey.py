@@ -1,0 +1,116 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What a device tells the controller: how it stands against a job, and how a job has ended."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._errors import Cause, FleetError
+from .codec import Record, Word
+from .engine import Rejection
+
+
+class EngineState(Word):
+    CURRENT = "current"
+    OUTDATED = "outdated"
+    INVALID = "invalid"
+    MISSING = "missing"
+
+
+class EngineAction(Word):
+    BUILD = "build"
+    CHECK = "check"
+    REMOVE = "remove"
+
+
+class JobState(Word):
+    RUNNING = "running"
+    FINISHED = "finished"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class PowerMode(Record):
+    id: int
+    name: str
+    gpu_mask: str | None = None
+
+
+@dataclass(frozen=True)
+class BoardFacts(Record):
+    """The part of jetson_facts that decides something, or goes into the build facts."""
+
+    is_jetson: bool
+    module: str | None
+    compute_capability: str | None
+    dla_cores: int | None
+    l4t: str | None
+    jetpack: str | None
+    cuda: str | None
+    gpu_mask: str | None
+    power_mode: PowerMode | None
+    power_modes: list[PowerMode]
+    clocks_locked: bool | None
+    clocks_locked_at_boot: bool
+    memory: dict[str, int] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Installation(Record):
+    builder: str
+    version: str
+    command: list[str]
+    packaged: bool = False
+    gpu: str | None = None  # of a host that is no Jetson: its compute capability
+
+
+@dataclass(frozen=True)
+class EngineWork(Record):
+    action: EngineAction
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Survey(Record):
+    """Two are equal if they lead to the same plan."""
+
+    board: BoardFacts
+    tensorrt: Installation | None
+    release: str | None
+    actions: dict[str, EngineWork]
+    blockers: list[FleetError]
+    resets: int
+    quarantine: FleetError | None
+    engines: dict[str, Any] = field(compare=False)  # as the build facts show them
+    files: dict[str, int] = field(compare=False)  # by digest, the bytes that it holds
+    last_failure: FleetError | None = field(default=None, compare=False)
+    busy: FleetError | None = field(default=None, compare=False)
+    rejected: list[Rejection] = field(default_factory=list)
+    maintenance: list[str] = field(default_factory=list)  # work for a job, other than on an engine
+    base_changes: list[str] = field(default_factory=list)
+    package_changes: list[str] = field(default_factory=list)
+
+    @property
+    def work(self) -> list[str]:
+        return [f"{name}: {why}" for name, each in self.actions.items() for why in each.reasons] + self.maintenance
+
+    @property
+    def reasons(self) -> list[str]:
+        """The work, and what else is not as declared."""
+        left = {name: engine for name, engine in self.engines.items() if name not in self.actions}
+        notes = [f"{name}: {why}" for name, engine in left.items() for why in engine["stale_reasons"]]
+        return self.work + notes + [rejection.message for rejection in self.rejected]
+
+    @property
+    def standing_failure(self) -> FleetError | None:
+        """A release that failed its health check is a failure until it is dealt with. A rollback was a decision."""
+        return next((FleetError(each.message, Cause.REJECTED) for each in self.rejected if each.why == "health"), None)
+
+
+@dataclass(frozen=True)
+class Outcome(Record):
+    failure: FleetError | None = None
+    warnings: list[str] = field(default_factory=list)
+    built: list[str] = field(default_factory=list)
+    survey: Survey | None = None

@@ -1,0 +1,28 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Keep a model's secrets out of what is shown or sent on."""
+
+from __future__ import annotations
+
+from typing import Iterable
+from urllib.parse import unquote, urlsplit
+
+from .._contract.job import Model
+
+# Hiding "1" or "on" wherever it stands would ruin a log and hide nothing.
+_SHORTEST = 4
+
+
+def secrets_of(models: Iterable[Model]) -> list[str]:
+    found: set[str] = set()
+    for model in models:
+        url = urlsplit(model.url or "")
+        in_url = [url.password or url.username or "", url.query]  # a token may stand in place of the user
+        for value in (*model.environment.values(), *model.url_headers.values(), *in_url, *map(unquote, in_url)):
+            found.update(value.splitlines())
+    return sorted((secret for secret in found if len(secret) >= _SHORTEST), key=len, reverse=True)
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "********")
+    return text

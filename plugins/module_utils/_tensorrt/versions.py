@@ -1,0 +1,83 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Hold a TensorRT version against `tensorrt_version`."""
+
+from __future__ import annotations
+
+import operator
+import re
+from typing import Any, Sequence
+
+from .._errors import Cause, FleetError
+from .._system.dpkg import upstream_version
+from .._tensorrt.installation import version_tuple
+
+_COMPARISONS = {
+    "": operator.eq,
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "~=": lambda found, wanted: found >= wanted and found[: len(wanted) - 1] == wanted[:-1],
+}
+_CLAUSE = re.compile(r"(==?|!=|<=?|>=?|~=|)\s*v?([0-9]{1,4}(?:\.[0-9]{1,4}){0,3})(?:\.[*x])?")
+_PACKAGE_VERSION = re.compile(r"\d+(\.\d+){2,3}-\d+(\+\w[\w.]*)?")
+
+
+def version_text(value: Any, variable: str) -> str:
+    if isinstance(value, float):
+        raise FleetError(
+            f"{variable} is the number {value}, and YAML reads 10.10 as 10.1. "
+            f'Put it in quotes: "{value}" or "{value}0", whichever you mean.',
+            Cause.DECLARATION,
+        )
+    return re.sub("^v", "", str(value).strip())
+
+
+class VersionSpec:
+    """A prefix, an exact version or a range. With none, every version matches.
+
+    Versions are compared on as many parts as it has, so <=10.3 holds 10.3.0.30, and >10.3 does not.
+    """
+
+    def __init__(self, value: Any) -> None:
+        self.text = "" if value is None else version_text(value, "tensorrt_version")
+        spec = upstream_version(self.text) if _PACKAGE_VERSION.fullmatch(self.text) else self.text
+        words = spec.split(",") if spec else []
+        clauses = list(filter(None, (_CLAUSE.fullmatch(word.strip()) for word in words)))
+        if len(clauses) < len(words) or (len(clauses) > 1 and not all(clause[1] for clause in clauses)):
+            raise FleetError(
+                f'tensorrt_version is {value!r}. Give a prefix ("10.3"), a version ("10.3.0.30") '
+                'or a range (">=10.3,<11").',
+                Cause.DECLARATION,
+            )
+        self._clauses = [(_COMPARISONS[clause[1]], version_tuple(clause[2])) for clause in clauses]
+
+    def matches(self, version: str) -> bool:
+        # JetPack 5's packages, and trtexec's banner before 10.4, tell no build number.
+        found = (*version_tuple(version), 0, 0, 0)[: max(3, len(version_tuple(version)))]
+        return all(holds(found[: len(wanted)], wanted[: len(found)]) for holds, wanted in self._clauses)
+
+    def require(self, version: str) -> None:
+        if not self.matches(version):
+            raise FleetError(
+                f"TensorRT is {version}, but tensorrt_version is {self.text}. "
+                "Run the upgrade_tensorrt playbook, or correct tensorrt_version.",
+                Cause.TENSORRT_VERSION,
+            )
+
+    def newest(self, package_versions: Sequence[str], problem: FleetError | None) -> str:
+        """``problem`` is why apt's lists could not be refreshed, which is then the likelier cause."""
+        matching = [each for each in package_versions if self.matches(upstream_version(each))]
+        if matching:
+            return max(matching, key=lambda each: version_tuple(upstream_version(each)))
+        if problem:
+            raise problem
+        offered = ", ".join(map(upstream_version, package_versions)) or "none"
+        raise FleetError(
+            f"The device's apt sources have no TensorRT {self.text} (they have {offered}). "
+            "Correct tensorrt_version, or add a source that has it.",
+            Cause.TENSORRT_VERSION,
+        )

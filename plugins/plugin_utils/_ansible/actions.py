@@ -1,0 +1,102 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What the actions share."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.utils.display import Display
+
+from ...module_utils._contract.job import JobAction
+from ...module_utils._contract.survey import Outcome
+from ...module_utils._errors import Cause, FleetError
+from .._declaration.host import Declaration, read_declaration
+from .._declaration.values import Mistakes, Reader
+from .._declaration.variables import VARIABLES, misspellings, plain, read_options
+from .._facts.store import DIRECTORY_VARIABLE, FORMER_VARIABLE
+from .._plan.records import HostRecord, Operation
+from .._transport.progress import AS_JSON, Progress, printable
+from .executor import Executor, Turn
+from .internals import AnsibleAction
+from .ledger import Ledger
+
+
+class DeviceAction(AnsibleAction):
+    wave: int | None = None
+
+    def progress(self, model: str | None, phase: str, seconds: float = 0) -> None:
+        wave = None if self.wave is None else f"wave {self.wave}" if self.wave else "canary"
+        event = Progress(self.host, wave, model, " ".join(printable(phase).split()), int(seconds))
+        Display().display(json.dumps({AS_JSON: event}) if AS_JSON in os.environ else event.line())
+
+    def options(self, given: Mapping[str, Any], stand_for: Mapping[str, str], **own: Reader) -> dict[str, Any]:
+        mistakes = Mistakes()
+        options = read_options(given, stand_for, mistakes, **own)
+        mistakes.raise_any()
+        return options
+
+    def rtx_python(self, declared: str | None) -> str | None:
+        """Where the device is the controller, TensorRT-RTX is likeliest to be in Ansible's own environment."""
+        return declared or (plain(self.task_vars.get("ansible_playbook_python")) if self.is_local else None)
+
+    def new_record(self) -> HostRecord:
+        own, former = (plain(self.task_vars.get(name)) for name in (DIRECTORY_VARIABLE, FORMER_VARIABLE))
+        return HostRecord(
+            self.host, self.play_hosts().index(self.host), facts_directory=own, former_facts_directory=former
+        )
+
+    def play_hosts(self) -> list[str]:
+        return list(plain(self.task_vars["ansible_play_hosts_all"]))
+
+    def conclude(self, record: HostRecord, outcome: Outcome, *, changed: bool) -> dict[str, Any]:
+        """Write the facts, and give the task's result."""
+        record.take_outcome(outcome)
+        record.changed = changed and not outcome.failure
+        Ledger().facts(record).report(record, outcome.survey)
+        failure = {"failed": True, "msg": str(record.failure), "cause": str(record.cause)} if record.failure else {}
+        told = {name: getattr(record, name) for name in ("changed", "built", "degraded", "warnings")}
+        return {**failure, **told, "job": None, "engines": outcome.survey.engines if outcome.survey else {}}
+
+
+class RolloutAction(DeviceAction):
+    """One step of the collection's playbooks."""
+
+    lost_as = "failed"  # a lost host must be recorded, and Ansible runs no rescue for one that is unreachable
+    ledger = Ledger()
+
+    def variables(self, host: str) -> dict[str, Any]:
+        source = self.task_vars if host == self.host else self.task_vars["hostvars"][host]
+        try:
+            return {
+                name: plain(self.render(source[name]) if host == self.host else source[name])
+                for name in VARIABLES
+                if name in source
+            }
+        except AnsibleError as error:
+            raise FleetError(" ".join(str(error).split()), Cause.DECLARATION) from None
+
+    def declaration(self, operation: Operation, host: str) -> Declaration:
+        mistakes = Mistakes()
+        mistakes.found += misspellings(self.task_vars if host == self.host else self.task_vars["hostvars"][host])
+        with mistakes.at():
+            given = self.variables(host)
+            if operation == Operation.UPGRADE and (not given.get("tensorrt_version") or given.get("trt_engines_only")):
+                mistakes.add("", "upgrade_tensorrt needs tensorrt_version, and all models: unset trt_engines_only.")
+            given["trt_engines_rtx_python"] = self.rtx_python(given.get("trt_engines_rtx_python"))
+            if operation == Operation.AUDIT:
+                given["trt_engines_deep_check"] = True
+            # A rollback must work even when the models are what is broken.
+            declaration = read_declaration(given, with_models=operation != Operation.ROLLBACK)
+        mistakes.raise_any()
+        action = JobAction.ROLLBACK if operation == Operation.ROLLBACK else JobAction.BUILD
+        return declaration.replace(job=declaration.job.replace(action=action))
+
+    def resume(self) -> tuple[HostRecord, Turn, Executor]:
+        """This host, where the last step left it."""
+        record, turn = self.ledger.record(self.host), self.ledger.turn(self.host)
+        self.wave = record.wave
+        return record, turn, Executor(self, turn.declaration)

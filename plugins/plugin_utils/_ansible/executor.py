@@ -1,0 +1,133 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Survey one host, and carry out its plan. Nothing here reads a variable, or a file that is not pinned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...module_utils._contract.codec import Record
+from ...module_utils._contract.job import PackageUpgrade
+from ...module_utils._contract.survey import Survey
+from ...module_utils._errors import Cause, FleetError
+from ...module_utils._module import BUILDER_OPTIONS
+from .._declaration.host import Declaration
+from .._declaration.preparation import Shipment, prepare
+from .._declaration.sources import Sources
+from .._plan.host import HostPlan, Step, plan_host
+from .._plan.records import Operation
+from .._transport.link import Link
+from .._transport.power import set_power_mode
+from .._transport.store import RemoteStore
+
+
+@dataclass(frozen=True)
+class Turn(Record):
+    """A host's plan, with what it was made from and what it ships."""
+
+    operation: Operation
+    declaration: Declaration
+    survey: Survey
+    plan: HostPlan
+    shipment: Shipment
+
+    def unblocked(self) -> Turn:
+        if self.plan.failure:
+            raise self.plan.failure
+        return self
+
+
+def plan_turn(operation: Operation, declaration: Declaration, survey: Survey) -> Turn:
+    plan, shipment = plan_host(operation, declaration, survey), Shipment(declaration.job)
+    try:
+        shipment = prepare(declaration, plan.installation) if plan.installation and not plan.failure else shipment
+    except FleetError as error:
+        plan = plan.replace(failure=error)
+    return Turn(operation, declaration, survey, plan, shipment)
+
+
+class Executor:
+    def __init__(self, link: Link, declaration: Declaration) -> None:
+        self._link, self._declaration = link, declaration
+        self.store = RemoteStore(link, declaration.trt_engines_root, declaration.trt_engines_reconnect_timeout)
+
+    def survey(self, operation: Operation, *, read_only: bool = False, **request: bool) -> Survey:
+        declared = self._declaration
+        provision = (
+            {"base": declared.base, "hold": declared.tensorrt_hold} if operation == Operation.PROVISION else None
+        )
+        return self.store.survey(
+            declared.job, read_only=read_only, power_mode=declared.jetson_power_mode, provision=provision, **request
+        )
+
+    def _survey_again(self, operation: Operation) -> Survey:
+        return self._link.with_reconnect(
+            lambda: self.survey(operation), self._declaration.trt_engines_reconnect_timeout
+        )
+
+    def stage_upgrade(self) -> Turn:
+        """All that can be found out and fetched while the device is still in service."""
+        declared, timeout = self._declaration, self._declaration.tensorrt_apt_lock_timeout
+        version = self.store.ask("newest", spec=declared.tensorrt_version, lock_timeout=timeout)["version"]
+        job = declared.job.replace(upgrade=PackageUpgrade(version, declared.tensorrt_hold, timeout))
+        self._declaration = declared.replace(job=job)
+        turn = plan_turn(Operation.UPGRADE, self._declaration, self._survey_again(Operation.UPGRADE)).unblocked()
+        if undeclared := sorted(set(turn.survey.engines) - {model.name for model in job.models} - set(job.absent)):
+            raise FleetError(
+                f"{', '.join(undeclared)} is live but not declared, so it cannot be checked against the new TensorRT. "
+                "Declare it, or give it state: absent.",
+                Cause.UNDECLARED,
+            )
+        allowed = declared.tensorrt_allow_no_way_back
+        self.store.ask("stage", version=version, lock_timeout=timeout, allow_no_way_back=allowed)
+        self.store.send(turn.shipment, turn.survey.files)
+        return turn
+
+    def _prepare_base(self) -> None:
+        self._link.module("jetson_base", self._declaration.base)
+
+    def _install_packages(self) -> None:
+        declared, options = self._declaration, self._declaration.job.options
+        version, timeout = declared.tensorrt_version, declared.tensorrt_apt_lock_timeout
+        self._link.module(
+            "tensorrt_packages", {"version": version, "hold": declared.tensorrt_hold, "lock_timeout": timeout}
+        )
+        builder = {name: getattr(options, name) for name in BUILDER_OPTIONS}
+        self._link.module("tensorrt_info", {"version": version, "load": True, **builder})
+
+    def _set_power(self) -> None:
+        declared = self._declaration
+        if declared.jetson_power_mode:
+            set_power_mode(
+                self._link,
+                mode=declared.jetson_power_mode,
+                allow_reboot=declared.jetson_power_allow_reboot,
+                reboot_timeout=declared.jetson_power_reboot_timeout,
+                busy_command=declared.job.options.busy_command,
+            )
+        self._link.module(
+            "jetson_clocks", {"state": "locked" if declared.jetson_power_lock_clocks is True else "released"}
+        )
+
+    def prepare_device(self, turn: Turn) -> Turn:
+        """The steps before the job. Returns the turn that is left, which has the job or nothing."""
+        survey = self._survey_again(turn.operation)
+        if survey != turn.survey:
+            self._link.progress(None, "has changed since the survey; planning again")
+            turn = plan_turn(turn.operation, self._declaration, survey).unblocked()
+        if turn.plan.needs_staging:
+            raise FleetError("Its TensorRT has changed since the survey. Run again.", Cause.CHANGED_MEANWHILE)
+        doing = {Step.BASE: self._prepare_base, Step.PACKAGES: self._install_packages, Step.POWER: self._set_power}
+        steps = [step for step in turn.plan.steps if step in doing]
+        for step in steps:
+            self._link.progress(None, f"setting up: {step}")
+            doing[step]()
+        if not steps:
+            return turn.replace(survey=survey)
+        # Only the device can tell which TensorRT and which GPU those steps have left.
+        return plan_turn(Operation.ENGINES, self._declaration, self._survey_again(Operation.ENGINES)).unblocked()
+
+    def start_job(self, turn: Turn) -> int:
+        Sources(self._declaration.pins).require_unchanged()
+        for reason in turn.survey.work[:10]:
+            self._link.progress(None, reason)
+        return self.store.start(turn.shipment, turn.survey.files)

@@ -1,0 +1,143 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The collection's variables. Their types, defaults and descriptions stand once, in the roles' argument specs."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.common.validation import check_type_dict
+from ansible.module_utils.common.yaml import yaml_load
+
+from ...module_utils._board.modes import mode_names
+from ...module_utils._errors import FleetError
+from ...module_utils._tensorrt.versions import VersionSpec
+from . import values
+from .options import device_path
+from .values import Mistakes, Reader, command, integer, list_of, shown
+
+ROLES = ("trt_engines", "jetson_power", "tensorrt", "jetson_base", "rollout")
+_WEEK = 7 * 24 * 3600
+
+
+def _read_spec(role: str) -> dict[str, Any]:
+    text = (Path(__file__).parents[3] / "roles" / role / "meta" / "argument_specs.yml").read_text()
+    return dict(yaml_load(text)["argument_specs"]["main"]["options"])
+
+
+SPECS = {role: _read_spec(role) for role in ROLES}
+VARIABLES = {name: option for spec in SPECS.values() for name, option in spec.items()}
+# The trt_engines module's options, and the variables that they stand for.
+MODULE_OPTIONS = {
+    **{name.removeprefix("trt_engines_"): name for name in SPECS["trt_engines"]},
+    "tensorrt_version": "tensorrt_version",
+    "lock_clocks": "jetson_power_lock_clocks",
+    "busy_command": "rollout_busy_command",
+}
+
+
+def plain(value: Any) -> Any:
+    """Without Ansible's own subclasses, which tag, decrypt or template."""
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    return "".join(str(value))
+
+
+def _lock_clocks(value: Any) -> bool | str:
+    try:
+        return "build" if str(value).strip().lower() == "build" else values.boolean(value)
+    except FleetError:
+        raise FleetError(f"must be true, false or build, not {shown(value)}.") from None
+
+
+def _store_root(value: Any) -> str:
+    if not re.fullmatch(r"[\w./+@-]+", device_path(value)):
+        raise FleetError("may hold only letters, digits and . / _ + @ -, since trtexec splits paths at others.")
+    return device_path(value)
+
+
+def _service(value: Any) -> str:
+    if not re.fullmatch(r"\w[\w:.@-]*", values.text(value)):
+        raise FleetError(f"{shown(value)} is not the name of a systemd unit.")
+    return values.text(value)
+
+
+def _mapping(value: Any) -> dict[Any, Any]:
+    try:
+        return dict(check_type_dict(value))  # -e name=value gives it as text
+    except TypeError:
+        return values.mapping(value)
+
+
+def _amount(value: Any) -> str:
+    text = str(value).replace(" ", "")
+    if not re.fullmatch(r"\d{1,9}|(100|\d{1,2}(\.\d+)?)%", text):
+        raise FleetError(f'{shown(value)} must be a number of hosts, or a percentage such as "10%".')
+    return text
+
+
+def _waves(value: Any) -> list[str]:
+    waves = list_of(_amount, commas=True)(value)
+    if not (waves and all(float(wave.rstrip("%")) for wave in waves)):
+        raise FleetError("needs at least one wave, and none of size 0.")
+    return list(waves)
+
+
+_NAMES = list_of(lambda name: str(name).strip(), commas=True)
+_READERS = values.readers(
+    VARIABLES,
+    {
+        "trt_engines_models": lambda models: models,  # read with the defaults and overrides over them
+        **{name: _mapping for name, spec in VARIABLES.items() if spec["type"] == "dict"},
+        **dict.fromkeys(("trt_engines_only", "jetson_base_gpu_users", "rollout_canaries"), _NAMES),
+        **dict.fromkeys(("trt_engines_trtexec", "trt_engines_health_command", "rollout_busy_command"), command),
+        **dict.fromkeys(("trt_engines_stop_services", "trt_engines_restart_services"), list_of(_service, commas=True)),
+        **dict.fromkeys(("trt_engines_max_resets", "trt_engines_keep_releases"), integer(1, 100)),
+        **dict.fromkeys(("trt_engines_build_timeout", "trt_engines_health_timeout"), integer(1, _WEEK)),
+        **dict.fromkeys(("trt_engines_build_power_mode", "jetson_power_mode"), mode_names),
+        "trt_engines_cooldown_timeout": integer(0, _WEEK),
+        "trt_engines_root": _store_root,
+        "trt_engines_builder": values.one_of("auto", "trtexec", "rtx"),
+        "jetson_power_lock_clocks": _lock_clocks,
+        "tensorrt_version": lambda value: VersionSpec(value).text,
+        "tensorrt_apt_lock_timeout": integer(-1, 2**32),  # to apt, -1 is for ever
+        "rollout_waves": _waves,
+        "rollout_max_in_flight": integer(1, 100_000),
+        "rollout_max_failures": _amount,
+    },
+)
+
+
+def read_options(
+    given: Mapping[str, Any], stand_for: Mapping[str, str], mistakes: Mistakes, **own: Reader
+) -> dict[str, Any]:
+    """Options that are read as the variables that they ``stand_for``. One that is empty or wrong has its default."""
+    readers = {**{name: _READERS[variable] for name, variable in stand_for.items()}, **own}
+    defaults = {name: VARIABLES[variable].get("default") for name, variable in stand_for.items()}
+    # Before 2.19, a template that gives null gives an empty string.
+    given = {name: value for name, value in given.items() if value != ""}
+    return {**values.options(defaults, readers, mistakes), **values.options(given, readers, mistakes)}
+
+
+def read_variables(given: Mapping[str, Any], mistakes: Mistakes) -> dict[str, Any]:
+    return read_options(given, {name: name for name in VARIABLES}, mistakes)
+
+
+def misspellings(source: Mapping[str, Any]) -> list[str]:
+    """Ansible ignores a variable that nobody reads."""
+    ours = [name for name in source if name.lower().startswith(("trt_engine", "jetson_", "tensorrt_", "rollout_"))]
+    near = {name: difflib.get_close_matches(name.lower(), VARIABLES, 1, 0.9) for name in ours if name not in VARIABLES}
+    return [
+        f"{name} is not a variable of this collection. Did you mean {found[0]}?"
+        for name, found in near.items()
+        if found
+    ]

@@ -1,0 +1,112 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Build facts: one JSON file for each host, a dated report that never decides a rebuild."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import urllib.parse
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._contract.codec import encode
+from ...module_utils._contract.survey import Survey
+from ...module_utils._errors import Cause, FleetError
+from ...module_utils._system.files import make_directory, write_file
+from .._plan.records import HostRecord
+
+FORMAT = 1
+DIRECTORY_NAME = ".build_facts"
+DIRECTORY_VARIABLE = "trt_build_facts_directory"
+# Release 0.1.0 kept the facts of every site beside the last source. They count until the host has its own.
+FORMER_VARIABLE = "_trt_build_facts_former_directory"
+_DEVICE = ("module", "jetpack", "l4t", "cuda", "compute_capability", "gpu_mask", "clocks_locked")
+_MAPPINGS = ("device", "tensorrt", "engines")
+
+
+def blank_facts() -> dict[str, Any]:
+    """Of a host that has never answered."""
+    return {
+        "format": FORMAT,
+        "last_seen": None,
+        "status": "offline",
+        "reasons": [],
+        "failure": None,
+        "warnings": [],
+        "device": {},
+        "tensorrt": {},
+        "release": None,
+        "resets": 0,
+        "engines": {},
+    }
+
+
+def facts_from_survey(survey: Survey) -> dict[str, Any]:
+    board = survey.board
+    return {
+        "last_seen": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "device": {
+            **{name: getattr(board, name) for name in _DEVICE},
+            "power_mode": board.power_mode.name if board.power_mode else None,
+            "memory_mib": board.memory["total_mib"],
+        },
+        "tensorrt": {name: getattr(survey.tensorrt, name, None) for name in ("builder", "version")},
+        **{name: getattr(survey, name) for name in ("release", "resets", "engines")},
+    }
+
+
+def require_known_format(facts: Any, where: str) -> None:
+    number = facts.get("format") if isinstance(facts, dict) else None
+    if isinstance(number, int) and number > FORMAT:
+        raise FleetError(
+            f"{where} has format {number}, and this release of the collection knows only up to {FORMAT}. "
+            "It was left untouched. Upgrade edgefleet.jetson.",
+            Cause.NEWER_FORMAT,
+        )
+    if number != FORMAT or not all(isinstance(facts.get(name), dict) for name in _MAPPINGS):
+        raise FleetError(f"{where} is damaged. The next run against that host writes it anew.", Cause.DAMAGED_FILE)
+
+
+class FactsStore:
+    def __init__(self, directory: Path, former: str | None = None) -> None:
+        self.directory, self._former = directory, former
+
+    def _path(self, host: str) -> Path:
+        return self.directory / f"{urllib.parse.quote(host, safe='')}.json"
+
+    def hosts(self) -> list[str]:
+        return sorted(urllib.parse.unquote(path.stem) for path in self.directory.glob("*.json"))
+
+    def read(self, host: str) -> dict[str, Any] | None:
+        """None if there are none. Raises FleetError for a file that is damaged, or from a newer release."""
+        path = self._path(host)
+        try:
+            facts = json.loads(path.read_bytes())
+        except FileNotFoundError:
+            return FactsStore(Path(self._former)).read(host) if self._former else None
+        except ValueError:
+            facts = None
+        require_known_format(facts, str(path))
+        return dict(facts)
+
+    def previous(self, host: str) -> dict[str, Any]:
+        """What a new report replaces. Only a newer format stands in its way."""
+        try:
+            return self.read(host) or blank_facts()
+        except FleetError as error:
+            if error.cause == Cause.NEWER_FORMAT:
+                raise
+            return blank_facts()
+
+    def write(self, host: str, facts: Mapping[str, Any]) -> None:
+        self.previous(host)
+        make_directory(self.directory)
+        write_file(self._path(host), [json.dumps(facts).encode(), b"\n"])
+
+    def report(self, record: HostRecord, survey: Survey | None) -> None:
+        """Without a survey, the old facts stay, with their date."""
+        verdict = {name: encode(getattr(record, name)) for name in ("status", "reasons", "failure", "warnings")}
+        self.write(
+            record.name, {**self.previous(record.name), **(facts_from_survey(survey) if survey else {}), **verdict}
+        )

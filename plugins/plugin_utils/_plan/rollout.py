@@ -1,0 +1,114 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Who goes next, and who is held. Pure functions of what has happened so far."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .records import FAILED, HostRecord, Operation, Policy, Run, Status
+
+_CANARIES_TRIED = 3
+
+
+def _count(amount: str, records: Sequence[HostRecord]) -> int:
+    taking_part = sum(record.has_work or record.wave is not None for record in records)
+    return int(float(amount[:-1]) * taking_part / 100) if amount.endswith("%") else int(amount)
+
+
+def waiting(records: Sequence[HostRecord]) -> list[HostRecord]:
+    return [record for record in records if record.has_work and record.wave is None]
+
+
+class ClassState(NamedTuple):
+    proven: bool
+    held_because: str | None = None
+
+
+def _class_state(canaries: Sequence[HostRecord], policy: Policy) -> ClassState:
+    failed = [canary.name for canary in canaries if canary.status in FAILED]
+    finished = [canary for canary in canaries if canary.status not in (*FAILED, Status.BUSY)]
+    degraded = [canary.name for canary in finished if set(canary.degraded) & set(canary.built)]
+    if failed:
+        return ClassState(False, f"its canary {failed[0]} failed")
+    if not policy.needs_canaries or len(finished) > len(degraded) or (degraded and policy.allow_degraded):
+        return ClassState(True)
+    if len(degraded) > 1:
+        return ClassState(False, f"its canaries {' and '.join(degraded)} both degraded (see rollout_allow_degraded)")
+    return ClassState(False)
+
+
+def _class_states(records: Sequence[HostRecord], policy: Policy) -> dict[str, ClassState]:
+    canaries: dict[str, list[HostRecord]] = {record.device_class: [] for record in records}
+    for record in records:
+        if record.wave == 0:
+            canaries[record.device_class].append(record)
+    return {name: _class_state(tried, policy) for name, tried in canaries.items()}
+
+
+def canary_candidates(records: Sequence[HostRecord], policy: Policy) -> list[HostRecord]:
+    """Those that may yet be tried, of the classes that are neither proven nor held. The best come first."""
+
+    def preference(record: HostRecord) -> tuple[int, ...]:
+        # A host that builds nothing proves nothing for those that do, however it was named.
+        return (not record.builds, not record.named_canary, record.failed_before, -len(record.builds))
+
+    states, candidates = _class_states(records, policy), []
+    taken = collections.Counter(record.device_class for record in records if record.wave == 0)
+    for record in sorted(waiting(records), key=preference):
+        if states[record.device_class] == ClassState(False) and taken[record.device_class] < _CANARIES_TRIED:
+            taken[record.device_class] += 1
+            candidates.append(record)
+    return candidates
+
+
+def next_canaries(records: Sequence[HostRecord], policy: Policy) -> list[HostRecord]:
+    chosen: dict[str, HostRecord] = {}
+    for record in canary_candidates(records, policy):
+        chosen.setdefault(record.device_class, record)
+    return list(chosen.values())[: policy.max_in_flight]
+
+
+def waves(records: Sequence[HostRecord], policy: Policy) -> tuple[list[HostRecord], list[int]]:
+    """The hosts of the classes that are proven, and the sizes. As with Ansible's `serial`, the last size repeats."""
+    states = _class_states(records, policy)
+    hosts = [record for record in waiting(records) if states[record.device_class].proven]
+    return sorted(hosts, key=lambda record: record.failed_before), _sizes(records, policy)
+
+
+def _sizes(records: Sequence[HostRecord], policy: Policy) -> list[int]:
+    return [max(1, min(_count(wave, records), policy.max_in_flight)) for wave in policy.waves]
+
+
+def forecast(records: Sequence[HostRecord], policy: Policy) -> tuple[list[str], list[int]]:
+    """The canaries, and the size of each wave, if every turn goes well."""
+    canaries = [each.name for each in next_canaries(records, policy.replace(max_in_flight=len(records)))]
+    left, sizes, taken = len(waiting(records)) - len(canaries), _sizes(records, policy), list[int]()
+    while sum(taken) < left:
+        taken.append(min(sizes[min(len(taken), len(sizes) - 1)], left - sum(taken)))
+    return canaries, taken
+
+
+def halt_reason(records: Sequence[HostRecord], policy: Policy) -> str | None:
+    failures = sum(bool(record.wave) and record.status in FAILED for record in records)
+    if failures > _count(policy.max_failures, records):
+        return f"{failures} failed past the canaries, and rollout_max_failures is {policy.max_failures}"
+    return None
+
+
+def held(records: Sequence[HostRecord], policy: Policy) -> dict[str, str]:
+    """At the end of a rollout: why each host that has work got no turn."""
+    states, halted = _class_states(records, policy), halt_reason(records, policy)
+    reasons = {name: each.held_because or (each.proven and halted) for name, each in states.items()}
+    return {
+        each.name: reasons[each.device_class] or "no canary of its class finished undegraded"
+        for each in waiting(records)
+    }
+
+
+def is_bad(record: HostRecord, run: Run) -> bool:
+    """Whether this host makes the exit status non-zero."""
+    if record.status in (Status.OFFLINE, Status.BUSY):
+        return not run.policy.allow_offline
+    return record.status in (*FAILED, Status.HELD) or (run.operation, record.status) == (Operation.AUDIT, Status.STALE)

@@ -1,0 +1,107 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A few lines for the whole fleet, however large."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ...module_utils._contract.codec import encode
+from ...module_utils._errors import Cause
+from .._transport.progress import printable
+from .records import FAILED, HostRecord, Operation, Run, Status
+from .rollout import forecast, is_bad
+
+_ORDER = (Status.CURRENT, Status.STALE, "blocked", *list(Status)[2:])
+_HOSTS_NAMED = 5
+_GROUPS_SHOWN = 6
+_DETAIL_LINES = 5
+
+
+def some_hosts(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _HOSTS_NAMED} more" if len(names) > _HOSTS_NAMED else ""
+    return ", ".join(names[:_HOSTS_NAMED]) + more
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
+    groups = collections.defaultdict(list)
+    for what, host in pairs:
+        groups[what].append(host)
+    return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+
+def _section(title: str, pairs: Iterable[tuple[str, str]]) -> list[str]:
+    groups = _grouped(pairs)
+    lines = [f"{title} ({len(hosts)}): {what} [{some_hosts(hosts)}]" for what, hosts in groups[:_GROUPS_SHOWN]]
+    return lines + (
+        [f"{title}: {len(groups) - _GROUPS_SHOWN} more kinds; see the facts"] if groups[_GROUPS_SHOWN:] else []
+    )
+
+
+def _failures(records: Sequence[HostRecord], label: str) -> list[str]:
+    failed = {record.name: record.failure for record in records if record.status in FAILED and record.failure}
+    lines = []
+    for cause, hosts in _grouped((failure.cause, host) for host, failure in failed.items()):
+        first, *rest = failed[hosts[0]].message.splitlines() or [""]
+        lines += [f"{label}, {cause} ({len(hosts)}): {some_hosts(hosts)}", f"    {hosts[0]}: {first}"]
+        lines += [f"    {line}" for line in rest[:_DETAIL_LINES]]
+    return lines
+
+
+def _mistakes(records: Sequence[HostRecord]) -> list[str]:
+    wrong = [each for each in records if each.cause == Cause.DECLARATION]
+    pairs = [(line, each.name) for each in wrong for line in str(each.failure).splitlines()]
+    return [
+        "No device was changed. Correct these first:",
+        *(f"  - {what} [{some_hosts(hosts)}]" for what, hosts in _grouped(pairs)),
+    ]
+
+
+def summary_lines(records: Sequence[HostRecord], run: Run) -> list[str]:
+    if run.has_mistakes:
+        return [printable(line) for line in _mistakes(records)]
+    planning = run.check_mode
+    counts = collections.Counter("blocked" if planning and each.status in FAILED else each.status for each in records)
+    changed = sum(record.changed for record in records)
+    head = f"{len(records)} host{'s' * (len(records) != 1)}: " + ", ".join(
+        f"{counts[name]} {name}" for name in _ORDER if counts[name]
+    )
+    if planning:
+        head = f"Plan for {head}; {sum(record.bytes_to_send for record in records):,} bytes to send"
+    elif run.operation != Operation.AUDIT:
+        head += f"; {changed} changed"
+
+    def of(status: Status) -> list[HostRecord]:
+        return [record for record in records if record.status == status]
+
+    canaries, waves = forecast(records, run.policy) if planning else ([], [])
+    order = {"canaries": canaries, "waves": list(map(str, waves))}
+    lines = [
+        head,
+        *(f"{title} ({len(entries)}): {some_hosts(entries)}" for title, entries in order.items() if entries),
+        *_section("built", ((name, record.name) for record in records for name in record.built)),
+        *_section("degraded", ((name, record.name) for record in records for name in record.degraded)),
+        *_section("stale", ((reason, record.name) for record in of(Status.STALE) for reason in record.reasons)),
+        *_failures(records, "blocked" if planning else "failed"),
+        *_section("held", ((record.reasons[0], record.name) for record in of(Status.HELD))),
+        *(
+            f"{status} ({len(of(status))}): {some_hosts([each.name for each in of(status)])}"
+            for status in (Status.BUSY, Status.OFFLINE)
+            if of(status)
+        ),
+        *_section("warning", ((warning, record.name) for record in records for warning in record.warnings)),
+    ]
+    return [printable(line) for line in lines]
+
+
+def run_result(records: Sequence[HostRecord], run: Run) -> dict[str, Any]:
+    """The job artifact `edgefleet_result`."""
+    shown = ("status", "changed", "reasons", "failure", "warnings", "built", "degraded", "bytes_to_send")
+    return {
+        "operation": run.operation.value,
+        "check_mode": run.check_mode,
+        "ok": not any(is_bad(record, run) for record in records),
+        "summary": summary_lines(records, run),
+        "hosts": {record.name: {name: encode(getattr(record, name)) for name in shown} for record in records},
+    }

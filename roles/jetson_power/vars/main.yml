@@ -1,2 +1,0 @@
----
-_jetson_power_yes: ["true", "yes", "on", "1"]

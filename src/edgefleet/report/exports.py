@@ -1,0 +1,80 @@
+"""The report for programs and spreadsheets."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import printable
+
+from .attention import count_conditions, needing_attention
+from .latency import latency_classes
+from .rows import HostRow
+
+_OF_HOST = (
+    "condition",
+    "why",
+    "message",
+    "last_seen",
+    "module",
+    "jetpack",
+    "tensorrt",
+    "power_mode",
+    "clocks_locked",
+    "release",
+    "resets",
+)
+_OF_ENGINE = (
+    "state",
+    "stale_reasons",
+    "precision",
+    "degraded",
+    "verified",
+    "latency_ms",
+    "previous_latency_ms",
+    "change_percent",
+    "build_seconds",
+    "size",
+    "sha256",
+    "onnx_sha256",
+)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list):
+        value = "; ".join(value)
+    if not isinstance(value, str):
+        return value
+    value = " ".join(printable(value).split())
+    # A spreadsheet takes these for the start of a formula, quoted or not.
+    return f"'{value}" if value.startswith(("=", "+", "-", "@")) else value
+
+
+def as_csv(hosts: Sequence[HostRow]) -> str:
+    """A line for each engine, and one for a host that has none."""
+    outliers = {(host, group.model) for group in latency_classes(hosts) for host in group.outliers}
+    output = io.StringIO()
+    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(["host", *_OF_HOST, "engine", *_OF_ENGINE, "outlier"])
+    for host in hosts:
+        start = [host.name, *(getattr(host, name) for name in _OF_HOST)]
+        ends = [
+            [engine.name, *(getattr(engine, name) for name in _OF_ENGINE), (host.name, engine.name) in outliers]
+            for engine in host.engines
+        ]
+        writer.writerows(map(_cell, start + end) for end in ends or [[""] * (len(_OF_ENGINE) + 2)])
+    return output.getvalue()
+
+
+def as_document(hosts: Sequence[HostRow]) -> dict[str, Any]:
+    return {
+        "counts": count_conditions(hosts),
+        "attention": [trouble._asdict() for trouble in needing_attention(hosts)],
+        "hosts": [dataclasses.asdict(host) for host in hosts],
+        "latency": [dataclasses.asdict(group) for group in latency_classes(hosts)],
+    }

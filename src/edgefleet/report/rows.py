@@ -1,0 +1,200 @@
+"""A host's facts, in the one shape that the page, the exports and `edgefleet status` are made from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import describe
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError, explain
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, blank_facts
+
+from .reading import entries, mapping, number, text, texts
+
+# The most urgent first.
+CONDITIONS = (
+    "quarantined",
+    "failed",
+    "unreadable",
+    "offline",
+    "held",
+    "stale",
+    "degraded",
+    "busy",
+    "never seen",
+    "current",
+)
+_LATENCY_MEASURES = ("mean_ms", "gpu_mean_ms")
+
+
+@dataclass(frozen=True)
+class Reset:
+    reason: str
+    seconds_into_build: float | None
+    peaks: dict[str, float]
+    samples: list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    settings: str
+    outcome: str
+    cause: str
+    advice: str
+    seconds: float | None
+    reset: Reset | None
+
+
+@dataclass(frozen=True)
+class EngineRow:
+    name: str
+    state: str
+    stale_reasons: list[str]
+    precision: str
+    degraded: bool
+    verified: bool
+    latency_ms: float | None
+    previous_latency_ms: float | None
+    build_seconds: float | None
+    size: float | None
+    sha256: str
+    onnx_sha256: str
+    power_mode: str  # when it was built and timed
+    attempts: list[Attempt]
+
+    @property
+    def change_percent(self) -> float | None:
+        if self.latency_ms is None or self.previous_latency_ms is None:
+            return None
+        return round((self.latency_ms / self.previous_latency_ms - 1) * 100, 1)
+
+
+@dataclass(frozen=True)
+class HostRow:
+    name: str
+    condition: str  # its status, or: degraded (current, but not built as declared), never seen, unreadable
+    why: str
+    cause: str
+    message: str
+    reasons: list[str]
+    warnings: list[str]
+    last_seen: str
+    module: str
+    jetpack: str
+    tensorrt: str
+    power_mode: str
+    clocks_locked: bool | None
+    release: str
+    resets: int
+    engines: list[EngineRow]
+
+
+def _numbers(value: Any) -> dict[str, float]:
+    return {text(name): found for name, each in mapping(value).items() if (found := number(each)) is not None}
+
+
+def _reset(reset: Mapping[str, Any]) -> Reset:
+    samples = [sample for sample in map(_numbers, entries(reset.get("samples"))) if "seconds" in sample]
+    seconds = number(reset.get("seconds_into_build"))
+    return Reset(text(reset.get("reason")), seconds, _numbers(reset.get("peaks")), samples)
+
+
+def _attempt(attempt: Mapping[str, Any]) -> Attempt:
+    settings = mapping(attempt.get("settings"))
+    named = {name: text(settings.get(name)) or "?" for name in ("precision", "optimization_level")}
+    return Attempt(
+        settings=text(describe({**settings, **named})),
+        outcome=text(attempt.get("outcome")),
+        cause=text(attempt.get("cause")),
+        advice=text(attempt.get("advice")),
+        seconds=number(attempt.get("seconds")),
+        reset=_reset(attempt["reset"]) if mapping(attempt.get("reset")) else None,
+    )
+
+
+def _latencies(engine: Mapping[str, Any]) -> tuple[float | None, float | None]:
+    now, before = (
+        {measure: value for measure, value in _numbers(engine.get(name)).items() if value >= 1e-6}
+        for name in ("latency", "previous_latency")
+    )
+    return next(((now[each], before.get(each)) for each in _LATENCY_MEASURES if each in now), (None, None))
+
+
+def _engine(name: str, engine: Mapping[str, Any]) -> EngineRow:
+    latency, previous = _latencies(engine)
+    return EngineRow(
+        name=text(name),
+        state=text(engine.get("state")),
+        stale_reasons=texts(engine.get("stale_reasons")),
+        precision=text(engine.get("precision")),
+        degraded=bool(engine.get("degraded")),
+        verified=engine.get("verified") is True,
+        latency_ms=latency,
+        previous_latency_ms=previous,
+        build_seconds=number(engine.get("build_seconds")),
+        size=number(engine.get("size")),
+        sha256=text(engine.get("sha256")),
+        onnx_sha256=text(engine.get("onnx_sha256")),
+        power_mode=text(engine.get("power_mode")),
+        attempts=[_attempt(each) for each in entries(engine.get("attempts")) if isinstance(each, dict)],
+    )
+
+
+def _degradation(engine: EngineRow) -> str:
+    causes = dict.fromkeys(attempt.cause for attempt in engine.attempts if attempt.cause)
+    built = next((each.settings for each in reversed(engine.attempts) if each.outcome == "built"), engine.precision)
+    return f"{engine.name}: built with {built}" + (f", after {', '.join(causes)}" if causes else "")
+
+
+def _condition(facts: Mapping[str, Any], engines: list[EngineRow]) -> tuple[str, str]:
+    """With the reason, in words that hosts with the same trouble share."""
+    status, failure, reasons = facts.get("status"), mapping(facts.get("failure")), texts(facts.get("reasons"))
+    if status not in CONDITIONS:
+        return "unreadable", f"its facts give an unknown status: {text(status)}"
+    if status == "offline":
+        if not (facts.get("last_seen") or failure):
+            return "never seen", "no run has reached it yet"
+        return status, "no answer; its facts are from before" if facts.get("last_seen") else "it has never answered"
+    degraded = [_degradation(engine) for engine in engines if engine.degraded]
+    if status == "current" and degraded:
+        return "degraded", "; ".join(degraded)
+    return str(status), text(failure.get("cause")) or "; ".join(reasons[:1] if status == "held" else reasons)
+
+
+def host_row(name: str, facts: Mapping[str, Any]) -> HostRow:
+    device, failure = mapping(facts.get("device")), mapping(facts.get("failure"))
+    engines = [_engine(model, mapping(engine)) for model, engine in mapping(facts.get("engines")).items()]
+    condition, why = _condition(facts, engines)
+    locked = device.get("clocks_locked")
+    return HostRow(
+        name=text(name),
+        condition=condition,
+        why=why,
+        cause=text(failure.get("cause")),
+        message=text(failure.get("message")),
+        reasons=texts(facts.get("reasons")),
+        warnings=texts(facts.get("warnings")),
+        last_seen=text(facts.get("last_seen")),
+        module=text(device.get("module")),
+        jetpack=text(device.get("jetpack")),
+        tensorrt=text(mapping(facts.get("tensorrt")).get("version")),
+        power_mode=text(device.get("power_mode")),
+        clocks_locked=locked if isinstance(locked, bool) else None,
+        release=text(facts.get("release")),
+        resets=int(number(facts.get("resets")) or 0),
+        engines=engines,
+    )
+
+
+def _read(host: str, store: FactsStore) -> Mapping[str, Any]:
+    try:
+        return store.read(host) or blank_facts()
+    except (FleetError, OSError) as error:
+        return {"status": "unreadable", "failure": explain(error).to_json()}
+
+
+def read_rows(stores: Mapping[str, FactsStore]) -> list[HostRow]:
+    """From each host's store; the most urgent first."""
+    rows = [host_row(host, _read(host, store)) for host, store in stores.items()]
+    return sorted(rows, key=lambda row: (CONDITIONS.index(row.condition), row.name))
