@@ -3,13 +3,29 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 MYPY := MYPYPATH=collections:src $(BIN)/mypy
 
-.PHONY: venv demo demo-down test pytest lint unit bench zoo docs
+# ansible-core 2.20 and later need Python 3.12 or later.
+NEW_PYTHON ?= $(shell for each in python3.14 python3.13 $$(ls -rd ~/.pyenv/versions/3.1[2-9]*/bin/python 2>/dev/null) \
+	python3.12 .cache/python/bin/python; do $$each -c '' 2>/dev/null && echo $$each && break; done)
+
+.PHONY: venv ansibles demo demo-down test pytest lint unit bench zoo docs
 
 venv: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+ansibles: .cache/ansible-oldest/installed $(if $(NEW_PYTHON),.cache/ansible-newest/installed)
+
+.cache/ansible-oldest/installed: requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $< 'ansible-core==2.18.*'
+	touch $@
+
+.cache/ansible-newest/installed: requirements.txt
+	$(NEW_PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $< ansible-core antsibull-docs galaxy-importer
 	touch $@
 
 demo: venv
@@ -22,7 +38,7 @@ test: venv
 	@$(MAKE) --no-print-directory --jobs=2 --keep-going --output-sync=target lint pytest
 
 # The scenarios often wait, so there are more workers than cores.
-pytest: venv
+pytest: venv ansibles
 	$(BIN)/pytest -n 3 --dist worksteal tests
 
 lint: venv

@@ -1,0 +1,95 @@
+"""The oldest and the newest ansible-core, and the checks of Ansible's own tools. `make ansibles` installs them."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.site import CHECKOUT, snapshot, tiny_model
+
+# The others download their tools.
+OFFLINE_SANITY = [
+    *("action-plugin-docs", "compile", "empty-init", "ignores", "line-endings", "no-assert", "no-get-exception"),
+    *("no-illegal-filenames", "no-smart-quotes", "replace-urlopen", "shebang", "symlinks", "use-argspec-type-path"),
+    "use-compat-six",
+]
+
+
+def programs(which):
+    directory = CHECKOUT / ".cache" / f"ansible-{which}"
+    if not (directory / "installed").exists():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            "run `make ansibles`, with Python 3.12 or later"
+        )
+    return directory / "bin"
+
+
+def run(directory, program, *arguments, **environment):
+    environment = {**os.environ, "PATH": f"{programs('newest')}:{os.environ['PATH']}", "PYTHONPATH": "", **environment}
+    done = subprocess.run(
+        [programs("newest") / program, *arguments],
+        cwd=directory,
+        env=environment,
+        input="",
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("which", ["oldest", "newest"])
+def test_the_headline_command(make_site, which):
+    site = make_site(login="operator", canary="orin-nano-jp6.2", second="orin-nano-jp6.2", five="xavier-nx-jp5.1")
+    site.programs = programs(which)
+    said = subprocess.run([site.programs / "ansible", "--version"], input="", capture_output=True, text=True).stdout
+    minor = int(re.search(r"core 2\.(\d+)", said)[1])
+    assert minor == 18 if which == "oldest" else minor >= 20
+    site.declare(trt_engines_models=[tiny_model(precision="fp16", check=True)], jetson_power_lock_clocks=True)
+    too_new = which == "newest" and site.on("five", "python3", "-V").startswith("Python 3.8")
+    headline = (str(CHECKOUT / "rebuild_engines.yml"), "-l", "orin_fleet")
+
+    output = site.run(*headline, ok=not too_new)
+
+    assert site.statuses() == {"canary": "current", "second": "current", "five": "failed" if too_new else "current"}
+    assert ("JetPack 5 has 3.8" in output) == too_new
+    assert "DEPRECATION" not in output
+    assert site.loads("second")
+    assert "; 0 changed" in site.run(*headline, ok=not too_new)
+    assert "clocks_locked" in site.play([{"ansible.builtin.debug": {"var": "trt_build_facts.device"}}], "-l", "second")
+    site.play(
+        [
+            {"ansible.builtin.include_role": {"name": f"edgefleet.jetson.{role}"}}
+            for role in ("jetson_power", "tensorrt", "trt_engines")
+        ],
+        "-l",
+        "second",
+    )
+
+
+def test_galaxy_the_documentation_and_the_sanity_tests_accept_the_collection(tmp_path):
+    clone = snapshot(tmp_path / "clone")
+    with (clone / "galaxy.yml").open("a") as metadata:
+        metadata.write("repository: https://example.invalid/jetson\n")  # Galaxy wants one, and the project has none
+    run(tmp_path, "ansible-galaxy", "collection", "build", clone)
+    (tarball,) = tmp_path.glob("*.tar.gz")
+    run(tmp_path, "ansible-galaxy", "collection", "install", "--force", "-p", tmp_path, tarball)
+    installed = tmp_path / "ansible_collections/edgefleet/jetson"
+    (tmp_path / "importer.cfg").write_text("[galaxy-importer]\nRUN_ANSIBLE_LINT = False\n")  # `make lint` does that
+    python = re.search(r"3\.\d+", run(tmp_path, "python", "--version"))[0]
+
+    imported = run(tmp_path, "python", "-m", "galaxy_importer.main", tarball, GALAXY_IMPORTER_CONFIG="importer.cfg")
+    run(installed, "antsibull-docs", "lint-collection-docs", "--plugin-docs", ".")
+    sanity = run(
+        installed,
+        "ansible-test",
+        "sanity",
+        "--local",
+        f"--python={python}",
+        *(f"--test={name}" for name in OFFLINE_SANITY),
+    )
+
+    assert "completed successfully" in imported
+    assert "WARNING" not in imported and "ERROR" not in imported
+    assert 'Running sanity test "action-plugin-docs"' in sanity
