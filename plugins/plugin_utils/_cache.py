@@ -16,6 +16,7 @@ from ..module_utils._system.digests import DigestCache, digest_file
 from ..module_utils._system.files import locked, make_directory, read_json, rename, write_file, write_json
 
 _KEPT_SECONDS = 30 * 24 * 3600
+_DIGEST = "[0-9a-f]" * 64
 
 
 class Cache:
@@ -59,7 +60,7 @@ class Cache:
     def _prune(self) -> None:
         """What no run has used for 30 days. Use shows in the entries: to touch a file would be to hash it again."""
         oldest, used = time.time() - _KEPT_SECONDS, set()
-        for path in (*self.directory.glob("*-[0-9]/*"), *self.files.iterdir()):
+        for path in (*self.directory.glob(f"*-[0-9]/{_DIGEST}*"), *self.files.glob(f"{_DIGEST}*")):
             with contextlib.suppress(FleetError, OSError):
                 if path.name not in used and path.stat().st_mtime < oldest:
                     path.unlink()

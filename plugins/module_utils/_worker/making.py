@@ -57,9 +57,8 @@ class EngineMaker:
         self._waiting = context.store.built / f"{model.name}.{verdict.key[:16]}"
 
     def make(self) -> Engine:
-        engine = (
-            self._check_again() if self._verdict.action == EngineAction.CHECK else None
-        ) or self._build_until_proven()
+        rechecked = self._check_again() if self._verdict.action == EngineAction.CHECK else None
+        engine = rechecked or self._build_until_proven()
         self._context.warn(*(f"{self._model.name}: {warning}" for warning in engine.record.warnings))
         return engine
 
@@ -133,10 +132,8 @@ class EngineMaker:
             raise
         except (FleetError, OSError) as error:
             failure = explain(error)
-            if (
-                failure.cause in (Cause.SAVE_FAILED, Cause.UNKNOWN)
-                and free_bytes(context.store.root) < _FULL_BELOW_BYTES
-            ):
+            is_vague = failure.cause in (Cause.SAVE_FAILED, Cause.UNKNOWN)
+            if is_vague and free_bytes(context.store.root) < _FULL_BELOW_BYTES:
                 failure = FleetError("The disk filled up during the build. Free some space.", Cause.DISK_FULL)
             remove(context.store.work)  # first, so that a full disk has room for the journal
             details = {"cause": failure.cause, "advice": failure.message, "errors": getattr(error, "errors", [])}

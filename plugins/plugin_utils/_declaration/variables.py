@@ -78,6 +78,13 @@ def _mapping(value: Any) -> dict[Any, Any]:
         return values.mapping(value)
 
 
+def _tensorrt_version(value: Any) -> str:
+    try:
+        return VersionSpec(value).text
+    except FleetError as error:  # its name is put in front again
+        raise FleetError(error.message.removeprefix("tensorrt_version ")) from None
+
+
 def _amount(value: Any) -> str:
     text = str(value).replace(" ", "")
     if not re.fullmatch(r"\d{1,9}|(100|\d{1,2}(\.\d+)?)%", text):
@@ -108,7 +115,7 @@ _READERS = values.readers(
         "trt_engines_root": _store_root,
         "trt_engines_builder": values.one_of("auto", "trtexec", "rtx"),
         "jetson_power_lock_clocks": _lock_clocks,
-        "tensorrt_version": lambda value: VersionSpec(value).text,
+        "tensorrt_version": _tensorrt_version,
         "tensorrt_apt_lock_timeout": integer(-1, 2**32),  # to apt, -1 is for ever
         "rollout_waves": _waves,
         "rollout_max_in_flight": integer(1, 100_000),

@@ -96,11 +96,12 @@ def test_the_cache_drops_what_no_run_has_used_for_a_month(project):
         return cache.once("test-1", name, lambda: {"files": [cache.add_bytes([name.encode()])]})["files"][0]
 
     used, _ = entry("used"), entry("unused")
+    (cache.files / "not-ours.onnx").touch()
     for path in cache.directory.glob("*/*"):
         os.utime(path, (0, time.time() - 31 * 24 * 3600))
     assert cache.once("test-1", "used", lambda: pytest.fail("it is there"))
     new = entry("new")
-    assert {path.name for path in cache.files.iterdir()} == {used, new}
+    assert {path.name for path in cache.files.iterdir()} == {used, new, "not-ours.onnx"}
     assert len(list(cache.directory.glob("test-1/*.json"))) == 2
 
 
