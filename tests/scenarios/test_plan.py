@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.site import tiny_model
+from tests.site import tiny_model, wait_until
 from tests.virtual_fleet import models
 
 
@@ -120,10 +120,10 @@ def test_async_works_or_says_what_to_do_instead(make_site):
 def test_a_canary_that_vanishes_in_the_users_tasks_is_recorded_and_holds_its_class(make_site):
     site = make_site(canary="orin-nano-jp6.2", second="orin-nano-jp6.2")
     site.declare(trt_engines_models=[tiny_model()], rollout_before_tasks="before.yml", trt_engines_reconnect_timeout=1)
-    before = [{"ansible.builtin.command": "sleep 300", "name": "Linger"}, {"ansible.builtin.ping": {}}]
+    before = [{"ansible.builtin.command": "sleep 300"}, {"ansible.builtin.ping": {}}]
     (site.directory / "before.yml").write_text(yaml.safe_dump(before))
     run = site.start()
-    site.await_line(run, "Linger")
+    wait_until(lambda: site.on("canary", "pgrep", "-fx", "sleep 300", check=False))
     site.fleet.off("canary")
 
     assert "failed, unreachable (1): canary" in site.finish(run, ok=False)
