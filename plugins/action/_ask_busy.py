@@ -9,5 +9,6 @@ from ..plugin_utils._ansible.actions import RolloutAction
 
 class ActionModule(RolloutAction):
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        command = self.ledger.turn(self.host).declaration.job.options.busy_command
-        return self.call("_engine_job", operation="idle", command=command)
+        _, turn, executor = self.resume()
+        executor.store.ask("idle", command=turn.declaration.job.options.busy_command)
+        return {}

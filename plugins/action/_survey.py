@@ -9,7 +9,6 @@ from ..plugin_utils._ansible.actions import RolloutAction
 from ..plugin_utils._ansible.executor import Executor, Turn, plan_turn
 from ..plugin_utils._plan.host import device_class
 from ..plugin_utils._plan.records import FAILED, HostRecord, Operation, Status
-from ..plugin_utils._transport.link import LinkLost
 
 _NO_SOURCE = (
     "The inventory has no build_facts source, so no facts were kept. Add one: plugin: edgefleet.jetson.build_facts"
@@ -45,10 +44,9 @@ class ActionModule(RolloutAction):
         try:
             record.failed_before = facts.previous(self.host)["status"] in FAILED
             turn = self._plan(run.operation, record)
-        except LinkLost as error:
-            record.status, record.failure = Status.OFFLINE, error
         except (FleetError, OSError) as error:
             record.fail(explain(error))
+            record.status = Status.OFFLINE if record.cause == Cause.UNREACHABLE else record.status
         try:
             if record.cause == Cause.DECLARATION:
                 self.ledger.save_run(run.replace(has_mistakes=True))

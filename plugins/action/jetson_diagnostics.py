@@ -17,7 +17,7 @@ class ActionModule(DeviceAction):
         directory = Path(options.get("dest", "diagnostics")).expanduser().absolute()
         path = directory / f"{urllib.parse.quote(self.host, safe='')}.tar.gz"
         if not self.check_mode:
-            archive = self.call("_engine_job", operation="diagnostics", root=options["root"])["archive"]
+            archive = self.call("_engine_job", operation="diagnostics", root=options["root"])
             make_directory(path.parent)
             write_file(path, [base64.b64decode(archive)])
             self.progress(None, f"wrote {path}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..module_utils._contract.codec import encode
 from ..module_utils._contract.survey import Outcome
 from ..plugin_utils._ansible.actions import DeviceAction
 from ..plugin_utils._ansible.executor import Executor, plan_turn
@@ -27,7 +28,7 @@ class ActionModule(DeviceAction):
         turn = plan_turn(Operation.ENGINES, declaration, survey).unblocked()
         result = {"changed": bool(survey.work), "reasons": survey.work, "diff": {"prepared": "\n".join(survey.work)}}
         if self.check_mode or not (survey.work or survey.board.is_jetson or declaration.job.models):
-            return {**result, "job": None, "built": turn.plan.builds, "engines": survey.engines}
+            return {**result, "job": None, "built": turn.plan.builds, "engines": encode(survey.engines)}
         if not survey.work:
             return {**result, **self.conclude(self.new_record(), Outcome(survey=survey), changed=False)}
         job = executor.start_job(turn)

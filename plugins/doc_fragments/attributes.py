@@ -48,3 +48,11 @@ description: Private to the collection's playbooks and actions. It may change in
 version_added: 0.1.0
 author: The edgefleet.jetson maintainers
 """
+
+    REQUEST = r"""
+options:
+  request:
+    description: The request, as JSON. In check mode the actions send only those that change nothing.
+    type: str
+    required: true
+"""

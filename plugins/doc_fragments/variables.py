@@ -3,20 +3,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import yaml
 
-from ..plugin_utils._declaration.variables import MODULE_OPTIONS, VARIABLES
+from ..plugin_utils._declaration.variables import MODULE_OPTIONS, SPECS, VARIABLES
 
 
-def _fragment(names: Iterable[str]) -> str:
-    return yaml.safe_dump({"options": {name: VARIABLES[MODULE_OPTIONS[name]] for name in names}})
+def _fragment(stand_for: Mapping[str, str], *names: str) -> str:
+    return yaml.safe_dump({"options": {name: VARIABLES[stand_for[name]] for name in names or stand_for}})
 
 
 class ModuleDocFragment:
-    DOCUMENTATION = _fragment(name for name in MODULE_OPTIONS if name != "models")
-    BUILDER = _fragment(["builder", "trtexec", "rtx_python"])
-    ROOT = _fragment(["root"])
-    RECONNECT = _fragment(["reconnect_timeout"])
-    BUSY = _fragment(["busy_command"])
+    DOCUMENTATION = _fragment(MODULE_OPTIONS, *(name for name in MODULE_OPTIONS if name != "models"))
+    BUILDER = _fragment(MODULE_OPTIONS, "builder", "trtexec", "rtx_python")
+    ROOT = _fragment(MODULE_OPTIONS, "root")
+    RECONNECT = _fragment(MODULE_OPTIONS, "reconnect_timeout")
+    BUSY = _fragment(MODULE_OPTIONS, "busy_command")
+    BASE = _fragment({name.removeprefix("jetson_base_"): name for name in SPECS["jetson_base"]})

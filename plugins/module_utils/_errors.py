@@ -3,8 +3,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
-from typing import Mapping
+from typing import Callable, Iterator, Mapping
 
 from ._contract.codec import Word
 
@@ -123,3 +124,23 @@ def explain(error: FleetError | OSError) -> FleetError:
             f"Permission denied{where}. Run with become, or use a directory that this user owns.", Cause.PERMISSION
         )
     return FleetError(f"{error.strerror or error}{where}. Correct that and run again.", Cause.SYSTEM)
+
+
+@contextlib.contextmanager
+def tolerating(*causes: Cause) -> Iterator[None]:
+    try:
+        yield
+    except FleetError as error:
+        if error.cause not in causes:
+            raise
+
+
+def failures_of(*steps: Callable[[], object]) -> list[FleetError]:
+    """Take every step, whichever fail."""
+    failures = []
+    for step in steps:
+        try:
+            step()
+        except (FleetError, OSError) as error:
+            failures.append(explain(error))
+    return failures

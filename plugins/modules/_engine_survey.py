@@ -6,12 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _engine_survey
 short_description: Survey a device for the collection's actions
-extends_documentation_fragment: [edgefleet.jetson.attributes.private]
-options:
-  request:
-    description: The request, as JSON. In check mode the actions send only those that change nothing.
-    type: str
-    required: true
+extends_documentation_fragment: [edgefleet.jetson.attributes.private, edgefleet.jetson.attributes.request]
 """
 
 import json

@@ -13,24 +13,7 @@ author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
   - edgefleet.jetson.attributes.async
   - edgefleet.jetson.attributes
-options:
-  gpu_users:
-    description: Existing users to add to the groups C(video) and C(render).
-    type: list
-    elements: str
-    default: []
-  journal_max_mib:
-    description: The size of the persistent journal. V(0) leaves the journal as it is.
-    type: int
-    default: 200
-  swap_mib:
-    description: The size of the swap file. V(0) adds none.
-    type: int
-    default: 0
-  swap_file:
-    description: Its path.
-    type: str
-    default: /var/swapfile
+  - edgefleet.jetson.variables.base
 """
 
 EXAMPLES = r"""

@@ -5,16 +5,18 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from ..module_utils._contract.codec import digest_value
+from ..module_utils._contract.codec import digest_value, encode
 from ..module_utils._errors import Cause, FleetError
 from ..module_utils._system.digests import DigestCache, digest_file
 from ..module_utils._system.files import locked, make_directory, read_json, rename, write_file, write_json
 
+T = TypeVar("T")
 _KEPT_SECONDS = 30 * 24 * 3600
 _DIGEST = "[0-9a-f]" * 64
 
@@ -31,11 +33,13 @@ class Cache:
                 Cause.DECLARATION,
             ) from None
         self.digests = DigestCache(self.directory / "digests.json")
+        self._used: set[str] = set()
 
     def add(self, path: Path) -> str:
         """Move a file in. Returns its digest, which is its name here."""
         digest = digest_file(path)
         rename(path, self.files / digest)
+        self._used.add(digest)
         return digest
 
     def add_bytes(self, blocks: Iterable[bytes]) -> str:
@@ -67,14 +71,24 @@ class Cache:
                 elif path.suffix == ".json":
                     used.update(read_json(path).get("files", []))
 
-    def once(self, kind: str, inputs: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        """One of Ansible's forks computes, and the others wait. An entry lists under ``files`` what it added."""
+    def once(self, kind: str, inputs: Any, compute: Callable[[], T], decode: Callable[[Any], T] = lambda x: x) -> T:
+        """One of Ansible's forks computes, and the others wait. The entry lasts while the files that it added do."""
         path = self.directory / kind / f"{digest_value(inputs)}.json"
-        if entry := self._recall(path):
-            return entry
-        with locked(make_directory(path.parent) / f"{path.stem}.lock"):
-            if not (entry := self._recall(path)):
-                entry = compute()
-                write_json(path, entry)
-                self._prune()
-        return entry
+        if not (entry := self._recall(path)):
+            with locked(make_directory(path.parent) / f"{path.stem}.lock"):
+                if not (entry := self._recall(path)):
+                    self._used = set()
+                    write_json(path, entry := {"value": encode(_with_libraries(compute)), "files": sorted(self._used)})
+                    self._prune()
+        return decode(entry["value"])
+
+
+def _with_libraries(compute: Callable[[], T]) -> T:
+    """Only computations import them: onnx alone takes longer to load than a run with nothing to do."""
+    try:
+        return compute()
+    except ImportError as error:
+        raise FleetError(
+            f"The controller lacks the library {error.name}. Run: {sys.executable} -m pip install onnx onnxruntime",
+            Cause.CONTROLLER_LIBRARY,
+        ) from None

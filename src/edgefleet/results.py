@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import Record
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
 
@@ -17,14 +17,12 @@ class AnsibleFailed(FleetError):
         self.exit_status = exit_status or 1
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Record):
     cause: str
     message: str
 
 
-@dataclass(frozen=True)
-class HostOutcome:
+class HostOutcome(Record):
     status: str
     changed: bool
     reasons: list[str]
@@ -36,13 +34,10 @@ class HostOutcome:
 
     @classmethod
     def from_artifact(cls, host: Mapping[str, Any]) -> HostOutcome:
-        failure = host["failure"] and Failure(host["failure"]["cause"], host["failure"]["message"])
-        plain = {name: host[name] for name in cls.__dataclass_fields__ if name != "failure"}
-        return cls(failure=failure, **plain)
+        return cls.from_json(host)
 
 
-@dataclass(frozen=True)
-class RunResult:
+class RunResult(Record):
     operation: str
     check_mode: bool
     ok: bool
@@ -52,11 +47,4 @@ class RunResult:
 
     @classmethod
     def from_artifact(cls, result: Mapping[str, Any], exit_status: int) -> RunResult:
-        return cls(
-            operation=result["operation"],
-            check_mode=result["check_mode"],
-            ok=result["ok"] and exit_status == 0,
-            exit_status=exit_status,
-            summary=result["summary"],
-            hosts={name: HostOutcome.from_artifact(host) for name, host in result["hosts"].items()},
-        )
+        return cls.from_json({**result, "ok": result["ok"] and exit_status == 0, "exit_status": exit_status})

@@ -58,7 +58,7 @@ def test_a_real_upgrade_makes_the_engine_stale_and_rebuilds_it(site):
     assert list(engine.read_bytes()[24:26]) == [1, 7]
     facts = site.facts("localhost")["engines"]["xfeat"]
     assert (facts["verified"], facts["precision"]) == (False, "fp16")
-    assert len(list((site.directory / "cache" / "fp16-2").glob("*.json"))) == 1
+    assert len(list((site.directory / "cache" / "fp16-3").glob("*.json"))) == 1
     assert "1 current; 0 changed" in site.run()
     assert site.listing("--list")["trt_rtx_1_7"]["hosts"] == ["localhost"]
 

@@ -37,7 +37,7 @@ class Inspection:
             gpu_mask=self.board.gpu_mask,
         )
         self.live = live_release(store)
-        self.state = DeviceState(store)
+        self.state = DeviceState.of(store)
         self.journal = Journal(store)
         version = upstream_version(job.upgrade.version) if job.upgrade else self.platform.version
         rejections = [] if job.options.retry else self.state.rejections

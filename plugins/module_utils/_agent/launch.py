@@ -6,23 +6,22 @@ from __future__ import annotations
 import os
 import subprocess
 import time
-from typing import Any
 
 from .._board import clocks, sensors
 from .._contract.job import Job
-from .._contract.survey import JobState, Outcome
+from .._contract.survey import JobReport, JobState, Outcome
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
 from .._store.state import DeviceState
 from .._system import systemd
-from .._system.files import read_blocks, read_text, write_file
+from .._system.files import locked, read_blocks, read_text, write_file
 from .._system.process import environment, run_checked
 from .boot_unit import worker_command
 
 _START_SECONDS = 120
-_POLL_SECONDS = 0.1
+POLL_SECONDS = 0.2
 # Each answer costs a round trip, so progress waits a little for company.
 _GATHER_SECONDS = 5
 
@@ -64,7 +63,7 @@ def _start(store: Store, files: JobFiles) -> None:
         if time.monotonic() > deadline:
             said = (read_text(files.output) or "").strip()[-500:] or "see `journalctl -u 'trt-engines-job-*'`"
             raise FleetError(f"The worker did not start: {said}", Cause.WORKER)
-        time.sleep(_POLL_SECONDS / 2)
+        time.sleep(POLL_SECONDS / 4)
 
 
 def submit(store: Store, blobs: Blobs, job: Job, worker: str) -> int | None:
@@ -77,35 +76,23 @@ def submit(store: Store, blobs: Blobs, job: Job, worker: str) -> int | None:
     for files in unfinished:
         if files is not same:
             files.finish(Outcome(FleetError("Another job took this one's place. Run again.", Cause.REPLACED)))
-    locked_for_good = clocks.are_locked() and "clocks" not in DeviceState(store).pending
+    locked_for_good = clocks.are_locked() and not DeviceState.of(store).pending.clocks
     files = same or create_job(store, job, clocks_locked=locked_for_good)
     _start(store, files)
     return files.number
 
 
-def resume(store: Store, files: JobFiles) -> None:
-    if not files.is_finished() and not store.worker_runs():
-        _start(store, files)
-
-
-def watch(store: Store, files: JobFiles, *, seen: int, seconds: float) -> dict[str, Any]:
+def watch(store: Store, files: JobFiles, *, seen: int, seconds: float, resume: bool) -> JobReport:
     """Wait for the job to end or to report, for at most ``seconds``."""
     files.read()
+    with locked(store.submit_lock):
+        if resume and not (store.worker_runs() or files.is_finished()):
+            _start(store, files)
     started = time.monotonic()
     while True:
         running = store.worker_runs()  # asked first: a worker writes its result before it lets go of the lock
         finished, progress, waited = files.is_finished(), files.progress(), time.monotonic() - started
         if finished or not running or waited > seconds or (len(progress) > seen and waited > _GATHER_SECONDS):
-            return {
-                "state": JobState.FINISHED if finished else JobState.RUNNING if running else JobState.INTERRUPTED,
-                "progress": progress[seen:],
-                "uptime": sensors.uptime(),
-                "result": files.result().to_json(),
-            }
-        time.sleep(_POLL_SECONDS * 2)
-
-
-def wait_until_idle(store: Store, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while store.worker_runs() and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS * 2)
+            state = JobState.FINISHED if finished else JobState.RUNNING if running else JobState.INTERRUPTED
+            return JobReport(state, progress[seen:], sensors.uptime(), files.result())
+        time.sleep(POLL_SECONDS)

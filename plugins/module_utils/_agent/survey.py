@@ -4,18 +4,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 from .._board.modes import choose_mode
 from .._contract.job import Job, JobAction
-from .._contract.survey import EngineState, EngineWork, Outcome, PowerMode, Survey
+from .._contract.survey import EngineState, EngineStatus, EngineWork, PowerMode, Survey
 from .._engines.attempt import attempts_at
 from .._engines.staleness import Verdict
-from .._errors import Cause, FleetError
+from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
 from .._store.jobs import all_jobs
 from .._store.layout import Store
 from .._store.publish import require_publishable
+from .._store.state import Pending
 from .._system import systemd
 from .._system.busy import require_idle
 from .._system.digests import DigestCache
@@ -41,25 +42,15 @@ def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMod
     return None if building.id == running.id else building
 
 
-def _engine_facts(device: Inspection, verdict: Verdict) -> dict[str, Any]:
+def _engine_status(device: Inspection, verdict: Verdict) -> EngineStatus:
     record = device.live.engines.get(verdict.name)
     shown = {**record.to_facts(), "path": str(device.store.current / f"{verdict.name}.engine")} if record else {}
     if verdict.action:
         tried = attempts_at(device.journal.attempts, verdict.name, verdict.key)
         if any(attempt.job > (record.job if record else 0) for attempt in tried):
             shown["attempts"] = [attempt.to_facts() for attempt in tried]
-    stale = verdict.state != EngineState.CURRENT
-    return {"attempts": [], **shown, "state": verdict.state, "stale_reasons": verdict.reasons if stale else []}
-
-
-def _caught(*checks: Callable[[], object]) -> list[FleetError]:
-    problems = []
-    for check in checks:
-        try:
-            check()
-        except FleetError as error:
-            problems.append(error)
-    return problems
+    reasons = [] if verdict.state == EngineState.CURRENT else verdict.reasons
+    return EngineStatus.from_json({"attempts": [], **shown, "state": verdict.state, "stale_reasons": reasons})
 
 
 def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
@@ -79,13 +70,13 @@ def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
             )
 
     if device.job.action == JobAction.ROLLBACK:
-        return _caught(device.rollback_target)
-    return _caught(publishable, buildable_mode, has_systemd)
+        return failures_of(device.rollback_target)
+    return failures_of(publishable, buildable_mode, has_systemd)
 
 
 def _maintenance(device: Inspection, interrupted: bool) -> list[str]:
     if device.job.action == JobAction.ROLLBACK:
-        target = None if _caught(device.rollback_target) else device.rollback_target()
+        target = None if failures_of(device.rollback_target) else device.rollback_target()
         return [f"go back to release {target.name}"] if target else []
     work = device.unpublished()
     if interrupted:
@@ -101,21 +92,21 @@ def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_
     """``running_mode`` is the power mode that the device is about to get."""
     store, board, verdicts = device.store, device.board, device.verdicts
     running = not inside_job and store.worker_runs()
-    interrupted = not running and bool(close_interrupted(store, device.journal) or device.state.pending)
-    if "power_mode" in device.state.pending:  # the worker has borrowed another mode, and will give it back
-        board = board.replace(power_mode=PowerMode.from_json(device.state.pending["power_mode"]))
+    interrupted = not running and bool(close_interrupted(store, device.journal) or device.state.pending != Pending())
+    if device.state.pending.power_mode:  # the worker has borrowed another mode, and will give it back
+        board = board.replace(power_mode=device.state.pending.power_mode)
     return Survey(
         board=board,
         tensorrt=device.installation,
         release=device.live.name,
-        engines={name: _engine_facts(device, verdict) for name, verdict in verdicts.items()},
+        engines={name: _engine_status(device, verdict) for name, verdict in verdicts.items()},
         actions={name: EngineWork(each.action, each.reasons) for name, each in verdicts.items() if each.action},
         maintenance=["a job is running"] if running else _maintenance(device, interrupted),
         blockers=_blockers(device, running_mode or []),
         rejected=device.rejections,
         resets=device.resets(),
         quarantine=None if device.job.options.retry else device.quarantine(),
-        last_failure=next(filter(None, (job.outcome() for job in reversed(all_jobs(store)))), Outcome()).failure,
+        last_failure=next((job.failure() for job in reversed(all_jobs(store)) if job.is_finished()), None),
         files=Blobs(store, device.digests).held(),
     )
 
@@ -148,7 +139,7 @@ def answer_survey(
     if provision and found.board.is_jetson:
         found = _with_provisioning(found, device, **provision)
     if ask_busy and (found.board.is_jetson or wanted.models or found.release):
-        found = found.replace(busy=next(iter(_caught(lambda: require_idle(wanted.options.busy_command))), None))
+        found = found.replace(busy=next(iter(failures_of(lambda: require_idle(wanted.options.busy_command))), None))
     if not read_only and store.private.is_dir():
         device.digests.save()
         if drop_partial and not found.work:

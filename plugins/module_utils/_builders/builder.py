@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, ClassVar, Sequence
 
 from .._contract.codec import digest_value
+from .._contract.engine import EngineRecord
 from .._contract.job import Model
 from .._contract.settings import BuildSettings
 from .._contract.survey import Installation
 from .._errors import Cause, FleetError
 from .._system.process import Completed, run
 from .._tensorrt.report import Report, read_report
-from .supervise import Supervisor
 from .work_directory import WorkDirectory
 
 LOAD_SECONDS = 600
@@ -49,8 +49,8 @@ class Builder(abc.ABC):
         """The command that writes ``work.engine``."""
 
     @abc.abstractmethod
-    def prove(self, settings: BuildSettings, work: WorkDirectory, supervisor: Supervisor) -> dict[str, Any]:
-        """Try ``work.engine``. Returns the fields of its record that were measured, or raises BuildFailure."""
+    def prove(self, record: EngineRecord, work: WorkDirectory) -> EngineRecord:
+        """Try ``work.engine``. Returns its record with what was measured, or raises BuildFailure."""
 
     @abc.abstractmethod
     def load_command(self, engine: Path) -> list[str]: ...

@@ -19,7 +19,6 @@ from .._tensorrt.exports import dumped_outputs, exported_outputs
 from .._tensorrt.installation import version_tuple
 from .._tensorrt.report import Report
 from .builder import BuildFailure, require_passed
-from .supervise import Supervisor
 from .work_directory import WorkDirectory
 
 Shapes = Mapping[str, Sequence[int]]
@@ -147,23 +146,23 @@ class Inferences:
             return ""
         return f" trtexec before 10.12 may pass wrong values for an int64 shape tensor: export {wide[0]} as int32."
 
-    def _run(self, inference: Inference, work: WorkDirectory, supervisor: Supervisor) -> tuple[Report, str]:
+    def _run(self, inference: Inference, work: WorkDirectory) -> tuple[Report, str]:
         installation, dla_core = self._installation, self._settings.dla_core
         flags = run_arguments(
             str(work.engine), installation.version, inference, plugins=work.plugins, dla_core=dla_core
         )
         at = ", ".join(f"{name} {shape_text(shape)}" for name, shape in inference.shapes.items())
-        done = supervisor.run([*installation.command, *flags])
+        done = work.run([*installation.command, *flags])
         doing = f"The engine does not run{' at ' + at if at else ''}.{self.shape_tensor_hint()} "
         return require_passed(done, doing), done.output
 
     def _run_by(
-        self, route: _Route, inference: Inference, work: WorkDirectory, supervisor: Supervisor
+        self, route: _Route, inference: Inference, work: WorkDirectory
     ) -> tuple[Report, dict[str, Tensor | None]]:
         names, export = [each.name for each in self._tensors["outputs"]], work.directory / "outputs.json"
         require_room(work.directory, self._output_bytes(route), "Checking the engine's outputs")
         asked = inference._replace(export=str(export) if route is _Route.TEXT else None, raw=route is _Route.RAW)
-        report, log = self._run(asked, work, supervisor)
+        report, log = self._run(asked, work)
         if route is _Route.TEXT:
             as_bytes = [each.name for each in self._tensors["outputs"] if each.type == "uint8"]
             return report, exported_outputs(export, as_bytes if self._release < _PRINTS_UINT8 else ())
@@ -175,27 +174,25 @@ class Inferences:
             raise BuildFailure("trtexec left no usable raw outputs.", Cause.UNKNOWN)
         return report, outputs
 
-    def _run_checked(
-        self, inference: Inference, work: WorkDirectory, supervisor: Supervisor
-    ) -> tuple[Report, dict[str, Tensor | None]]:
+    def _run_checked(self, inference: Inference, work: WorkDirectory) -> tuple[Report, dict[str, Tensor | None]]:
         *earlier, last = self._routes()
         for route in earlier:
             try:
-                return self._run_by(route, inference, work, supervisor)
+                return self._run_by(route, inference, work)
             except BuildFailure:
                 for path in work.directory.glob("*.raw"):
                     remove(path)
-        return self._run_by(last, inference, work, supervisor)
+        return self._run_by(last, inference, work)
 
-    def run(self, work: WorkDirectory, supervisor: Supervisor) -> tuple[Report, dict[str, Tensor | None]]:
+    def run(self, work: WorkDirectory) -> tuple[Report, dict[str, Tensor | None]]:
         """At the opt, min and max shapes, and at those of the check. Returns the first, timed run, and the outputs."""
         reports: list[Report] = []
         outputs: dict[str, Tensor | None] = {}
         for point in self._points:
             inference = point._replace(timed=not reports, inputs=self._write_inputs(point, work))
             if point == self._checked:
-                report, outputs = self._run_checked(inference, work, supervisor)
+                report, outputs = self._run_checked(inference, work)
             else:
-                report, _ = self._run(inference, work, supervisor)
+                report, _ = self._run(inference, work)
             reports.append(report)
         return reports[0], outputs

@@ -3,8 +3,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Mapping
 
+from .._contract.engine import CheckResult
 from .._contract.job import Model
 from .._contract.settings import BuildSettings
 from .._errors import Cause
@@ -16,11 +17,11 @@ from .work_directory import WorkDirectory
 
 def check_outputs(
     model: Model, settings: BuildSettings, outputs: Mapping[str, Tensor | None], work: WorkDirectory, hint: str
-) -> dict[str, Any]:
-    """The facts' ``check``. Raises BuildFailure with every output that is wrong."""
+) -> CheckResult:
+    """Raises BuildFailure with every output that is wrong."""
     check, names = model.check, [tensor.name for tensor in model.outputs]
     if not check.finite:
-        return {"finite": None, "relative_errors": {}, "not_checked": dict.fromkeys(names, "check is false")}
+        return CheckResult(None, {}, dict.fromkeys(names, "check is false"))
     found = judge(names, outputs, model.reference, check.max_relative_error, work.stored)
     told = tell_wrong_answers([*found.broken, *found.wrong], model.overflowing_in(settings)) + hint
     if found.broken or (found.wrong and check.compare):
@@ -29,9 +30,4 @@ def check_outputs(
     warnings += [
         f"output {name} was not checked: {why}" for name, why in found.not_checked.items() if name in check.outputs
     ]
-    return {
-        "finite": all(outputs.values()) or None,
-        "relative_errors": found.relative_errors,
-        "not_checked": found.not_checked,
-        "warnings": warnings,
-    }
+    return CheckResult(all(outputs.values()) or None, found.relative_errors, found.not_checked, warnings)

@@ -7,12 +7,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from .._contract.engine import EngineRecord
 from .._contract.job import Model
 from .._contract.settings import BuildSettings
 from .._errors import Cause, FleetError
 from .._tensorrt.arguments import conversion_covers
 from .builder import Builder, require_passed
-from .supervise import Supervisor
 from .work_directory import WorkDirectory
 
 COMPUTE_CAPABILITIES = ("7.5", "8.0", "8.6", "8.9", "12.0", "12.1", "current")
@@ -65,9 +65,9 @@ class RtxBuilder(Builder):
         child = [*self.installation.command, str(work.worker), "rtx"]
         return [*child, *paths, json.dumps(settings.to_json()), *work.plugins]
 
-    def prove(self, settings: BuildSettings, work: WorkDirectory, supervisor: Supervisor) -> dict[str, Any]:
-        require_passed(supervisor.run([*self.load_command(work.engine), *work.plugins]), "The engine does not load. ")
-        return {}
+    def prove(self, record: EngineRecord, work: WorkDirectory) -> EngineRecord:
+        require_passed(work.run([*self.load_command(work.engine), *work.plugins]), "The engine does not load. ")
+        return record
 
     def load_command(self, engine: Path) -> list[str]:
         return [*self.installation.command, "-c", _LOAD, str(engine)]

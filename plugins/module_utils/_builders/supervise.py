@@ -10,10 +10,11 @@ import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import BinaryIO, Iterator, Mapping, Sequence
+from typing import BinaryIO, Iterator, Sequence
 
 from .._board import sensors
-from .._engines.secrets import redact
+from .._contract.job import Model
+from .._engines.secrets import redact, secrets_of
 from .._errors import Cause, FleetError, Stopped
 from .._store.layout import Store
 from .._system.files import MIB, read_json, read_text, write_json
@@ -107,10 +108,8 @@ def _follow(child: subprocess.Popen[bytes], log: _Log, deadline: float) -> bool:
 class Supervisor:
     """Runs the commands of one attempt, into one log."""
 
-    def __init__(
-        self, store: Store, log: Path, *, env: Mapping[str, str], secrets: Sequence[str], seconds: int
-    ) -> None:
-        self._store, self._log, self._env, self._secrets, self._seconds = store, log, env, secrets, seconds
+    def __init__(self, store: Store, log: Path, model: Model, seconds: int) -> None:
+        self._store, self._log, self._model, self._seconds = store, log, model, seconds
 
     def _spawn(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
         try:
@@ -121,7 +120,7 @@ class Supervisor:
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     cwd=self._store.work,
-                    env=environment(self._env),
+                    env=environment(self._model.environment),
                     start_new_session=True,
                 )
         except OSError as error:
@@ -131,7 +130,7 @@ class Supervisor:
 
     def run(self, argv: Sequence[str]) -> Completed:
         with self._log.open("ab", buffering=0) as file, self._spawn(argv) as child:
-            log = _Log(file, self._secrets)
+            log = _Log(file, secrets_of([self._model]))
             try:
                 write_json(self._store.work / "builder.json", {"pid": child.pid, "mark": _process_mark(child.pid)})
                 in_time = _follow(child, log, time.monotonic() + self._seconds)

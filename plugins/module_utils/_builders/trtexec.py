@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from .._contract.engine import EngineRecord
 from .._contract.job import Model
 from .._contract.settings import BuildSettings
 from .._contract.survey import Installation
@@ -18,7 +19,6 @@ from .._tensorrt.report import read_report
 from .builder import LOAD_SECONDS, Builder, BuildFailure
 from .inferences import Inferences
 from .outputs import check_outputs
-from .supervise import Supervisor
 from .work_directory import WorkDirectory
 
 
@@ -67,10 +67,10 @@ class TrtexecBuilder(Builder):
     def proof_bytes(self, model: Model, settings: BuildSettings) -> int:
         return Inferences(self.installation, model, settings).disk_bytes()
 
-    def prove(self, settings: BuildSettings, work: WorkDirectory, supervisor: Supervisor) -> dict[str, Any]:
-        model, inferences = work.model, Inferences(self.installation, work.model, settings)
-        timed, outputs = inferences.run(work, supervisor)
-        check = check_outputs(model, settings, outputs, work, inferences.shape_tensor_hint())
+    def prove(self, record: EngineRecord, work: WorkDirectory) -> EngineRecord:
+        model, inferences = work.model, Inferences(self.installation, work.model, record.built_with)
+        timed, outputs = inferences.run(work)
+        check = check_outputs(model, record.built_with, outputs, work, inferences.shape_tensor_hint())
         budget = model.check.max_latency_ms
         if timed.latency_mean_ms is None:
             raise BuildFailure("trtexec passed but printed no latency, so no inference is proven.", Cause.UNKNOWN)
@@ -79,13 +79,9 @@ class TrtexecBuilder(Builder):
                 f"The mean latency is {timed.latency_mean_ms:g} ms, over check.max_latency_ms ({budget:g}).",
                 Cause.CHECK_FAILED,
             )
-        return {
-            "sm_count": timed.sm_count,
-            "latency": {
-                "mean_ms": timed.latency_mean_ms,
-                "p95_ms": timed.latency_p95_ms,
-                "gpu_mean_ms": timed.gpu_mean_ms,
-                "throughput_qps": timed.throughput_qps,
-            },
-            "check": check,
-        }
+        latency = {"mean_ms": timed.latency_mean_ms, "p95_ms": timed.latency_p95_ms}
+        latency.update(gpu_mean_ms=timed.gpu_mean_ms, throughput_qps=timed.throughput_qps)
+        # The warnings of an earlier check give way to this one's.
+        earlier = (record.check and record.check.warnings) or []
+        warnings = [*(each for each in record.warnings if each not in earlier), *(check.warnings or [])]
+        return record.replace(sm_count=timed.sm_count, latency=latency, check=check, warnings=warnings)

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The files of one attempt, laid out in a directory under the names that a builder expects."""
+"""Where one attempt runs: its files, under the names that a builder expects."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
 from .._store.layout import Store
 from .._system.files import make_directory, remove
+from .supervise import Supervisor
 
 
 class WorkDirectory:
-    def __init__(self, store: Store, blobs: Blobs, model: Model) -> None:
-        self._blobs, self.model, self.worker = blobs, model, store.worker
+    def __init__(self, store: Store, blobs: Blobs, model: Model, supervisor: Supervisor) -> None:
+        self.model, self.worker, self.stored, self.run = model, store.worker, blobs.require, supervisor.run
         remove(store.work)
         self.directory = make_directory(store.work)
         self.engine = self.directory / f"{model.name}.engine"
@@ -29,7 +30,7 @@ class WorkDirectory:
         path = self.directory / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if not path.exists():
-            os.link(self._blobs.require(digest), path)
+            os.link(self.stored(digest), path)
         return path
 
     def onnx(self, settings: BuildSettings, *, converted: bool) -> Path:
@@ -59,6 +60,3 @@ class WorkDirectory:
         path = self.directory / "calibration.cache"
         path.write_text(text, encoding="utf-8")
         return str(path)
-
-    def stored(self, digest: str) -> Path:
-        return self._blobs.require(digest)

@@ -11,7 +11,12 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Any, Callable, Mapping, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, Mapping, TypeVar
+
+if TYPE_CHECKING:
+    from typing import dataclass_transform
+else:  # Python 3.8 lacks it
+    dataclass_transform = lambda **_: lambda kind: kind  # noqa: E731
 
 R = TypeVar("R", bound="Record")
 
@@ -50,10 +55,14 @@ def _decoder(annotation: str, names: Mapping[str, Any]) -> Callable[[Any], Any] 
     return lambda items: {name: decode(item) for name, item in items.items()}
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 class Record:
-    """The base of a dataclass that travels or is stored."""
+    """What travels or is stored. Each subclass is a dataclass, and frozen unless it says otherwise."""
 
     _unknown: Mapping[str, Any] = {}
+
+    def __init_subclass__(cls, frozen: bool = True) -> None:
+        dataclasses.dataclass(cls, frozen=frozen)  # type: ignore[call-overload]
 
     @classmethod
     @functools.lru_cache(maxsize=None)

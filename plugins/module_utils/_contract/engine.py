@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from .codec import Record
@@ -12,7 +12,13 @@ from .settings import BuildSettings, Profile
 _BOOKKEEPING = ("parts", "declaration", "check_key", "fallback", "job", "built_with")
 
 
-@dataclass(frozen=True)
+class CheckResult(Record):
+    finite: bool | None
+    relative_errors: dict[str, float]
+    not_checked: dict[str, str] | None = None  # with the reason
+    warnings: list[str] | None = None
+
+
 class EngineRecord(Record):
     sha256: str
     size: int
@@ -41,13 +47,12 @@ class EngineRecord(Record):
     sm_count: int | None = None
     latency: dict[str, float] | None = None
     previous_latency: dict[str, float] | None = None
-    check: dict[str, Any] | None = None
+    check: CheckResult | None = None
 
     def to_facts(self) -> dict[str, Any]:
         return {name: value for name, value in self.to_json(defaults=True).items() if name not in _BOOKKEEPING}
 
 
-@dataclass(frozen=True)
 class Rejection(Record):
     why: str  # health | rollback
     engines: dict[str, Any]  # the declarations that differ from the release that stayed; None for a model it lacked

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from .codec import Record, Word, digest_value
@@ -13,7 +13,6 @@ from .settings import BuildSettings
 METHOD = 2
 
 
-@dataclass(frozen=True)
 class Check(Record):
     finite: bool = True
     compare: bool = False
@@ -30,7 +29,6 @@ class Check(Record):
         return self.method > 1
 
 
-@dataclass(frozen=True)
 class TensorSpec(Record):
     """An input or an output of the ONNX."""
 
@@ -42,14 +40,12 @@ class TensorSpec(Record):
     choices: int | None = None  # its values index a table of this length
 
 
-@dataclass(frozen=True)
 class Conversion(Record):
     onnx: str
     external_data: dict[str, str]
     warnings: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
 class Model(Record):
     name: str
     onnx: str
@@ -104,7 +100,6 @@ def conversion_variant(settings: BuildSettings) -> str:
     return digest_value(settings.layer_precisions)[:16]
 
 
-@dataclass(frozen=True)
 class Options(Record):
     builder: str = "auto"
     trtexec: list[str] = field(default_factory=list)
@@ -139,14 +134,12 @@ class JobAction(Word):
     REPAIR = "repair"
 
 
-@dataclass(frozen=True)
 class PackageUpgrade(Record):
     version: str
     hold: bool
     lock_timeout: int
 
 
-@dataclass(frozen=True)
 class Job(Record):
     options: Options
     models: list[Model] = field(default_factory=list)

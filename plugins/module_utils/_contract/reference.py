@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from .codec import Record
 
@@ -17,7 +17,6 @@ class Presence(enum.IntEnum):
     REQUIRED = 2
 
 
-@dataclass(frozen=True)
 class Expected(Record):
     """An output's values. For one in ``Rows``, the values of each row that it may have, a row after the other."""
 
@@ -34,7 +33,6 @@ class Expected(Record):
     runners_up: str | None = None
 
 
-@dataclass(frozen=True)
 class Rows(Record):
     """Outputs that are one list of rows together, such as labels, boxes and scores."""
 
@@ -49,7 +47,6 @@ class Rows(Record):
     margin: int
 
 
-@dataclass(frozen=True)
 class Reference(Record):
     # The operator's own inputs, as {name: {"file": digest}}, and where they run. Seeded ones are made on the device.
     inputs: dict[str, dict[str, str]] = field(default_factory=dict)

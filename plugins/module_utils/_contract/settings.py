@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Dict, List, Mapping, Sequence
 
 from .codec import Record
@@ -16,7 +16,6 @@ POINTS = ("min", "opt", "max")
 Profile = Dict[str, Dict[str, List[int]]]
 
 
-@dataclass(frozen=True)
 class BuildSettings(Record):
     precision: str = "fp32"
     allow_fp16: bool = False

@@ -3,8 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import field
 
 from .._errors import Cause, FleetError
 from .codec import Record, Word
@@ -30,14 +29,12 @@ class JobState(Word):
     INTERRUPTED = "interrupted"
 
 
-@dataclass(frozen=True)
 class PowerMode(Record):
     id: int
     name: str
     gpu_mask: str | None = None
 
 
-@dataclass(frozen=True)
 class BoardFacts(Record):
     """The part of jetson_facts that decides something, or goes into the build facts."""
 
@@ -56,7 +53,6 @@ class BoardFacts(Record):
     memory: dict[str, int] = field(compare=False)
 
 
-@dataclass(frozen=True)
 class Installation(Record):
     builder: str
     version: str
@@ -65,13 +61,19 @@ class Installation(Record):
     gpu: str | None = None  # of a host that is no Jetson: its compute capability
 
 
-@dataclass(frozen=True)
 class EngineWork(Record):
     action: EngineAction
     reasons: list[str]
 
 
-@dataclass(frozen=True)
+class EngineStatus(Record):
+    """What the controller acts on. The rest of the engine's build facts ride along."""
+
+    state: EngineState
+    stale_reasons: list[str]
+    degraded: bool | None = None
+
+
 class Survey(Record):
     """Two are equal if they lead to the same plan."""
 
@@ -82,7 +84,7 @@ class Survey(Record):
     blockers: list[FleetError]
     resets: int
     quarantine: FleetError | None
-    engines: dict[str, Any] = field(compare=False)  # as the build facts show them
+    engines: dict[str, EngineStatus] = field(compare=False)
     files: dict[str, int] = field(compare=False)  # by digest, the bytes that it holds
     last_failure: FleetError | None = field(default=None, compare=False)
     busy: FleetError | None = field(default=None, compare=False)
@@ -99,7 +101,7 @@ class Survey(Record):
     def reasons(self) -> list[str]:
         """The work, and what else is not as declared."""
         left = {name: engine for name, engine in self.engines.items() if name not in self.actions}
-        notes = [f"{name}: {why}" for name, engine in left.items() for why in engine["stale_reasons"]]
+        notes = [f"{name}: {why}" for name, engine in left.items() for why in engine.stale_reasons]
         return self.work + notes + [rejection.message for rejection in self.rejected]
 
     @property
@@ -108,9 +110,21 @@ class Survey(Record):
         return next((FleetError(each.message, Cause.REJECTED) for each in self.rejected if each.why == "health"), None)
 
 
-@dataclass(frozen=True)
 class Outcome(Record):
     failure: FleetError | None = None
     warnings: list[str] = field(default_factory=list)
     built: list[str] = field(default_factory=list)
     survey: Survey | None = None
+
+
+class Phase(Record):
+    model: str | None
+    phase: str
+    uptime: float
+
+
+class JobReport(Record):
+    state: JobState
+    progress: list[Phase]
+    uptime: float
+    result: Outcome

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Sequence
 
 from .._contract.codec import Record, Word, encode
@@ -21,7 +21,6 @@ class AttemptState(Word):
     INTERRUPTED = "interrupted"
 
 
-@dataclass(frozen=True)
 class BuildAttempt(Record):
     id: int
     job: int

@@ -4,12 +4,10 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
-from typing import Any
 
-from .._contract.codec import Record, encode
+from .._contract.codec import Record
 from .._contract.job import Job
-from .._contract.survey import Outcome
+from .._contract.survey import Outcome, Phase
 from .._errors import Cause, FleetError
 from .._system.files import append_line, entries, make_directory, read_json, read_lines, remove, write_json
 from .layout import Store
@@ -17,7 +15,6 @@ from .layout import Store
 _KEPT = 10
 
 
-@dataclass(frozen=True)
 class JobRequest(Record):
     identity: str
     clocks_locked: bool
@@ -32,7 +29,6 @@ class JobFiles:
         self.output = self.directory / "worker.log"
         self._progress = self.directory / "progress.jsonl"
         self._result = self.directory / "result.json"
-        self._outcome = self.directory / "outcome.json"
 
     def read(self) -> JobRequest:
         request = read_json(self.request)
@@ -42,10 +38,10 @@ class JobFiles:
 
     def report(self, model: str | None, phase: str, uptime: float) -> None:
         with contextlib.suppress(OSError):
-            append_line(self._progress, {"model": model, "phase": phase, "uptime": uptime})
+            append_line(self._progress, Phase(model, phase, uptime).to_json())
 
-    def progress(self) -> list[dict[str, Any]]:
-        return read_lines(self._progress)
+    def progress(self) -> list[Phase]:
+        return list(map(Phase.from_json, read_lines(self._progress)))
 
     def is_finished(self) -> bool:
         return self._result.exists()
@@ -53,12 +49,9 @@ class JobFiles:
     def result(self) -> Outcome:
         return Outcome.from_json(read_json(self._result))
 
-    def outcome(self) -> Outcome | None:
-        """The short form of the result, which every survey reads."""
-        return Outcome.from_json(read_json(self._outcome)) if self._outcome.exists() else None
-
-    def conclude(self, failure: FleetError | None) -> None:
-        write_json(self._outcome, {"failure": encode(failure)})
+    def failure(self) -> FleetError | None:
+        """Every survey asks, so the rest of the result is not decoded."""
+        return Outcome.from_json({"failure": read_json(self._result).get("failure")}).failure
 
     def finish(self, outcome: Outcome) -> None:
         write_json(self._result, outcome.to_json())

@@ -3,42 +3,65 @@
 
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Any
 
-from .._contract.codec import encode
+from .._contract.codec import Record
 from .._contract.engine import Rejection
+from .._contract.survey import PowerMode
 from .._system.files import entries, read_json, write_json
 from .layout import Store
 
 
-class DeviceState:
-    """``pending`` holds each change to the device before it is made, until it is undone or confirmed."""
+class PendingPackages(Record):
+    held: list[str]
+    lock_timeout: int
 
-    def __init__(self, store: Store) -> None:
-        self._path = store.state
-        self._content = content = read_json(self._path)
-        self.pending: dict[str, Any] = content.setdefault("pending", {})
-        self.published: dict[str, dict[str, str]] = content.setdefault("published", {})
-        self.rejections = [Rejection.from_json(each) for each in content.get("rejections", [])]
+
+class PendingSwitch(Record):
+    end_at: str | None  # the release that is to be live if the job goes no further
+    restart: list[str]
+
+
+class Pending(Record):
+    """Each change to the device stands here before it is made, until it is undone or confirmed."""
+
+    services: list[str] | None = None
+    clocks: str | None = None  # the boot in which they were locked
+    power_mode: PowerMode | None = None
+    packages: PendingPackages | None = None
+    switch: PendingSwitch | None = None
+
+
+class DeviceState(Record, frozen=False):
+    pending: Pending = field(default_factory=Pending)
+    published: dict[str, dict[str, str]] = field(default_factory=dict)
+    rejections: list[Rejection] = field(default_factory=list)
+    last_release: int | None = None
+
+    @classmethod
+    def of(cls, store: Store) -> DeviceState:
+        state = cls.from_json(read_json(store.state))
         on_disk = max((int(path.name) for path in entries(store.releases) if path.name.isdecimal()), default=0)
         # Release 0.1.0 kept no count, but each release that it rejected took a number.
-        content["last_release"] = max(on_disk, content.get("last_release", on_disk + len(self.rejections)))
+        state.last_release = max(on_disk, state.last_release or on_disk + len(state.rejections))
+        return state._at(store)
+
+    def _at(self, store: Store) -> DeviceState:
+        self._store = store
+        return self
 
     def save(self) -> None:
-        write_json(self._path, {**self._content, "rejections": encode(self.rejections)})
+        write_json(self._store.state, self.to_json(defaults=True))
 
     def new_release_name(self, live: str | None) -> str:
         """Never that of an earlier one."""
-        self._content["last_release"] = (
-            max(self._content["last_release"], int(live) if live and live.isdecimal() else 0) + 1
-        )
+        self.last_release = max(self.last_release or 0, int(live) if live and live.isdecimal() else 0) + 1
         self.save()
-        return f"{self._content['last_release']:06d}"
+        return f"{self.last_release:06d}"
 
-    def intend(self, change: str, details: Any) -> None:
-        self.pending[change] = details
-        self.save()
-
-    def finish(self, *changes: str) -> None:
-        if [self.pending.pop(change) for change in changes if change in self.pending]:
+    def intend(self, **changes: Any) -> None:
+        """None stands for a change that is over."""
+        if any(changes.values()) or self.pending.replace(**changes) != self.pending:
+            self.pending = self.pending.replace(**changes)
             self.save()

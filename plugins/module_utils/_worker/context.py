@@ -20,7 +20,7 @@ class Context:
         self.number = files.number if files else 0
         # At boot the user's services wait for us, so we must not wait for them.
         self.at_boot = at_boot
-        self.state = DeviceState(store)
+        self.state = DeviceState.of(store)
         self.journal = Journal(store)
         self.digests = DigestCache(store.digests, trusted=not job.options.deep_check)
         self.blobs = Blobs(store, self.digests)

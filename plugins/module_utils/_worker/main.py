@@ -54,13 +54,13 @@ def _boot(store: Store) -> None:
     job = context.job.replace(models=models, action=JobAction.REPAIR)
     files = next((each for each in open_jobs(store) if each.read().identity == job.identity()), None)
     files = files or create_job(store, job)
-    if sum(event["phase"] == "started" for event in files.progress()) < _REPAIR_STARTS:
+    if sum(event.phase == "started" for event in files.progress()) < _REPAIR_STARTS:
         _run(store, files, at_boot=True)
 
 
 def _give_services_back(store: Store) -> None:
     """After a worker that was killed. All else waits for the next job or boot, which can tell what happened."""
-    systemd.control("start", DeviceState(store).pending.get("services", []), wait=False)
+    systemd.control("start", DeviceState.of(store).pending.services or [], wait=False)
 
 
 def _unless_a_job_runs(store: Store, work: Callable[[Store], None]) -> None:

@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 import time
 from pathlib import Path
-from typing import Any, Callable, NamedTuple
+from typing import Callable, NamedTuple
 
 from .._agent.black_box import BlackBox
 from .._agent.inspection import Inspection
@@ -24,7 +24,6 @@ from .._contract.survey import EngineAction
 from .._engines.attempt import AttemptState, BuildAttempt, attempts_at, known_failures
 from .._engines.key import check_key
 from .._engines.policy import Decision, decide
-from .._engines.secrets import secrets_of
 from .._engines.staleness import Verdict, declaration
 from .._errors import Cause, FleetError, Stopped, explain
 from .._system.digests import digest_file
@@ -40,12 +39,6 @@ _FULL_BELOW_BYTES = 4 * MIB
 class Engine(NamedTuple):
     path: Path
     record: EngineRecord
-
-
-def _with_proof(record: EngineRecord, proof: dict[str, Any]) -> EngineRecord:
-    """The warnings of an earlier check give way to this one's."""
-    earlier, new = ((check or {}).get("warnings", []) for check in (record.check, proof.get("check")))
-    return record.replace(**proof, warnings=[*(each for each in record.warnings if each not in earlier), *new])
 
 
 class EngineMaker:
@@ -101,9 +94,15 @@ class EngineMaker:
         fits = proven and not wants_fresh and record.fallback in [None, *self._model.fallbacks]
         return Engine(path, record) if fits or record.job == self._context.number else None
 
-    def _attempt(
-        self, settings: BuildSettings, command: list[str], work: Callable[[Supervisor], dict[str, Any]]
-    ) -> dict[str, Any] | None:
+    def _work_directory(self, settings: BuildSettings, workspace_mib: int) -> WorkDirectory:
+        context, model = self._context, self._model
+        proof_bytes = self._builder.proof_bytes(model, settings) if context.options.verify else 0
+        preflight.require_fit(context, model, workspace_mib, proof_bytes)
+        log = make_directory(context.store.logs) / f"{context.journal.next_id():06d}-{model.name}.log"
+        supervisor = Supervisor(context.store, log, model, context.options.build_timeout)
+        return WorkDirectory(context.store, context.blobs, model, supervisor)
+
+    def _attempt(self, record: EngineRecord, work: Callable[[], EngineRecord]) -> EngineRecord | None:
         """What ``work`` returns, or None if it failed. Either way the journal knows."""
         context, model, journal = self._context, self._model, self._context.journal
         attempt = journal.write(
@@ -112,21 +111,16 @@ class EngineMaker:
                 job=context.number,
                 model=model.name,
                 key=self._verdict.key,
-                signature=self._signature(settings),
-                settings=settings.summary(),
-                command=command,
+                signature=self._signature(record.built_with),
+                settings=record.built_with.summary(),
+                command=record.command,
                 boot_id=sensors.boot_id(),
             )
         )
         started = time.monotonic()
         try:
-            log = make_directory(context.store.logs) / f"{attempt.id:06d}-{model.name}.log"
-            seconds = context.options.build_timeout
-            supervisor = Supervisor(
-                context.store, log, env=model.environment, secrets=secrets_of([model]), seconds=seconds
-            )
             with BlackBox(context.store, attempt.id).recording():
-                found = work(supervisor)
+                found = work()
         except Stopped:
             journal.write(attempt.replace(told_to_stop=True))
             raise
@@ -145,45 +139,29 @@ class EngineMaker:
         journal.write(attempt.replace(outcome=AttemptState.BUILT, seconds=round(time.monotonic() - started, 1)))
         return found
 
-    def _require_fit(self, settings: BuildSettings, workspace_mib: int) -> None:
-        proof_bytes = self._builder.proof_bytes(self._model, settings) if self._context.options.verify else 0
-        preflight.require_fit(self._context, self._model, workspace_mib, proof_bytes)
-
-    def _prove(self, settings: BuildSettings, work: WorkDirectory, supervisor: Supervisor) -> dict[str, Any]:
-        """The fields of the engine's record that the proof gives."""
+    def _prove(self, record: EngineRecord, work: WorkDirectory) -> EngineRecord:
         if not self._context.options.verify:
-            return {}
+            return record
         self._context.report(self._model.name, "checking")
-        return {
-            **self._builder.prove(settings, work, supervisor),
-            "verified": True,
-            "check_key": check_key(self._model),
-        }
+        return self._builder.prove(record, work).replace(verified=True, check_key=check_key(self._model))
 
     def _check_again(self) -> Engine | None:
-        name, live = self._model.name, self._device.live
-        record = live.engines[name]
-        settings = record.built_with
-        if self._signature(settings) in self._failures():
+        path, record = self._device.live.engine(self._model.name), self._device.live.engines[self._model.name]
+        if self._signature(record.built_with) in self._failures():
             return None
         self._require_no_quarantine()
-        self._require_fit(settings, 0)
-        work = WorkDirectory(self._context.store, self._context.blobs, self._model)
-        os.link(live.engine(name), work.engine)
-        proof = self._attempt(settings, record.command, lambda supervisor: self._prove(settings, work, supervisor))
-        if not proof:
-            return None
-        return Engine(live.engine(name), _with_proof(record, proof))
+        work = self._work_directory(record.built_with, 0)
+        os.link(path, work.engine)
+        proven = self._attempt(record, lambda: self._prove(record, work))
+        return Engine(path, proven) if proven else None
 
-    def _run_builder(
-        self, command: list[str], work: WorkDirectory, cache: TimingCache | None, supervisor: Supervisor
-    ) -> None:
+    def _run_builder(self, command: list[str], work: WorkDirectory, cache: TimingCache | None) -> None:
         try:
-            report = require_passed(supervisor.run(command))
+            report = require_passed(work.run(command))
         except BuildFailure as failure:
             if not (cache and cache.drop_if_refused(failure.warnings)):
                 raise
-            report = require_passed(supervisor.run(command))  # 8.x gives up on a cache that it cannot read
+            report = require_passed(work.run(command))  # 8.x gives up on a cache that it cannot read
         if not work.engine.is_file() or not work.engine.stat().st_size:
             raise BuildFailure("The builder passed, but left no engine.", Cause.SAVE_FAILED)
         if "int8_uncalibrated" in report.warnings and not self._model.quantized:
@@ -203,30 +181,17 @@ class EngineMaker:
 
     def _build(self, decision: Decision, settings: BuildSettings) -> None:
         context, model, builder = self._context, self._model, self._builder
-        self._require_fit(settings, settings.workspace_mib or 0)
-        work = WorkDirectory(context.store, context.blobs, model)
+        work = self._work_directory(settings, settings.workspace_mib or 0)
         cached = context.options.timing_cache and builder.uses_timing_cache
         cache = TimingCache(context.store, self._device.platform, work.directory) if cached else None
         command = builder.build_command(settings, work, str(cache.path) if cache else None)
-
-        def build(supervisor: Supervisor) -> dict[str, Any]:
-            context.report(model.name, f"building ({describe(settings.summary())})")
-            with conditions.power_mode(context, build_mode(self._device)):
-                started = time.monotonic()
-                self._run_builder(command, work, cache, supervisor)
-                seconds = round(time.monotonic() - started, 1)
-            return {"build_seconds": seconds, **self._prove(settings, work, supervisor)}
-
-        measured = self._attempt(settings, command, build)
-        if measured is None:
-            return
         _, lacking = builder.describe(model, settings if decision.causes else model.settings)
         conversion = model.converted.get(conversion_variant(settings)) if builder.converts(settings) else None
         tensors = engine_tensors(model, settings, builder.installation.version)
         mode, previous = self._device.board.power_mode, self._device.live.engines.get(model.name)
         record = EngineRecord(
-            sha256=digest_file(work.engine),
-            size=work.engine.stat().st_size,
+            sha256="",
+            size=0,
             key=self._verdict.key,
             parts=self._verdict.parts or {},
             declaration=declaration(model),
@@ -241,12 +206,22 @@ class EngineMaker:
             fp32_layers=[name for name, kind in settings.layer_precisions.items() if kind == "fp32"],
             shapes=settings.profiles,
             tensors={side: [each._asdict() for each in found] for side, found in tensors.items()},
-            attempts=[attempt.to_facts() for attempt in self._attempts()],
             power_mode=mode.name if mode else None,
-            timing_cache=cache.use if cache else None,
             previous_latency=previous.latency if previous else None,
         )
-        work.engine.chmod(0o644)
-        sync(work.engine)
-        rename(work.engine, make_directory(self._waiting) / "engine")
-        write_json(self._waiting / "record.json", _with_proof(record, measured).to_json())
+
+        def build() -> EngineRecord:
+            context.report(model.name, f"building ({describe(settings.summary())})")
+            with conditions.power_mode(context, build_mode(self._device)):
+                started = time.monotonic()
+                self._run_builder(command, work, cache)
+                seconds = round(time.monotonic() - started, 1)
+            return self._prove(record.replace(build_seconds=seconds, timing_cache=cache.use if cache else None), work)
+
+        if proven := self._attempt(record, build):
+            attempts = [attempt.to_facts() for attempt in self._attempts()]
+            proven = proven.replace(sha256=digest_file(work.engine), size=work.engine.stat().st_size, attempts=attempts)
+            work.engine.chmod(0o644)
+            sync(work.engine)
+            rename(work.engine, make_directory(self._waiting) / "engine")
+            write_json(self._waiting / "record.json", proven.to_json())

@@ -14,9 +14,10 @@ from .._builders.choice import builder_of
 from .._contract.job import JobAction, Model, PackageUpgrade
 from .._contract.survey import EngineAction, EngineState, Outcome, Survey
 from .._engines.staleness import Verdict
-from .._errors import Cause, FleetError, explain
+from .._errors import Cause, FleetError, explain, failures_of
 from .._store.jobs import JobFiles
 from .._store.releases import create_release, live_release
+from .._store.state import PendingPackages
 from .._system.busy import require_idle
 from .._system.download import download, public_url
 from .._system.files import make_directory
@@ -41,7 +42,7 @@ def _change_packages(context: Context, device: Inspection, wanted: PackageUpgrad
     upgrade.require_staged(wanted.version)
     held = [name for name, package in packages.family(device.packages).items() if package.held]
     context.report(None, f"installing TensorRT {wanted.version}")
-    context.state.intend("packages", {"held": held, "lock_timeout": wanted.lock_timeout})
+    context.state.intend(packages=PendingPackages(held, wanted.lock_timeout))
     upgrade.apply(hold=wanted.hold)
     device = context.inspect()
     builder_of(device.require_installation()).require_working()
@@ -77,7 +78,7 @@ def _release(context: Context, device: Inspection, engines: dict[str, Engine]) -
         if engines:
             live.describe(records, recipes)
         switching.publish(context)
-        context.state.finish("packages")
+        context.state.intend(packages=None)
         return
     if context.inspect().platform != device.platform:
         raise FleetError("TensorRT or the power mode changed during the build. Run again.", Cause.CHANGED_MEANWHILE)
@@ -154,13 +155,9 @@ def run_job(context: Context, files: JobFiles) -> None:
         failures.append(FleetError(f"The worker failed with {error!r}. Please report this as a bug.", Cause.WORKER))
     failures += settle(context)
     context.warn(*(later.message for later in failures[1:] if later.message != failures[0].message))
-    try:
-        tidy(context, succeeded=not failures)
-    except (FleetError, OSError) as error:
-        context.warn(f"Old files were not pruned: {explain(error).message}")
-    failure = failures[0] if failures else None
-    files.conclude(failure)
+    for failure in failures_of(lambda: tidy(context, succeeded=not failures)):
+        context.warn(f"Old files were not pruned: {failure.message}")
     after = _final_survey(context)
     context.digests.save()
     built = [name for name, record in live_release(context.store).engines.items() if record.job == context.number]
-    files.finish(Outcome(failure, context.warnings, sorted(built), after))
+    files.finish(Outcome(next(iter(failures), None), context.warnings, sorted(built), after))

@@ -3,12 +3,13 @@
 
 from __future__ import annotations
 
-from typing import Callable
+from functools import partial
 
 from .._agent.black_box import close_interrupted
 from .._builders.supervise import end_orphan
-from .._errors import FleetError, explain
+from .._errors import FleetError, failures_of
 from .._store.releases import live_release, point_current, prune_releases
+from .._store.state import Pending
 from .._system.files import entries, remove
 from .._tensorrt.upgrade import Upgrade
 from . import conditions, switching
@@ -26,56 +27,41 @@ def _close_attempts(context: Context) -> None:
 
 
 def _revert_packages(context: Context) -> None:
-    pending = context.state.pending.get("packages")
+    pending = context.state.pending.packages
     if not pending:
         return
-    upgrade = Upgrade(context.store.packages, pending["lock_timeout"])
+    upgrade = Upgrade(context.store.packages, pending.lock_timeout)
     if upgrade.has_way_back():
         context.report(None, "going back to the old TensorRT")
-        upgrade.revert(pending["held"])
+        upgrade.revert(pending.held)
         context.warn("The old TensorRT packages are installed again.")
     else:
         context.warn("The new TensorRT stays, since there is no way back. The live engines do not load.")
-    context.state.finish("packages")
+    context.state.intend(packages=None)
 
 
 def _end_switch(context: Context) -> None:
-    pending = context.state.pending.get("switch")
+    pending = context.state.pending.switch
     if not pending:
         return
-    if live_release(context.store).name != pending["end_at"]:
-        point_current(context.store, pending["end_at"])
+    if live_release(context.store).name != pending.end_at:
+        point_current(context.store, pending.end_at)
     try:
         switching.publish(context)
     finally:
-        context.state.finish("switch")
-        switching.restart_services(context, pending["restart"])
-
-
-_STEPS: tuple[Callable[[Context], None], ...] = (
-    _close_attempts,
-    _revert_packages,
-    conditions.restore_power_mode,
-    conditions.restore_clocks,
-    _end_switch,
-    conditions.start_services,
-)
+        context.state.intend(switch=None)
+        switching.restart_services(context, pending.restart)
 
 
 def settle(context: Context) -> list[FleetError]:
     """A step that fails must not keep the later ones from running: services come back whatever happens."""
-    failures = []
-    for step in _STEPS:
-        try:
-            step(context)
-        except (FleetError, OSError) as error:
-            failures.append(explain(error))
-    return failures
+    undoing = (_close_attempts, _revert_packages, conditions.restore_power_mode, conditions.restore_clocks, _end_switch)
+    return failures_of(*(partial(step, context) for step in (*undoing, conditions.start_services)))
 
 
 def tidy(context: Context, *, succeeded: bool) -> None:
     store = context.store
-    if context.state.pending:
+    if context.state.pending != Pending():
         return
     kept = prune_releases(store, context.options.keep_releases)
     models = [*context.job.models, *(model for release in kept for model in release.recipes().values())]

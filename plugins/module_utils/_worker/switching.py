@@ -4,12 +4,12 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from .._engines.staleness import rejection
 from .._errors import Cause, FleetError
 from .._store.publish import publish_release
 from .._store.releases import Release, live_release, point_current
+from .._store.state import PendingSwitch
 from .._system import systemd
 from .._system.busy import require_idle
 from .._system.files import remove
@@ -47,18 +47,12 @@ def _serve(context: Context) -> None:
     _require_health(context)
 
 
-def _intend(context: Context, end_at: str | None, **details: Any) -> None:
-    """``end_at`` is the release that is to be live if this job goes no further."""
-    services = context.options.restart_services
-    context.state.intend("switch", {"end_at": end_at, "restart": services, **details})
-
-
 def go_live(context: Context, new: Release) -> None:
     """Until the switch is confirmed, whoever settles the store ends at the old release."""
     old, state = live_release(context.store), context.state
     require_idle(context.options.busy_command)
     context.report(None, "switching")
-    _intend(context, old.name)
+    state.intend(switch=PendingSwitch(old.name, context.options.restart_services))
     point_current(context.store, new.name)
     publish(context)
     try:
@@ -68,18 +62,15 @@ def go_live(context: Context, new: Release) -> None:
             raise
         state.rejections.append(rejection("health", new.engines, old.engines, context.options.health_command))
         # Those that were started on the new engines must load the old ones again.
-        _intend(context, old.name, restart=sorted({*context.options.restart_services, *_started(context)}))
+        started = filter(systemd.is_active, context.options.stop_services)
+        state.intend(switch=PendingSwitch(old.name, sorted({*context.options.restart_services, *started})))
         remove(context.store.built)
         raise FleetError(
             f"{failure.message} {'The earlier engines are live again' if old.engines else 'No engines are live'}, "
             "and this release stays rejected until its declaration changes or you pass -e trt_engines_retry=true.",
             Cause.HEALTH,
         ) from None
-    state.finish("switch", "packages")
-
-
-def _started(context: Context) -> list[str]:
-    return [name for name in context.options.stop_services if systemd.is_active(name)]
+    state.intend(switch=None, packages=None)
 
 
 def go_back(context: Context, previous: Release) -> None:
@@ -89,11 +80,11 @@ def go_back(context: Context, previous: Release) -> None:
     state.rejections.append(
         rejection("rollback", live.engines, previous.engines, []).replace(returned_to=previous.name)
     )
-    _intend(context, previous.name)
+    state.intend(switch=PendingSwitch(previous.name, context.options.restart_services))
     conditions.stop_services(context)
     point_current(context.store, previous.name)
     publish(context)
-    state.finish("switch")
+    state.intend(switch=None)
     try:
         _serve(context)
     except FleetError as failure:

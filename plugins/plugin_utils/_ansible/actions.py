@@ -11,6 +11,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
+from ...module_utils._contract.codec import encode
 from ...module_utils._contract.job import JobAction
 from ...module_utils._contract.survey import Outcome
 from ...module_utils._errors import Cause, FleetError
@@ -59,7 +60,7 @@ class DeviceAction(AnsibleAction):
         Ledger().facts(record).report(record, outcome.survey)
         failure = {"failed": True, "msg": str(record.failure), "cause": str(record.cause)} if record.failure else {}
         told = {name: getattr(record, name) for name in ("changed", "built", "degraded", "warnings")}
-        return {**failure, **told, "job": None, "engines": outcome.survey.engines if outcome.survey else {}}
+        return {**failure, **told, "job": None, "engines": encode(outcome.survey.engines) if outcome.survey else {}}
 
 
 class RolloutAction(DeviceAction):

@@ -3,8 +3,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from ...module_utils._contract.codec import Record
 from ...module_utils._contract.job import PackageUpgrade
 from ...module_utils._contract.survey import Survey
@@ -20,7 +18,6 @@ from .._transport.power import set_power_mode
 from .._transport.store import RemoteStore
 
 
-@dataclass(frozen=True)
 class Turn(Record):
     """A host's plan, with what it was made from and what it ships."""
 
@@ -67,7 +64,7 @@ class Executor:
     def stage_upgrade(self) -> Turn:
         """All that can be found out and fetched while the device is still in service."""
         declared, timeout = self._declaration, self._declaration.tensorrt_apt_lock_timeout
-        version = self.store.ask("newest", spec=declared.tensorrt_version, lock_timeout=timeout)["version"]
+        version = self.store.ask("newest", spec=declared.tensorrt_version, lock_timeout=timeout)
         job = declared.job.replace(upgrade=PackageUpgrade(version, declared.tensorrt_hold, timeout))
         self._declaration = declared.replace(job=job)
         turn = plan_turn(Operation.UPGRADE, self._declaration, self._survey_again(Operation.UPGRADE)).unblocked()
@@ -79,7 +76,7 @@ class Executor:
             )
         allowed = declared.tensorrt_allow_no_way_back
         self.store.ask("stage", version=version, lock_timeout=timeout, allow_no_way_back=allowed)
-        self.store.send(turn.shipment, turn.survey.files)
+        self.store.send(turn.shipment.files, turn.survey.files)
         return turn
 
     def _prepare_base(self) -> None:

@@ -15,7 +15,7 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils._errors import Cause, FleetError, explain
 from .._declaration.variables import plain
-from .._transport.link import Link, LinkLost, ModuleDied
+from .._transport.link import Link
 
 _KEEPALIVES = "-o ServerAliveInterval=10 -o ServerAliveCountMax=3"
 _PYTHON_TOO_OLD = r"requires Python (3\.\d+) or newer on the target"
@@ -62,7 +62,7 @@ class AnsibleAction(ActionBase, Link):
             result = self.act(plain(self._task.args))
         except (FleetError, OSError) as error:
             failure = explain(error)
-            how = self.lost_as if isinstance(error, LinkLost) else "failed"
+            how = self.lost_as if failure.cause == Cause.UNREACHABLE else "failed"
             result = {how: True, "msg": failure.message, "cause": failure.cause.value}
         finally:
             with contextlib.suppress(AnsibleError):
@@ -95,16 +95,15 @@ class AnsibleAction(ActionBase, Link):
         try:
             result = self._execute_module(fqcn, dict(arguments), task_vars=self.task_vars, wrap_async=wrap)
         except AnsibleConnectionFailure as error:
-            raise LinkLost(" ".join(str(error).split())) from None
+            raise FleetError(" ".join(str(error).split()), Cause.UNREACHABLE) from None
         except AnsibleError as error:
-            raise ModuleDied(str(error)) from None
+            raise FleetError(str(error), Cause.MODULE) from None
         facts = result.get("ansible_facts", {})
         self._discovered.update({key: value for key, value in facts.items() if key.startswith("discovered_")})
         if not result.get("failed"):
             return dict(result)
         if "cause" in result:
-            lost = result["cause"] == Cause.UNREACHABLE
-            raise LinkLost(result["msg"]) if lost else FleetError(result["msg"], str(result["cause"]))
+            raise FleetError(result["msg"], str(result["cause"]))
         said = (
             f"{result.get('msg')} {(result.get('module_stderr') or result.get('module_stdout') or '').strip()[-600:]}"
         )
@@ -114,7 +113,7 @@ class AnsibleAction(ActionBase, Link):
                 "For such hosts run from an environment with: pip install 'ansible-core<2.20'",
                 Cause.ANSIBLE_VERSION,
             )
-        raise ModuleDied(said.strip())
+        raise FleetError(said.strip(), Cause.MODULE)
 
     def reconnect(self) -> None:
         self._connection._shell.tmpdir = None

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._contract.codec import R
 from ...module_utils._contract.job import Check, Model
 from ...module_utils._contract.reference import Reference
 from ...module_utils._errors import Cause, FleetError
-from .._libraries import require
+from .._onnx.findings import Converted, Overflow
 from .fitting import given_shapes, is_comparable, require_short_layers
 from .sources import Sources
 
@@ -41,18 +42,16 @@ class Computations:
         given = self._model.check.inputs
         return self._sources.loadable(self._model), self._sources.path(given) if given else None
 
-    def _once(self, kind: str, inputs: Any, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        def with_libraries() -> dict[str, Any]:
-            for library in ("numpy", "onnx", "onnxruntime"):
-                require(library)
-            entry = compute()
+    def _once(self, kind: str, inputs: Any, compute: Callable[[], R], result: type[R]) -> R:
+        def while_pinned() -> R:
+            found = compute()
             self._sources.loadable(model)  # what was computed from another file must not be kept under this digest
-            return entry
+            return found
 
         model = self._model
         optimum = [{name: ends["opt"] for name, ends in profile.items()} for profile in model.settings.profiles[:1]]
         run = [model.onnx, model.external_data, optimum, model.check.inputs, model.check.seed]
-        return self._sources.cache.once(kind, [run, inputs], with_libraries)
+        return self._sources.cache.once(kind, [run, inputs], while_pinned, result.from_json)
 
     def reference(self) -> Reference:
         """Without a check, every output is compared, and a difference is only told."""
@@ -61,40 +60,38 @@ class Computations:
         is_plain = is_comparable(model.settings, model.inputs)
         compared = (check.outputs if check.is_declared else names) if is_plain else []
 
-        def compute() -> dict[str, Any]:
+        def compute() -> Reference:
             from .._onnx.reference import compute_reference
 
-            found = compute_reference(self._sources.cache, model, *self._files, compared, leeway(model))
-            return {"reference": found.to_json(), "files": sorted(found.files())}
+            return compute_reference(self._sources.cache, model, *self._files, compared, leeway(model))
 
-        entry = self._once("reference-2", [compared, check.compare, leeway(model)], compute)
-        found = Reference.from_json({**entry["reference"], **given_shapes(model, self._sources)})
+        found = self._once("reference-3", [compared, check.compare, leeway(model)], compute, Reference)
+        profile, shapes = given_shapes(model, self._sources)
+        found = found.replace(profile=profile, shapes=shapes)
         return found if is_plain else found.replace(not_compared=dict.fromkeys(names, _PACKED))
 
-    def overflow(self) -> tuple[list[str], str | None]:
-        """The layers that overflow FP16 and, if trtexec needs it for layer_precisions: auto, the renamed ONNX."""
-
-        def compute() -> dict[str, Any]:
+    def overflow(self) -> Overflow:
+        def compute() -> Overflow:
             from .._onnx.overflow import find_overflow
 
             return find_overflow(self._sources.cache, self._model, *self._files)
 
-        entry = self._once("overflow-1", [], compute)
-        if not any(each.fp32_on_overflow for each in self._model.variants()):
-            return entry["layers"], None
-        if "error" in entry:
-            raise FleetError(
-                f"layer_precisions: auto needs onnxruntime to run the model, and it cannot: {entry['error']}. "
-                "Name the layers instead.",
-                Cause.DECLARATION,
-            )
-        require_short_layers(entry["layers"])
-        return entry["layers"], next(iter(entry["files"]), None)
+        found = self._once("overflow-2", [], compute, Overflow)
+        if any(each.fp32_on_overflow for each in self._model.variants()):
+            if found.error:
+                raise FleetError(
+                    f"layer_precisions: auto needs onnxruntime to run the model, and it cannot: {found.error}. "
+                    "Name the layers instead.",
+                    Cause.DECLARATION,
+                )
+            require_short_layers(found.layers)
+        return found
 
-    def conversion(self, reference: Reference, layers: Mapping[str, str]) -> dict[str, Any]:
-        def compute() -> dict[str, Any]:
+    def conversion(self, reference: Reference, layers: Mapping[str, str]) -> Converted:
+        def compute() -> Converted:
             from .._onnx.conversion import convert
 
             return convert(self._sources.cache, self._model.replace(reference=reference), *self._files, layers)
 
-        return self._once("fp16-2", [layers, reference.to_json(), self._model.check.max_relative_error], compute)
+        inputs = [layers, reference.to_json(), self._model.check.max_relative_error]
+        return self._once("fp16-3", inputs, compute, Converted)

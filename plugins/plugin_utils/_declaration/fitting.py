@@ -12,7 +12,7 @@ from ...module_utils._contract.job import METHOD, Check, Model, TensorSpec
 from ...module_utils._contract.settings import BuildSettings, shape_text
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._gate.tensors import CODES
-from .._onnx.graph import Graph, describe_inputs
+from .._onnx.findings import Graph
 from . import shapes
 from .sources import Sources
 from .values import Mistakes, nearest
@@ -98,34 +98,28 @@ def fit_check(declared: Any, settings: BuildSettings, graph: Graph, inputs: str 
     return Check(**{**declared, "compare": bool(outputs), "outputs": outputs, "inputs": inputs, "method": METHOD})
 
 
-def given_shapes(model: Model, sources: Sources) -> dict[str, Any]:
+def given_shapes(model: Model, sources: Sources) -> tuple[int, dict[str, list[int]] | None]:
     """The profile and the shapes at which the user's own inputs run."""
     if not model.check.inputs:
-        return {}
-    path = sources.path(model.check.inputs)
-    arrays, mistakes = (
-        sources.cache.once("inputs-2", model.check.inputs, lambda: describe_inputs(path))["arrays"],
-        Mistakes(),
-    )
+        return 0, None
+    path, arrays, mistakes = sources.path(model.check.inputs), sources.arrays(model.check.inputs), Mistakes()
     for tensor in model.inputs:
         name, fixed = tensor.name, tensor.shape
         found = arrays.get(name)
         if not found:
             mistakes.add("check.inputs", f"{path.name} has no array {name!r}. It has: {', '.join(arrays)}.")
-        elif len(found["shape"]) != len(fixed) or any(
-            a not in (None, b) for a, b in zip(fixed, found["shape"], strict=True)
-        ):
-            mistakes.add("check.inputs", f"{name} is {shape_text(found['shape'])}, but the ONNX takes {fixed}.")
-        elif found["kind"] not in ("fiub" if "fp" in tensor.type else "iub"):
+        elif len(found.shape) != len(fixed) or any(a not in (None, b) for a, b in zip(fixed, found.shape, strict=True)):
+            mistakes.add("check.inputs", f"{name} is {shape_text(found.shape)}, but the ONNX takes {fixed}.")
+        elif found.kind not in ("fiub" if "fp" in tensor.type else "iub"):
             mistakes.add("check.inputs", f"{name} must hold {tensor.type} values.")
     mistakes.raise_any()
-    dynamic = {tensor.name: arrays[tensor.name]["shape"] for tensor in model.inputs if None in tensor.shape}
+    dynamic = {tensor.name: arrays[tensor.name].shape for tensor in model.inputs if None in tensor.shape}
     with mistakes.at("check.inputs"):
         shapes.require_shared_sizes(dynamic, model.inputs)
     mistakes.raise_any()
-    dynamic.update({each.name: arrays[each.name]["values"] for each in model.inputs if each.shape_tensor})
+    dynamic.update({each.name: arrays[each.name].values for each in model.inputs if each.shape_tensor})
     profile = shapes.profile_holding(model.settings.profiles, dynamic)
     if profile is None:
         told = ", ".join(f"{name} {shape_text(shape)}" for name, shape in dynamic.items())
         raise FleetError(f"check.inputs: {told} lies outside the declared shapes. Resize it, or widen them.")
-    return {"profile": profile, "shapes": dynamic}
+    return profile, dynamic

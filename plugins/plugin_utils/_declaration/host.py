@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ...module_utils._contract.codec import Record
@@ -16,7 +16,6 @@ from .values import Mistakes
 from .variables import MODULE_OPTIONS, SPECS, read_variables
 
 
-@dataclass(frozen=True)
 class Declaration(Record):
     job: Job
     pins: Pins

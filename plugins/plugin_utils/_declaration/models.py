@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import collections
+import json
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from ...module_utils._contract.job import Check, Model
 from ...module_utils._contract.settings import BuildSettings, Profile
 from ...module_utils._errors import FleetError
 from ...module_utils._system.download import public_url
-from .._onnx.graph import Graph, node_names
+from .._onnx.findings import Graph
 from . import fitting, options, shapes, values
 from .sources import Sources
 from .values import Mistakes
@@ -107,8 +108,7 @@ def _layers_from_file(name: str, sources: Sources) -> dict[str, str]:
     if path.stat().st_size > _MAX_LAYER_FILE_BYTES:
         raise FleetError(f"{path} is larger than the limit of 1 MiB.")
     content = path.read_bytes()
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    lines = content.decode(encoding, errors="replace").splitlines()
+    lines = content.decode(json.detect_encoding(content), errors="replace").splitlines()
     return options.layer_precisions(
         [line.partition(" #")[0] for line in lines if not line.lstrip().startswith(("#", "---"))]
     )
@@ -179,8 +179,9 @@ class _ModelReader:
         self._attempt(where, lambda: fitting.require_fitting(settings, graph, calibrated=calibrated))
         if not settings.layer_precisions:
             return settings
-        names = sources.cache.once("nodes-1", digest, lambda: node_names(sources.path(digest)))["names"]
-        layers = self._attempt(where, lambda: fitting.expand_layers(settings.layer_precisions, names), {})
+        layers = self._attempt(
+            where, lambda: fitting.expand_layers(settings.layer_precisions, sources.node_names(digest)), {}
+        )
         return settings.replace(layer_precisions=layers)
 
     def model(self) -> Model | None:

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ...module_utils._builders.builder import Builder
@@ -21,7 +21,6 @@ from .host import Declaration
 from .sources import Sources
 
 
-@dataclass(frozen=True)
 class Shipment(Record):
     job: Job
     files: dict[str, Path] = field(default_factory=dict)  # by digest
@@ -33,15 +32,15 @@ class Shipment(Record):
 def _conversion(model: Model, settings: BuildSettings, computations: Computations, *, is_proven: bool) -> Conversion:
     """One that is known to be wrong travels only if the device will find that too, and has something else to build."""
     entry, warnings = computations.conversion(model.reference, settings.layer_precisions), []
-    if entry["broken"] or entry["wrong"]:
-        told = tell_wrong_answers([*entry["broken"], *entry["wrong"]], model.overflowing_in(settings))
-        blocks = (model.check.finite and entry["broken"]) or (model.check.compare and entry["wrong"])
+    if entry.broken or entry.wrong:
+        told = tell_wrong_answers([*entry.broken, *entry.wrong], model.overflowing_in(settings))
+        blocks = (model.check.finite and entry.broken) or (model.check.compare and entry.wrong)
         if blocks and not (is_proven and model.fallbacks):
             raise FleetError(f"converted to FP16, the model {told}", Cause.CHECK_FAILED)
         warnings += [] if is_proven else [f"converted to FP16, the model {told}"]
-    elif not model.reference.sizes and entry["onnx"] != model.onnx:
+    elif not model.reference.sizes and entry.files.onnx != model.onnx:
         warnings.append("its FP16 conversion was not run against the original, since onnxruntime cannot run that")
-    return Conversion(entry["onnx"], entry["external_data"], warnings)
+    return entry.files.replace(warnings=warnings)
 
 
 def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: bool) -> Model:
@@ -51,9 +50,9 @@ def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: 
     if is_judged:
         model = model.replace(reference=computations.reference())
     if any(each.fp32_on_overflow or (each.uses_fp16 and is_judged) for each in model.variants()):
-        layers, renamed = computations.overflow()
+        found = computations.overflow()
         needs_names = any(each.fp32_on_overflow and not builder.converts(each) for each in model.variants())
-        model = model.replace(overflowing=layers, renamed_onnx=renamed if needs_names else None)
+        model = model.replace(overflowing=found.layers, renamed_onnx=found.renamed_onnx if needs_names else None)
     converted = {
         conversion_variant(each): _conversion(model, each, computations, is_proven=is_proven)
         for each in model.variants()

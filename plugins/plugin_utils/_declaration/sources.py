@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,7 +15,7 @@ from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.download import download
 from ...module_utils._tensorrt.header import read_header
 from .._cache import Cache
-from .._onnx.graph import Graph, describe_graph, tensor_names
+from .._onnx.findings import Graph, InputArray
 from .calibration import require_usable
 from .values import Mistakes
 
@@ -23,7 +23,6 @@ _ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 _LFS_POINTER = b"version https://git-lfs"
 
 
-@dataclass(frozen=True)
 class Pins(Record):
     digests: dict[str, str] = field(default_factory=dict)  # by path
     # Two models may have the same graph and other external data. By the digest of both, the graph's path.
@@ -74,23 +73,29 @@ class Sources:
         return self.pins.digests.setdefault(str(path), self.cache.digests.digest(path))
 
     def fetch(self, url: str, headers: Mapping[str, str], sha256: str) -> Path:
-        def fetch() -> dict[str, Any]:
+        def fetch() -> str:
             if not self.cache.holds(sha256):
                 download(url, headers, sha256, self.cache.files / sha256)
-            return {"files": [sha256]}
+            return self.cache.add(self.cache.files / sha256)
 
-        self.cache.once("download-1", sha256, fetch)
-        return self.cache.files / sha256
+        return self.cache.files / self.cache.once("download-2", sha256, fetch)
 
     def graph(self, digest: str) -> Graph:
-        return Graph.from_json(self.cache.once("graph-4", digest, lambda: describe_graph(self.path(digest)).to_json()))
+        return self.cache.once("graph-5", digest, lambda: _reader().describe_graph(self.path(digest)), Graph.from_json)
+
+    def node_names(self, digest: str) -> list[str]:
+        return self.cache.once("nodes-2", digest, lambda: _reader().node_names(self.path(digest)))
+
+    def arrays(self, digest: str) -> dict[str, InputArray]:
+        found = self.cache.once("inputs-3", digest, lambda: _reader().describe_inputs(self.path(digest)))
+        return {each.name: each for each in map(InputArray.from_json, found)}
 
     def require_calibration(self, cache: str, onnx: str) -> None:
-        def check() -> dict[str, Any]:
-            require_usable(self.path(cache), tensor_names(self.path(onnx)))
-            return {"usable": True}
-
-        self.cache.once("calibration-1", [cache, onnx], check)
+        self.cache.once(
+            "calibration-2",
+            [cache, onnx],
+            lambda: require_usable(self.path(cache), _reader().tensor_names(self.path(onnx))),
+        )
 
     def external_data(self, onnx: Path, lengths: Mapping[str, int]) -> dict[str, str]:
         mistakes, found = Mistakes(), {}
@@ -109,6 +114,12 @@ class Sources:
         mistakes.raise_any()
         self.pins.beside_weights[digest_value([self.pins.digests[str(onnx)], found])] = str(onnx)
         return found
+
+
+def _reader() -> Any:
+    from .._onnx import graph
+
+    return graph
 
 
 def _is_an_engine(path: Path) -> FleetError:

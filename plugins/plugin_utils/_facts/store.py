@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils._contract.codec import encode
 from ...module_utils._contract.survey import Survey
-from ...module_utils._errors import Cause, FleetError
+from ...module_utils._errors import Cause, FleetError, tolerating
 from ...module_utils._system.files import make_directory, write_file
 from .._plan.records import HostRecord
 
@@ -52,7 +52,7 @@ def facts_from_survey(survey: Survey) -> dict[str, Any]:
             "memory_mib": board.memory["total_mib"],
         },
         "tensorrt": {name: getattr(survey.tensorrt, name, None) for name in ("builder", "version")},
-        **{name: getattr(survey, name) for name in ("release", "resets", "engines")},
+        **{name: encode(getattr(survey, name)) for name in ("release", "resets", "engines")},
     }
 
 
@@ -92,12 +92,9 @@ class FactsStore:
 
     def previous(self, host: str) -> dict[str, Any]:
         """What a new report replaces. Only a newer format stands in its way."""
-        try:
+        with tolerating(Cause.DAMAGED_FILE):
             return self.read(host) or blank_facts()
-        except FleetError as error:
-            if error.cause == Cause.NEWER_FORMAT:
-                raise
-            return blank_facts()
+        return blank_facts()
 
     def write(self, host: str, facts: Mapping[str, Any]) -> None:
         self.previous(host)

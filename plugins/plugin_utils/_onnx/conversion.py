@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...module_utils._contract.job import Model
+from ...module_utils._contract.job import Conversion, Model
 from ...module_utils._contract.reference import Reference
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._gate.judgement import Judgement, judge
 from ...module_utils._gate.tensors import BLOCK_VALUES, Tensor
 from .._cache import Cache
+from .findings import Converted
 from .flow import Flow
 from .fp16 import convert_to_fp16
 from .network import HALF, Network
@@ -63,11 +64,10 @@ def _cannot_convert(why: Exception) -> FleetError:
     )
 
 
-def convert(cache: Cache, model: Model, source: Path, given: Path | None, layers: Mapping[str, str]) -> dict[str, Any]:
-    """The converted files, and what is ``broken`` or ``wrong`` in their outputs, by the model's reference."""
+def convert(cache: Cache, model: Model, source: Path, given: Path | None, layers: Mapping[str, str]) -> Converted:
     network = Network(source)
     if any(tensor.data_type == HALF for tensor in network.graph.initializer):  # its author has chosen what is FP16
-        return {"onnx": model.onnx, "external_data": model.external_data, "broken": [], "wrong": []}
+        return Converted(Conversion(model.onnx, model.external_data), [], [])
     kept = {name for name, origin in network.origins.items() if layers.get(name, layers.get(origin)) == "fp32"}
     judgement = Judgement()
     with tempfile.TemporaryDirectory(dir=cache.directory) as scratch:
@@ -83,6 +83,4 @@ def convert(cache: Cache, model: Model, source: Path, given: Path | None, layers
         except (CannotRun, ValueError, onnx.checker.ValidationError) as error:
             raise _cannot_convert(error) from None
         external_data = {_WEIGHTS: cache.add(weights)} if weights.exists() else {}
-        digest = cache.add(target)
-    files = {"onnx": digest, "external_data": external_data, "files": [digest, *external_data.values()]}
-    return {**files, "broken": judgement.broken, "wrong": judgement.wrong}
+        return Converted(Conversion(cache.add(target), external_data), judgement.broken, judgement.wrong)

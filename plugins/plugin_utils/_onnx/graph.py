@@ -5,14 +5,16 @@ from __future__ import annotations
 
 import zipfile
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._contract.codec import Record
+import numpy
+import onnx
+from google.protobuf.message import DecodeError
+
 from ...module_utils._contract.job import TensorSpec
 from ...module_utils._errors import FleetError
-from .._libraries import require
+from .findings import Graph, InputArray
 from .input_roles import with_roles
 from .nodes import all_graphs, inlined, is_foreign
 from .operators import QUANTIZING
@@ -22,15 +24,6 @@ _TYPES = {"FLOAT": "fp32", "FLOAT16": "fp16", "DOUBLE": "fp64", "BFLOAT16": "bf1
 _LISTED_VALUES = 64
 
 
-@dataclass(frozen=True)
-class Graph(Record):
-    inputs: list[TensorSpec]
-    outputs: list[TensorSpec]
-    quantized: bool
-    needs_plugins: bool
-    external_data: dict[str, int]
-
-
 def _is_legible(graph: Any) -> bool:
     """protobuf lets unknown types through, and gives bytes for a name that is not UTF-8."""
     graphs, tensors = list(all_graphs(graph)), [*graph.input, *graph.output]
@@ -38,13 +31,12 @@ def _is_legible(graph: Any) -> bool:
     words += [value.name for value in tensors]
     words += [dimension.dim_param for value in tensors for dimension in value.type.tensor_type.shape.dim]
     types = {value.type.tensor_type.elem_type for value in tensors}
-    return types <= set(require("onnx").TensorProto.DataType.values()) and all(
+    return types <= set(onnx.TensorProto.DataType.values()) and all(
         isinstance(word, str) and "\0" not in word for word in (*words, *_external_data(graphs))
     )
 
 
 def _load(path: Path) -> Any:
-    onnx, protobuf = require("onnx"), require("google.protobuf.message")
     try:
         model = onnx.ModelProto.FromString(read_skeleton(path))
         if not model.opset_import or not model.graph.output:
@@ -53,14 +45,14 @@ def _load(path: Path) -> Any:
             raise ValueError
     except EOFError:
         raise FleetError(f"{path} is truncated, or is no ONNX. Copy or export it again.") from None
-    except (ValueError, protobuf.DecodeError):
+    except (ValueError, DecodeError):
         raise FleetError(f"{path} is not an ONNX file, or is damaged. Export the model to ONNX.") from None
     return model
 
 
 def _tensor(value: Any) -> TensorSpec:
     tensor = value.type.tensor_type
-    kind = require("onnx").TensorProto.DataType.Name(tensor.elem_type)
+    kind = onnx.TensorProto.DataType.Name(tensor.elem_type)
     # Some exporters write a dynamic dimension as -1.
     shape = [dimension.dim_value if dimension.dim_value > 0 else None for dimension in tensor.shape.dim]
     labels = [str(size or dimension.dim_param or "?") for size, dimension in zip(shape, tensor.shape.dim, strict=True)]
@@ -96,19 +88,19 @@ def tensor_names(path: Path) -> set[str]:
     return made | {value.name for value in graph.input}
 
 
-def node_names(path: Path) -> dict[str, Any]:
-    return {"names": [node.name for graph in all_graphs(_load(path).graph) for node in graph.node if node.name]}
+def node_names(path: Path) -> list[str]:
+    return [node.name for graph in all_graphs(_load(path).graph) for node in graph.node if node.name]
 
 
-def _array(array: Any) -> dict[str, Any]:
-    is_listed = array.dtype.kind in "iu" and array.size <= _LISTED_VALUES  # it may be a shape tensor
-    return {"shape": list(array.shape), "kind": array.dtype.kind, "values": array.ravel().tolist() if is_listed else []}
+def _array(name: str, array: Any) -> InputArray:
+    is_listed = array.dtype.kind in "iu" and array.size <= _LISTED_VALUES
+    return InputArray(name, list(array.shape), array.dtype.kind, array.ravel().tolist() if is_listed else [])
 
 
-def describe_inputs(path: Path) -> dict[str, Any]:
+def describe_inputs(path: Path) -> list[InputArray]:
     try:
-        with require("numpy").load(path, allow_pickle=False) as arrays:
-            return {"arrays": {name: _array(each) for name, each in arrays.items()}}
+        with numpy.load(path, allow_pickle=False) as arrays:
+            return [_array(*each) for each in arrays.items()]
     except (ValueError, TypeError, EOFError, AttributeError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise FleetError(
             f"{path} is not an .npz of plain arrays. Write it with numpy.savez(file, NAME=array)."

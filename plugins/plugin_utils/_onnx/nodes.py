@@ -6,8 +6,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import onnx.inliner
+
 from ...module_utils._errors import FleetError
-from .._libraries import require
 
 _RUNTIME_DOMAIN = "com.microsoft"
 
@@ -41,7 +42,7 @@ def attribute(node: Any, name: str, default: int) -> int:
 def is_foreign(node: Any) -> bool:
     """Whether it takes a plugin, so that onnxruntime cannot run it."""
     domain = "" if node.domain == "ai.onnx" else node.domain
-    return domain != _RUNTIME_DOMAIN and not require("onnx.defs").has(node.op_type, domain)
+    return domain != _RUNTIME_DOMAIN and not onnx.defs.has(node.op_type, domain)
 
 
 def inlined(model: Any) -> Any:
@@ -49,8 +50,8 @@ def inlined(model: Any) -> Any:
     if not model.functions:
         return model
     try:
-        return require("onnx.inliner").inline_local_functions(model)
-    except (RuntimeError, require("onnx.checker").ValidationError) as error:
+        return onnx.inliner.inline_local_functions(model)
+    except (RuntimeError, onnx.checker.ValidationError) as error:
         raise FleetError(f"the ONNX's local functions are damaged ({str(error)[:200]}). Export it again.") from None
 
 

@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 from ...module_utils._contract.job import Model
 from .._cache import Cache
 from . import operators
+from .findings import Overflow
 from .flow import Flow, Trait
 from .network import FLOAT, Network
 from .nodes import is_foreign, reads, replace_nodes, with_inner_nodes
@@ -68,12 +69,11 @@ def _overflowing(network: Network, flow: Flow, feeds: Arrays) -> list[str]:
     return [node.name for node in runnable if any(found[counts[name]] for name in _floats_of(node, network, flow))]
 
 
-def find_overflow(cache: Cache, model: Model, source: Path, given: Path | None) -> dict[str, Any]:
-    """``layers``, and under ``files`` the ONNX with other node names if trtexec needs that. Or else ``error``."""
+def find_overflow(cache: Cache, model: Model, source: Path, given: Path | None) -> Overflow:
     network = Network(source)
     try:
         layers = _overflowing(network, Flow(network, model.inputs), check_feeds(model, given))
     except CannotRun as error:
-        return {"layers": [], "files": [], "error": str(error)}
+        return Overflow([], error=str(error))
     needs_names = not all(map(network.is_named_in_file, layers))
-    return {"layers": layers, "files": [cache.add_bytes([network.model.SerializeToString()])] if needs_names else []}
+    return Overflow(layers, cache.add_bytes([network.model.SerializeToString()]) if needs_names else None)

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ...module_utils._board.modes import choose_mode
 from ...module_utils._builders.choice import builder_of
@@ -28,7 +28,6 @@ class Step(Word):
     JOB = "job"
 
 
-@dataclass(frozen=True)
 class HostPlan(Record):
     reasons: list[str]
     steps: list[Step] = field(default_factory=list)

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ...module_utils._contract.codec import Record, Word
 from ...module_utils._contract.survey import Outcome, Survey
@@ -34,7 +34,6 @@ FAILED = (Status.FAILED, Status.QUARANTINED)
 _STATUS_BY_CAUSE = {Cause.BUSY: Status.BUSY, Cause.QUARANTINED: Status.QUARANTINED}
 
 
-@dataclass(frozen=True)
 class Policy(Record):
     waves: list[str] = field(default_factory=lambda: ["100%"])
     max_in_flight: int = 25
@@ -44,7 +43,6 @@ class Policy(Record):
     needs_canaries: bool = True
 
 
-@dataclass(frozen=True)
 class Run(Record):
     operation: Operation
     check_mode: bool
@@ -52,8 +50,7 @@ class Run(Record):
     has_mistakes: bool = False  # in the declarations, found before any device was changed
 
 
-@dataclass
-class HostRecord(Record):
+class HostRecord(Record, frozen=False):
     name: str
     position: int = 0
     status: Status = Status.CURRENT
@@ -86,7 +83,7 @@ class HostRecord(Record):
 
     def take_survey(self, survey: Survey, reasons: list[str]) -> None:
         self.status, self.reasons, self.failure = Status.STALE if reasons else Status.CURRENT, reasons, None
-        self.degraded = [name for name, engine in survey.engines.items() if engine.get("degraded")]
+        self.degraded = [name for name, engine in survey.engines.items() if engine.degraded]
 
     def take_outcome(self, outcome: Outcome) -> None:
         """Of a job, or of a survey that found no need for one."""

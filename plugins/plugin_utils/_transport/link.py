@@ -14,17 +14,7 @@ from ...module_utils._errors import Cause, FleetError
 T = TypeVar("T")
 _MAX_PAUSE_SECONDS = 10
 # A board that is going down kills modules before it drops the link. A module that keeps dying is broken.
-_DEATHS_FORGIVEN = 3
-
-
-class LinkLost(FleetError):
-    def __init__(self, message: str) -> None:
-        super().__init__(message, Cause.UNREACHABLE)
-
-
-class ModuleDied(FleetError):
-    def __init__(self, message: str) -> None:
-        super().__init__(message, Cause.MODULE)
+GOING_DOWN, _DEATHS_FORGIVEN = (Cause.UNREACHABLE, Cause.MODULE), 3
 
 
 class Link(abc.ABC):
@@ -40,9 +30,9 @@ class Link(abc.ABC):
     @abc.abstractmethod
     def progress(self, model: str | None, phase: str, seconds: float = 0) -> None: ...
 
-    def call(self, module: str, **request: Any) -> dict[str, Any]:
+    def call(self, module: str, **request: Any) -> Any:
         """Request and reply travel as one string each: Ansible walks every value of a structure, several times."""
-        return dict(json.loads(self.module(module, {"request": json.dumps(request)})["reply"]))
+        return json.loads(self.module(module, {"request": json.dumps(request)})["reply"])
 
     def with_reconnect(self, call: Callable[[], T], seconds: float) -> T:
         """Ride out a dropped link or a reboot."""
@@ -50,18 +40,18 @@ class Link(abc.ABC):
         while True:
             try:
                 return call()
-            except ModuleDied:
-                deaths += 1
-                if deaths > _DEATHS_FORGIVEN:
+            except FleetError as error:
+                deaths += error.cause == Cause.MODULE
+                if error.cause not in GOING_DOWN or deaths > _DEATHS_FORGIVEN:
                     raise
-            except LinkLost as error:
-                if lost_at is None:
+                if error.cause == Cause.UNREACHABLE and lost_at is None:
                     lost_at = time.monotonic()
                     self.progress(None, f"does not answer; waiting up to {seconds:g} s")
-                if time.monotonic() - lost_at >= seconds:
-                    raise LinkLost(
+                if error.cause == Cause.UNREACHABLE and time.monotonic() - (lost_at or 0) >= seconds:
+                    raise FleetError(
                         f"The device stopped answering, and was not back within {seconds:g} s. Check its power and "
-                        f"link, then run again: a job that it had is picked up. {error.message}"
+                        f"link, then run again: a job that it had is picked up. {error.message}",
+                        Cause.UNREACHABLE,
                     ) from None
             time.sleep(pause)
             pause = min(pause * 1.5, _MAX_PAUSE_SECONDS)

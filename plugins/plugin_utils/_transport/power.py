@@ -3,12 +3,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from typing import Any
 
-from ...module_utils._errors import Cause, FleetError
-from .link import Link, LinkLost, ModuleDied
+from ...module_utils._errors import Cause, FleetError, tolerating
+from .link import GOING_DOWN, Link
 
 
 def _reboot(link: Link, mode: list[str], timeout: int, busy_command: list[str]) -> dict[str, Any]:
@@ -21,7 +20,7 @@ def _reboot(link: Link, mode: list[str], timeout: int, busy_command: list[str]) 
         )
     before, deadline = board(), time.monotonic() + timeout
     link.progress(None, "rebooting into the new power mode")
-    with contextlib.suppress(LinkLost, ModuleDied):  # the board may go down before it can answer
+    with tolerating(*GOING_DOWN):  # the board may go down before it can answer
         link.module("nvpmodel", {"mode": mode, "allow_reboot": True, "busy_command": busy_command})
     while link.with_reconnect(board, max(1, round(deadline - time.monotonic())))["boot_id"] == before["boot_id"]:
         if time.monotonic() > deadline:
@@ -35,11 +34,8 @@ def _reboot(link: Link, mode: list[str], timeout: int, busy_command: list[str]) 
 
 def _switch(link: Link, mode: list[str]) -> dict[str, Any] | None:
     """None if that needs a reboot."""
-    try:
+    with tolerating(Cause.REBOOT_REQUIRED):
         return link.module("nvpmodel", {"mode": mode})
-    except FleetError as error:
-        if error.cause != Cause.REBOOT_REQUIRED:
-            raise
     return None
 
 

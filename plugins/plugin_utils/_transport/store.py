@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._contract.job import Job
-from ...module_utils._contract.survey import JobState, Outcome, Survey
+from ...module_utils._contract.survey import JobReport, JobState, Outcome, Phase, Survey
 from ...module_utils._errors import Cause, FleetError
 from .._cache import Cache
 from .._declaration.preparation import Shipment
@@ -25,7 +25,7 @@ _MAX_RESUMES = 12
 _MAX_SETBACKS = 3
 
 
-def _pieces(files: Mapping[str, Path], lacking: Mapping[str, int]) -> list[dict[str, Any]]:
+def _pieces(files: Mapping[str, Path], lacking: Mapping[str, int]) -> list[tuple[str, int, str]]:
     pieces, room = [], PIECE_BYTES
     for digest, offset in lacking.items():
         if room <= 0:
@@ -33,7 +33,7 @@ def _pieces(files: Mapping[str, Path], lacking: Mapping[str, int]) -> list[dict[
         with files[digest].open("rb") as source:
             source.seek(offset)
             data = source.read(room)
-        pieces.append({"digest": digest, "offset": offset, "data": base64.b64encode(data).decode()})
+        pieces.append((digest, offset, base64.b64encode(data).decode()))
         room -= len(data)
     return pieces
 
@@ -45,13 +45,13 @@ class RemoteStore:
     def survey(self, job: Job, **request: Any) -> Survey:
         return Survey.from_json(self._link.call("_engine_survey", root=self._root, job=job.to_json(), **request))
 
-    def ask(self, operation: str, **request: Any) -> dict[str, Any]:
+    def ask(self, operation: str, **request: Any) -> Any:
         return self._link.with_reconnect(
             lambda: self._link.call("_engine_job", root=self._root, operation=operation, **request), self._timeout
         )
 
-    def _deliver(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> dict[str, Any]:
-        """Send what the device lacks. What ``then`` asks for rides along with the last piece."""
+    def send(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> int | None:
+        """What the device lacks. The job in ``then`` rides along with the last piece, and its number comes back."""
         sizes = {digest: path.stat().st_size for digest, path in files.items()}
         lacking = {digest: held.get(digest, 0) for digest in sizes if held.get(digest) != sizes[digest]}
         started, shown_at, setbacks = time.monotonic(), 0.0, 0
@@ -61,10 +61,9 @@ class RemoteStore:
                 shown_at = time.monotonic()
                 self._link.progress(None, f"sending, {left / 1e6:.0f} MB to go", shown_at - started)
             last = then if left <= PIECE_BYTES else {}
-            reply = self.ask("receive", sizes=sizes, pieces=_pieces(files, lacking), **last)
-            lacking = reply["lacking"]
+            lacking, number = self.ask("receive", sizes=sizes, pieces=_pieces(files, lacking), **last)
             if not lacking and (last or not then):
-                return reply
+                return number
             setbacks += sum(sizes[digest] - offset for digest, offset in lacking.items()) >= left
             if setbacks > _MAX_SETBACKS:
                 raise FleetError(
@@ -73,41 +72,31 @@ class RemoteStore:
                     Cause.TRANSFER,
                 )
 
-    def send(self, shipment: Shipment, held: Mapping[str, int]) -> None:
-        self._deliver(shipment.files, held)
-
     def start(self, shipment: Shipment, held: Mapping[str, int]) -> int:
         """The number of the job, which may be one that was running already."""
         content, cache = worker_bytes(), Cache()
-        worker = hashlib.sha256(content).hexdigest()
-        cache.once("worker-1", worker, lambda: {"files": [cache.add_bytes([content])]})
+        worker = cache.once("worker-2", hashlib.sha256(content).hexdigest(), lambda: cache.add_bytes([content]))
         files, started = {worker: cache.files / worker, **shipment.files}, time.monotonic()
-        while True:
-            number = self._deliver(files, held, job=shipment.job.to_json(), worker=worker)["job"]
-            if number is not None:
-                return int(number)
+        while not (number := self.send(files, held, job=shipment.job.to_json(), worker=worker)):
             self._link.progress(None, "waiting for another job to end", time.monotonic() - started)
-            held = self.ask("wait", seconds=_POLL_SECONDS)["files"]
+            held = self.ask("wait", seconds=_POLL_SECONDS)
+        return number
 
     def follow(self, number: int) -> Outcome:
         self._link.reconnect()  # a shared SSH connection keeps the options, keepalives too, of whoever opened it
-        seen, resumes, last = 0, 0, None
+        seen, resumes, last, resume = 0, 0, list[Phase](), False
         while True:
-            reply = self.ask("watch", job=number, seen=seen, seconds=_POLL_SECONDS)
-            seen += len(reply["progress"])
-            for event in reply["progress"] or filter(None, [last]):
-                last = event
-                ongoing = reply["state"] == JobState.RUNNING and event is (reply["progress"] or [last])[-1]
-                self._link.progress(event["model"], event["phase"], max(0, reply["uptime"] - event["uptime"]) * ongoing)
-            if reply["state"] == JobState.FINISHED:
-                return Outcome.from_json(reply["result"])
-            if reply["state"] == JobState.INTERRUPTED:
-                resumes += 1
-                if resumes > _MAX_RESUMES:
-                    raise FleetError(
-                        f"The job was interrupted {resumes} times. Find out what stops it (collect_diagnostics "
-                        "gathers the evidence), then run again.",
-                        Cause.INTERRUPTED,
-                    )
-                last = None
-                self.ask("resume", job=number)
+            report = JobReport.from_json(self.ask("watch", job=number, seen=seen, seconds=_POLL_SECONDS, resume=resume))
+            seen, last = seen + len(report.progress), report.progress or last[-1:] * (not resume)
+            for each in last:
+                ongoing = report.state == JobState.RUNNING and each is last[-1]
+                self._link.progress(each.model, each.phase, max(0, report.uptime - each.uptime) * ongoing)
+            if report.state == JobState.FINISHED:
+                return report.result
+            resumes += (resume := report.state == JobState.INTERRUPTED)
+            if resumes > _MAX_RESUMES:
+                raise FleetError(
+                    f"The job was interrupted {resumes} times. Find out what stops it (collect_diagnostics "
+                    "gathers the evidence), then run again.",
+                    Cause.INTERRUPTED,
+                )

@@ -5,7 +5,7 @@ argument_specs:
     description: Gives users access to the GPU, keeps the journal across boots, and adds swap.
     options:
       jetson_base_gpu_users:
-        description: Existing users that get access to the GPU, such as the application's.
+        description: Existing users to add to the groups C(video) and C(render), for access to the GPU.
         type: list
         elements: str
         default: []
@@ -18,6 +18,6 @@ argument_specs:
         type: int
         default: 0
       jetson_base_swap_file:
-        description: Its path.
+        description: The path of the swap file.
         type: str
         default: /var/swapfile

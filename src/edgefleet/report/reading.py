@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 _LARGEST = 1e15
 
 
@@ -36,3 +37,19 @@ def moment(value: Any) -> datetime.datetime | None:
     except (TypeError, ValueError):
         return None
     return found if found.tzinfo else found.replace(tzinfo=datetime.UTC)
+
+
+def read_as(kind: type[T], source: Mapping[str, Any], **special: Any) -> T:
+    """A dataclass whose fields are read from ``source`` by their types, but for the ``special`` ones."""
+    plain = {name: hint for name, hint in kind.__annotations__.items() if name not in special}
+    return kind(**{name: _BY_TYPE[hint](source.get(name)) for name, hint in plain.items()}, **special)
+
+
+_BY_TYPE: dict[str, Callable[[Any], Any]] = {
+    "str": text,
+    "list[str]": texts,
+    "float | None": number,
+    "bool": lambda value: value is True,
+    "bool | None": lambda value: value if isinstance(value, bool) else None,
+    "int": lambda value: int(number(value) or 0),
+}

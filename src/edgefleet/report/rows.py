@@ -10,7 +10,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.setting
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError, explain
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, blank_facts
 
-from .reading import entries, mapping, number, text, texts
+from .reading import entries, mapping, number, read_as, text, texts
 
 # The most urgent first.
 CONDITIONS = (
@@ -103,14 +103,8 @@ def _reset(reset: Mapping[str, Any]) -> Reset:
 def _attempt(attempt: Mapping[str, Any]) -> Attempt:
     settings = mapping(attempt.get("settings"))
     named = {name: text(settings.get(name)) or "?" for name in ("precision", "optimization_level")}
-    return Attempt(
-        settings=text(describe({**settings, **named})),
-        outcome=text(attempt.get("outcome")),
-        cause=text(attempt.get("cause")),
-        advice=text(attempt.get("advice")),
-        seconds=number(attempt.get("seconds")),
-        reset=_reset(attempt["reset"]) if mapping(attempt.get("reset")) else None,
-    )
+    reset = _reset(attempt["reset"]) if mapping(attempt.get("reset")) else None
+    return read_as(Attempt, attempt, settings=text(describe({**settings, **named})), reset=reset)
 
 
 def _latencies(engine: Mapping[str, Any]) -> tuple[float | None, float | None]:
@@ -122,23 +116,9 @@ def _latencies(engine: Mapping[str, Any]) -> tuple[float | None, float | None]:
 
 
 def _engine(name: str, engine: Mapping[str, Any]) -> EngineRow:
-    latency, previous = _latencies(engine)
-    return EngineRow(
-        name=text(name),
-        state=text(engine.get("state")),
-        stale_reasons=texts(engine.get("stale_reasons")),
-        precision=text(engine.get("precision")),
-        degraded=bool(engine.get("degraded")),
-        verified=engine.get("verified") is True,
-        latency_ms=latency,
-        previous_latency_ms=previous,
-        build_seconds=number(engine.get("build_seconds")),
-        size=number(engine.get("size")),
-        sha256=text(engine.get("sha256")),
-        onnx_sha256=text(engine.get("onnx_sha256")),
-        power_mode=text(engine.get("power_mode")),
-        attempts=[_attempt(each) for each in entries(engine.get("attempts")) if isinstance(each, dict)],
-    )
+    (now, before), attempts = _latencies(engine), entries(engine.get("attempts"))
+    tried = [_attempt(each) for each in attempts if isinstance(each, dict)]
+    return read_as(EngineRow, {**engine, "name": name}, latency_ms=now, previous_latency_ms=before, attempts=tried)
 
 
 def _degradation(engine: EngineRow) -> str:
@@ -166,25 +146,8 @@ def host_row(name: str, facts: Mapping[str, Any]) -> HostRow:
     device, failure = mapping(facts.get("device")), mapping(facts.get("failure"))
     engines = [_engine(model, mapping(engine)) for model, engine in mapping(facts.get("engines")).items()]
     condition, why = _condition(facts, engines)
-    locked = device.get("clocks_locked")
-    return HostRow(
-        name=text(name),
-        condition=condition,
-        why=why,
-        cause=text(failure.get("cause")),
-        message=text(failure.get("message")),
-        reasons=texts(facts.get("reasons")),
-        warnings=texts(facts.get("warnings")),
-        last_seen=text(facts.get("last_seen")),
-        module=text(device.get("module")),
-        jetpack=text(device.get("jetpack")),
-        tensorrt=text(mapping(facts.get("tensorrt")).get("version")),
-        power_mode=text(device.get("power_mode")),
-        clocks_locked=locked if isinstance(locked, bool) else None,
-        release=text(facts.get("release")),
-        resets=int(number(facts.get("resets")) or 0),
-        engines=engines,
-    )
+    flat = {**facts, **device, **failure, "name": name, "tensorrt": mapping(facts.get("tensorrt")).get("version")}
+    return read_as(HostRow, flat, condition=condition, why=why, engines=engines)
 
 
 def _read(host: str, store: FactsStore) -> Mapping[str, Any]:

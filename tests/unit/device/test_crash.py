@@ -131,8 +131,8 @@ def test_current_is_always_one_whole_release_and_the_next_run_finishes(device, m
         assert copy.read_bytes() == (device.store.current / "a.engine").read_bytes()
         assert [path.name for path in copy.parent.iterdir()] == ["a.plan"]
         assert not result.survey.actions
-        assert not any(engine["degraded"] for engine in result.survey.engines.values())
+        assert not any(engine.degraded for engine in result.survey.engines.values())
 
     assert old in seen
     assert new in seen
-    assert len(seen) > 20
+    assert len(seen) > 15

@@ -16,7 +16,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files imp
 def supervised(tmp_path, script, seconds=60):
     store = Store(tmp_path)
     make_directory(store.work)
-    supervisor = Supervisor(store, tmp_path / "log", env={"TOKEN": "s3cret"}, secrets=["s3cret"], seconds=seconds)
+    supervisor = Supervisor(store, tmp_path / "log", Model("m", "", environment={"TOKEN": "s3cret"}), seconds)
     return supervisor.run([sys.executable, "-c", script])
 
 

@@ -60,7 +60,7 @@ def test_interruptions_are_told_apart(device, error, reason, reboot, cause):
     interrupt(device, job, files, error, reason, reboot)
     result = device.work(job, files)
     assert causes(device) == [cause, "built"]
-    assert result.survey.engines["a"]["degraded"] == (cause == "hard_reset")
+    assert result.survey.engines["a"].degraded == (cause == "hard_reset")
 
 
 def test_a_truncated_journal_keeps_every_whole_entry(device):
@@ -286,7 +286,7 @@ def test_the_oldest_timing_caches_go_first_whatever_the_clock_says(device):
 
 def test_a_changed_check_proves_the_engine_again_and_builds_nothing(device, monkeypatch):
     proven = []
-    monkeypatch.setattr(TrtexecBuilder, "prove", lambda self, settings, work, _: proven.append(work.model.check) or {})
+    monkeypatch.setattr(TrtexecBuilder, "prove", lambda self, record, work: proven.append(work.model.check) or record)
     checks = [Check(compare=True), Check(compare=True, max_relative_error=0.01)]
     for check in (checks[0], *checks, checks[1]):
         device.run(device.job(device.model("a", "a1").replace(check=check), verify=True))
@@ -300,4 +300,4 @@ def test_an_engine_tuned_for_another_gpu_mask_is_outdated(device, monkeypatch):
     monkeypatch.setattr(power, "read_gpu_mask", lambda: "252")
     found = device.survey(job)
     assert found.work == ["a: the GPU's power-gating mask changed from 240 to 252"]
-    assert found.engines["a"]["state"] == "outdated"
+    assert found.engines["a"].state == "outdated"

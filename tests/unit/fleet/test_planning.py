@@ -93,7 +93,7 @@ def test_the_cache_drops_what_no_run_has_used_for_a_month(project):
     cache = Cache()
 
     def entry(name):
-        return cache.once("test-1", name, lambda: {"files": [cache.add_bytes([name.encode()])]})["files"][0]
+        return cache.once("test-1", name, lambda: cache.add_bytes([name.encode()]))
 
     used, _ = entry("used"), entry("unused")
     (cache.files / "not-ours.onnx").touch()
@@ -113,8 +113,8 @@ def test_a_truncated_worker_in_the_cache_is_not_sent(project):
             return call()
 
         def call(self, module, *, pieces, **request):
-            sent.append(base64.b64decode(pieces[0]["data"]))
-            return {"lacking": {}, "job": 1}
+            sent.append(base64.b64decode(pieces[0][2]))
+            return {}, 1
 
     store, shipment = RemoteStore(Recording(), "/store", 0), Shipment(Job(Options()))
     store.start(shipment, {})

@@ -117,4 +117,4 @@ def test_the_worker_holds_an_engine_to_the_declared_limit(gate, limit, passes):
     outputs = {"y": Tensor(values.shape, lambda: iter([values.ravel().tolist()]))}
     work = types.SimpleNamespace(stored=engine.files.__getitem__)
     with contextlib.nullcontext() if passes else pytest.raises(FleetError, match="output y is wrong"):
-        assert check_outputs(engine.model, engine.model.settings, outputs, work, "")["relative_errors"]["y"] > 0.005
+        assert check_outputs(engine.model, engine.model.settings, outputs, work, "").relative_errors["y"] > 0.005
