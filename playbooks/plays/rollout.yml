@@ -19,6 +19,21 @@
       become: true
       register: _rollout_survey
 
+    - name: Decide what each host is to get  # noqa: run-once[task]
+      edgefleet.jetson._plan_fleet:
+      run_once: true
+      register: _rollout_plan
+
+    - name: Stop if no host has work
+      ansible.builtin.meta: end_play
+      when: not (_rollout_plan.has_work or _rollout_plan.amended)
+
+    - name: Complete the host's plan
+      edgefleet.jetson._survey:
+        again: true
+      become: true
+      when: ansible_check_mode or inventory_hostname in _rollout_plan.amended
+
     - name: Stop if there is nothing to do
       ansible.builtin.meta: end_play
       when: not lookup('edgefleet.jetson._hosts', 'waiting').any

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._errors import Cause, FleetError
-from ..plugin_utils._ansible.actions import RolloutAction
+from ..plugin_utils._ansible.actions import RolloutAction, now
 from ..plugin_utils._declaration.values import Mistakes, nearest, option_names
 from ..plugin_utils._declaration.variables import plain, read_variables
 from ..plugin_utils._plan.records import HostRecord, Operation, Policy, Run, Status
@@ -33,12 +33,12 @@ class ActionModule(RolloutAction):
             mistakes.add("trt_engines_only", f"there is no model {name!r}. {nearest(name, names)}")
         policy = Policy(**{name: variables[f"rollout_{name}"] for name in vars(Policy()) if name != "needs_canaries"})
         # Going back is urgent, and what it goes back to has run before.
-        urgent = policy.replace(needs_canaries=False, waves=["100%"], max_failures="100%")
+        urgent = policy.replace(needs_canaries=False, max_failures="100%")
         return urgent if operation == Operation.ROLLBACK else policy
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Check the first host's, which most share. Only if they are wrong, gather every host's mistakes at once."""
-        run, first = Run(Operation(arguments["operation"]), self.check_mode), Mistakes()
+        run, first = Run(Operation(arguments["operation"]), self.check_mode, started=now()), Mistakes()
         with first.at():
             run = run.replace(policy=self._policy(run.operation, first))
             self.declaration(run.operation, self.host)

@@ -11,7 +11,11 @@ from ..plugin_utils._ansible.actions import RolloutAction
 class ActionModule(RolloutAction):
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """A host that fails here was never out of service, so it holds nobody."""
+        if not self.ledger.record(self.host).has_work:
+            return {"changed": False}
         record, turn, executor = self.resume()
+        if not turn.plan.needs_staging:
+            return {"changed": False}
         try:
             turn = executor.stage_upgrade()
         except (FleetError, OSError) as error:

@@ -7,8 +7,12 @@ from typing import Any
 from ..module_utils._errors import Cause, FleetError, explain
 from ..plugin_utils._ansible.actions import RolloutAction
 from ..plugin_utils._ansible.executor import Executor, Turn, plan_turn
+from ..plugin_utils._facts.recalling import reach_in
+from ..plugin_utils._facts.store import blank_facts
+from ..plugin_utils._plan.changes import reach_of, standing_of
+from ..plugin_utils._plan.fleet import amended
 from ..plugin_utils._plan.host import device_class
-from ..plugin_utils._plan.records import FAILED, HostRecord, Operation, Status
+from ..plugin_utils._plan.records import FAILED, HostRecord, Operation, Reach, Run, Status
 
 _NO_SOURCE = (
     "The inventory has no build_facts source, so no facts were kept. Add one: plugin: edgefleet.jetson.build_facts"
@@ -16,8 +20,17 @@ _NO_SOURCE = (
 
 
 class ActionModule(RolloutAction):
-    def _plan(self, operation: Operation, record: HostRecord) -> Turn | None:
-        declaration, is_audit = self.declaration(operation, self.host), operation == Operation.AUDIT
+    def _turn(self, run: Run, record: HostRecord) -> Turn | None:
+        operation, declaration = run.operation, self.declaration(run.operation, self.host).with_job(run=run.started)
+        is_audit, is_rollback = operation == Operation.AUDIT, operation == Operation.ROLLBACK
+        if record.amendment:
+            operation, declaration = amended(operation, declaration, record.amendment)
+        record.group_limit, group = (
+            declaration.rollout_max_per_group,
+            self.group(self.host, declaration.rollout_group_by),
+        )
+        record.reach, judges = record.reach.replace(group=group), not (is_rollback or operation == Operation.ENGINES)
+        record.reach = reach_of(declaration, None, record.reach) if judges else record.reach  # should it be offline
         survey = Executor(self, declaration).survey(
             operation,
             read_only=self.check_mode or is_audit,
@@ -25,12 +38,13 @@ class ActionModule(RolloutAction):
             drop_partial=operation == Operation.REBUILD,
         )
         if not survey.board.is_jetson and not declaration.has_models:
-            record.status = Status.SKIPPED
+            record.status, record.reach = Status.SKIPPED, Reach()
             return None
         turn = plan_turn(operation, declaration, survey)
         record.take_survey(survey, turn.plan.reasons)
         record.has_work, record.builds, record.warnings = bool(turn.plan.steps), turn.plan.builds, turn.plan.warnings
-        record.device_class = device_class(declaration, survey)
+        record.device_class, record.standing = device_class(declaration, survey), standing_of(declaration, survey)
+        record.reach = reach_of(declaration, survey, record.reach) if judges else record.reach
         record.named_canary = bool({self.host, *self.task_vars["group_names"]} & set(declaration.rollout_canaries))
         record.failed_before |= turn.plan.failed_before
         record.bytes_to_send = turn.shipment.bytes_lacking(survey.files)
@@ -38,25 +52,37 @@ class ActionModule(RolloutAction):
             record.fail(turn.plan.failure)
         return turn
 
-    def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        run, record, turn = self.ledger.run(), self.new_record(), None
-        facts = self.ledger.facts(record)
+    def _survey(self, run: Run, record: HostRecord) -> Turn | None:
+        facts, turn, known = self.ledger.facts(record), None, blank_facts()
         try:
-            record.failed_before = facts.previous(self.host)["status"] in FAILED
-            turn = self._plan(run.operation, record)
+            known = facts.previous(self.host)
+            record.failed_before |= known["status"] in FAILED
+            record.reach = reach_in(known)
+            turn = self._turn(run, record)
         except (FleetError, OSError) as error:
             record.fail(explain(error))
             record.status = Status.OFFLINE if record.cause == Cause.UNREACHABLE else record.status
+        # A rollback reads no models, so it has nothing to say of a host that it leaves alone.
+        is_left_alone = run.operation == Operation.ROLLBACK and not (record.has_work or record.failure)
+        if is_left_alone and known["status"] in (Status.CURRENT, Status.STALE, Status.STAGED, Status.WAITING):
+            record.status, record.reasons = Status(known["status"]), known["reasons"]
         try:
             if record.cause == Cause.DECLARATION:
                 self.ledger.save_run(run.replace(has_mistakes=True))
             elif not self.check_mode and record.status != Status.SKIPPED:
-                facts.report(record, turn.survey if turn else None)
+                judged = not is_left_alone or known["status"] in (Status.OFFLINE, Status.BUSY)
+                facts.report(record, turn.survey if turn else None, judged=judged)
                 record.warnings = record.warnings + ([] if record.facts_directory else [_NO_SOURCE])
         except (FleetError, OSError) as error:  # the facts cannot be kept
             record.fail(explain(error))
-        turn = turn if record.has_work else None
-        self.ledger.save(record, turn)
+        self.ledger.save(record, turn if record.has_work else None)
+        return turn
+
+    def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """``again`` is after the plan of the fleet. Only a host whose job that has amended is then asked again."""
+        again = arguments.get("again")
+        record = self.ledger.record(self.host) if again else self.new_record()
+        turn = self._survey(self.ledger.run(), record) if record.amendment or not again else None
         result: dict[str, Any] = {
             "status": record.status.value,
             "needs_staging": bool(turn and turn.plan.needs_staging),
@@ -65,7 +91,7 @@ class ActionModule(RolloutAction):
             declared = turn.declaration
             result.update(before=declared.rollout_before_tasks, after=declared.rollout_after_tasks)
             result.update(asks_busy=bool(declared.job.options.busy_command))
-        if turn and self.check_mode:
+        if again and record.has_work and self.check_mode:
             planned = [*record.reasons, *(f"build {name}" for name in record.builds)]
             result.update(changed=True, diff={"prepared": "\n".join(f"{self.host}: {line}" for line in planned)})
         return result

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..module_utils._system.files import make_directory, write_file
 from ..plugin_utils._ansible.actions import DeviceAction
+from ..plugin_utils._transport.store import RemoteStore
 
 
 class ActionModule(DeviceAction):
@@ -17,7 +18,7 @@ class ActionModule(DeviceAction):
         directory = Path(options.get("dest", "diagnostics")).expanduser().absolute()
         path = directory / f"{urllib.parse.quote(self.host, safe='')}.tar.gz"
         if not self.check_mode:
-            archive = self.call("_engine_job", operation="diagnostics", root=options["root"])
+            archive = RemoteStore(self, options["root"], 0).ask("diagnostics")
             make_directory(path.parent)
             write_file(path, [base64.b64decode(archive)])
             self.progress(None, f"wrote {path}")

@@ -6,11 +6,12 @@ from typing import Any
 
 from ..module_utils._contract.codec import encode
 from ..module_utils._contract.survey import Outcome
-from ..plugin_utils._ansible.actions import DeviceAction
+from ..plugin_utils._ansible.actions import DeviceAction, now
 from ..plugin_utils._ansible.executor import Executor, plan_turn
 from ..plugin_utils._declaration.host import read_declaration
 from ..plugin_utils._declaration.values import boolean
 from ..plugin_utils._declaration.variables import MODULE_OPTIONS
+from ..plugin_utils._plan.changes import held_back, standing_of
 from ..plugin_utils._plan.records import Operation
 
 
@@ -23,8 +24,13 @@ class ActionModule(DeviceAction):
         )
         arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
         declaration = read_declaration({variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()})
+        declaration = declaration.with_job(run=now())
+        survey = Executor(self, declaration).survey(Operation.ENGINES, read_only=self.check_mode)
+        standing = standing_of(declaration, survey)
+        if standing.needs and (held := held_back(standing, self.recall([self.host])[0])):
+            declaration = declaration.with_job(held_back=held)
+            survey = Executor(self, declaration).survey(Operation.ENGINES, read_only=self.check_mode)
         executor = Executor(self, declaration)
-        survey = executor.survey(Operation.ENGINES, read_only=self.check_mode)
         turn = plan_turn(Operation.ENGINES, declaration, survey).unblocked()
         result = {"changed": bool(survey.work), "reasons": survey.work, "diff": {"prepared": "\n".join(survey.work)}}
         if self.check_mode or not (survey.work or survey.board.is_jetson or declaration.job.models):

@@ -16,6 +16,11 @@ options:
         description: The engine is C(<root>/current/<name>.engine). Up to 100 letters, digits, C(_), C(.) and C(-).
         type: str
         required: true
+      version:
+        description:
+          - Your label, in quotes, of up to 64 characters. By default, the start of the ONNX's digest.
+          - Plans, facts, the history and C(rollback --to) use it. Changing it builds nothing.
+        type: str
       state:
         description: Only V(absent) removes an engine.
         type: str
@@ -189,4 +194,18 @@ options:
         description: Paths on the device at which to keep a copy of the live engine, readable by all.
         type: list
         elements: str
+      files:
+        description:
+          - Companions, such as labels, which switch and roll back with the engine. Changing one builds nothing.
+          - Each is C(<root>/current/<name>.files/<file name>). A path alone stands for C(src).
+        type: list
+        elements: raw
+        suboptions:
+          src:
+            description: The file on the controller.
+            type: str
+          publish:
+            description: Paths on the device at which to keep a copy of it.
+            type: list
+            elements: str
 """

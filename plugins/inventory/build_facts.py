@@ -43,7 +43,13 @@ from ansible.release import __version__ as ansible_version
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils._errors import FleetError, explain
-from ..plugin_utils._facts.store import DIRECTORY_NAME, DIRECTORY_VARIABLE, FORMER_VARIABLE, FactsStore
+from ..plugin_utils._facts.store import (
+    DIRECTORIES_VARIABLE,
+    DIRECTORY_NAME,
+    DIRECTORY_VARIABLE,
+    FORMER_VARIABLE,
+    FactsStore,
+)
 
 # From 2.19 on, a string is text unless it is marked as a template, and marking the rest only costs time.
 _TEMPLATES_EVERYTHING = ansible_version.startswith("2.18.")
@@ -73,6 +79,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         store = FactsStore(Path(path).absolute().parent / DIRECTORY_NAME)
         directory = wrap_var(str(store.directory))
         inventory.groups["all"].vars.setdefault(DIRECTORY_VARIABLE, directory)  # for hosts that come after every source
+        inventory.groups["all"].vars.setdefault(DIRECTORIES_VARIABLE, []).append(directory)
         if not inventory.hosts and store.hosts():
             self.display.warning(f"{path} is read before any host is defined. Give it a name that sorts last.")
         constructed = {name: self.get_option(name) for name in ("compose", "groups", "keyed_groups", "strict")}

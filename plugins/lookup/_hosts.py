@@ -40,7 +40,8 @@ class LookupModule(LookupBase):
             return [{"hosts": ["all"]}]
         run, records = Ledger().run(), Ledger().records()
         going = [] if run.check_mode or run.has_mistakes else records
-        waves, sizes = rollout.waves(going, run.policy)
+        batches = rollout.waves(going, run.policy)
+        waves, sizes = [record for batch in batches for record in batch], list(map(len, batches)) or [1]
         bad = [record for record in records if rollout.is_bad(record, run)][: 1 if run.has_mistakes else None]
         chosen = {"waiting": rollout.waiting(going), "waves": waves, "bad": bad}[terms[0]]
         return [{"hosts": [_pattern(each.name) for each in chosen] or ["!all"], "serial": sizes, "any": bool(chosen)}]

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
-from typing import Callable, Iterator, Mapping
+from typing import Callable, Iterator, Mapping, Sequence
 
 from ._contract.codec import Word
 
@@ -57,6 +57,7 @@ class Cause(Word):
     NO_TENSORRT = "no_tensorrt"
     NO_WAY_BACK = "no_way_back"
     NOT_A_JETSON = "not_a_jetson"
+    NOT_STAGED = "not_staged"
     ONNX_UNREADABLE = "onnx_unreadable"
     OUT_OF_MEMORY = "out_of_memory"
     PERMISSION = "permission"
@@ -144,3 +145,11 @@ def failures_of(*steps: Callable[[], object]) -> list[FleetError]:
         except (FleetError, OSError) as error:
             failures.append(explain(error))
     return failures
+
+
+def not_staged(models: Sequence[str]) -> FleetError:
+    return FleetError(
+        f"No proven engine waits for {', '.join(models)}, and activate builds none. "
+        "Run `edgefleet rebuild --stage` first.",
+        Cause.NOT_STAGED,
+    )

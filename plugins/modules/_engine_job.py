@@ -21,8 +21,8 @@ from ..module_utils._module import REQUEST_OPTION, answer
 def main() -> None:
     module = AnsibleModule(argument_spec=REQUEST_OPTION, supports_check_mode=True)
     request = json.loads(module.params["request"])
-    root, operation = request.pop("root"), request.pop("operation")
-    answer(module, lambda: {"reply": json.dumps(encode(getattr(Requests(root), operation)(**request)))})
+    root, now, operation = map(request.pop, ("root", "now", "operation"))
+    answer(module, lambda: {"reply": json.dumps(encode(getattr(Requests(root, now), operation)(**request)))})
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progre
 
 from .access import Access
 from .events import Event, HostStatus, Message, Step
+from .history import Period
 from .logs import explain
 from .merging import Merged
 from .project import Project
@@ -26,6 +27,7 @@ __all__ = [
     "LogReport",
     "Merged",
     "Message",
+    "Period",
     "Progress",
     "Project",
     "RunResult",

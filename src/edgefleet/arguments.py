@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
+import re
 
 from .project import Project
 from .report.files import DEFAULT_TITLE
 
-PLAYBOOK_COMMANDS = ("plan", "rebuild", "provision", "upgrade", "rollback", "audit")
+PLAYBOOK_COMMANDS = ("plan", "rebuild", "activate", "provision", "upgrade", "rollback", "audit")
 # Handed to ansible-playbook as they are.
 HANDED_ON = {
     "--user": (["-u"], "connect as this user"),
     "--private-key": (["--key-file"], "connect with this key"),
     "--forks": (["-f"], "how many hosts Ansible serves at once"),
 }
+
+
+def _target(text: str) -> tuple[str, str]:
+    model, _, version = map(str.strip, text.partition("="))
+    if not (model and version) or re.search("[{}]", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not MODEL=VERSION. `edgefleet history` shows the versions.")
+    return model, version
 
 
 def _inventory_options(parser: argparse.ArgumentParser) -> None:
@@ -57,11 +65,22 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("init", "Write a starter project.").add_argument("directory", nargs="?", default=".")
     of_project = {}
-    for name in (*PLAYBOOK_COMMANDS, "status", "report", "merge"):
+    for name in (*PLAYBOOK_COMMANDS, "status", "history", "report", "merge"):
         of_project[name] = command(name, getattr(Project, name).__doc__)
         _inventory_options(of_project[name])
         if name in PLAYBOOK_COMMANDS:
             _playbook_options(of_project[name])
+    for name in ("plan", "rebuild"):
+        of_project[name].add_argument("--stage", action="store_true", help="build and prove, and switch nothing")
+    of_project["rollback"].add_argument(
+        "--to",
+        action="append",
+        type=_target,
+        default=[],
+        metavar="MODEL=VERSION",
+        help="go to this kept version instead",
+    )
+    of_project["history"].add_argument("--at", metavar="DATE", help="a day or a moment, in UTC unless it has an offset")
     of_project["report"].add_argument("-o", "--output", default="report", metavar="DIRECTORY", help="default: report")
     of_project["report"].add_argument("--title", default=DEFAULT_TITLE, help="the page's heading")
     of_project["merge"].add_argument(

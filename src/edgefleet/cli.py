@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils import _errors
@@ -51,7 +52,10 @@ def _playbook(options: argparse.Namespace) -> int:
     arguments += ["-v"] * (options.verbose - 1)
     if options.become_password_file not in (None, "-"):
         arguments.append(f"--become-password-file={options.become_password_file}")
-    run = getattr(_project(options), options.command)
+    own = {name: getattr(options, name) for name in ("stage", "to") if name in options}
+    if "to" in own and len(dict(own["to"])) < len(set(own["to"])):
+        raise _errors.FleetError("--to gives two versions of one model. Keep one.", Cause.USAGE)
+    run = partial(getattr(_project(options), options.command), **own)
     with watching(sys.stderr if options.json else sys.stdout, verbose=options.verbose > 0) as show:
         result = run(
             limit=options.limit, extra_vars=options.extra_vars, check=options.check, arguments=arguments, on_event=show
@@ -66,6 +70,15 @@ def _status(options: argparse.Namespace) -> int:
         _tell(options, as_document(hosts), [])
     else:
         printing.print_status(hosts)
+    return 0
+
+
+def _history(options: argparse.Namespace) -> int:
+    periods = _project(options).history(at=options.at, limit=options.limit)
+    if options.json:
+        _tell(options, list(map(dataclasses.asdict, periods)), [])
+    else:
+        printing.print_history(periods)
     return 0
 
 
@@ -96,6 +109,7 @@ def _init(options: argparse.Namespace) -> int:
 _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     **dict.fromkeys(PLAYBOOK_COMMANDS, _playbook),
     "status": _status,
+    "history": _history,
     "report": _report,
     "merge": _merge,
     "explain": _explain,

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, require_known_format
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import (
+    VERDICT,
+    FactsStore,
+    joined_history,
+    require_known_format,
+)
 
 from .artifacts import JobFacts
 from .report.reading import moment
-
-_VERDICT = ("status", "reasons", "failure", "warnings")
 
 
 @dataclass
@@ -27,12 +30,14 @@ class Merged:
 def _newest(local: Mapping[str, Any], sent: Mapping[str, Any], started: datetime.datetime | None) -> Mapping[str, Any]:
     ours, theirs = moment(local.get("last_seen")), moment(sent.get("last_seen"))
     if ours is None or (theirs and theirs > ours):
-        return sent
+        return {**sent, "history": joined_history(local, sent["history"])} if "history" in sent else sent
     # A job that could not survey the host sends its verdict with old facts, or with none.
     status = sent.get("status")
-    unsurveyed = status == "offline" or (status not in ("current", "stale") and theirs in (None, ours))
+    unsurveyed = status == "offline" or (
+        status not in ("current", "stale", "staged", "waiting") and theirs in (None, ours)
+    )
     if unsurveyed and (theirs == ours or (started and started >= ours)):
-        return {**local, **{name: sent[name] for name in _VERDICT if name in sent}}
+        return {**local, **{name: sent[name] for name in VERDICT if name in sent}}
     return local
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.summary import some_hosts
@@ -12,12 +12,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .history import Period
 from .merging import Merged
 from .report.attention import count_conditions, needing_attention
 from .report.rows import HostRow
+from .report.versions import version_spread
 
 _COLOURS = {"current": "green", "stale": "yellow", "degraded": "magenta", "failed": "red", "quarantined": "red"}
-_STATUS_COLUMNS = ("Host", "Condition", "Module", "TensorRT", "Power mode", "Last seen", "Why")
+_STATUS_COLUMNS = ("Host", "Condition", "Module", "TensorRT", "Power mode", "Last seen", "Why", "Versions")
+_HISTORY_COLUMNS = ("Host", "Since", "Until", "Versions", "Reason", "Last seen")
 _FIGURES = {
     "version": "TensorRT: {}",
     "build_seconds": "Build: {:g} s",
@@ -48,19 +51,52 @@ def print_lines(lines: Sequence[str]) -> None:
     print(printable("\n".join(lines)))
 
 
+def _print_plain(rows: Iterable[Sequence[str | None]]) -> None:
+    for row in rows:
+        print("\t".join(map(_one_line, row)))
+
+
+def _versions(versions: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in sorted(versions.items()))
+
+
+def print_history(periods: Sequence[Period]) -> None:
+    rows = [
+        (each.host, each.since, each.until, _versions(each.versions), each.reason, each.last_seen) for each in periods
+    ]
+    if not sys.stdout.isatty():
+        _print_plain([_HISTORY_COLUMNS, *rows])
+        return
+    table = Table(*_HISTORY_COLUMNS, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        table.add_row(*(Text(_one_line(each), overflow="fold") for each in row))
+    Console().print(table)
+
+
 def print_status(hosts: Sequence[HostRow]) -> None:
     rows = [
-        (each.name, each.condition, each.module, each.tensorrt, each.power_mode, each.last_seen, each.why)
+        (
+            each.name,
+            each.condition,
+            each.module,
+            each.tensorrt,
+            each.power_mode,
+            each.last_seen,
+            each.why,
+            _versions(each.versions),
+        )
         for each in hosts
     ]
     if not sys.stdout.isatty():
-        for row in (_STATUS_COLUMNS, *rows):
-            print("\t".join(map(_one_line, row)))
+        _print_plain([_STATUS_COLUMNS, *rows])
         return
-    console, table = Console(), Table(*_STATUS_COLUMNS[:-1], box=None, pad_edge=False, header_style="dim")
-    for name, condition, *rest, _ in rows:
-        table.add_row(cell(name), status_cell(condition), *map(cell, rest))
+    console, (first, second, *others, _, last) = Console(), _STATUS_COLUMNS
+    table = Table(first, second, last, *others, box=None, pad_edge=False, header_style="dim")
+    for name, condition, *rest, _, versions in rows:
+        table.add_row(cell(name), status_cell(condition), *map(cell, (versions, *rest)))
     console.print(table, "")
+    for each in version_spread(hosts):
+        console.print(cell(f"{each.model} {each.version} ({len(each.hosts)}): {some_hosts(each.hosts)}"))
     for group in needing_attention(hosts):
         console.print(status_cell(group.condition) + Text(_one_line(f": {group.why} [{some_hosts(group.hosts)}]")))
     console.print(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store impo
 from .access import Access
 from .artifacts import read_jobs
 from .events import Event
+from .history import Period, read_history, span_of
 from .inventory import facts_stores
 from .merging import Merged, merge_jobs
 from .playbook import run_playbook
@@ -51,13 +53,17 @@ class Project:
         self._inventory = [os.fspath(source) for source in sources]
         self._access = access or Access()
 
-    def plan(self, **options: Unpack[RunOptions]) -> RunResult:
+    def plan(self, *, stage: bool = False, **options: Unpack[RunOptions]) -> RunResult:
         """Say what a rebuild would do."""
-        return self._run("rebuild_engines", {**options, "check": True})
+        return self._run("rebuild_engines", {**options, "check": True}, trt_engines_stage=stage)
 
-    def rebuild(self, **options: Unpack[RunOptions]) -> RunResult:
+    def rebuild(self, *, stage: bool = False, **options: Unpack[RunOptions]) -> RunResult:
         """Set power and clocks, and build the engines that are stale."""
-        return self._run("rebuild_engines", options)
+        return self._run("rebuild_engines", options, trt_engines_stage=stage)
+
+    def activate(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Switch to the engines that are staged, with no build."""
+        return self._run("activate", options)
 
     def provision(self, **options: Unpack[RunOptions]) -> RunResult:
         """Take devices from freshly flashed to live engines."""
@@ -67,9 +73,9 @@ class Project:
         """Move to tensorrt_version and rebuild; go back where that fails."""
         return self._run("upgrade_tensorrt", options)
 
-    def rollback(self, **options: Unpack[RunOptions]) -> RunResult:
-        """Go back to the previous release."""
-        return self._run("rollback", options)
+    def rollback(self, *, to: Mapping[str, str] | None = None, **options: Unpack[RunOptions]) -> RunResult:
+        """Undo the newest change, on the hosts that got it."""
+        return self._run("rollback", options, trt_engines_rollback_to=dict(to or {}))
 
     def audit(self, **options: Unpack[RunOptions]) -> RunResult:
         """Refresh the facts and report drift, changing nothing on a device."""
@@ -78,6 +84,10 @@ class Project:
     def status(self, *, limit: str | None = None) -> list[HostRow]:
         """Show the fleet from its facts alone, what needs attention first."""
         return read_rows(self._stores(limit))
+
+    def history(self, *, at: str | datetime.date | None = None, limit: str | None = None) -> list[Period]:
+        """Show from the facts which device ran what, and when."""
+        return read_history(None if at is None else span_of(at), self._stores(limit))
 
     def report(self, output: StrPath = "report", *, limit: str | None = None, title: str = DEFAULT_TITLE) -> list[Path]:
         """Write the facts as a page, as CSV and as JSON."""
@@ -96,7 +106,7 @@ class Project:
     def _stores(self, limit: str | None) -> dict[str, FactsStore]:
         return facts_stores(self.directory, self._selection(limit), self._access)
 
-    def _run(self, playbook: str, options: RunOptions) -> RunResult:
+    def _run(self, playbook: str, options: RunOptions, **variables: Any) -> RunResult:
         # A misspelt limit or check must not become a run on the whole fleet.
         if unknown := options.keys() - RunOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
@@ -104,6 +114,7 @@ class Project:
             f"edgefleet.jetson.{playbook}",
             *self._selection(options.get("limit")),
             *(f"--extra-vars={each}" for each in _extra_vars(options.get("extra_vars", ()))),
+            *(f"--extra-vars={json.dumps({name: value})}" for name, value in variables.items() if value),
             *(["--check"] if options.get("check") else []),
             *options.get("arguments", ()),
         ]

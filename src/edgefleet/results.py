@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import Record
@@ -31,6 +32,7 @@ class HostOutcome(Record):
     built: list[str]
     degraded: list[str]
     bytes_to_send: int
+    versions: dict[str, str] = field(default_factory=dict)  # the live ones, by model
 
     @classmethod
     def from_artifact(cls, host: Mapping[str, Any]) -> HostOutcome:

@@ -1,9 +1,11 @@
+import datetime
 import json
 import subprocess
 import sys
 
 import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, blank_facts
 
 import edgefleet
 
@@ -15,7 +17,15 @@ def command(directory, *arguments):
 
 @pytest.mark.parametrize(
     ("arguments", "told"),
-    [("plan", "No host matched"), ("status", "No host matched"), ("explain x", "Cannot read"), ("init", "exist")],
+    [
+        ("plan", "No host matched"),
+        ("status", "No host matched"),
+        ("explain x", "Cannot read"),
+        ("init", "exist"),
+        ("rollback --to v2", "MODEL=VERSION"),
+        ("rollback --to m=1 --to m=2", "two versions"),
+        ("history --at tuesday", "is no date"),
+    ],
 )
 def test_a_mistake_is_told_without_a_traceback(tmp_path, arguments, told):
     edgefleet.init(tmp_path)
@@ -38,3 +48,25 @@ def test_passwords_reach_ansible(tmp_path):
     project = edgefleet.Project(tmp_path, access=access)
     assert project.status()[0].condition == "never seen"
     assert "nonsense" in project.plan().hosts["a"].failure.message
+
+
+def test_the_history_answers_for_a_day_or_a_moment(tmp_path):
+    edgefleet.init(tmp_path)
+    (tmp_path / "inventory/00-hosts.yml").write_text("orin_fleet: {hosts: {a: {}, new: {}, old: {}}}")
+    times = [None, None, "2026-12-22T14:00:00Z", "2026-12-24T09:00:00Z"]
+    history = [{"time": time, "reason": "rebuild", "versions": {"m": f"v{n}"}} for n, time in enumerate(times)]
+    store = FactsStore(tmp_path / "inventory" / ".build_facts")
+    store.write("a", {**blank_facts(), "history": [*history[:3], "junk", history[3]]})
+    store.write("old", {**blank_facts(), "engines": {"m": {"onnx_sha256": "ab" * 32}}})
+    project = edgefleet.Project(tmp_path)
+
+    def ran(at):
+        return [each.versions["m"] for each in project.history(at=at, limit="a")]
+
+    assert ran(datetime.date(2026, 12, 22)) == ["v1", "v2"]
+    assert (ran("2026-12-22 14:30+01:00"), ran("2026-12-22t14:00z"), ran("2027-01-01")) == (["v1"], ["v2"], ["v3"])
+    assert command(tmp_path, "history", "--at", "2026-12-23").stdout.splitlines()[1:] == [
+        "a\t2026-12-22T14:00:00Z\t2026-12-24T09:00:00Z\tm v2\trebuild\t-",
+        "new\t-\t-\t-\tnothing recorded\t-",
+        "old\t-\t-\tm abababababab\tunknown\t-",
+    ]

@@ -65,6 +65,7 @@ def test_its_releases_resets_and_rejections_are_kept_and_can_be_rolled_back(make
     assert "2 current, 1 stale; 0 changed" in site.run()
     assert all(holds(site.facts(host), facts) for host, (facts, _) in before.items())
 
+    assert "Name a target with --to" in site.run("rollback", ok=False)
     site.run("rollback", "-l", "back")
     assert site.live("back") == site.digest("back", "/opt/app/tiny.engine") == first
     assert all(site.built(host) == built for host, (_, built) in before.items())

@@ -1,6 +1,6 @@
 """Going live, and coming back."""
 
-from tests.site import STORE, tiny_model
+from tests.site import STORE, tiny_model, wait_until
 from tests.virtual_fleet import models
 
 COPY = "/opt/app/models/tiny.plan"
@@ -88,3 +88,69 @@ def test_audit_finds_drift_and_changes_nothing(make_site):
     assert sorted(site.facts("orin")["engines"]) == ["second", "tiny"]
     assert not site.facts("orin")["device"]["clocks_locked"]
     assert site.on("orin", "ls", f"{STORE}/releases").split() == ["000002", "000003"]
+
+
+def release(site, number):
+    models.tiny(site.directory / "tiny.onnx", seed=number)
+    site.declare(trt_engines_models=[tiny_model(version=f"v{number}")])
+
+
+def running(site):
+    return [site.facts(host)["engines"]["tiny"]["version"] for host in site.fleet.names]
+
+
+def test_a_rollback_obeys_the_waves_and_undoes_nothing_that_its_operator_did_not_see(make_site):
+    site = make_site(one="orin-nano-jp6.2", two="orin-nano-jp6.2")
+    site.declare(rollout_waves=[1], trt_engines_keep_releases=3)
+    site.fleet.fault("two", "clock-1970")
+    for number in (1, 2):
+        release(site, number)
+        site.run()
+    assert site.facts("two")["history"][-1]["time"] >= site.facts("one")["history"][-1]["time"]
+
+    release(site, 3)
+    site.fleet.fault("one", "slow-build=3")
+    building = site.start("rebuild_engines", "-l", "one")
+    wait_until(lambda: len(site.builds("one")) == 3)
+    site.on("one", "pkill", "-STOP", "-f", "saveEngine")
+    undoing = site.start("rollback", "-l", "one")
+    site.await_line(undoing, "waiting for another job")
+    site.on("one", "pkill", "-CONT", "-f", "saveEngine")
+    site.finish(building)
+    assert "failed, changed_meanwhile (1): one" in site.finish(undoing, ok=False)
+
+    assert "change (1): tiny v3 to v2 [one]" in site.run("rollback", "--check")
+    assert "no host has a model 'tinny'" in site.run(
+        "rollback", "-e", "{trt_engines_rollback_to: {tinny: v1}}", ok=False
+    )
+    output = site.run("rollback", "-e", "{trt_engines_rollback_to: {tiny: v1}}")
+    assert ("[one] wave 1" in output, "[two] wave 2" in output, running(site)) == (True, True, ["v1", "v1"])
+
+    release(site, 1)
+    site.run()
+    assert "2 current; 0 changed" in site.run("rollback")
+
+
+def test_a_host_outside_the_ring_is_kept_whole_and_the_role_holds_back_and_merges_too(make_site):
+    site = make_site(ring="orin-nano-jp6.2", waits="orin-nano-jp6.2")
+    release(site, 1)
+    site.declare(trt_engines_overrides_site={"tiny": {"publish": [COPY]}})
+    site.declare(trt_engines_overrides_hardware={"tiny": {"precision": "{{ 'fp' ~ 16 }}"}})
+    site.run()
+    release(site, 2)
+    site.declare(rollout_stop_after=1)
+    assert "not_staged (1): ring" in site.run("activate", ok=False)
+    assert site.statuses() == {"ring": "failed", "waits": "waiting"}
+    site.on("waits", "rm", COPY, f"{STORE}/current/tiny.engine")
+
+    site.run()
+    assert (running(site), site.statuses()["waits"]) == (["v2", "v1"], "waiting")
+    assert site.digest("waits", COPY) == site.live("waits")
+
+    site.run("rollback")
+    role = [{"ansible.builtin.include_role": {"name": "edgefleet.jetson.trt_engines"}}]
+    site.play(role)
+    assert running(site) == ["v1", "v1"]
+    site.play(role, "-e", "trt_engines_retry=true")
+    assert (running(site), site.facts("waits")["engines"]["tiny"]["precision"]) == (["v2", "v2"], "fp16")
+    assert site.digest("waits", COPY) == site.live("waits")

@@ -11,7 +11,6 @@ from .._contract.codec import digest_value
 from .._contract.job import Job, Options
 from .._store.layout import Store
 from .._system import systemd
-from .._system.files import read_json, write_json
 
 
 def worker_command(store: Store, *arguments: str) -> list[str]:
@@ -45,25 +44,19 @@ WantedBy=multi-user.target
 """
 
 
-def stored_options(store: Store) -> Options:
-    return Options.from_json(read_json(store.options))
-
-
-def is_outdated(store: Store, options: Options) -> bool:
+def is_outdated(store: Store, stored: Options, options: Options) -> bool:
     if not options.self_repair:
-        return stored_options(store).self_repair
-    installed = systemd.is_installed(unit_name(store), _text(store, options))
-    return not installed or stored_options(store) != options.lasting()
+        return stored.self_repair
+    return stored != options.lasting() or not systemd.is_installed(unit_name(store), _text(store, options))
 
 
-def arrange(store: Store, job: Job) -> None:
+def arrange(store: Store, job: Job, *, publishes: bool) -> None:
     """A device gets the unit only if there can be something to do at boot."""
     options = job.options
-    write_json(store.options, options.lasting().to_json(defaults=True), 0o600)
     if not systemd.is_usable():
         return
     undoable = options.stop_services or options.health_command or options.build_power_mode or job.upgrade
-    if options.self_repair or undoable or any(model.publish for model in job.models):
+    if options.self_repair or undoable or publishes:
         systemd.install(unit_name(store), _text(store, options))
     elif not job.partial:
         systemd.uninstall(unit_name(store))

@@ -16,10 +16,10 @@ from .._board.power import NVPMODEL
 from .._contract.job import Model
 from .._engines.secrets import redact, secrets_of
 from .._errors import FleetError
+from .._store.holdings import Holdings
 from .._store.jobs import all_jobs
 from .._store.journal import Journal
 from .._store.layout import Store
-from .._store.releases import Release, live_release
 from .._system.dpkg import installed_packages
 from .._system.files import MIB, entries
 from .._system.process import run
@@ -48,8 +48,8 @@ def _known_models(store: Store) -> Iterator[Model]:
     for files in all_jobs(store):
         with contextlib.suppress(FleetError):
             yield from files.read().job.models
-    for path in entries(store.releases):
-        yield from Release(store, path.name).recipes().values()
+    for release in Holdings(store).all_releases():
+        yield from release.recipes().values()
 
 
 def _contents(store: Store) -> Iterator[tuple[str, str]]:
@@ -59,7 +59,7 @@ def _contents(store: Store) -> Iterator[tuple[str, str]]:
     board = {**facts.gather(installed_packages(), store.root), "reset_reason": sensors.reset_reason()}
     yield "board.json", json.dumps(board, indent=1)
     yield "attempts.json", json.dumps([attempt.to_json(defaults=True) for attempt in journal.attempts], indent=1)
-    engines = {name: record.to_facts() for name, record in live_release(store).engines.items()}
+    engines = {name: record.to_facts() for name, record in Holdings(store).live.engines.items()}
     yield "engines.json", json.dumps(engines, indent=1)
     for name, command in _COMMANDS.items():
         yield name, run(command).output[-MAX_FILE_BYTES:]

@@ -11,10 +11,10 @@ from .._contract.job import Job
 from .._contract.survey import EngineState
 from .._engines.staleness import judge_alone
 from .._errors import Cause, FleetError
+from .._store.holdings import Holdings
 from .._store.layout import Store
 from .._store.releases import Release
 from .._system.digests import DigestCache
-from .._system.files import entries
 from .._tensorrt.header import read_header
 from .inspection import Inspection
 
@@ -49,7 +49,7 @@ def describe(device: Inspection, path: Path) -> dict[str, Any]:
         raise FleetError(f"There is no engine file {path}.", Cause.NO_SUCH_ENGINE)
     header, sha256 = read_header(path), device.digests.digest(path)
     found = {"path": str(path), "sha256": sha256, "size": path.stat().st_size, "header": header and header._asdict()}
-    for release in (device.live, *(Release(device.store, each.name) for each in entries(device.store.releases))):
+    for release in device.holdings.all_releases():
         for name, record in release.engines.items():
             if record.sha256 == sha256:
                 return {**_ours(device, release, name), **found}
@@ -58,7 +58,7 @@ def describe(device: Inspection, path: Path) -> dict[str, Any]:
 
 def engine_info(store: Store, job: Job, *, name: str | None, path: str | None) -> list[dict[str, Any]]:
     store.require_readable()
-    device = Inspection(store, job, DigestCache(store.digests))
+    device = Inspection(store, job, DigestCache(store.digests), Holdings(store))
     if path:
         return [describe(device, Path(path))]
     if name and name not in device.live.engines:

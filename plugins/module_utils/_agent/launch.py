@@ -12,9 +12,9 @@ from .._contract.job import Job
 from .._contract.survey import JobReport, JobState, Outcome
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
+from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
-from .._store.state import DeviceState
 from .._system import systemd
 from .._system.files import locked, read_blocks, read_text, write_file
 from .._system.process import environment, run_checked
@@ -69,14 +69,14 @@ def _start(store: Store, files: JobFiles) -> None:
 def submit(store: Store, blobs: Blobs, job: Job, worker: str) -> int | None:
     """The number of the job that does this; None while a different job runs."""
     unfinished = open_jobs(store)
-    same = next((files for files in unfinished if files.read().identity == job.identity()), None)
+    same = next((files for files in unfinished if files.asks_for(job)), None)
     if store.worker_runs():
         return same.number if same else None
     write_file(store.worker, read_blocks(blobs.require(worker)), 0o600)
     for files in unfinished:
         if files is not same:
             files.finish(Outcome(FleetError("Another job took this one's place. Run again.", Cause.REPLACED)))
-    locked_for_good = clocks.are_locked() and not DeviceState.of(store).pending.clocks
+    locked_for_good = clocks.are_locked() and not Holdings(store).state.pending.clocks
     files = same or create_job(store, job, clocks_locked=locked_for_good)
     _start(store, files)
     return files.number

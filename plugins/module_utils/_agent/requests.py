@@ -11,9 +11,10 @@ from .._board import facts
 from .._contract.job import Job
 from .._contract.survey import JobReport
 from .._store.blobs import Blobs
+from .._store.clock import set_clock
+from .._store.holdings import Holdings
 from .._store.jobs import JobFiles
 from .._store.layout import Store
-from .._store.state import DeviceState
 from .._system import apt
 from .._system.busy import require_idle
 from .._system.digests import DigestCache
@@ -26,8 +27,8 @@ from . import diagnostics, launch
 
 
 class Requests:
-    def __init__(self, root: str) -> None:
-        self._store = Store(root).open()
+    def __init__(self, root: str, now: float) -> None:
+        self._store, self._now = Store(root).open(), now
 
     def receive(
         self, sizes: dict[str, int], pieces: list[tuple[str, int, str]], job: Any = None, worker: str = ""
@@ -41,6 +42,7 @@ class Requests:
                 blobs.append(digest, sizes[digest], offset, base64.b64decode(data))
             lacking = blobs.lacking(sizes)
             digests.save()
+            set_clock(store, self._now)
             return lacking, launch.submit(store, blobs, Job.from_json(job), worker) if job and not lacking else None
 
     def wait(self, seconds: float) -> dict[str, int]:
@@ -51,6 +53,8 @@ class Requests:
         return Blobs(self._store, DigestCache(self._store.digests)).held()
 
     def watch(self, job: int, seen: int, seconds: float, resume: bool) -> JobReport:
+        if resume:
+            set_clock(self._store, self._now)
         return launch.watch(self._store, JobFiles(self._store, job), seen=seen, seconds=seconds, resume=resume)
 
     def idle(self, command: list[str]) -> None:
@@ -63,7 +67,7 @@ class Requests:
     def stage(self, version: str, lock_timeout: int, allow_no_way_back: bool) -> None:
         with locked(self._store.create().submit_lock):
             # An upgrade that is under way needs the packages that it was staged with, to go on or to go back.
-            if not (self._store.worker_runs() or DeviceState.of(self._store).pending.packages):
+            if not (self._store.worker_runs() or Holdings(self._store).state.pending.packages):
                 l4t = facts.read_l4t(installed_packages())
                 Upgrade(self._store.packages, lock_timeout).stage(version, l4t, allow_no_way_back=allow_no_way_back)
 

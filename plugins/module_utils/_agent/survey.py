@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from .._board.modes import choose_mode
+from .._contract.history import Ground
 from .._contract.job import Job, JobAction
 from .._contract.survey import EngineState, EngineStatus, EngineWork, PowerMode, Survey
 from .._engines.attempt import attempts_at
+from .._engines.claims import Claim, claims_of, standing
 from .._engines.staleness import Verdict
 from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
+from .._store.holdings import Holdings
 from .._store.jobs import all_jobs
 from .._store.layout import Store
-from .._store.publish import require_publishable
+from .._store.publish import Publisher, is_writable, require_publishable, require_writable
 from .._store.state import Pending
 from .._system import systemd
 from .._system.busy import require_idle
@@ -23,6 +26,7 @@ from .._system.digests import DigestCache
 from . import boot_unit
 from .black_box import close_interrupted
 from .inspection import Inspection
+from .way_back import way_back
 
 
 def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMode | None:
@@ -44,7 +48,11 @@ def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMod
 
 def _engine_status(device: Inspection, verdict: Verdict) -> EngineStatus:
     record = device.live.engines.get(verdict.name)
-    shown = {**record.to_facts(), "path": str(device.store.current / f"{verdict.name}.engine")} if record else {}
+    shown = record.to_facts() if record else {}
+    if record:
+        claims = standing(device.state.claims, device.live.engines).values()
+        paths = [claim.path for claim in claims if claim == Claim(claim.path, verdict.name)]
+        shown.update(path=str(device.store.current / f"{verdict.name}.engine"), publish=paths, identity=record.identity)
     if verdict.action:
         tried = attempts_at(device.journal.attempts, verdict.name, verdict.key)
         if any(attempt.job > (record.job if record else 0) for attempt in tried):
@@ -55,8 +63,11 @@ def _engine_status(device: Inspection, verdict: Verdict) -> EngineStatus:
 
 def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
     def publishable() -> None:
-        for path in (path for model in device.job.models for path in model.publish):
-            require_publishable(Path(path))
+        for claim in (claim for model in device.job.models for claim in claims_of(model)):
+            require_publishable(Path(claim.path))
+            is_changing = claim.model in device.verdicts and device.verdicts[claim.model].action
+            if is_changing or claim not in device.state.claims:
+                require_writable(Path(claim.path))
 
     def buildable_mode() -> None:
         modes = device.board.power_modes
@@ -70,44 +81,72 @@ def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
             )
 
     if device.job.action == JobAction.ROLLBACK:
-        return failures_of(device.rollback_target)
+        return failures_of(lambda: way_back(device))
     return failures_of(publishable, buildable_mode, has_systemd)
 
 
-def _maintenance(device: Inspection, interrupted: bool) -> list[str]:
+def _repairs(device: Inspection, interrupted: bool) -> list[str]:
+    """What is wrong with the live release, other than with an engine."""
+    publisher = Publisher(device.holdings, device.digests)
+    sound = [name for name, verdict in device.verdicts.items() if verdict.state != EngineState.INVALID]
+    return [
+        *(f"{path} is damaged or missing, and must be restored" for path in device.holdings.damaged()),
+        *(f"{name}: its file {file} is missing or was overwritten" for name, file in device.damaged_companions()),
+        *(
+            f"{each.model}: the copy {each.path} is missing or was overwritten"
+            for each in publisher.outdated()
+            if each.model in sound
+        ),
+        *(f"the copy {path} must be removed" for path in publisher.unwanted() if is_writable(path)),
+        *["an interrupted job must be finished"] * interrupted,
+    ]
+
+
+def _maintenance(device: Inspection, repairs: list[str], waits: bool) -> list[str]:
     if device.job.action == JobAction.ROLLBACK:
-        target = None if failures_of(device.rollback_target) else device.rollback_target()
-        return [f"go back to release {target.name}"] if target else []
-    work = device.unpublished()
-    if interrupted:
-        work.append("an interrupted job must be finished")
-    if device.verdicts and boot_unit.is_outdated(device.store, device.job.options):
+        targets = device.job.targets if failures_of(lambda: way_back(device)) or way_back(device) else {}
+        return [f"{name}: go back to {each.version if each else 'not having it'}" for name, each in targets.items()]
+    work = [*repairs, *(f"{name}: publish changed" for name in device.moved_paths() if not waits)]
+    if device.verdicts and boot_unit.is_outdated(device.store, device.holdings.options, device.job.options):
         work.append("self-repair must be set up or turned off")
     if device.job.options.retry and (device.resets() or device.state.rejections):
         work.append("trt_engines_retry is set")
     return work
 
 
+def _kept_versions(device: Inspection) -> dict[str, list[str]]:
+    pairs = dict.fromkeys(pair for release in device.holdings.kept for pair in release.versions.items())
+    return {name: [version for model, version in pairs if model == name] for name, _ in pairs}
+
+
 def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_job: bool = False) -> Survey:
     """``running_mode`` is the power mode that the device is about to get."""
     store, board, verdicts = device.store, device.board, device.verdicts
-    running = not inside_job and store.worker_runs()
+    running, is_rollback = not inside_job and store.worker_runs(), device.job.action == JobAction.ROLLBACK
     interrupted = not running and bool(close_interrupted(store, device.journal) or device.state.pending != Pending())
     if device.state.pending.power_mode:  # the worker has borrowed another mode, and will give it back
         board = board.replace(power_mode=device.state.pending.power_mode)
+    repairs, staged = [] if running else _repairs(device, interrupted), device.is_staged()
+    waits = staged and device.job.action == JobAction.STAGE
+    actions = {name: EngineWork(each.action, each.reasons) for name, each in verdicts.items() if each.action}
     return Survey(
         board=board,
         tensorrt=device.installation,
         release=device.live.name,
         engines={name: _engine_status(device, verdict) for name, verdict in verdicts.items()},
-        actions={name: EngineWork(each.action, each.reasons) for name, each in verdicts.items() if each.action},
-        maintenance=["a job is running"] if running else _maintenance(device, interrupted),
+        actions={} if waits else actions,
+        maintenance=["a job is running"] if running and not is_rollback else _maintenance(device, repairs, waits),
         blockers=_blockers(device, running_mode or []),
         rejected=device.rejections,
         resets=device.resets(),
         quarantine=None if device.job.options.retry else device.quarantine(),
         last_failure=next((job.failure() for job in reversed(all_jobs(store)) if job.is_finished()), None),
         files=Blobs(store, device.digests).held(),
+        staged=staged,
+        needs_repair=bool(repairs) or any(each.state == EngineState.INVALID for each in verdicts.values()),
+        kept=_kept_versions(device),
+        rolled_back=[each for each in device.state.rejections if each.why == Ground.ROLLBACK],
+        history=device.state.history,
     )
 
 
@@ -134,7 +173,9 @@ def answer_survey(
     provision: dict[str, Any] | None = None,
 ) -> Survey:
     store, wanted = Store(root).open(), Job.from_json(job)
-    device = Inspection(store, wanted, DigestCache(store.digests, trusted=not wanted.options.deep_check))
+    device = Inspection(
+        store, wanted, DigestCache(store.digests, trusted=not wanted.options.deep_check), Holdings(store)
+    )
     found = survey(device, running_mode=power_mode)
     if provision and found.board.is_jetson:
         found = _with_provisioning(found, device, **provision)

@@ -55,7 +55,7 @@ class RtxBuilder(Builder):
         if settings.sparsity == "force":
             refused.append("sparsity: force")
         if refused:
-            advice = "Take that out for this host with trt_engines_overrides."
+            advice = "Take that out for this host with trt_engines_overrides_SUFFIX."
             raise FleetError(f"TensorRT-RTX cannot follow {', '.join(refused)}. {advice}", Cause.BAD_OPTION)
         lacking = [option for option in declared if option not in _FOLLOWED]
         return declared, [f"{option} is left out: the rtx builder does not have it" for option in lacking]

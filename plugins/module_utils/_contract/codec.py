@@ -52,7 +52,7 @@ def _decoder(annotation: str, names: Mapping[str, Any]) -> Callable[[Any], Any] 
         return decode
     if container == "list[":
         return lambda items: list(map(decode, items))
-    return lambda items: {name: decode(item) for name, item in items.items()}
+    return lambda items: {name: None if item is None else decode(item) for name, item in items.items()}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))

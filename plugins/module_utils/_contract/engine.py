@@ -1,15 +1,25 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What a device keeps of each engine that it has built, and of the releases that it has rejected."""
+"""What a device keeps of each engine that it has built."""
 
 from __future__ import annotations
 
 from dataclasses import field
-from typing import Any
+from typing import Any, Mapping
 
-from .codec import Record
+from .codec import Record, digest_value
+from .history import ModelVersion
 from .settings import BuildSettings, Profile
 
-_BOOKKEEPING = ("parts", "declaration", "check_key", "fallback", "job", "built_with")
+_BOOKKEEPING = ("parts", "declaration", "check_key", "fallback", "job", "built_with", "label")
+
+
+def version_of(label: str | None, onnx: str) -> str:
+    return label or onnx[:12] or "unknown"
+
+
+def identity_of(declaration: str, files: Mapping[str, str]) -> str:
+    """Of what the application gets: the declared parts of the engine's key, and the companions."""
+    return digest_value([declaration, files]) if files else declaration
 
 
 class CheckResult(Record):
@@ -35,6 +45,8 @@ class EngineRecord(Record):
     warnings: list[str]
     fp32_layers: list[str] = field(default_factory=list)
     publish: list[str] = field(default_factory=list)
+    label: str | None = None
+    files: dict[str, str] = field(default_factory=dict)  # the digest of each companion, by name
     verified: bool = False
     check_key: str | None = None
     # The rest is only reported, as docs/architecture.md lists it.
@@ -49,22 +61,22 @@ class EngineRecord(Record):
     previous_latency: dict[str, float] | None = None
     check: CheckResult | None = None
 
-    def to_facts(self) -> dict[str, Any]:
-        return {name: value for name, value in self.to_json(defaults=True).items() if name not in _BOOKKEEPING}
-
-
-class Rejection(Record):
-    why: str  # health | rollback
-    engines: dict[str, Any]  # the declarations that differ from the release that stayed; None for a model it lacked
-    release: dict[str, str]
-    tensorrt: str | None
-    health_command: str | None
-    returned_to: str | None = None
+    @property
+    def version(self) -> str:
+        return version_of(self.label, self.onnx_sha256)
 
     @property
-    def message(self) -> str:
-        what = f"TensorRT {self.tensorrt}" if self.tensorrt else ", ".join(sorted(self.engines))
-        return (
-            f"The release with {what} {'failed its health check' if self.why == 'health' else 'was rolled back'} "
-            "and stays rejected. Change its declaration, or run with -e trt_engines_retry=true."
-        )
+    def identity(self) -> str:
+        return identity_of(self.declaration, self.files)
+
+    @property
+    def is_salvaged(self) -> bool:
+        """Its record was lost, so nothing tells what it was built with."""
+        return not self.key
+
+    def as_version(self) -> ModelVersion:
+        return ModelVersion(self.version, self.identity[:16], self.sha256[:16])
+
+    def to_facts(self) -> dict[str, Any]:
+        shown = {name: value for name, value in self.to_json(defaults=True).items() if name not in _BOOKKEEPING}
+        return {**shown, "version": self.version}

@@ -7,6 +7,8 @@ from dataclasses import field
 from typing import Any
 
 from .codec import Record, Word, digest_value
+from .engine import version_of
+from .history import ModelVersion, Rejection
 from .reference import Reference
 from .settings import BuildSettings
 
@@ -46,6 +48,12 @@ class Conversion(Record):
     warnings: list[str] = field(default_factory=list)
 
 
+class Companion(Record):
+    name: str
+    sha256: str
+    publish: list[str] = field(default_factory=list)
+
+
 class Model(Record):
     name: str
     onnx: str
@@ -61,6 +69,8 @@ class Model(Record):
     environment: dict[str, str] = field(default_factory=dict)
     check: Check = field(default_factory=Check)
     publish: list[str] = field(default_factory=list)
+    label: str | None = None
+    companions: list[Companion] = field(default_factory=list)
     url: str | None = None
     url_headers: dict[str, str] = field(default_factory=dict)
     # The controller adds the rest only when there is work.
@@ -68,6 +78,14 @@ class Model(Record):
     reference: Reference = field(default_factory=Reference)
     overflowing: list[str] = field(default_factory=list)  # the layers that FP16 cannot hold
     renamed_onnx: str | None = None  # the same graph, if trtexec cannot name those layers in the original
+
+    @property
+    def version(self) -> str:
+        return version_of(self.label, self.onnx)
+
+    @property
+    def companion_digests(self) -> dict[str, str]:
+        return {each.name: each.sha256 for each in self.companions}
 
     def variants(self) -> list[BuildSettings]:
         """The declared settings and then the fallbacks, with the layers that layer_precisions: auto stands for."""
@@ -92,6 +110,7 @@ class Model(Record):
             *(digest for _, digest in self.plugins),
             *filter(None, [self.calibration_cache, self.renamed_onnx]),
             *self.reference.files(),
+            *self.companion_digests.values(),
         }
 
 
@@ -130,6 +149,8 @@ class Options(Record):
 
 class JobAction(Word):
     BUILD = "build"
+    STAGE = "stage"
+    ACTIVATE = "activate"
     ROLLBACK = "rollback"
     REPAIR = "repair"
 
@@ -147,7 +168,12 @@ class Job(Record):
     partial: bool = False  # live engines that are not named here are left alone
     action: JobAction = JobAction.BUILD
     upgrade: PackageUpgrade | None = None
+    held_back: list[Rejection] = field(default_factory=list)  # rolled back on other hosts
+    # Of a rollback: what each model goes back to (None: it goes away), and the release that its operator saw live.
+    targets: dict[str, ModelVersion | None] = field(default_factory=dict)
+    seen: str | None = None
+    run: str = ""
 
     def identity(self) -> str:
         """The same for two controllers that ask for the same."""
-        return digest_value(self.replace(models=[model.as_declared() for model in self.models]).to_json())
+        return digest_value(self.replace(models=[model.as_declared() for model in self.models], run="").to_json())

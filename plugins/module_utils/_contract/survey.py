@@ -7,7 +7,7 @@ from dataclasses import field
 
 from .._errors import Cause, FleetError
 from .codec import Record, Word
-from .engine import Rejection
+from .history import Ground, Rejection, Switch
 
 
 class EngineState(Word):
@@ -20,6 +20,7 @@ class EngineState(Word):
 class EngineAction(Word):
     BUILD = "build"
     CHECK = "check"
+    SWITCH = "switch"  # to an engine that is there already
     REMOVE = "remove"
 
 
@@ -65,6 +66,10 @@ class EngineWork(Record):
     action: EngineAction
     reasons: list[str]
 
+    @property
+    def uses_builder(self) -> bool:
+        return self.action in (EngineAction.BUILD, EngineAction.CHECK)
+
 
 class EngineStatus(Record):
     """What the controller acts on. The rest of the engine's build facts ride along."""
@@ -72,6 +77,8 @@ class EngineStatus(Record):
     state: EngineState
     stale_reasons: list[str]
     degraded: bool | None = None
+    version: str | None = None
+    identity: str | None = None
 
 
 class Survey(Record):
@@ -92,6 +99,15 @@ class Survey(Record):
     maintenance: list[str] = field(default_factory=list)  # work for a job, other than on an engine
     base_changes: list[str] = field(default_factory=list)
     package_changes: list[str] = field(default_factory=list)
+    staged: bool = False  # all that differs from the declaration waits in a release
+    needs_repair: bool = False  # what is live is not whole, whatever is declared
+    kept: dict[str, list[str]] = field(default_factory=dict, compare=False)  # each model's versions
+    rolled_back: list[Rejection] = field(default_factory=list, compare=False)  # whether or not it is declared now
+    history: list[Switch] = field(default_factory=list, compare=False)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {name: engine.version for name, engine in self.engines.items() if engine.version}
 
     @property
     def work(self) -> list[str]:
@@ -107,7 +123,8 @@ class Survey(Record):
     @property
     def standing_failure(self) -> FleetError | None:
         """A release that failed its health check is a failure until it is dealt with. A rollback was a decision."""
-        return next((FleetError(each.message, Cause.REJECTED) for each in self.rejected if each.why == "health"), None)
+        unhealthy = (each for each in self.rejected if each.why == Ground.HEALTH)
+        return next((FleetError(each.message, Cause.REJECTED) for each in unhealthy), None)
 
 
 class Outcome(Record):
@@ -115,6 +132,7 @@ class Outcome(Record):
     warnings: list[str] = field(default_factory=list)
     built: list[str] = field(default_factory=list)
     survey: Survey | None = None
+    degraded: list[str] = field(default_factory=list)  # of those built, which may be staged
 
 
 class Phase(Record):

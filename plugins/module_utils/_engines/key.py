@@ -6,6 +6,7 @@ from __future__ import annotations
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from .._contract.codec import digest_value
+from .._contract.engine import identity_of
 from .._contract.job import Model
 
 
@@ -49,6 +50,14 @@ def declared_parts(model: Model) -> dict[str, Any]:
             "settings": model.settings.to_json(),
         }
     )
+
+
+def declaration(model: Model) -> str:
+    return digest_value(declared_parts(model))
+
+
+def identity(model: Model) -> str:
+    return identity_of(declaration(model), model.companion_digests)
 
 
 def key_parts(model: Model, platform: Platform, device_plugins: Sequence[str] = ()) -> dict[str, Any]:

@@ -3,13 +3,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Any, NamedTuple
 
 from .._contract.codec import digest_value
-from .._contract.engine import EngineRecord, Rejection
-from .._contract.job import Job, Model, Options
+from .._contract.engine import EngineRecord
+from .._contract.job import Model, Options
 from .._contract.survey import EngineAction, EngineState
-from .key import Platform, check_key, declared_parts, differences, platform_differences
+from .key import Platform, check_key, differences, platform_differences
+
+_SALVAGED = "its record was lost"
 
 
 class Verdict(NamedTuple):
@@ -19,6 +21,7 @@ class Verdict(NamedTuple):
     action: EngineAction | None = None
     model: Model | None = None
     parts: dict[str, Any] | None = None
+    source: str | None = None  # the release that has the engine, if the live one does not
 
     @property
     def key(self) -> str:
@@ -33,7 +36,7 @@ def judge(
 
     if record is None:
         return verdict(EngineState.MISSING, ["not built yet"])
-    reasons, invalid = differences(record.parts, parts)
+    reasons, invalid = ([_SALVAGED], False) if record.is_salvaged else differences(record.parts, parts)
     if damage:
         reasons, invalid = [damage, *reasons], True
     if record.fallback is not None and record.fallback not in model.fallbacks:
@@ -53,37 +56,15 @@ def judge(
 
 def judge_alone(name: str, record: EngineRecord, damage: str | None, platform: Platform) -> Verdict:
     """An engine that no declaration is held against: all that can be told is whether it loads."""
-    reasons, invalid = platform_differences(record.parts, platform)
+    reasons, invalid = ([_SALVAGED], False) if record.is_salvaged else platform_differences(record.parts, platform)
     state = EngineState.INVALID if damage or invalid else EngineState.OUTDATED if reasons else EngineState.CURRENT
     return Verdict(name, state, [damage, *reasons] if damage else reasons)
 
 
-def declaration(model: Model) -> str:
-    return digest_value(declared_parts(model))
-
-
-def rejection(
-    why: str, rejected: Mapping[str, EngineRecord], kept: Mapping[str, EngineRecord], health_command: Sequence[str]
-) -> Rejection:
-    """What sets a rejected release apart from the one that stays live: declarations, or TensorRT."""
-    new, old = ({name: record.declaration for name, record in side.items()} for side in (rejected, kept))
-    versions = [{record.parts.get("version") for record in side.values()} for side in (rejected, kept)]
-    return Rejection(
-        why=why,
-        engines={name: new.get(name) for name in {*new, *old} if new.get(name) != old.get(name)},
-        release=new,
-        tensorrt=next(iter(versions[0] - versions[1]), None) if kept else None,
-        health_command=digest_value(list(health_command)) if why == "health" else None,
-    )
-
-
-def in_force(entry: Rejection, job: Job, version: str | None) -> bool:
-    """A rejection lasts while the operator declares what was rejected."""
-    declared = {**{model.name: declaration(model) for model in job.models}, **dict.fromkeys(job.absent)}
-    # A job that names only some models says nothing of the rest, which so count as unchanged.
-    rejected = entry.release if entry.tensorrt else entry.engines
-    if any(declared.get(name, was if job.partial else None) != was for name, was in rejected.items()):
-        return False
-    if entry.health_command not in (None, digest_value(job.options.health_command)):
-        return False
-    return bool(rejected) and entry.tensorrt in (None, version)
+def with_what_needs_no_build(verdict: Verdict, model: Model, live: EngineRecord | None) -> Verdict:
+    if live and live.files != model.companion_digests:
+        state = EngineState.OUTDATED if verdict.state == EngineState.CURRENT else verdict.state
+        verdict = verdict._replace(state=state, reasons=[*verdict.reasons, "files changed"])
+    if live and live.version != model.version and not verdict.reasons:
+        verdict = verdict._replace(reasons=[f"version changed from {live.version} to {model.version}"])
+    return verdict._replace(action=verdict.action or (EngineAction.SWITCH if verdict.reasons else None))

@@ -8,7 +8,7 @@ import contextlib
 from .._contract.codec import Record
 from .._contract.job import Job
 from .._contract.survey import Outcome, Phase
-from .._errors import Cause, FleetError
+from .._errors import Cause, FleetError, tolerating
 from .._system.files import append_line, entries, make_directory, read_json, read_lines, remove, write_json
 from .layout import Store
 
@@ -31,10 +31,14 @@ class JobFiles:
         self._result = self.directory / "result.json"
 
     def read(self) -> JobRequest:
-        request = read_json(self.request)
-        if not request:
-            raise FleetError(f"The device has no job {self.number}. Run again.", Cause.NO_SUCH_JOB)
-        return JobRequest.from_json(request)
+        with contextlib.suppress(FleetError, TypeError):
+            return JobRequest.from_json(read_json(self.request))
+        raise FleetError(f"The device has no job {self.number}, or it is damaged. Run again.", Cause.NO_SUCH_JOB)
+
+    def asks_for(self, job: Job) -> bool:
+        with tolerating(Cause.NO_SUCH_JOB):
+            return self.read().identity == job.identity()
+        return False
 
     def report(self, model: str | None, phase: str, uptime: float) -> None:
         with contextlib.suppress(OSError):
@@ -51,7 +55,9 @@ class JobFiles:
 
     def failure(self) -> FleetError | None:
         """Every survey asks, so the rest of the result is not decoded."""
-        return Outcome.from_json({"failure": read_json(self._result).get("failure")}).failure
+        with tolerating(Cause.DAMAGED_FILE):
+            return Outcome.from_json({"failure": read_json(self._result).get("failure")}).failure
+        return None
 
     def finish(self, outcome: Outcome) -> None:
         write_json(self._result, outcome.to_json())

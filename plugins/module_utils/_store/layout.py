@@ -6,9 +6,11 @@ from __future__ import annotations
 import os
 import stat
 from pathlib import Path
+from typing import Any, Callable
 
 from .._errors import Cause, FleetError
-from .._system.files import is_locked, make_directory, read_json, write_json
+from .._system.files import is_locked, make_directory, write_json
+from .spared import Spared, T
 
 FORMAT = 1
 
@@ -28,6 +30,9 @@ class Store:
         self.logs = self.private / "logs"
         self.timing = self.private / "timing"
         self.packages = self.private / "packages"
+        self.spares = self.private / "spares"
+        self.unfinished = self.private / "unfinished"  # a release while it is made or deleted
+        self.clock = self.private / "clock.json"
         self.worker = self.private / "worker.pyz"
         self.state = self.private / "state.json"
         self.options = self.private / "options.json"
@@ -37,8 +42,14 @@ class Store:
         self.worker_lock = self.private / "worker.lock"
         self.submit_lock = self.private / "submit.lock"
 
+    def spared(self, path: Path, decode: Callable[[Any], T], mode: int = 0o644) -> Spared[T]:
+        return Spared(path, self.spares / "-".join(path.relative_to(self.root).parts), decode, mode)
+
+    def read_marker(self) -> Spared[dict[str, int]]:
+        return self.spared(self.marker, lambda content: {**content, "format": content["format"]})
+
     def require_readable(self) -> None:
-        found = read_json(self.marker).get("format", FORMAT)
+        found = (self.read_marker().content or {}).get("format", FORMAT)
         if not isinstance(found, int) or found > FORMAT:
             raise FleetError(
                 f"The store {self.root} has format {found}, and this release of the collection knows only up to "
@@ -68,7 +79,7 @@ class Store:
     def open(self) -> Store:
         self.require_trusted()
         self.require_readable()
-        if not self.marker.exists() and self.root.is_dir():
+        if not (self.marker.exists() or self.worker.exists() or self.state.exists()):
             ours = [path.name for path in (self.current, self.releases, self.private) if os.path.lexists(path)]
             if ours:
                 raise FleetError(
@@ -79,7 +90,7 @@ class Store:
         return self
 
     def create(self) -> Store:
-        if not self.open().marker.exists():
+        if not (self.open().marker.exists() or self.private.exists()):
             write_json(make_directory(self.root) / self.marker.name, {"format": FORMAT})
         make_directory(self.releases)
         make_directory(self.private, 0o700)

@@ -1,85 +1,156 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Releases: sets of engines that go live together, by one rename."""
+"""Releases: sets of engines and their companions, which go live together."""
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import os
 from pathlib import Path
 from typing import Any, Mapping
 
-from .._contract.codec import encode
+from .._contract.codec import Record
 from .._contract.engine import EngineRecord
 from .._contract.job import Model
-from .._errors import FleetError
-from .._system.digests import DigestCache
-from .._system.files import entries, make_directory, read_json, remove, rename, sync, write_json
+from .._engines.key import declaration
+from .._system.digests import DigestCache, digest_file
+from .._system.files import entries, make_directory, read_blocks, remove, rename, sync, write_file, write_json
 from .layout import Store
-from .state import DeviceState
+from .spared import Spared
 
 _MANIFEST = "manifest.json"
-_RECIPES = "recipes.json"
+
+
+class Manifest(Record):
+    previous: str | None
+    engines: dict[str, EngineRecord]
+
+
+def _read_recipes(content: Mapping[str, Any]) -> dict[str, Model]:
+    return {name: Model.from_json(each) for name, each in content.items() if isinstance(each, dict) and "onnx" in each}
+
+
+def release_names(store: Store) -> list[str]:
+    """Oldest first. Whatever else lies among them is not ours."""
+    return [path.name for path in entries(store.releases) if path.name.isdecimal() and path.is_dir()]
 
 
 class Release:
     """A name of None stands for no release: it has no engines."""
 
     def __init__(self, store: Store, name: str | None) -> None:
-        self.name = name
-        self.directory = store.releases / (name or "none")
-        self._manifest = manifest = self._read(_MANIFEST)
-        self.engines = {name: EngineRecord.from_json(each) for name, each in manifest.get("engines", {}).items()}
-        self.previous: str | None = manifest.get("previous")
+        self._store, self.name, self.directory = store, name, store.releases / (name or "none")
+        self._file = store.spared(self.directory / _MANIFEST, Manifest.from_json)
+        self._manifest = self._file.content or self._salvage()
 
-    def _read(self, file_name: str) -> dict[str, Any]:
-        # With its manifest damaged, a release proves nothing of its engines, and they are built again.
-        with contextlib.suppress(FleetError):
-            return read_json(self.directory / file_name)
-        return {}
+    @functools.cached_property
+    def _recipes(self) -> Spared[dict[str, Model]]:
+        return self._store.spared(self.directory / "recipes.json", _read_recipes, 0o600)
 
-    def engine(self, name: str) -> Path:
-        return self.directory / f"{name}.engine"
+    @property
+    def engines(self) -> dict[str, EngineRecord]:
+        return self._manifest.engines
+
+    @property
+    def previous(self) -> str | None:
+        return self._manifest.previous
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {name: record.version for name, record in self.engines.items()}
+
+    def file(self, name: str, companion: str | None = None) -> Path:
+        return self.directory / (f"{name}.files/{companion}" if companion else f"{name}.engine")
+
+    def digest(self, name: str, companion: str | None = None) -> str:
+        return self.engines[name].files[companion] if companion else self.engines[name].sha256
+
+    def is_intact(self, name: str, companion: str | None, digests: DigestCache) -> bool:
+        path = self.file(name, companion)
+        return path.is_file() and digests.digest(path) == self.digest(name, companion)
+
+    def damage(self, name: str, digests: DigestCache) -> str | None:
+        if not self.file(name).is_file():
+            return "the engine file is missing"
+        return None if self.is_intact(name, None, digests) else "the engine file is damaged or was overwritten"
 
     def recipes(self) -> dict[str, Model]:
         """The models as they were declared, from which the device can build again by itself."""
-        found = self._read(_RECIPES).items()
-        return {name: Model.from_json(each) for name, each in found if isinstance(each, dict) and "onnx" in each}
+        return self._recipes.content or {}
 
-    def damage(self, name: str, digests: DigestCache) -> str | None:
-        if not self.engine(name).is_file():
-            return "the engine file is missing"
-        intact = digests.digest(self.engine(name)) == self.engines[name].sha256
-        return None if intact else "the engine file is damaged or was overwritten"
+    def _salvage(self) -> Manifest:
+        """With no manifest to read, the files tell what the release holds."""
+        engines = {}
+        for path in sorted(self.directory.glob("*.engine")):
+            recipe = self.recipes().get(path.stem, Model(path.stem, ""))
+            engines[path.stem] = EngineRecord(
+                sha256=digest_file(path),
+                size=path.stat().st_size,
+                key="",
+                parts={},
+                declaration=declaration(recipe),
+                onnx_sha256=recipe.onnx,
+                precision=recipe.settings.precision,
+                built_with=recipe.settings,
+                fallback=None,
+                degraded=False,
+                command=[],
+                job=0,
+                warnings=[],
+                publish=recipe.publish,
+                label=recipe.label,
+                files={each.name: digest_file(each) for each in entries(path.with_suffix(".files"))},
+            )
+        earlier = [name for name in release_names(self._store) if name < (self.name or "")]
+        return Manifest(max(earlier, default=None), engines)
+
+    @property
+    def has_manifest(self) -> bool:
+        return self._file.content is not None
+
+    def damaged_records(self) -> list[Path]:
+        is_lost = self.engines and not self.has_manifest
+        return [self._file.path] * bool(is_lost or self._file.is_damaged) + [
+            self._recipes.path
+        ] * self._recipes.is_damaged
+
+    def mend(self) -> None:
+        if self.engines or self.directory.is_dir():
+            make_directory(self.directory)
+            self._recipes.mend({})
+            self._file.mend(self._manifest)
 
     def describe(self, records: Mapping[str, EngineRecord], recipes: Mapping[str, Model]) -> None:
-        self.engines = dict(records)
-        stored = {name: model.replace(url=None, url_headers={}).to_json() for name, model in recipes.items()}
-        write_json(self.directory / _RECIPES, stored, 0o600)
-        write_json(
-            self.directory / _MANIFEST, {**self._manifest, "previous": self.previous, "engines": encode(self.engines)}
-        )
-
-
-def live_release(store: Store) -> Release:
-    return Release(store, Path(os.readlink(store.current)).name if store.current.is_symlink() else None)
+        stored = {name: model.replace(url=None, url_headers={}) for name, model in recipes.items()}
+        if stored != self.recipes():
+            self._recipes.write(stored)
+        if records != self.engines:
+            self._manifest = self._manifest.replace(engines=dict(records))
+            self._file.write(self._manifest)
 
 
 def create_release(
-    store: Store,
-    state: DeviceState,
-    files: Mapping[str, Path],
-    records: Mapping[str, EngineRecord],
-    recipes: Mapping[str, Model],
+    store: Store, name: str, manifest: Manifest, files: Mapping[tuple[str, str | None], Path]
 ) -> Release:
-    """Nothing points at the new release yet, so a crash leaves only a directory to prune."""
-    live = live_release(store)
-    release = Release(store, state.new_release_name(live.name))
-    make_directory(release.directory)
-    for name, source in files.items():
-        os.link(source, release.engine(name))
-    release.previous = live.name
-    release.describe(records, recipes)
-    return release
+    """It arrives whole, by one rename. ``files`` are by model and companion."""
+    remove(store.unfinished)
+    directory = make_directory(store.unfinished)
+    for (model, companion), source in files.items():
+        if companion:
+            write_file(make_directory(directory / f"{model}.files") / companion, read_blocks(source))
+        else:
+            os.link(source, directory / f"{model}.engine")
+    write_json(directory / _MANIFEST, manifest.to_json())
+    rename(directory, store.releases / name)
+    return Release(store, name)
+
+
+def delete_release(store: Store, name: str) -> None:
+    """It leaves whole, so that half a release is never taken for a damaged one."""
+    remove(store.unfinished)
+    os.replace(store.releases / name, store.unfinished)
+    sync(store.releases)
+    for path in (store.unfinished, *store.spares.glob(f"releases-{name}-*.json")):
+        remove(path)
 
 
 def point_current(store: Store, name: str | None) -> None:
@@ -92,14 +163,3 @@ def point_current(store: Store, name: str | None) -> None:
     link.unlink(missing_ok=True)
     link.symlink_to(Path(store.releases.name) / name)
     rename(link, store.current)
-
-
-def prune_releases(store: Store, keep: int) -> list[Release]:
-    kept = [live_release(store)]
-    while len(kept) < keep and kept[-1].previous:
-        kept.append(Release(store, kept[-1].previous))
-    for path in entries(store.releases):
-        if path.name not in [release.name for release in kept]:
-            remove(path / _MANIFEST)  # first, so that half a release is never taken for a whole one
-            remove(path)
-    return kept

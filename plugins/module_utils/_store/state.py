@@ -4,13 +4,11 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import Any
 
 from .._contract.codec import Record
-from .._contract.engine import Rejection
+from .._contract.history import Reason, Rejection, Switch
 from .._contract.survey import PowerMode
-from .._system.files import entries, read_json, write_json
-from .layout import Store
+from .._engines.claims import Claim
 
 
 class PendingPackages(Record):
@@ -19,8 +17,12 @@ class PendingPackages(Record):
 
 
 class PendingSwitch(Record):
-    end_at: str | None  # the release that is to be live if the job goes no further
+    """How it is to end, if the job goes no further."""
+
+    end_at: str | None
     restart: list[str]
+    claims: list[Claim] | None = None
+    reason: Reason = Reason.INTERRUPTED
 
 
 class Pending(Record):
@@ -33,35 +35,17 @@ class Pending(Record):
     switch: PendingSwitch | None = None
 
 
+class Copy(Record):
+    sha256: str | None = None
+    displaced: str | None = None  # the name that the application's own file got
+
+
 class DeviceState(Record, frozen=False):
-    pending: Pending = field(default_factory=Pending)
-    published: dict[str, dict[str, str]] = field(default_factory=dict)
-    rejections: list[Rejection] = field(default_factory=list)
-    last_release: int | None = None
-
-    @classmethod
-    def of(cls, store: Store) -> DeviceState:
-        state = cls.from_json(read_json(store.state))
-        on_disk = max((int(path.name) for path in entries(store.releases) if path.name.isdecimal()), default=0)
-        # Release 0.1.0 kept no count, but each release that it rejected took a number.
-        state.last_release = max(on_disk, state.last_release or on_disk + len(state.rejections))
-        return state._at(store)
-
-    def _at(self, store: Store) -> DeviceState:
-        self._store = store
-        return self
-
-    def save(self) -> None:
-        write_json(self._store.state, self.to_json(defaults=True))
-
-    def new_release_name(self, live: str | None) -> str:
-        """Never that of an earlier one."""
-        self.last_release = max(self.last_release or 0, int(live) if live and live.isdecimal() else 0) + 1
-        self.save()
-        return f"{self.last_release:06d}"
-
-    def intend(self, **changes: Any) -> None:
-        """None stands for a change that is over."""
-        if any(changes.values()) or self.pending.replace(**changes) != self.pending:
-            self.pending = self.pending.replace(**changes)
-            self.save()
+    pending: Pending
+    published: dict[str, Copy]
+    rejections: list[Rejection]
+    last_release: int = 0
+    recent: list[str] | None = None  # the releases that were live, the latest first; release 0.1.0 kept no list
+    staged: str | None = None
+    claims: list[Claim] = field(default_factory=list)
+    history: list[Switch] = field(default_factory=list)

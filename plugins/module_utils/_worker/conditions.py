@@ -16,31 +16,31 @@ def stop_services(context: Context) -> None:
     active = [name for name in context.options.stop_services if systemd.is_active(name)]
     if active:
         context.report(None, "stopping services")
-        context.state.intend(services=sorted({*active, *(context.state.pending.services or [])}))
+        context.intend(services=sorted({*active, *(context.state.pending.services or [])}))
         systemd.control("stop", active)
 
 
 def start_services(context: Context, *, wait: bool = True) -> None:
     systemd.control("start", context.state.pending.services or [], wait=wait and not context.at_boot)
-    context.state.intend(services=None)
+    context.intend(services=None)
 
 
 def lock_clocks(context: Context) -> None:
     if context.options.lock_clocks and not clocks.are_locked():
-        context.state.intend(clocks=sensors.boot_id())
+        context.intend(clocks=sensors.boot_id())
         clocks.lock()
 
 
 def restore_clocks(context: Context) -> None:
     if context.state.pending.clocks == sensors.boot_id() and clocks.can_restore():
         clocks.restore()
-    context.state.intend(clocks=None)
+    context.intend(clocks=None)
 
 
 def restore_power_mode(context: Context) -> None:
     if mode := context.state.pending.power_mode:
         power.switch_mode(mode)
-        context.state.intend(power_mode=None)
+        context.intend(power_mode=None)
 
 
 @contextlib.contextmanager
@@ -48,7 +48,7 @@ def power_mode(context: Context, mode: PowerMode | None) -> Iterator[None]:
     running = power.read_mode() if mode else None
     try:
         if mode and running:
-            context.state.intend(power_mode=running)
+            context.intend(power_mode=running)
             power.switch_mode(mode)
         yield
     finally:

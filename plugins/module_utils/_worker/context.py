@@ -5,12 +5,14 @@ from __future__ import annotations
 
 from .._agent.inspection import Inspection
 from .._board import sensors
+from .._contract.history import Reason
 from .._contract.job import Job
 from .._store.blobs import Blobs
+from .._store.clock import read_clock
+from .._store.holdings import Holdings
 from .._store.jobs import JobFiles
 from .._store.journal import Journal
 from .._store.layout import Store
-from .._store.state import DeviceState
 from .._system.digests import DigestCache
 
 
@@ -20,7 +22,8 @@ class Context:
         self.number = files.number if files else 0
         # At boot the user's services wait for us, so we must not wait for them.
         self.at_boot = at_boot
-        self.state = DeviceState.of(store)
+        self.holdings = Holdings(store)
+        self.state, self.intend = self.holdings.state, self.holdings.intend
         self.journal = Journal(store)
         self.digests = DigestCache(store.digests, trusted=not job.options.deep_check)
         self.blobs = Blobs(store, self.digests)
@@ -28,11 +31,14 @@ class Context:
         self._files = files
 
     def inspect(self) -> Inspection:
-        return Inspection(self.store, self.job, self.digests)
+        return Inspection(self.store, self.job, self.digests, self.holdings)
 
     def report(self, model: str | None, phase: str) -> None:
         if self._files:
             self._files.report(model, phase, sensors.uptime())
+
+    def note_switch(self, reason: Reason) -> None:
+        self.holdings.note_switch(reason, read_clock(self.store), self.job.run)
 
     def warn(self, *warnings: str) -> None:
         self.warnings += [warning for warning in warnings if warning not in self.warnings]

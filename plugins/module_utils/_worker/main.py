@@ -9,14 +9,13 @@ import signal
 import sys
 from typing import Callable, Sequence
 
-from .._agent.boot_unit import stored_options
 from .._builders import rtx_child
 from .._contract.job import Job, JobAction
 from .._contract.survey import EngineState
 from .._errors import FleetError, Stopped, explain
+from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
-from .._store.state import DeviceState
 from .._system import systemd
 from .._system.files import locked
 from .context import Context
@@ -40,7 +39,7 @@ def _run(store: Store, files: JobFiles, *, at_boot: bool = False) -> None:
 
 
 def _boot(store: Store) -> None:
-    context = Context(store, Job(stored_options(store), partial=True), at_boot=True)
+    context = Context(store, Job(Holdings(store).options, partial=True), at_boot=True)
     for failure in settle(context):
         print(failure.message, file=sys.stderr)
     if not context.options.self_repair:
@@ -52,7 +51,7 @@ def _boot(store: Store) -> None:
         return
     models = [model for name, model in device.live.recipes().items() if name in invalid]
     job = context.job.replace(models=models, action=JobAction.REPAIR)
-    files = next((each for each in open_jobs(store) if each.read().identity == job.identity()), None)
+    files = next((each for each in open_jobs(store) if each.asks_for(job)), None)
     files = files or create_job(store, job)
     if sum(event.phase == "started" for event in files.progress()) < _REPAIR_STARTS:
         _run(store, files, at_boot=True)
@@ -60,7 +59,7 @@ def _boot(store: Store) -> None:
 
 def _give_services_back(store: Store) -> None:
     """After a worker that was killed. All else waits for the next job or boot, which can tell what happened."""
-    systemd.control("start", DeviceState.of(store).pending.services or [], wait=False)
+    systemd.control("start", Holdings(store).state.pending.services or [], wait=False)
 
 
 def _unless_a_job_runs(store: Store, work: Callable[[Store], None]) -> None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 
 import os
 import time
-from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import Callable
 
 from .._agent.black_box import BlackBox
 from .._agent.inspection import Inspection
@@ -22,23 +21,19 @@ from .._contract.job import Model, conversion_variant
 from .._contract.settings import BuildSettings, describe
 from .._contract.survey import EngineAction
 from .._engines.attempt import AttemptState, BuildAttempt, attempts_at, known_failures
-from .._engines.key import check_key
+from .._engines.key import check_key, declaration
 from .._engines.policy import Decision, decide
-from .._engines.staleness import Verdict, declaration
+from .._engines.staleness import Verdict
 from .._errors import Cause, FleetError, Stopped, explain
 from .._system.digests import digest_file
 from .._system.files import MIB, free_bytes, make_directory, read_json, remove, rename, sync, write_json
 from . import conditions, preflight
+from .assembling import Engine
 from .context import Context
 from .explanation import explain_failure
 from .timing_cache import TimingCache
 
 _FULL_BELOW_BYTES = 4 * MIB
-
-
-class Engine(NamedTuple):
-    path: Path
-    record: EngineRecord
 
 
 class EngineMaker:
@@ -146,7 +141,8 @@ class EngineMaker:
         return self._builder.prove(record, work).replace(verified=True, check_key=check_key(self._model))
 
     def _check_again(self) -> Engine | None:
-        path, record = self._device.live.engine(self._model.name), self._device.live.engines[self._model.name]
+        release = self._device.source(self._verdict)
+        path, record = release.file(self._model.name), release.engines[self._model.name]
         if self._signature(record.built_with) in self._failures():
             return None
         self._require_no_quarantine()

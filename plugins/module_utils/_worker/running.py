@@ -11,26 +11,25 @@ from .._agent.inspection import Inspection
 from .._agent.survey import survey
 from .._board import clocks
 from .._builders.choice import builder_of
-from .._contract.job import JobAction, Model, PackageUpgrade
-from .._contract.survey import EngineAction, EngineState, Outcome, Survey
-from .._engines.staleness import Verdict
-from .._errors import Cause, FleetError, explain, failures_of
+from .._contract.history import Ground
+from .._contract.job import JobAction, PackageUpgrade
+from .._contract.survey import Outcome, Survey
+from .._errors import Cause, FleetError, explain, failures_of, not_staged
 from .._store.jobs import JobFiles
-from .._store.releases import create_release, live_release
 from .._store.state import PendingPackages
 from .._system.busy import require_idle
 from .._system.download import download, public_url
 from .._system.files import make_directory
 from .._tensorrt import packages
 from .._tensorrt.upgrade import Upgrade
-from . import conditions, switching
+from . import conditions
 from .context import Context
-from .making import Engine, EngineMaker
+from .releasing import release_declared, roll_back
 from .settling import settle, tidy
 
 
-def _fetch(context: Context, models: list[Model]) -> None:
-    for model in models:
+def _fetch(context: Context, device: Inspection) -> None:
+    for model in filter(None, (verdict.model for verdict in device.verdicts.values())):
         if model.url and not context.blobs.has(model.onnx):
             context.report(model.name, f"downloading {public_url(model.url)}")
             make_directory(context.store.files)
@@ -42,69 +41,35 @@ def _change_packages(context: Context, device: Inspection, wanted: PackageUpgrad
     upgrade.require_staged(wanted.version)
     held = [name for name, package in packages.family(device.packages).items() if package.held]
     context.report(None, f"installing TensorRT {wanted.version}")
-    context.state.intend(packages=PendingPackages(held, wanted.lock_timeout))
+    context.intend(packages=PendingPackages(held, wanted.lock_timeout))
     upgrade.apply(hold=wanted.hold)
     device = context.inspect()
     builder_of(device.require_installation()).require_working()
     return device
 
 
-def _is_done(context: Context, device: Inspection, verdict: Verdict) -> bool:
-    """Whether this very job put the engine live before it was interrupted. It matters under force."""
-    return verdict.state == EngineState.CURRENT and device.live.engines[verdict.name].job == context.number
-
-
-def _assemble(context: Context, device: Inspection) -> dict[str, Engine]:
-    engines = {}
-    for name, verdict in device.verdicts.items():
-        if verdict.action == EngineAction.REMOVE:
-            continue
-        if verdict.action and verdict.model and not _is_done(context, device, verdict):
-            engine = EngineMaker(context, device, verdict, verdict.model).make()
-        else:
-            engine = Engine(device.live.engine(name), device.live.engines[name])
-        record = engine.record.replace(publish=verdict.model.publish) if verdict.model else engine.record
-        is_new = engine.path != device.live.engine(name)
-        engines[name] = Engine(engine.path, record.replace(job=context.number) if is_new else record)
-    return engines
-
-
-def _release(context: Context, device: Inspection, engines: dict[str, Engine]) -> None:
-    live, records = device.live, {name: engine.record for name, engine in engines.items()}
-    declared = {name: verdict.model for name, verdict in device.verdicts.items() if verdict.model}
-    recipes = {name: model for name, model in {**live.recipes(), **declared}.items() if name in engines}
-    if engines.keys() == live.engines.keys() and all(each.path == live.engine(name) for name, each in engines.items()):
-        # The same engines are no new release: a rollback must still find the one before them.
-        if engines:
-            live.describe(records, recipes)
-        switching.publish(context)
-        context.state.intend(packages=None)
-        return
-    if context.inspect().platform != device.platform:
-        raise FleetError("TensorRT or the power mode changed during the build. Run again.", Cause.CHANGED_MEANWHILE)
-    files = {name: engine.path for name, engine in engines.items() if engine.path.is_file()}
-    switching.go_live(context, create_release(context.store, context.state, files, records, recipes))
-
-
 def _build(context: Context) -> None:
-    job = context.job
+    job, state = context.job, context.state
     if job.options.retry:
         context.journal.forgive(before_job=context.number)
-        context.state.rejections = []
-        context.state.save()
+        state.rejections = []
     device = context.inspect()
     for rejection in (each for each in device.rejections if each.tensorrt):
         raise FleetError(rejection.message, Cause.REJECTED)
     if job.action != JobAction.REPAIR:
-        context.state.rejections = [
-            each for each in context.state.rejections if job.partial or each in device.rejections
+        # A failed health check counts while its release is declared. A rollback counts until trt_engines_retry.
+        state.rejections = [
+            each for each in state.rejections if job.partial or each.why != Ground.HEALTH or each in device.rejections
         ]
-        boot_unit.arrange(context.store, job)
+    context.holdings.save()
+    if not context.at_boot:
+        context.holdings.keep_options(job.options)
+        boot_unit.arrange(context.store, job, publishes=bool(device.claims))
+    if job.action == JobAction.ACTIVATE and device.uses_builder():
+        raise not_staged(device.uses_builder())
     upgrade = job.upgrade if job.upgrade and _installed_tool(device) != job.upgrade.version else None
-    _fetch(context, job.models)
-    if upgrade or any(
-        verdict.action in (EngineAction.BUILD, EngineAction.CHECK) for verdict in device.verdicts.values()
-    ):
+    _fetch(context, device)
+    if upgrade or device.uses_builder():
         if quarantine := device.quarantine():
             raise quarantine
         require_idle(job.options.busy_command)
@@ -113,7 +78,7 @@ def _build(context: Context) -> None:
             conditions.lock_clocks(context)
     if upgrade:
         device = _change_packages(context, device, upgrade)
-    _release(context, device, _assemble(context, device))
+    release_declared(context, device)
     if job.upgrade:
         Upgrade(context.store.packages, 0).discard()
 
@@ -124,21 +89,20 @@ def _installed_tool(device: Inspection) -> str | None:
 
 def _work(context: Context, clocks_locked: bool) -> None:
     for failure in settle(context):
-        if failure.cause != Cause.SERVICE:  # an application that does not start may be waiting for these engines
+        # An application that does not start may be waiting for these engines, and this job may move a bad path.
+        if failure.cause not in (Cause.SERVICE, Cause.PUBLISH):
             raise failure
     if clocks_locked and not clocks.are_locked():  # a reboot has come between
         clocks.lock()
-    if context.job.action != JobAction.ROLLBACK:
-        _build(context)
-    elif previous := context.inspect().rollback_target():
-        switching.go_back(context, previous)
+    (roll_back if context.job.action == JobAction.ROLLBACK else _build)(context)
 
 
 def _final_survey(context: Context) -> Survey | None:
     job = context.job
-    job = job.replace(options=job.options.lasting(), action=JobAction.BUILD, upgrade=None)
+    action = JobAction.STAGE if job.action == JobAction.STAGE else JobAction.BUILD
+    job = job.replace(options=job.options.lasting(), action=action, upgrade=None)
     with contextlib.suppress(FleetError, OSError):
-        return survey(Inspection(context.store, job, context.digests), inside_job=True)
+        return survey(Inspection(context.store, job, context.digests, context.holdings), inside_job=True)
     return None
 
 
@@ -159,5 +123,7 @@ def run_job(context: Context, files: JobFiles) -> None:
         context.warn(f"Old files were not pruned: {failure.message}")
     after = _final_survey(context)
     context.digests.save()
-    built = [name for name, record in live_release(context.store).engines.items() if record.job == context.number]
-    files.finish(Outcome(next(iter(failures), None), context.warnings, sorted(built), after))
+    records = [*context.holdings.live.engines.items(), *context.holdings.staged.engines.items()]
+    built = {name: record for name, record in records if record.job == context.number}
+    degraded = [name for name, record in built.items() if record.degraded]
+    files.finish(Outcome(next(iter(failures), None), context.warnings, sorted(built), after, degraded))

@@ -8,7 +8,6 @@ from functools import partial
 from .._agent.black_box import close_interrupted
 from .._builders.supervise import end_orphan
 from .._errors import FleetError, failures_of
-from .._store.releases import live_release, point_current, prune_releases
 from .._store.state import Pending
 from .._system.files import entries, remove
 from .._tensorrt.upgrade import Upgrade
@@ -37,39 +36,34 @@ def _revert_packages(context: Context) -> None:
         context.warn("The old TensorRT packages are installed again.")
     else:
         context.warn("The new TensorRT stays, since there is no way back. The live engines do not load.")
-    context.state.intend(packages=None)
+    context.intend(packages=None)
 
 
-def _end_switch(context: Context) -> None:
-    pending = context.state.pending.switch
-    if not pending:
-        return
-    if live_release(context.store).name != pending.end_at:
-        point_current(context.store, pending.end_at)
-    try:
-        switching.publish(context)
-    finally:
-        context.state.intend(switch=None)
-        switching.restart_services(context, pending.restart)
+def _mend(context: Context) -> None:
+    context.warn(*(f"{path} was damaged or missing, and is restored" for path in context.holdings.damaged()))
+    context.holdings.mend()
 
 
 def settle(context: Context) -> list[FleetError]:
     """A step that fails must not keep the later ones from running: services come back whatever happens."""
-    undoing = (_close_attempts, _revert_packages, conditions.restore_power_mode, conditions.restore_clocks, _end_switch)
-    return failures_of(*(partial(step, context) for step in (*undoing, conditions.start_services)))
+    undoing = (_revert_packages, conditions.restore_power_mode, conditions.restore_clocks, switching.end_switch)
+    return failures_of(
+        *(partial(step, context) for step in (_close_attempts, _mend, *undoing, conditions.start_services))
+    )
 
 
 def tidy(context: Context, *, succeeded: bool) -> None:
     store = context.store
-    if context.state.pending != Pending():
+    if context.state.pending != Pending() or context.holdings.damaged():
         return
-    kept = prune_releases(store, context.options.keep_releases)
+    kept = context.holdings.prune(context.options.keep_releases)
     models = [*context.job.models, *(model for release in kept for model in release.recipes().values())]
     context.blobs.prune({context.digests.digest(store.worker), *(digest for each in models for digest in each.files())})
     latest = {attempt.model: f"{attempt.model}.{attempt.key[:16]}" for attempt in context.journal.attempts}
     for path in entries(store.built):
         if succeeded or path.name not in latest.values():
             remove(path)
-    for path in (*entries(store.logs)[:-_LOGS_KEPT], *store.private.rglob(".*.tmp"), *store.releases.rglob(".*.tmp")):
+    for path in (*entries(store.logs)[:-_LOGS_KEPT], *store.private.rglob(".*.tmp"), *store.releases.glob("*/.*.tmp")):
         remove(path)
+    remove(store.unfinished)
     context.journal.compact()

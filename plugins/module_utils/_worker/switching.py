@@ -5,10 +5,12 @@ from __future__ import annotations
 
 import time
 
-from .._engines.staleness import rejection
-from .._errors import Cause, FleetError
-from .._store.publish import publish_release
-from .._store.releases import Release, live_release, point_current
+from .._contract.history import Ground, Reason
+from .._engines.claims import Claim
+from .._engines.rejections import lifted_by, rejection
+from .._errors import Cause, FleetError, failures_of
+from .._store.publish import Publisher
+from .._store.releases import Release, point_current
 from .._store.state import PendingSwitch
 from .._system import systemd
 from .._system.busy import require_idle
@@ -20,11 +22,7 @@ from .context import Context
 _HEALTH_INTERVAL_SECONDS = 1
 
 
-def publish(context: Context) -> None:
-    context.warn(*publish_release(context.store, live_release(context.store), context.state, context.digests))
-
-
-def restart_services(context: Context, names: list[str]) -> None:
+def _restart_services(context: Context, names: list[str]) -> None:
     if not context.at_boot:  # there they have yet to start
         systemd.control("restart", names)
 
@@ -42,50 +40,95 @@ def _require_health(context: Context) -> None:
 
 def _serve(context: Context) -> None:
     conditions.restore_clocks(context)
-    restart_services(context, context.options.restart_services)
+    _restart_services(context, context.options.restart_services)
     conditions.start_services(context)
     _require_health(context)
 
 
-def go_live(context: Context, new: Release) -> None:
-    """Until the switch is confirmed, whoever settles the store ends at the old release."""
-    old, state = live_release(context.store), context.state
-    require_idle(context.options.busy_command)
+def publish(context: Context) -> None:
+    """Nothing is withdrawn unless all is placed."""
+    publisher = Publisher(context.holdings, context.digests)
+    failure = publisher.place_all()
+    if not failure:
+        publisher.withdraw_all()
+    context.warn(*publisher.notes)
+    if failure:
+        raise failure
+
+
+def _confirm(context: Context, *, superseded: str | None = None, **finished: None) -> None:
+    state = context.state
+    state.recent = [each.name for each in context.holdings.kept if each.name and each.name != superseded]
+    state.rejections = lifted_by(state.rejections, context.holdings.live.engines)
+    context.intend(switch=None, **finished)
+
+
+def move_copies(context: Context, claims: list[Claim]) -> None:
+    """The same files are no switch, so the application is left alone."""
+    if claims != context.state.claims:
+        context.intend(switch=PendingSwitch(context.holdings.live.name, [], context.state.claims))
+        context.state.claims = claims
+    publish(context)
+    context.intend(switch=None, packages=None)
+
+
+def go_live(context: Context, new: Release, claims: list[Claim], reason: Reason) -> None:
+    """Until the switch is confirmed, whoever settles the store ends at the old release and the old paths."""
+    old, state, options = context.holdings.live, context.state, context.options
+    require_idle(options.busy_command)
     context.report(None, "switching")
-    state.intend(switch=PendingSwitch(old.name, context.options.restart_services))
+    back = PendingSwitch(old.name, options.restart_services, state.claims)
+    context.intend(switch=back)
     point_current(context.store, new.name)
+    state.claims = claims
+    context.note_switch(reason)
+    context.holdings.save()
     publish(context)
     try:
         _serve(context)
     except FleetError as failure:
         if failure.cause not in (Cause.HEALTH, Cause.SERVICE):
             raise
-        state.rejections.append(rejection("health", new.engines, old.engines, context.options.health_command))
+        state.rejections.append(rejection(Ground.HEALTH, new.engines, old.engines, options.health_command))
+        state.staged = None
         # Those that were started on the new engines must load the old ones again.
-        started = filter(systemd.is_active, context.options.stop_services)
-        state.intend(switch=PendingSwitch(old.name, sorted({*context.options.restart_services, *started})))
+        restart = sorted({*options.restart_services, *filter(systemd.is_active, options.stop_services)})
+        context.intend(switch=back.replace(restart=restart, reason=Reason.HEALTH))
         remove(context.store.built)
         raise FleetError(
             f"{failure.message} {'The earlier engines are live again' if old.engines else 'No engines are live'}, "
             "and this release stays rejected until its declaration changes or you pass -e trt_engines_retry=true.",
             Cause.HEALTH,
         ) from None
-    state.intend(switch=None, packages=None)
+    # A repair must not push out the release that a rollback needs.
+    _confirm(context, superseded=old.name if reason == Reason.REPAIR else None, packages=None)
 
 
-def go_back(context: Context, previous: Release) -> None:
-    live, state = live_release(context.store), context.state
+def end_switch(context: Context, *, restart: bool = True) -> None:
+    """Arrive where a switch that was not confirmed is to end."""
+    pending, state = context.state.pending.switch, context.state
+    if not pending:
+        return
+    point_current(context.store, pending.end_at)
+    state.claims = state.claims if pending.claims is None else pending.claims
+    context.note_switch(pending.reason)
+    publisher = Publisher(context.holdings, context.digests)
+    failure = publisher.place_all()
+    publisher.withdraw_all()
+    context.warn(*publisher.notes)
+    _confirm(context)
+    _restart_services(context, pending.restart if restart else [])
+    if failure:
+        raise failure
+
+
+def go_back(context: Context, target: Release) -> None:
+    """Whoever settles the store from here on ends at the target."""
     require_idle(context.options.busy_command)
-    context.report(None, f"going back to release {previous.name}")
-    state.rejections.append(
-        rejection("rollback", live.engines, previous.engines, []).replace(returned_to=previous.name)
-    )
-    state.intend(switch=PendingSwitch(previous.name, context.options.restart_services))
+    context.report(None, "going back")
+    rejected = rejection(Ground.ROLLBACK, context.holdings.live.engines, target.engines)
+    context.state.rejections += [rejected.replace(returned_to=target.name)] if rejected.engines else []
+    context.intend(switch=PendingSwitch(target.name, context.options.restart_services, reason=Reason.ROLLBACK))
     conditions.stop_services(context)
-    point_current(context.store, previous.name)
-    publish(context)
-    state.intend(switch=None)
-    try:
-        _serve(context)
-    except FleetError as failure:
-        raise FleetError(f"The previous release is live, but: {failure.message}", failure.cause) from None
+    for failure in failures_of(lambda: end_switch(context, restart=False), lambda: _serve(context)):
+        raise FleetError(f"The earlier version is live, but: {failure.message}", failure.cause)

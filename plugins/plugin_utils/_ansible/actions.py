@@ -3,27 +3,36 @@
 
 from __future__ import annotations
 
+import datetime
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ...module_utils._contract.codec import encode
+from ...module_utils._contract.history import Rejection
 from ...module_utils._contract.job import JobAction
 from ...module_utils._contract.survey import Outcome
 from ...module_utils._errors import Cause, FleetError
 from .._declaration.host import Declaration, read_declaration
 from .._declaration.values import Mistakes, Reader
-from .._declaration.variables import VARIABLES, misspellings, plain, read_options
-from .._facts.store import DIRECTORY_VARIABLE, FORMER_VARIABLE
-from .._plan.records import HostRecord, Operation
+from .._declaration.variables import VARIABLES, misspellings, named_overrides, plain, read_options
+from .._facts.recalling import recall
+from .._facts.store import DIRECTORIES_VARIABLE, DIRECTORY_VARIABLE, FORMER_VARIABLE
+from .._plan.records import HostRecord, Operation, Reach
 from .._transport.progress import AS_JSON, Progress, printable
 from .executor import Executor, Turn
 from .internals import AnsibleAction
 from .ledger import Ledger
+
+_ACTIONS = {Operation.ROLLBACK: JobAction.ROLLBACK, Operation.ACTIVATE: JobAction.ACTIVATE}
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds")
 
 
 class DeviceAction(AnsibleAction):
@@ -50,6 +59,11 @@ class DeviceAction(AnsibleAction):
             self.host, self.play_hosts().index(self.host), facts_directory=own, former_facts_directory=former
         )
 
+    def recall(self, surveyed: Collection[str]) -> tuple[dict[str, list[Rejection]], dict[str, Reach]]:
+        """Of the inventory's other hosts."""
+        others = sorted(set(plain(self.task_vars["groups"]["all"])) - set(surveyed))
+        return recall(plain(self.task_vars.get(DIRECTORIES_VARIABLE, [])), others)
+
     def play_hosts(self) -> list[str]:
         return list(plain(self.task_vars["ansible_play_hosts_all"]))
 
@@ -69,32 +83,47 @@ class RolloutAction(DeviceAction):
     lost_as = "failed"  # a lost host must be recorded, and Ansible runs no rescue for one that is unreachable
     ledger = Ledger()
 
-    def variables(self, host: str) -> dict[str, Any]:
-        source = self.task_vars if host == self.host else self.task_vars["hostvars"][host]
+    def variables(self, host: str, names: Iterable[str] = VARIABLES) -> dict[str, Any]:
+        source = self._source(host)
         try:
             return {
                 name: plain(self.render(source[name]) if host == self.host else source[name])
-                for name in VARIABLES
+                for name in names
                 if name in source
             }
         except AnsibleError as error:
             raise FleetError(" ".join(str(error).split()), Cause.DECLARATION) from None
 
+    def _source(self, host: str) -> Mapping[str, Any]:
+        return self.task_vars if host == self.host else self.task_vars["hostvars"][host]
+
+    def group(self, host: str, variable: str | None) -> str | None:
+        value = self.variables(host, [variable]).get(variable) if variable else None
+        if variable and (value in (None, "") or isinstance(value, list | dict)):
+            told = f"rollout_group_by names {variable}, and this host has no single value for that. Give it one."
+            raise FleetError(told, Cause.DECLARATION)
+        return str(value).strip().lower() if variable else None
+
     def declaration(self, operation: Operation, host: str) -> Declaration:
         mistakes = Mistakes()
-        mistakes.found += misspellings(self.task_vars if host == self.host else self.task_vars["hostvars"][host])
+        mistakes.found += misspellings(self._source(host))
         with mistakes.at():
             given = self.variables(host)
             if operation == Operation.UPGRADE and (not given.get("tensorrt_version") or given.get("trt_engines_only")):
                 mistakes.add("", "upgrade_tensorrt needs tensorrt_version, and all models: unset trt_engines_only.")
             given["trt_engines_rtx_python"] = self.rtx_python(given.get("trt_engines_rtx_python"))
+            given["trt_engines_named_overrides"] = self.variables(host, named_overrides(self._source(host)))
             if operation == Operation.AUDIT:
                 given["trt_engines_deep_check"] = True
             # A rollback must work even when the models are what is broken.
             declaration = read_declaration(given, with_models=operation != Operation.ROLLBACK)
+            if operation == Operation.UPGRADE and declaration.job.action == JobAction.STAGE:
+                mistakes.add(
+                    "", "an upgrade cannot be staged: the live engines would not load. Unset trt_engines_stage."
+                )
+            self.group(host, declaration.rollout_group_by)
         mistakes.raise_any()
-        action = JobAction.ROLLBACK if operation == Operation.ROLLBACK else JobAction.BUILD
-        return declaration.replace(job=declaration.job.replace(action=action))
+        return declaration.with_job(action=_ACTIONS.get(operation, declaration.job.action))
 
     def resume(self) -> tuple[HostRecord, Turn, Executor]:
         """This host, where the last step left it."""

@@ -35,8 +35,11 @@ class Turn(Record):
 
 def plan_turn(operation: Operation, declaration: Declaration, survey: Survey) -> Turn:
     plan, shipment = plan_host(operation, declaration, survey), Shipment(declaration.job)
+    rejected = [name for each in survey.rejected for name in each.engines]
     try:
-        shipment = prepare(declaration, plan.installation) if plan.installation and not plan.failure else shipment
+        shipment = (
+            prepare(declaration, plan.installation, rejected) if plan.installation and not plan.failure else shipment
+        )
     except FleetError as error:
         plan = plan.replace(failure=error)
     return Turn(operation, declaration, survey, plan, shipment)

@@ -9,7 +9,7 @@ from dataclasses import field
 from typing import Any
 
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.job import Job, Model, Options
+from ...module_utils._contract.job import Job, JobAction, Model, Options
 from .models import read_models
 from .sources import Pins, Sources
 from .values import Mistakes
@@ -38,11 +38,18 @@ class Declaration(Record):
     tensorrt_version: str = ""
     rollout_before_tasks: str | None = None
     rollout_after_tasks: str | None = None
+    rollout_stop_after: str | None = None
+    rollout_group_by: str | None = None
+    rollout_max_per_group: int | None = None
+    trt_engines_rollback_to: dict[str, str] = field(default_factory=dict)
 
     @property
     def base(self) -> dict[str, Any]:
         """The options of the jetson_base module."""
         return {name.removeprefix("jetson_base_"): getattr(self, name) for name in SPECS["jetson_base"]}
+
+    def with_job(self, **changes: Any) -> Declaration:
+        return self.replace(job=self.job.replace(**changes))
 
 
 def read_declaration(given: Mapping[str, Any], *, with_models: bool = True) -> Declaration:
@@ -57,6 +64,10 @@ def read_declaration(given: Mapping[str, Any], *, with_models: bool = True) -> D
     with mistakes.at():
         if with_models:
             models, absent = read_models(variables, sources, mistakes)
+    if "rollout_max_per_group" in variables and "rollout_group_by" not in variables:
+        mistakes.add(
+            "rollout_max_per_group", "needs rollout_group_by, the name of the variable that tells a host's group."
+        )
     mistakes.raise_any()
 
     def taken(kind: Any, stand_for: Mapping[str, str]) -> dict[str, Any]:
@@ -65,5 +76,6 @@ def read_declaration(given: Mapping[str, Any], *, with_models: bool = True) -> D
 
     options = Options(**taken(Options, MODULE_OPTIONS))
     options = options.replace(lock_clocks=variables["jetson_power_lock_clocks"] == "build")
-    job = Job(options, models, absent, partial=bool(variables["trt_engines_only"]) or not (models or absent))
+    action = JobAction.STAGE if variables["trt_engines_stage"] else JobAction.BUILD
+    job = Job(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
     return Declaration(job, sources.pins, bool(variables["trt_engines_models"]), **taken(Declaration, {}))

@@ -5,87 +5,24 @@ from __future__ import annotations
 
 import collections
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._contract.job import Check, Model
+from ...module_utils._contract.job import Check, Companion, Model
 from ...module_utils._contract.settings import BuildSettings, Profile
 from ...module_utils._errors import FleetError
 from ...module_utils._system.download import public_url
 from .._onnx.findings import Graph
 from . import fitting, options, shapes, values
+from .layers import layered_models
 from .sources import Sources
 from .values import Mistakes
 
-MAX_MODELS = 500
 _MAX_LAYER_FILE_BYTES = 1 << 20
 _PASSED_ON = ("device_plugins", "environment", "publish", "url", "url_headers")
-_MERGED_BY_KEY = ("check", "environment", "memory_pools_mib", "url_headers")
-# A layer that gives one of a pair replaces the other.
-_RIVALS = {"shapes": "profiles", "profiles": "shapes", "onnx": "url", "url": "onnx"}
-_OVERRIDES = ("trt_engines_overrides", "trt_engines_host_overrides")
-
-
-def _merge(layers: list[dict[str, Any]]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for name in layer.keys() & _RIVALS.keys():
-            if layer[name] is not None:
-                merged.pop(_RIVALS[name], None)
-        for name, value in layer.items():
-            below = merged.get(name) if name in _MERGED_BY_KEY else None
-            if isinstance(below, dict) and isinstance(value, dict):
-                merged[name] = {**below, **value}
-            elif not (name == "check" and isinstance(below, dict) and value is True):  # true keeps the limits below
-                merged[name] = value
-    return merged
-
-
-def _layer(value: Any, where: str, mistakes: Mistakes) -> dict[str, Any]:
-    layer: dict[str, Any] = {}
-    with mistakes.at(where):
-        layer = {} if value is None else values.option_names(value)
-    if layer.pop("name", None) is not None:
-        mistakes.add(where, "cannot set name. Remove it: only trt_engines_models names a model.")
-    return layer
-
-
-def _label(entry: Mapping[str, Any], position: int) -> str:
-    try:
-        return values.text(entry.get("name"))
-    except FleetError:
-        return f"model {position}"
-
-
-def _declarations(variables: Mapping[str, Any], mistakes: Mistakes) -> list[tuple[str, dict[str, Any]]]:
-    """Each model's label and options, with the defaults under them and the overrides over them."""
-    declared = variables["trt_engines_models"] or []
-    if not isinstance(declared, list):
-        raise FleetError("trt_engines_models must be a list. Start each model with `- name:`.")
-    if len(declared) > MAX_MODELS:
-        raise FleetError(f"trt_engines_models has {len(declared)} models, and the limit is {MAX_MODELS}.")
-    defaults = _layer(variables["trt_engines_defaults"], "trt_engines_defaults", mistakes)
-    overrides = [
-        {str(name): _layer(each, f"{variable}: {name}", mistakes) for name, each in variables[variable].items()}
-        for variable in _OVERRIDES
-    ]
-    found = []
-    for position, entry in enumerate(declared, 1):
-        with mistakes.at(f"model {position}"):
-            own = values.option_names(entry)
-            label = _label(own, position)
-            found.append((label, _merge([defaults, own, *(each.get(label, {}) for each in overrides)])))
-    labels = [label for label, _ in found]
-    for variable, names in zip(_OVERRIDES, overrides, strict=True):
-        for name in names:
-            if labels and name not in labels:
-                mistakes.add(variable, f"there is no model {name!r}. {values.nearest(name, labels)}")
-    for name, count in collections.Counter(label.lower() for label in labels).items():
-        if count > 1:
-            mistakes.add(name, f"{count} models have this name. Give each its own.")
-    return found
+_MAX_COMPANIONS, _MAX_COMPANION_BYTES = 100, 256 << 20
 
 
 def _onnx(read: Mapping[str, Any], sources: Sources) -> tuple[Path, str]:
@@ -132,6 +69,21 @@ class _ModelReader:
 
     def _file(self, where: str, name: str | None) -> str | None:
         return self._attempt(where, lambda: self._sources.add(self._sources.locate(name))) if name else None
+
+    def _companion(self, src: str, publish: Sequence[str] = ()) -> Companion:
+        path = self._sources.locate(src)
+        if path.stat().st_size > _MAX_COMPANION_BYTES:
+            raise FleetError(f"{path} is larger than the limit of 256 MiB.")
+        return Companion(path.name, self._sources.add(path), list(publish))
+
+    def _companions(self) -> list[Companion]:
+        declared = self.read.get("files", [])
+        if len(declared) > _MAX_COMPANIONS:
+            raise FleetError(f"has {len(declared)} entries, and the limit is {_MAX_COMPANIONS}.")
+        for name, count in collections.Counter(Path(each["src"]).name for each in declared).items():
+            if count > 1:
+                raise FleetError(f"{count} are named {name}, and they share one directory. Rename one.")
+        return list(filter(None, (self._attempt("files", partial(self._companion, **each)) for each in declared)))
 
     def _variants(self) -> dict[str, BuildSettings]:
         """The declared settings and then the fallbacks, by where a mistake in them is told."""
@@ -189,6 +141,7 @@ class _ModelReader:
         calibration_cache = self._file("calibration_cache", read.get("calibration_cache"))
         plugins: list[Any] = [[Path(name).name, self._file("plugins", name)] for name in read.get("plugins", [])]
         inputs = self._file("check.inputs", (read.get("check") or {}).get("inputs"))
+        companions = self._attempt("files", self._companions, [])
         if not (source := self._attempt("", self._source)):
             return None
         path, digest, graph = source
@@ -202,6 +155,8 @@ class _ModelReader:
         model = Model(
             name=self._label,
             onnx=digest,
+            label=read.get("version"),
+            companions=companions,
             settings=settings,
             fallbacks=fallbacks,
             inputs=graph.inputs,
@@ -224,7 +179,7 @@ class _ModelReader:
 def read_models(variables: Mapping[str, Any], sources: Sources, mistakes: Mistakes) -> tuple[list[Model], list[str]]:
     """The models that are to be present, and the names of those that are to be absent."""
     models, absent, published, only = [], [], [], variables["trt_engines_only"]
-    for label, declared in _declarations(variables, mistakes):
+    for label, declared in layered_models(variables, mistakes):
         if only and label not in only:
             continue
         with mistakes.at(label):
@@ -232,7 +187,9 @@ def read_models(variables: Mapping[str, Any], sources: Sources, mistakes: Mistak
             if reader.read.get("state") == "absent":
                 absent.append(label)
                 continue
-            published += reader.read.get("publish", [])
+            published += [
+                path for each in (reader.read, *reader.read.get("files", [])) for path in each.get("publish", [])
+            ]
             if model := reader.model():
                 models.append(model)
     root = Path(variables["trt_engines_root"])

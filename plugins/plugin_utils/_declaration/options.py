@@ -34,6 +34,14 @@ def model_name(value: Any) -> str:
     return text(value)
 
 
+def version_label(value: Any) -> str:
+    if isinstance(value, float):
+        raise FleetError(f'is the number {value}, and 1.10 would read as 1.1. Put it in quotes: "{value}".')
+    if len(text(value)) > 64 or re.search(r"[{}]", text(value)):
+        raise FleetError(f"{shown(value)} cannot be a version. Use up to 64 characters, and no braces.")
+    return text(value)
+
+
 def device_path(value: Any) -> str:
     path = PurePosixPath(text(value))
     if path.anchor != "/" or ".." in path.parts or not path.name:
@@ -45,6 +53,15 @@ def _publish_path(value: Any) -> str:
     if text(value).endswith("/"):
         raise FleetError(f"{shown(value)} is a directory. Give the path of the file itself.")
     return device_path(value)
+
+
+def _companion(value: Any) -> dict[str, Any]:
+    read = values.nested({"src": text, "publish": list_of(_publish_path)})(
+        value if isinstance(value, dict) else {"src": value}
+    )
+    if "src" not in read:
+        raise FleetError("needs src, the path of the file on the controller.")
+    return dict(read)
 
 
 def _sparsity(value: Any) -> str:
@@ -173,6 +190,8 @@ MODEL = values.readers(
     MODEL_SPECS,
     {
         "name": model_name,
+        "version": version_label,
+        "files": list_of(_companion),
         "url": _url,
         "url_headers": _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*"),
         "sha256": _sha256,

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import field
 from pathlib import Path
 
@@ -61,12 +61,17 @@ def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: 
     return model.replace(converted=converted, reference=model.reference if is_proven else Reference())
 
 
-def prepare(declaration: Declaration, installation: Installation) -> Shipment:
+def prepare(declaration: Declaration, installation: Installation, rejected: Collection[str] = ()) -> Shipment:
+    """A model that is ``rejected`` is named to the device, and none of its files is sent."""
     job, sources, models = declaration.job, Sources(declaration.pins), []
-    for model in job.models:
+    for model in (model for model in job.models if model.name not in rejected):
         try:
             models.append(_prepare_model(model, sources, builder_of(installation), verify=job.options.verify))
         except FleetError as error:
             raise FleetError(f"{model.name}: {error.message}", error.cause) from None
     sent = {digest for model in models for digest in model.files() if not (model.url and digest == model.onnx)}
-    return Shipment(job.replace(models=models), {digest: sources.path(digest) for digest in sorted(sent)})
+    prepared = {model.name: model for model in models}
+    return Shipment(
+        job.replace(models=[prepared.get(each.name, each) for each in job.models]),
+        {digest: sources.path(digest) for digest in sorted(sent)},
+    )

@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from ansible.module_utils.common.validation import check_type_bool
+from ansible.module_utils.common.validation import check_type_bool, check_type_dict
 
 from ...module_utils._errors import Cause, FleetError, explain
 
@@ -123,6 +123,13 @@ def mapping(value: Any) -> dict[Any, Any]:
             f"must be a mapping of `name: value` lines, not {'a list' if isinstance(value, list) else 'one value'}."
         )
     return value
+
+
+def mapping_or_text(value: Any) -> dict[Any, Any]:
+    try:
+        return dict(check_type_dict(value))  # -e name=value gives it as text
+    except TypeError:
+        return mapping(value)
 
 
 def command(value: Any) -> list[str]:

@@ -3,23 +3,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ansible.module_utils.common.validation import check_type_dict
 from ansible.module_utils.common.yaml import yaml_load
 
 from ...module_utils._board.modes import mode_names
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.versions import VersionSpec
 from . import values
-from .options import device_path
+from .layers import PEERS
+from .options import device_path, model_name, version_label
 from .values import Mistakes, Reader, command, integer, list_of, shown
 
 ROLES = ("trt_engines", "jetson_power", "tensorrt", "jetson_base", "rollout")
+CANARIES = "canaries"
 _WEEK = 7 * 24 * 3600
 
 
@@ -71,13 +73,6 @@ def _service(value: Any) -> str:
     return values.text(value)
 
 
-def _mapping(value: Any) -> dict[Any, Any]:
-    try:
-        return dict(check_type_dict(value))  # -e name=value gives it as text
-    except TypeError:
-        return values.mapping(value)
-
-
 def _tensorrt_version(value: Any) -> str:
     try:
         return VersionSpec(value).text
@@ -99,12 +94,29 @@ def _waves(value: Any) -> list[str]:
     return list(waves)
 
 
+def _ring(value: Any) -> str:
+    if str(value).strip().lower() == CANARIES:
+        return CANARIES
+    with contextlib.suppress(FleetError):
+        return _amount(value)
+    raise FleetError(f'{shown(value)} must be a number of hosts, a percentage such as "10%", or canaries.')
+
+
+def _rollback_to(value: Any) -> dict[str, str]:
+    mistakes, read = Mistakes(), {}
+    for name, version in values.mapping_or_text(value).items():
+        with mistakes.at(str(name)):
+            read[model_name(name)] = version_label(version)
+    mistakes.raise_any()
+    return read
+
+
 _NAMES = list_of(lambda name: str(name).strip(), commas=True)
 _READERS = values.readers(
     VARIABLES,
     {
         "trt_engines_models": lambda models: models,  # read with the defaults and overrides over them
-        **{name: _mapping for name, spec in VARIABLES.items() if spec["type"] == "dict"},
+        **{name: values.mapping_or_text for name, spec in VARIABLES.items() if spec["type"] == "dict"},
         **dict.fromkeys(("trt_engines_only", "jetson_base_gpu_users", "rollout_canaries"), _NAMES),
         **dict.fromkeys(("trt_engines_trtexec", "trt_engines_health_command", "rollout_busy_command"), command),
         **dict.fromkeys(("trt_engines_stop_services", "trt_engines_restart_services"), list_of(_service, commas=True)),
@@ -120,6 +132,9 @@ _READERS = values.readers(
         "rollout_waves": _waves,
         "rollout_max_in_flight": integer(1, 100_000),
         "rollout_max_failures": _amount,
+        "rollout_stop_after": _ring,
+        "rollout_max_per_group": integer(1, 100_000),
+        "trt_engines_rollback_to": _rollback_to,
     },
 )
 
@@ -139,10 +154,18 @@ def read_variables(given: Mapping[str, Any], mistakes: Mistakes) -> dict[str, An
     return read_options(given, {name: name for name in VARIABLES}, mistakes)
 
 
+def named_overrides(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if name.startswith(f"{PEERS}_"))
+
+
 def misspellings(source: Mapping[str, Any]) -> list[str]:
     """Ansible ignores a variable that nobody reads."""
     ours = [name for name in source if name.lower().startswith(("trt_engine", "jetson_", "tensorrt_", "rollout_"))]
-    near = {name: difflib.get_close_matches(name.lower(), VARIABLES, 1, 0.9) for name in ours if name not in VARIABLES}
+    unknown = sorted(set(ours) - VARIABLES.keys() - set(named_overrides(ours)))
+    near = {name: difflib.get_close_matches(name.lower(), VARIABLES, 1, 0.9) for name in unknown}
+    for name in unknown:  # Ansible would drop a site's pin for one missing letter
+        if (start := re.match(r"(?i)trt_engines?_overr?ides?_", name)) and not near[name]:
+            near[name] = [f"{PEERS}_{name[start.end() :]}"]
     return [
         f"{name} is not a variable of this collection. Did you mean {found[0]}?"
         for name, found in near.items()

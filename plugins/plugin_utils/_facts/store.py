@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._contract.codec import encode
+from ...module_utils._contract.history import HISTORY_KEPT
 from ...module_utils._contract.survey import Survey
 from ...module_utils._errors import Cause, FleetError, tolerating
 from ...module_utils._system.files import make_directory, write_file
@@ -21,6 +22,8 @@ DIRECTORY_NAME = ".build_facts"
 DIRECTORY_VARIABLE = "trt_build_facts_directory"
 # Release 0.1.0 kept the facts of every site beside the last source. They count until the host has its own.
 FORMER_VARIABLE = "_trt_build_facts_former_directory"
+DIRECTORIES_VARIABLE = "_trt_build_facts_directories"
+VERDICT = ("status", "reasons", "failure", "warnings")
 _DEVICE = ("module", "jetpack", "l4t", "cuda", "compute_capability", "gpu_mask", "clocks_locked")
 _MAPPINGS = ("device", "tensorrt", "engines")
 
@@ -52,8 +55,15 @@ def facts_from_survey(survey: Survey) -> dict[str, Any]:
             "memory_mib": board.memory["total_mib"],
         },
         "tensorrt": {name: getattr(survey.tensorrt, name, None) for name in ("builder", "version")},
-        **{name: encode(getattr(survey, name)) for name in ("release", "resets", "engines")},
+        **{name: encode(getattr(survey, name)) for name in ("release", "resets", "engines", "kept")},
+        "rejected": encode(survey.rolled_back),
     }
+
+
+def joined_history(facts: Mapping[str, Any], newer: Any) -> list[Any]:
+    """A device that was flashed again has forgotten what the facts still know."""
+    old, new = (each if isinstance(each, list) else [] for each in (facts.get("history"), newer))
+    return [*(each for each in old if each not in new), *new][-HISTORY_KEPT:]
 
 
 def require_known_format(facts: Any, where: str) -> None:
@@ -72,7 +82,7 @@ class FactsStore:
     def __init__(self, directory: Path, former: str | None = None) -> None:
         self.directory, self._former = directory, former
 
-    def _path(self, host: str) -> Path:
+    def path(self, host: str) -> Path:
         return self.directory / f"{urllib.parse.quote(host, safe='')}.json"
 
     def hosts(self) -> list[str]:
@@ -80,7 +90,7 @@ class FactsStore:
 
     def read(self, host: str) -> dict[str, Any] | None:
         """None if there are none. Raises FleetError for a file that is damaged, or from a newer release."""
-        path = self._path(host)
+        path = self.path(host)
         try:
             facts = json.loads(path.read_bytes())
         except FileNotFoundError:
@@ -99,11 +109,15 @@ class FactsStore:
     def write(self, host: str, facts: Mapping[str, Any]) -> None:
         self.previous(host)
         make_directory(self.directory)
-        write_file(self._path(host), [json.dumps(facts).encode(), b"\n"])
+        write_file(self.path(host), [json.dumps(facts).encode(), b"\n"])
 
-    def report(self, record: HostRecord, survey: Survey | None) -> None:
-        """Without a survey, the old facts stay, with their date."""
-        verdict = {name: encode(getattr(record, name)) for name in ("status", "reasons", "failure", "warnings")}
-        self.write(
-            record.name, {**self.previous(record.name), **(facts_from_survey(survey) if survey else {}), **verdict}
-        )
+    def report(self, record: HostRecord, survey: Survey | None, *, judged: bool = True) -> None:
+        """Without a survey, the old facts stay, with their date. Unless ``judged``, so does their status."""
+        facts = self.previous(record.name)
+        if survey:
+            facts.update(facts_from_survey(survey), history=joined_history(facts, encode(survey.history)))
+        if judged:
+            facts.update({name: encode(getattr(record, name)) for name in VERDICT})
+        if record.reach.changes:
+            facts.update(rollout=record.reach.to_json())
+        self.write(record.name, facts)

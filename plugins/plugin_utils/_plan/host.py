@@ -12,7 +12,7 @@ from ...module_utils._contract.codec import Record, Word, digest_value, encode
 from ...module_utils._contract.job import Job, JobAction
 from ...module_utils._contract.survey import BoardFacts, EngineAction, Installation, Survey
 from ...module_utils._engines.key import declared_parts
-from ...module_utils._errors import Cause, FleetError
+from ...module_utils._errors import Cause, FleetError, not_staged
 from ...module_utils._system.dpkg import upstream_version
 from ...module_utils._tensorrt.installation import comes_from_apt, not_installed
 from ...module_utils._tensorrt.versions import VersionSpec
@@ -91,7 +91,7 @@ def require_dla(job: Job, board: BoardFacts) -> None:
                 mistakes.add(
                     model.name,
                     f"dla_core is {core}, but {board.module or 'this host'} has {cores or 'no'} DLA cores. "
-                    "Set dla_core: false for such boards, in trt_engines_overrides.",
+                    "Set dla_core: false for such boards, in trt_engines_overrides_SUFFIX.",
                 )
     mistakes.raise_any()
 
@@ -134,14 +134,18 @@ def _installation(declaration: Declaration, survey: Survey) -> Installation | No
 
 def _obstacle(operation: Operation, survey: Survey, plan: HostPlan, *, installing: bool) -> FleetError | None:
     rejected = [each.message for each in survey.rejected if each.tensorrt and operation != Operation.ROLLBACK]
-    uses_builder = installing or any(each.action != EngineAction.REMOVE for each in survey.actions.values())
+    uses_builder = installing or any(each.uses_builder for each in survey.actions.values())
+    unproven = sorted({*plan.builds, *(name for name, each in survey.actions.items() if each.uses_builder)})
     found = [
         *survey.blockers,
+        not_staged(unproven) if operation == Operation.ACTIVATE and unproven else None,
         *(FleetError(message, Cause.REJECTED) for message in rejected),
         survey.quarantine if uses_builder else None,
         survey.busy if plan.steps else None,
         survey.last_failure if operation == Operation.AUDIT and plan.failed_before else None,
-        survey.standing_failure if operation != Operation.ENGINES and not plan.steps else None,
+        survey.standing_failure
+        if operation not in (Operation.ENGINES, Operation.ROLLBACK) and not plan.steps
+        else None,
     ]
     return next(filter(None, found), None)
 

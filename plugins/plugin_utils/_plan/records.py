@@ -6,6 +6,7 @@ from __future__ import annotations
 from dataclasses import field
 
 from ...module_utils._contract.codec import Record, Word
+from ...module_utils._contract.history import ModelVersion, Rejection, Switch
 from ...module_utils._contract.survey import Outcome, Survey
 from ...module_utils._errors import Cause, FleetError
 
@@ -14,6 +15,7 @@ class Operation(Word):
     REBUILD = "rebuild"
     PROVISION = "provision"
     UPGRADE = "upgrade"
+    ACTIVATE = "activate"
     ROLLBACK = "rollback"
     AUDIT = "audit"
     ENGINES = "engines"  # the job alone, as the trt_engines module does it
@@ -22,6 +24,8 @@ class Operation(Word):
 class Status(Word):
     CURRENT = "current"
     STALE = "stale"
+    STAGED = "staged"
+    WAITING = "waiting"  # outside the ring
     FAILED = "failed"
     QUARANTINED = "quarantined"
     HELD = "held"
@@ -48,6 +52,50 @@ class Run(Record):
     check_mode: bool
     policy: Policy = field(default_factory=Policy)
     has_mistakes: bool = False  # in the declarations, found before any device was changed
+    started: str = ""
+
+
+class Reach(Record):
+    """How far the declared changes have come on a host. It is in the facts too, for runs that do not survey it."""
+
+    kind: str = ""  # its class, but for the TensorRT, which an upgrade changes
+    changes: dict[str, bool] = field(default_factory=dict)  # whether each has reached it
+    group: str | None = None
+    stop_after: str | None = None
+
+
+class Need(Record):
+    """A change that a host has yet to get."""
+
+    change: str
+    model: str | None = None
+    version: str | None = None  # if it is another than the live one
+    marks: list[str] = field(default_factory=list)  # by which a rejection would know it
+    leaves: str | None = None  # the change that is live instead
+
+
+class Amendment(Record):
+    """What the plan of the fleet makes of one host's job."""
+
+    held_back: list[Rejection] = field(default_factory=list)
+    repairs_only: bool = False
+    targets: dict[str, ModelVersion | None] = field(default_factory=dict)
+    seen: str | None = None
+
+
+class Standing(Record):
+    """What the plan of the fleet needs of a survey."""
+
+    release: str | None
+    needs: list[Need]
+    has_run: list[str]  # the changes
+    staged: bool
+    needs_repair: bool
+    may_retry: bool
+    rolled_back: list[Rejection]
+    history: list[Switch]  # for a rollback
+    kept: dict[str, list[str]]
+    rollback_to: dict[str, str]
 
 
 class HostRecord(Record, frozen=False):
@@ -70,6 +118,11 @@ class HostRecord(Record, frozen=False):
     degraded: list[str] = field(default_factory=list)
     facts_directory: str | None = None
     former_facts_directory: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)  # the live ones
+    reach: Reach = field(default_factory=Reach)
+    group_limit: int | None = None
+    standing: Standing | None = None
+    amendment: Amendment | None = None
 
     @property
     def cause(self) -> Cause | None:
@@ -81,8 +134,15 @@ class HostRecord(Record, frozen=False):
     def hold(self, why: str) -> None:
         self.status, self.reasons, self.has_work = Status.HELD, [why, *self.reasons], False
 
+    def wait(self) -> None:
+        why = f"it is outside the ring (rollout_stop_after: {self.reach.stop_after})"
+        self.status, self.reasons, self.failure = Status.WAITING, [why, *self.reasons], None
+        self.has_work, self.builds, self.bytes_to_send = False, [], 0
+
     def take_survey(self, survey: Survey, reasons: list[str]) -> None:
-        self.status, self.reasons, self.failure = Status.STALE if reasons else Status.CURRENT, reasons, None
+        is_staged = survey.staged and not survey.needs_repair and reasons == survey.reasons
+        self.status = Status.STAGED if is_staged else Status.STALE if reasons else Status.CURRENT
+        self.reasons, self.failure, self.versions = reasons, None, survey.versions
         self.degraded = [name for name, engine in survey.engines.items() if engine.degraded]
 
     def take_outcome(self, outcome: Outcome) -> None:
@@ -90,5 +150,8 @@ class HostRecord(Record, frozen=False):
         self.built, self.warnings = outcome.built, list(dict.fromkeys([*self.warnings, *outcome.warnings]))
         if outcome.survey:
             self.take_survey(outcome.survey, outcome.survey.reasons)
+        self.degraded = list(dict.fromkeys([*self.degraded, *outcome.degraded]))
         if failure := outcome.failure or (outcome.survey.standing_failure if outcome.survey else None):
             self.fail(failure)
+        elif self.amendment and self.amendment.repairs_only:
+            self.wait()

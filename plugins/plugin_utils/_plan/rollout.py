@@ -63,31 +63,45 @@ def canary_candidates(records: Sequence[HostRecord], policy: Policy) -> list[Hos
     return candidates
 
 
+def _has_room(batch: Sequence[HostRecord], record: HostRecord) -> bool:
+    mates = [each for each in batch if each.reach.group == record.reach.group] if record.reach.group else []
+    return all(len(mates) < limit for limit in (each.group_limit for each in (record, *mates)) if limit)
+
+
 def next_canaries(records: Sequence[HostRecord], policy: Policy) -> list[HostRecord]:
     chosen: dict[str, HostRecord] = {}
     for record in canary_candidates(records, policy):
-        chosen.setdefault(record.device_class, record)
+        if _has_room(list(chosen.values()), record):
+            chosen.setdefault(record.device_class, record)
     return list(chosen.values())[: policy.max_in_flight]
 
 
-def waves(records: Sequence[HostRecord], policy: Policy) -> tuple[list[HostRecord], list[int]]:
-    """The hosts of the classes that are proven, and the sizes. As with Ansible's `serial`, the last size repeats."""
-    states = _class_states(records, policy)
-    hosts = [record for record in waiting(records) if states[record.device_class].proven]
-    return sorted(hosts, key=lambda record: record.failed_before), _sizes(records, policy)
-
-
-def _sizes(records: Sequence[HostRecord], policy: Policy) -> list[int]:
-    return [max(1, min(_count(wave, records), policy.max_in_flight)) for wave in policy.waves]
+def waves(records: Sequence[HostRecord], policy: Policy) -> list[list[HostRecord]]:
+    """Of the classes that are proven. The last size repeats, and a group's limit may leave a wave smaller."""
+    states, batches = _class_states(records, policy), list[list[HostRecord]]()
+    sizes = [max(1, min(_count(wave, records), policy.max_in_flight)) for wave in policy.waves]
+    latest: dict[str | None, int] = {}  # by group, the first wave that may have room for it
+    for record in sorted(waiting(records), key=lambda record: record.failed_before):
+        if states[record.device_class].proven:
+            index = latest.get(record.reach.group, 0)
+            while index < len(batches) and (
+                len(batches[index]) >= sizes[min(index, len(sizes) - 1)] or not _has_room(batches[index], record)
+            ):
+                index += 1
+            batches += [[]] * (index == len(batches))
+            batches[index].append(record)
+            latest[record.reach.group] = index
+    return batches
 
 
 def forecast(records: Sequence[HostRecord], policy: Policy) -> tuple[list[str], list[int]]:
     """The canaries, and the size of each wave, if every turn goes well."""
-    canaries = [each.name for each in next_canaries(records, policy.replace(max_in_flight=len(records)))]
-    left, sizes, taken = len(waiting(records)) - len(canaries), _sizes(records, policy), list[int]()
-    while sum(taken) < left:
-        taken.append(min(sizes[min(len(taken), len(sizes) - 1)], left - sum(taken)))
-    return canaries, taken
+    records, canaries = [record.replace() for record in records], []
+    while batch := next_canaries(records, policy):
+        for record in batch:
+            record.wave, record.status = 0, Status.CURRENT
+            canaries.append(record.name)
+    return canaries, list(map(len, waves(records, policy)))
 
 
 def halt_reason(records: Sequence[HostRecord], policy: Policy) -> str | None:

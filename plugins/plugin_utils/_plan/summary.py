@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._contract.codec import encode
@@ -13,7 +13,7 @@ from .._transport.progress import printable
 from .records import FAILED, HostRecord, Operation, Run, Status
 from .rollout import forecast, is_bad
 
-_ORDER = (Status.CURRENT, Status.STALE, "blocked", *list(Status)[2:])
+_ORDER = (*list(Status)[:4], "blocked", *list(Status)[4:])
 _HOSTS_NAMED = 5
 _GROUPS_SHOWN = 6
 _DETAIL_LINES = 5
@@ -22,6 +22,19 @@ _DETAIL_LINES = 5
 def some_hosts(names: Sequence[str]) -> str:
     more = f" and {len(names) - _HOSTS_NAMED} more" if len(names) > _HOSTS_NAMED else ""
     return ", ".join(names[:_HOSTS_NAMED]) + more
+
+
+def some_versions(versions: Mapping[str, str]) -> str:
+    return some_hosts([f"{name} {version}" for name, version in sorted(versions.items())])
+
+
+def _changes(record: HostRecord) -> list[str]:
+    """The versions that its plan brings."""
+    wanted = {each.model: each.version for each in (record.standing.needs if record.standing else []) if each.version}
+    if record.amendment:
+        wanted.update({name: each.version if each else "none" for name, each in record.amendment.targets.items()})
+    goes_ahead = record.has_work or record.status == Status.STAGED
+    return [f"{name} {record.versions.get(str(name), 'none')} to {to}" for name, to in wanted.items() if goes_ahead]
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
@@ -80,9 +93,13 @@ def summary_lines(records: Sequence[HostRecord], run: Run) -> list[str]:
     lines = [
         head,
         *(f"{title} ({len(entries)}): {some_hosts(entries)}" for title, entries in order.items() if entries),
+        *_section("change", ((each, record.name) for record in records if planning for each in _changes(record))),
+        *_section("live", ((some_versions(each.versions), each.name) for each in records if each.versions)),
         *_section("built", ((name, record.name) for record in records for name in record.built)),
         *_section("degraded", ((name, record.name) for record in records for name in record.degraded)),
         *_section("stale", ((reason, record.name) for record in of(Status.STALE) for reason in record.reasons)),
+        *_section("staged", ((each, record.name) for record in of(Status.STAGED) for each in _changes(record))),
+        *_section("waiting", ((record.reasons[0], record.name) for record in of(Status.WAITING))),
         *_failures(records, "blocked" if planning else "failed"),
         *_section("held", ((record.reasons[0], record.name) for record in of(Status.HELD))),
         *(
@@ -97,7 +114,7 @@ def summary_lines(records: Sequence[HostRecord], run: Run) -> list[str]:
 
 def run_result(records: Sequence[HostRecord], run: Run) -> dict[str, Any]:
     """The job artifact `edgefleet_result`."""
-    shown = ("status", "changed", "reasons", "failure", "warnings", "built", "degraded", "bytes_to_send")
+    shown = ("status", "changed", "reasons", "failure", "warnings", "built", "degraded", "bytes_to_send", "versions")
     return {
         "operation": run.operation.value,
         "check_mode": run.check_mode,

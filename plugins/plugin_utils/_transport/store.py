@@ -46,8 +46,9 @@ class RemoteStore:
         return Survey.from_json(self._link.call("_engine_survey", root=self._root, job=job.to_json(), **request))
 
     def ask(self, operation: str, **request: Any) -> Any:
+        request.update(root=self._root, operation=operation)
         return self._link.with_reconnect(
-            lambda: self._link.call("_engine_job", root=self._root, operation=operation, **request), self._timeout
+            lambda: self._link.call("_engine_job", now=time.time(), **request), self._timeout
         )
 
     def send(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> int | None:

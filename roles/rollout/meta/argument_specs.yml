@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: One host's turn in a rollout
-    description: The collection's playbooks run this role; yours cannot. Sizes and limits are read from the first host.
+    description: The collection's playbooks run this role; yours cannot. Waves and failure limits are read from the first host.
     options:
       rollout_canaries:
         description: Hosts or groups to take the canaries from, where a class has one of them.
@@ -21,6 +21,20 @@ argument_specs:
         description: More failures than this past the canaries hold every later wave. A number or a percentage.
         type: raw
         default: 0
+      rollout_stop_after:
+        description:
+          - A change reaches this many hosts and rests there, run after run. A number, a percentage, or V(canaries).
+          - The others are C(waiting). Raise it or remove it to go on.
+        type: raw
+      rollout_group_by:
+        description: The name of a host variable, such as V(site). A ring is spread over its values.
+        type: str
+      rollout_max_per_group:
+        description: No more hosts than this with the same value of that variable have their turn at once, canaries included.
+        type: int
+      trt_engines_rollback_to:
+        description: For C(rollback), the kept version to go to, by model name. Unset, it undoes the newest change.
+        type: dict
       rollout_allow_degraded:
         description: Whether a class goes on although its canaries ended with degraded engines.
         type: bool

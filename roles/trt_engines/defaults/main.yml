@@ -3,11 +3,13 @@
 trt_engines_models: []
 trt_engines_defaults: {}
 trt_engines_overrides: {}
+trt_engines_named_overrides: {}
 trt_engines_host_overrides: {}
 trt_engines_root: /var/lib/trt-engines
 trt_engines_builder: auto
 trt_engines_verify: true
 trt_engines_only: []
+trt_engines_stage: false
 trt_engines_force: false
 trt_engines_retry: false
 trt_engines_deep_check: false

@@ -13,11 +13,16 @@ argument_specs:
         type: dict
         default: {}
       trt_engines_overrides:
-        description: By model name, options that replace the model's own. Meant for a group.
+        description: By model name, options that replace the model's own. Give each group its own variable,
+          with any suffix, as in C(trt_engines_overrides_site). All are merged, and two that disagree are an error.
+        type: dict
+        default: {}
+      trt_engines_named_overrides:
+        description: Those variables with a suffix, by their names. The playbooks and the role fill it in.
         type: dict
         default: {}
       trt_engines_host_overrides:
-        description: The same, laid over those. Meant for one host.
+        description: By model name, options that are laid over all of those. Meant for one host.
         type: dict
         default: {}
       trt_engines_project_dir:
@@ -46,6 +51,10 @@ argument_specs:
         type: list
         elements: str
         default: []
+      trt_engines_stage:
+        description: Build and prove, and switch nothing. The playbook C(activate), or a run without this, then switches.
+        type: bool
+        default: false
       trt_engines_force:
         description: Build even the engines that are current.
         type: bool
@@ -103,7 +112,7 @@ argument_specs:
         type: int
         default: 60
       trt_engines_keep_releases:
-        description: How many releases to keep, the live one included. A rollback needs 2.
+        description: How many of the releases that were last live to keep, the live one included. A rollback needs 2.
         type: int
         default: 2
       trt_engines_self_repair:

@@ -5,6 +5,7 @@
     models: "{{ trt_engines_models }}"
     defaults: "{{ trt_engines_defaults }}"
     overrides: "{{ trt_engines_overrides }}"
+    named_overrides: "{{ trt_engines_named_overrides | combine(dict(_trt_engines_names | zip(query('ansible.builtin.vars', *_trt_engines_names)))) }}"
     host_overrides: "{{ trt_engines_host_overrides }}"
     project_dir: "{{ trt_engines_project_dir | default(omit) }}"
     root: "{{ trt_engines_root }}"
@@ -13,6 +14,7 @@
     rtx_python: "{{ trt_engines_rtx_python | default(omit) }}"
     verify: "{{ trt_engines_verify }}"
     only: "{{ trt_engines_only }}"
+    stage: "{{ trt_engines_stage }}"
     force: "{{ trt_engines_force }}"
     retry: "{{ trt_engines_retry }}"
     deep_check: "{{ trt_engines_deep_check }}"
@@ -35,6 +37,8 @@
     wait: false
   become: true
   register: _trt_engines_started
+  vars:
+    _trt_engines_names: "{{ query('ansible.builtin.varnames', '^trt_engines_overrides_') }}"
 
 - name: Build, prove and switch
   edgefleet.jetson.trt_engines_wait:

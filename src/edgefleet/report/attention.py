@@ -6,7 +6,7 @@ import collections
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .rows import CONDITIONS, HostRow
+from .rows import AS_PLANNED, CONDITIONS, HostRow
 
 
 class Trouble(NamedTuple):
@@ -24,7 +24,7 @@ def count_conditions(hosts: Sequence[HostRow]) -> dict[str, int]:
 def needing_attention(hosts: Sequence[HostRow]) -> list[Trouble]:
     troubles: dict[tuple[str, str], Trouble] = {}
     for host in hosts:
-        if host.condition != "current":
+        if host.condition not in AS_PLANNED:
             key = (host.condition, host.why)
             troubles.setdefault(key, Trouble(*key, [], host.message)).hosts.append(host.name)
     return sorted(troubles.values(), key=lambda each: (CONDITIONS.index(each.condition), -len(each.hosts)))

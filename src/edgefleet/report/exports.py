@@ -13,6 +13,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progre
 from .attention import count_conditions, needing_attention
 from .latency import latency_classes
 from .rows import HostRow
+from .versions import version_spread
 
 _OF_HOST = (
     "condition",
@@ -60,19 +61,25 @@ def as_csv(hosts: Sequence[HostRow]) -> str:
     outliers = {(host, group.model) for group in latency_classes(hosts) for host in group.outliers}
     output = io.StringIO()
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["host", *_OF_HOST, "engine", *_OF_ENGINE, "outlier"])
+    writer.writerow(["host", *_OF_HOST, "engine", *_OF_ENGINE, "outlier", "version"])
     for host in hosts:
         start = [host.name, *(getattr(host, name) for name in _OF_HOST)]
         ends = [
-            [engine.name, *(getattr(engine, name) for name in _OF_ENGINE), (host.name, engine.name) in outliers]
+            [
+                engine.name,
+                *(getattr(engine, name) for name in _OF_ENGINE),
+                (host.name, engine.name) in outliers,
+                engine.version,
+            ]
             for engine in host.engines
         ]
-        writer.writerows(map(_cell, start + end) for end in ends or [[""] * (len(_OF_ENGINE) + 2)])
+        writer.writerows(map(_cell, start + end) for end in ends or [[""] * (len(_OF_ENGINE) + 3)])
     return output.getvalue()
 
 
 def as_document(hosts: Sequence[HostRow]) -> dict[str, Any]:
     return {
+        "versions": [each._asdict() for each in version_spread(hosts)],
         "counts": count_conditions(hosts),
         "attention": [trouble._asdict() for trouble in needing_attention(hosts)],
         "hosts": [dataclasses.asdict(host) for host in hosts],

@@ -15,6 +15,7 @@ from .attention import count_conditions, needing_attention
 from .latency import latency_classes
 from .reading import moment, text
 from .rows import CONDITIONS, HostRow
+from .versions import version_spread
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -45,6 +46,7 @@ def as_page(hosts: Sequence[HostRow], title: str, now: datetime.datetime) -> str
         now=now,
         hosts=hosts,
         ages={host.name: int((now - seen).total_seconds()) for host in hosts if (seen := moment(host.last_seen))},
+        versions=version_spread(hosts),
         conditions=CONDITIONS,
         counts=count_conditions(hosts),
         troubles=needing_attention(hosts),

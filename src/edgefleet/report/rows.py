@@ -23,8 +23,11 @@ CONDITIONS = (
     "degraded",
     "busy",
     "never seen",
+    "staged",
+    "waiting",
     "current",
 )
+AS_PLANNED = CONDITIONS[-3:]
 _LATENCY_MEASURES = ("mean_ms", "gpu_mean_ms")
 
 
@@ -62,6 +65,7 @@ class EngineRow:
     onnx_sha256: str
     power_mode: str  # when it was built and timed
     attempts: list[Attempt]
+    version: str = ""
 
     @property
     def change_percent(self) -> float | None:
@@ -88,6 +92,10 @@ class HostRow:
     release: str
     resets: int
     engines: list[EngineRow]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {engine.name: engine.version for engine in self.engines if engine.version}
 
 
 def _numbers(value: Any) -> dict[str, float]:
@@ -118,7 +126,8 @@ def _latencies(engine: Mapping[str, Any]) -> tuple[float | None, float | None]:
 def _engine(name: str, engine: Mapping[str, Any]) -> EngineRow:
     (now, before), attempts = _latencies(engine), entries(engine.get("attempts"))
     tried = [_attempt(each) for each in attempts if isinstance(each, dict)]
-    return read_as(EngineRow, {**engine, "name": name}, latency_ms=now, previous_latency_ms=before, attempts=tried)
+    named = {**engine, "name": name, "version": engine.get("version") or text(engine.get("onnx_sha256"))[:12]}
+    return read_as(EngineRow, named, latency_ms=now, previous_latency_ms=before, attempts=tried)
 
 
 def _degradation(engine: EngineRow) -> str:
@@ -139,7 +148,9 @@ def _condition(facts: Mapping[str, Any], engines: list[EngineRow]) -> tuple[str,
     degraded = [_degradation(engine) for engine in engines if engine.degraded]
     if status == "current" and degraded:
         return "degraded", "; ".join(degraded)
-    return str(status), text(failure.get("cause")) or "; ".join(reasons[:1] if status == "held" else reasons)
+    return str(status), text(failure.get("cause")) or "; ".join(
+        reasons[:1] if status in ("held", "waiting") else reasons
+    )
 
 
 def host_row(name: str, facts: Mapping[str, Any]) -> HostRow:
@@ -150,7 +161,7 @@ def host_row(name: str, facts: Mapping[str, Any]) -> HostRow:
     return read_as(HostRow, flat, condition=condition, why=why, engines=engines)
 
 
-def _read(host: str, store: FactsStore) -> Mapping[str, Any]:
+def readable_facts(host: str, store: FactsStore) -> Mapping[str, Any]:
     try:
         return store.read(host) or blank_facts()
     except (FleetError, OSError) as error:
@@ -159,5 +170,5 @@ def _read(host: str, store: FactsStore) -> Mapping[str, Any]:
 
 def read_rows(stores: Mapping[str, FactsStore]) -> list[HostRow]:
     """From each host's store; the most urgent first."""
-    rows = [host_row(host, _read(host, store)) for host, store in stores.items()]
+    rows = [host_row(host, readable_facts(host, store)) for host, store in stores.items()]
     return sorted(rows, key=lambda row: (CONDITIONS.index(row.condition), row.name))

@@ -5,8 +5,7 @@ import codecs
 import numpy as np
 import onnx
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import check_key
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.staleness import declaration
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import check_key, declaration
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 
 from tests import networks

@@ -9,7 +9,14 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import ins
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders import supervise
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Job, JobAction, Model, Options
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import ModelVersion
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import (
+    Companion,
+    Job,
+    JobAction,
+    Model,
+    Options,
+)
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import create_job
@@ -19,6 +26,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files imp
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.running import run_job
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.undoing import newest_change
 
 
 class Device:
@@ -28,20 +36,37 @@ class Device:
         self.builds, self.on_build = [], lambda argv: None
         self._contents, self._serial = {}, itertools.count()
 
-    def model(self, name, content, publish=(), **settings):
+    def _digest(self, content):
         digest = hashlib.sha256(content.encode()).hexdigest()
         self._contents[digest] = content.encode()
-        return Model(name, digest, BuildSettings(**settings), publish=[str(self.directory / path) for path in publish])
+        return digest
+
+    def _paths(self, names):
+        return [str(self.directory / name) for name in names]
+
+    def model(self, name, content, publish=(), label=None, files=(), **settings):
+        """A companion is its name, its content, and then its published paths."""
+        companions = [Companion(file, self._digest(text), self._paths(paths)) for file, text, *paths in files]
+        built = Model(name, self._digest(content), BuildSettings(**settings))
+        return built.replace(publish=self._paths(publish), label=label, companions=companions)
+
+    def rollback(self, **to):
+        """The job, as a controller would plan it now."""
+        job = self.job(action="rollback", partial=True)
+        found = self.survey(job)
+        named = {name: ModelVersion(version) for name, version in to.items()}
+        return job.replace(targets=named or newest_change({"it": found.history})["it"], seen=found.release)
 
     def job(self, *models, action="build", absent=(), partial=False, **options):
-        return Job(Options(**{"verify": False, **options}), list(models), list(absent), partial, JobAction(action))
+        options, run = Options(**{"verify": False, **options}), f"{next(self._serial):06d}"
+        return Job(options, list(models), list(absent), partial, JobAction(action), run=run)
 
     def submit(self, job):
         self.store.create()
         if not self.store.worker.exists():
             write_file(self.store.worker, [b"the worker"], 0o600)
-        for model in job.models:
-            write_file(make_directory(self.store.files) / model.onnx, [self._contents[model.onnx]])
+        for digest in (digest for model in job.models for digest in model.files()):
+            write_file(make_directory(self.store.files) / digest, [self._contents[digest]])
         return create_job(self.store, job)
 
     def work(self, job, files):
@@ -57,6 +82,10 @@ class Device:
     def live(self):
         """What each live engine was built from."""
         return {path.stem: path.read_text().partition("#")[0] for path in self.store.current.glob("*.engine")}
+
+    def copy(self, name):
+        path = self.directory / name
+        return path.read_text().partition("#")[0] if path.exists() else None
 
     def trtexec(self, argv):
         flags = dict(word.partition("=")[::2] for word in argv)

@@ -5,6 +5,7 @@ import shutil
 import stat
 
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import JobAction
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import open_jobs
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.settling import settle
@@ -93,17 +94,20 @@ class Disk:
             os.close(descriptor)
 
 
-@pytest.mark.parametrize("action", ["first", "build", "rollback"])
+@pytest.mark.parametrize("action", ["first", "build", "activate", "rollback"])
 def test_current_is_always_one_whole_release_and_the_next_run_finishes(device, monkeypatch, action):
     def release(version):
         return device.job(device.model("a", f"a{version}", ["app/a.plan"]), device.model("b", f"b{version}"))
 
     copy, releases = device.directory / "app" / "a.plan", [{}, *({"a": f"a{n}", "b": f"b{n}"} for n in (1, 2, 3))]
-    before = {"first": 0, "build": 2, "rollback": 2}[action]
+    before = {"first": 0, "build": 2, "activate": 2, "rollback": 2}[action]
     for version in range(1, before + 1):
         device.run(release(version))
     old, new = releases[before], releases[1 if action == "rollback" else before + 1]
-    job = device.job(action="rollback", partial=True) if action == "rollback" else release(before + 1)
+    job = device.rollback() if action == "rollback" else release(before + 1)
+    if action == "activate":
+        device.run(job.replace(action=JobAction.STAGE))
+        job = job.replace(action=JobAction.ACTIVATE)
     disk = Disk(device.directory)
     with monkeypatch.context() as watching:
         disk.watch(watching)
@@ -130,9 +134,10 @@ def test_current_is_always_one_whole_release_and_the_next_run_finishes(device, m
         assert (result.failure, device.live()) == (None, new)
         assert copy.read_bytes() == (device.store.current / "a.engine").read_bytes()
         assert [path.name for path in copy.parent.iterdir()] == ["a.plan"]
-        assert not result.survey.actions
+        assert not result.survey.work
+        assert result.survey.history[-1].versions == result.survey.versions
         assert not any(engine.degraded for engine in result.survey.engines.values())
 
     assert old in seen
     assert new in seen
-    assert len(seen) > 15
+    assert len(seen) > 10

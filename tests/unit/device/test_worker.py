@@ -130,7 +130,7 @@ def test_a_rollback_pins_what_it_undid_and_lets_the_rest_move(device):
     a1, a2, b1, b2 = (device.model(content[0], content) for content in ("a1", "a2", "b1", "b2"))
     device.run(device.job(a1, b1))
     device.run(device.job(a2, b1))
-    device.run(device.job(action="rollback", partial=True))
+    device.run(device.rollback())
     device.run(device.job(a2, b2))
     assert device.live() == {"a": "a1", "b": "b2"}
     device.version = "10.7.0.23"
@@ -268,7 +268,7 @@ def test_what_a_later_release_added_to_the_files_is_kept(device, monkeypatch):
 def test_a_release_number_is_never_used_again(device):
     for content in ("a1", "a2"):
         device.run(device.job(device.model("a", content)))
-    device.run(device.job(action="rollback", partial=True))
+    device.run(device.rollback())
     assert device.run(device.job(device.model("a", "a3"))).survey.release == "000003"
 
 

@@ -1,3 +1,5 @@
+import collections
+
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
@@ -8,6 +10,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records imp
     HostRecord,
     Operation,
     Policy,
+    Reach,
     Run,
     Status,
 )
@@ -40,11 +43,9 @@ def play(records, policy, outcomes):
     while canaries := rollout.next_canaries(records, policy):
         assert all(each in candidates for each in canaries), "the others have left the play"
         go(canaries, 0)
-    hosts, sizes = rollout.waves(records, policy)
-    while hosts and not rollout.halt_reason(records, policy):
-        size = sizes.pop(0) if len(sizes) > 1 else sizes[0]
-        go(hosts[:size], len(batches) + 1)
-        hosts = hosts[size:]
+    for wave in rollout.waves(records, policy):
+        if not rollout.halt_reason(records, policy):
+            go(wave, len(batches) + 1)
     return batches
 
 
@@ -134,6 +135,9 @@ def test_a_policy_as_people_type_it():
         ("stale", "audit", False, True),
         ("stale", "rebuild", False, False),
         ("current", "audit", False, False),
+        ("waiting", "audit", False, False),
+        ("staged", "audit", False, False),
+        ("waiting", "rebuild", False, False),
         ("skipped", "rebuild", False, False),
     ],
 )
@@ -169,3 +173,25 @@ def test_a_plan_names_the_canaries_and_waves_that_a_run_then_takes():
         f"canaries (2): {', '.join(canaries)}",
         f"waves (5): {', '.join(str(len(each)) for each in waves)}",
     ]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@given(sites=st.lists(st.sampled_from("nsw"), min_size=18, max_size=18), limit=st.integers(1, 3))
+def test_no_site_has_more_in_a_turn_than_its_limit_and_the_plan_says_so(sites, limit):
+    records, policy = fleet(a=10, b=5, c=2, d=1), Policy(["10%", "100%"])
+    for record, site in zip(records, sites, strict=True):
+        record.reach, record.group_limit = Reach(group=site), limit
+    site_of = {record.name: record.reach.group for record in records}
+    canaries, sizes = rollout.forecast(records, policy)
+    batches = play(records, policy, {})
+    went = [host for batch in batches for host in batch]
+    assert sorted(went) == sorted(site_of)
+    assert max(max(collections.Counter(map(site_of.get, batch)).values()) for batch in batches) <= limit
+    assert (canaries, sizes) == (went[:4], list(map(len, batches[-len(sizes) :])))
+
+
+def test_sites_go_side_by_side():
+    records = fleet(a=7)
+    for record, site in zip(records, "nnnnsss", strict=True):
+        record.reach, record.group_limit = Reach(group=site), 1
+    assert play(records, Policy(), {}) == [["a0"], ["a1", "a4"], ["a2", "a5"], ["a3", "a6"]]

@@ -1,0 +1,75 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What a device ran and when, and what it will not run again."""
+
+from __future__ import annotations
+
+from dataclasses import field
+
+from .codec import Record, Word
+
+
+class ModelVersion(Record):
+    """One model of one release. The target of `rollback --to` has only the version."""
+
+    version: str
+    identity: str | None = None  # the start of it
+    engine: str | None = None  # the start of its digest
+
+
+class ModelChange(Record):
+    before: ModelVersion | None
+    after: ModelVersion | None
+
+
+class Reason(Word):
+    REBUILD = "rebuild"
+    ACTIVATE = "activate"
+    UPGRADE = "upgrade"
+    REPAIR = "repair"  # the same models, since their engines no longer fitted
+    RELABEL = "relabel"
+    ROLLBACK = "rollback"
+    HEALTH = "health"  # back, after a failed health check
+    INTERRUPTED = "interrupted"  # back, since the switch did not finish
+    UNKNOWN = "unknown"  # by release 0.1.0, or by hand
+
+
+class Switch(Record):
+    time: str | None  # the controller's
+    reason: Reason
+    release: str | None
+    versions: dict[str, str]  # of all that is live after it
+    changes: dict[str, ModelChange]
+    run: str = ""  # when the run began, which is the same for all its hosts
+
+
+HISTORY_KEPT = 200
+
+
+class Ground(Word):
+    HEALTH = "health"
+    ROLLBACK = "rollback"
+
+
+class Rejection(Record):
+    why: Ground
+    # What differs from the release that stayed: a model's declaration, or its identity if only its files differ.
+    # None for a model that it lacked.
+    engines: dict[str, str | None]
+    release: dict[str, str] = field(default_factory=dict)
+    tensorrt: str | None = None
+    health_command: str | None = None
+    returned_to: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)  # those that differ too
+    elsewhere: str | None = None  # the host that was rolled back, if it is another
+
+    @property
+    def message(self) -> str:
+        models = ", ".join(f"{name} {self.versions.get(name, '')}".strip() for name in sorted(self.engines))
+        if self.elsewhere:
+            fate = f"was rolled back on {self.elsewhere}, so it is not shipped here"
+        else:
+            fate = f"{'failed its health check' if self.why == Ground.HEALTH else 'was rolled back'} and stays rejected"
+        return (
+            f"The release with {f'TensorRT {self.tensorrt}' if self.tensorrt else models} {fate}. "
+            "Change its declaration, or run with -e trt_engines_retry=true."
+        )

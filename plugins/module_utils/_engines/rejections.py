@@ -1,0 +1,83 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What a rollback or a failed health check rejects, and for how long."""
+
+from __future__ import annotations
+
+from typing import Collection, Mapping, Sequence
+
+from .._contract.codec import digest_value
+from .._contract.engine import EngineRecord
+from .._contract.history import Ground, Rejection
+from .._contract.job import Job
+from .key import declaration, identity
+
+Engines = Mapping[str, EngineRecord]
+
+
+def _mark(left: EngineRecord | None, stayed: EngineRecord | None, why: Ground) -> str | None:
+    """Other files make a release worth another health check. They do not make a rolled-back engine good."""
+    if left and why == Ground.ROLLBACK and not (stayed and stayed.declaration == left.declaration):
+        return left.declaration
+    return left.identity if left else None
+
+
+def rejection(why: Ground, left: Engines, stayed: Engines, health_command: Sequence[str] = ()) -> Rejection:
+    """What sets the release that is left apart from the one that stays live: models, or TensorRT."""
+    new, old = ({name: record.identity for name, record in side.items()} for side in (left, stayed))
+    builders = [{record.parts.get("version") for record in side.values()} - {None} for side in (left, stayed)]
+    differing = [name for name in {**new, **old} if new.get(name) != old.get(name)]
+    was = {name: record.version for name, record in stayed.items()}
+    return Rejection(
+        why=why,
+        engines={name: _mark(left.get(name), stayed.get(name), why) for name in differing},
+        release=new,
+        tensorrt=next(iter(builders[0] - builders[1]), None) if why == Ground.HEALTH and builders[1] else None,
+        health_command=digest_value(list(health_command)) if why == Ground.HEALTH else None,
+        versions={
+            name: left[name].version for name in differing if name in left and left[name].version != was.get(name)
+        },
+    )
+
+
+def _only(entry: Rejection, names: Collection[str]) -> Rejection | None:
+    return entry.replace(engines={name: entry.engines[name] for name in names}) if names else None
+
+
+def _rolled_back(entry: Rejection, job: Job, live: str | None) -> Rejection | None:
+    """Each model counts by itself, so that a change of one does not bring back another."""
+    marks: dict[str, list[str | None]] = {name: [None] for name in job.absent}
+    marks.update({each.name: [declaration(each), identity(each)] for each in job.models if each.name in entry.engines})
+    unsaid = job.partial and live is not None and entry.returned_to == live
+    return _only(
+        entry, [name for name, mark in entry.engines.items() if (mark in marks[name] if name in marks else unsaid)]
+    )
+
+
+def _is_declared_whole(entry: Rejection, job: Job, tensorrt: str | None) -> bool:
+    declared = {**{model.name: identity(model) for model in job.models}, **dict.fromkeys(job.absent)}
+    # A job that names only some models says nothing of the rest, which so count as unchanged.
+    rejected = entry.release if entry.tensorrt else entry.engines
+    if any(declared.get(name, was if job.partial else None) != was for name, was in rejected.items()):
+        return False
+    is_same_check = entry.health_command in (None, digest_value(job.options.health_command))
+    return bool(rejected) and is_same_check and entry.tensorrt in (None, tensorrt)
+
+
+def in_force(entries: Sequence[Rejection], job: Job, tensorrt: str | None, live: str | None) -> list[Rejection]:
+    """The part of them that the job declares."""
+    whole = [each for each in entries if each.why == Ground.HEALTH and _is_declared_whole(each, job, tensorrt)]
+    return [*whole, *filter(None, (_rolled_back(each, job, live) for each in entries if each.why != Ground.HEALTH))]
+
+
+def lifted_by(entries: Sequence[Rejection], live: Engines) -> list[Rejection]:
+    """What is left of them once ``live`` has gone live on the operator's word."""
+    marks = {name: [record.declaration, record.identity] for name, record in live.items()}
+    left: list[Rejection | None] = []
+    for entry in entries:
+        names = [name for name, mark in entry.engines.items() if mark not in marks.get(name, [None])]
+        # A version that runs here after all, with other settings, holds back no other host.
+        versions = {
+            name: each for name, each in entry.versions.items() if name not in live or live[name].version != each
+        }
+        left.append(entry if entry.why == Ground.HEALTH else _only(entry.replace(versions=versions), names))
+    return list(filter(None, left))

@@ -1,0 +1,73 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Put engines and their companions together as a release."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Mapping, NamedTuple
+
+from .._contract.engine import EngineRecord
+from .._contract.job import Model
+from .._store.releases import Release
+from .._system.files import make_directory, read_blocks, write_file
+from .context import Context
+
+
+class Engine(NamedTuple):
+    path: Path
+    record: EngineRecord
+    recipe: Model | None = None
+
+    @classmethod
+    def of(cls, release: Release, name: str) -> Engine:
+        return cls(release.file(name), release.engines[name], release.recipes().get(name))
+
+    def declared_as(self, model: Model) -> Engine:
+        record = self.record.replace(label=model.label, files=model.companion_digests, publish=model.publish)
+        return Engine(self.path, record, model)
+
+
+def companion_source(context: Context, digest: str) -> Path:
+    """As it was sent, or else from any release that has it whole."""
+    for release in [] if context.blobs.has(digest) else context.holdings.all_releases():
+        for name, record in release.engines.items():
+            for file, each in record.files.items():
+                if each == digest and release.is_intact(name, file, context.digests):
+                    return release.file(name, file)
+    return context.blobs.require(digest)
+
+
+def restore_companions(context: Context, release: Release) -> None:
+    for name, record in release.engines.items():
+        for file, digest in record.files.items():
+            if not release.is_intact(name, file, context.digests):
+                source, target = companion_source(context, digest), release.file(name, file)
+                write_file(make_directory(target.parent) / target.name, read_blocks(source))
+
+
+def _holds(context: Context, release: Release, engines: Mapping[str, Engine]) -> bool:
+    def is_same(name: str, engine: Engine) -> bool:
+        record = release.engines[name]
+        is_whole = engine.path == release.file(name) or release.is_intact(name, None, context.digests)
+        return (record.sha256, record.files) == (engine.record.sha256, engine.record.files) and is_whole
+
+    return release.engines.keys() == engines.keys() and all(is_same(*each) for each in engines.items())
+
+
+def release_with(context: Context, engines: Mapping[str, Engine]) -> Release:
+    """One that has these very files already, or else a new one. The same files are never kept twice."""
+    holdings = context.holdings
+    for release in (holdings.live, *holdings.kept, *filter(lambda each: each.name, [holdings.staged])):
+        if _holds(context, release, engines):
+            restore_companions(context, release)
+            return release
+    files: dict[tuple[str, str | None], Path] = {}
+    for name, engine in engines.items():
+        files.update({(name, None): engine.path} if engine.path.is_file() else {})
+        files.update({(name, file): companion_source(context, each) for file, each in engine.record.files.items()})
+    return holdings.create({name: engine.record for name, engine in engines.items()}, files)
+
+
+def describe_release(release: Release, engines: Mapping[str, Engine]) -> None:
+    recipes = {name: engine.recipe for name, engine in engines.items() if engine.recipe}
+    release.describe({name: engine.record for name, engine in engines.items()}, recipes)
