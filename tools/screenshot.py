@@ -28,6 +28,7 @@ def lead_into_conditions(fleet: Fleet, project: edgefleet.Project) -> None:
     model = {
         "name": "tiny",
         "onnx": str(onnx),
+        "version": "{{ release }}",
         "precision": "fp16",
         "shapes": {"x": {"min": "1x8", "opt": "4x8", "max": "8x8"}},
         "fallbacks": [{"precision": "fp32", "optimization_level": 0}],
@@ -38,14 +39,14 @@ def lead_into_conditions(fleet: Fleet, project: edgefleet.Project) -> None:
     (group_vars / "orin_fleet.yml").write_text(yaml.safe_dump(variables))
 
     models.tiny(onnx)
-    project.rebuild(limit="dock-*", on_event=show)
+    project.rebuild(limit="dock-*", extra_vars={"release": "2026.11"}, on_event=show)
     models.tiny(onnx, seed=1)
     fleet.fault("gate-01", "weak-module=8")
     fleet.fault("gate-01", "slow-build=9")
     fleet.fault("dock-05", "build-fails")
     fleet.off("dock-06")
-    project.rebuild(limit="all:!dock-04", on_event=show)
-    project.audit(limit="dock-04")
+    project.rebuild(limit="all:!dock-04", extra_vars={"release": "2026.12"}, on_event=show)
+    project.audit(limit="dock-04", extra_vars={"release": "2026.12"})
 
 
 def main(directory: Path) -> None:
@@ -57,7 +58,7 @@ def main(directory: Path) -> None:
     finally:
         fleet.down()
     page, *_ = project.report(directory / "report", title="Virtual devices (their timings mean nothing)")
-    arguments = [f"--screenshot={PICTURE}", "--window-size=1280,1350", "--hide-scrollbars", page.as_uri()]
+    arguments = [f"--screenshot={PICTURE}", "--window-size=1280,1500", "--hide-scrollbars", page.as_uri()]
     subprocess.run([*chromium_command(directory / "chromium"), *arguments], check=True)
 
 

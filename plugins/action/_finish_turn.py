@@ -13,7 +13,7 @@ class ActionModule(RolloutAction):
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         record, turn, executor = self.resume()
         outcome = executor.store.follow(record.job) if record.job else Outcome(survey=turn.survey)
-        if outcome.survey and turn.declaration.job.models:
+        if outcome.survey:
             record.reach = reach_of(turn.declaration, outcome.survey, record.reach)
         result = self.conclude(record, outcome, changed=True)
         self.ledger.save(record)

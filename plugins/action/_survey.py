@@ -22,15 +22,11 @@ _NO_SOURCE = (
 class ActionModule(RolloutAction):
     def _turn(self, run: Run, record: HostRecord) -> Turn | None:
         operation, declaration = run.operation, self.declaration(run.operation, self.host).with_job(run=run.started)
-        is_audit, is_rollback = operation == Operation.AUDIT, operation == Operation.ROLLBACK
         if record.amendment:
             operation, declaration = amended(operation, declaration, record.amendment)
-        record.group_limit, group = (
-            declaration.rollout_max_per_group,
-            self.group(self.host, declaration.rollout_group_by),
-        )
-        record.reach, judges = record.reach.replace(group=group), not (is_rollback or operation == Operation.ENGINES)
-        record.reach = reach_of(declaration, None, record.reach) if judges else record.reach  # should it be offline
+        is_audit, record.group_limit = operation == Operation.AUDIT, declaration.rollout_max_per_group
+        record.reach = record.reach.replace(group=self.group(self.host, declaration.rollout_group_by))
+        record.reach = reach_of(declaration, None, record.reach)  # should it be offline
         survey = Executor(self, declaration).survey(
             operation,
             read_only=self.check_mode or is_audit,
@@ -44,7 +40,7 @@ class ActionModule(RolloutAction):
         record.take_survey(survey, turn.plan.reasons)
         record.has_work, record.builds, record.warnings = bool(turn.plan.steps), turn.plan.builds, turn.plan.warnings
         record.device_class, record.standing = device_class(declaration, survey), standing_of(declaration, survey)
-        record.reach = reach_of(declaration, survey, record.reach) if judges else record.reach
+        record.reach = reach_of(declaration, survey, record.reach)
         record.named_canary = bool({self.host, *self.task_vars["group_names"]} & set(declaration.rollout_canaries))
         record.failed_before |= turn.plan.failed_before
         record.bytes_to_send = turn.shipment.bytes_lacking(survey.files)

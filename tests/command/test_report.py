@@ -15,19 +15,24 @@ const texts = (query) => [...document.querySelectorAll(query)].map((each) => eac
 const hosts = () => texts("#fleet td:first-child");
 const seen = {title: document.title, tiles: texts(".tile"), rows: hosts().length, traces: texts("polyline").length};
 document.querySelectorAll("th")[9].click(); document.querySelectorAll("th")[9].click();
-seen.slowest = hosts()[0]; seen.outliers = texts("circle.outlier");
+seen.versions = texts(".version > :first-child"); seen.slowest = hosts()[0]; seen.outliers = texts("circle.outlier");
 search.value = "script"; search.dispatchEvent(new Event("input")); seen.found = hosts();
 document.body.textContent = "SEEN" + encodeURIComponent(JSON.stringify(seen));
 </script>"""
 
 
 def host(name, status="current", mean=2.0, **engine):
-    engines = {"net": {"latency": {"mean_ms": mean}, "previous_latency": {"mean_ms": 1.6}, **engine}}
+    engines = {"net": {"version": "v1", "latency": {"mean_ms": mean}, "previous_latency": {"mean_ms": 1.6}, **engine}}
     return host_row(name, {"status": status, "last_seen": "2026-01-01T00:00:00Z", "device": 7, "engines": engines})
 
 
 def report(directory):
-    odd = [host(SCRIPT, "failed"), host("=1+1", "stale"), host("off", "offline", "?"), host("slow", mean=10.0)]
+    odd = [
+        host(SCRIPT, "failed"),
+        host("=1+1", "stale"),
+        host("off", "offline", "?"),
+        host("slow", mean=10.0, version=SCRIPT),
+    ]
     odd.append(host("weak", degraded=True, attempts=[RESET, 3]))
     return write_report([*odd, *(host(f"orin-{number}") for number in range(1995))], directory, "Fleet")
 
@@ -43,9 +48,10 @@ def test_the_page_shows_each_condition_and_sorts_and_filters_2000_hosts(tmp_path
         "tiles": ["1 failed", "1 offline", "1 stale", "1 degraded", "1996 current"],
         "rows": 100,
         "traces": 1,
+        "versions": ["net v1", f"net {SCRIPT}"],
         "slowest": "slow",
         "outliers": ["slow: 10 ms"],
-        "found": [SCRIPT],
+        "found": ["slow", SCRIPT],
     }
 
 

@@ -124,7 +124,7 @@ def test_a_rollback_obeys_the_waves_and_undoes_nothing_that_its_operator_did_not
         "rollback", "-e", "{trt_engines_rollback_to: {tinny: v1}}", ok=False
     )
     output = site.run("rollback", "-e", "{trt_engines_rollback_to: {tiny: v1}}")
-    assert ("[one] wave 1" in output, "[two] wave 2" in output, running(site)) == (True, True, ["v1", "v1"])
+    assert ("[two] wave 1" in output, "[one] wave 2" in output, running(site)) == (True, True, ["v1", "v1"])
 
     release(site, 1)
     site.run()

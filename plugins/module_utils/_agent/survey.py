@@ -15,10 +15,11 @@ from .._engines.claims import Claim, claims_of, standing
 from .._engines.staleness import Verdict
 from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
+from .._store.foreign_paths import is_writable, require_publishable, require_writable
 from .._store.holdings import Holdings
 from .._store.jobs import all_jobs
 from .._store.layout import Store
-from .._store.publish import Publisher, is_writable, require_publishable, require_writable
+from .._store.publish import Publisher
 from .._store.state import Pending
 from .._system import systemd
 from .._system.busy import require_idle

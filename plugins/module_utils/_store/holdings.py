@@ -125,6 +125,8 @@ class Holdings:
         history, live = self.state.history, self.live
         name, versions = (history[-1].release, history[-1].versions) if history else (None, {})
         if (name, versions) != (live.name, live.versions):
+            # After a reboot the time may be an old one, and the history must not run backwards.
+            time = max(filter(None, [time, history[-1].time if history else None]), default=None)
             history[:] = [*history, _switch(self.release(name), live, reason, time, run)][-HISTORY_KEPT:]
 
     def create(self, records: Mapping[str, EngineRecord], files: Mapping[tuple[str, str | None], Path]) -> Release:

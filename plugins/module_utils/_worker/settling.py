@@ -7,6 +7,7 @@ from functools import partial
 
 from .._agent.black_box import close_interrupted
 from .._builders.supervise import end_orphan
+from .._contract.history import Reason
 from .._errors import FleetError, failures_of
 from .._store.state import Pending
 from .._system.files import entries, remove
@@ -42,6 +43,8 @@ def _revert_packages(context: Context) -> None:
 def _mend(context: Context) -> None:
     context.warn(*(f"{path} was damaged or missing, and is restored" for path in context.holdings.damaged()))
     context.holdings.mend()
+    if not context.state.pending.switch:
+        context.note_switch(Reason.UNKNOWN)  # if the link was moved by hand
 
 
 def settle(context: Context) -> list[FleetError]:

@@ -18,7 +18,7 @@ from ...module_utils._contract.job import JobAction
 from ...module_utils._contract.survey import Outcome
 from ...module_utils._errors import Cause, FleetError
 from .._declaration.host import Declaration, read_declaration
-from .._declaration.values import Mistakes, Reader
+from .._declaration.values import Mistakes, Reader, mapping_or_text
 from .._declaration.variables import VARIABLES, misspellings, named_overrides, plain, read_options
 from .._facts.recalling import recall
 from .._facts.store import DIRECTORIES_VARIABLE, DIRECTORY_VARIABLE, FORMER_VARIABLE
@@ -112,7 +112,8 @@ class RolloutAction(DeviceAction):
             if operation == Operation.UPGRADE and (not given.get("tensorrt_version") or given.get("trt_engines_only")):
                 mistakes.add("", "upgrade_tensorrt needs tensorrt_version, and all models: unset trt_engines_only.")
             given["trt_engines_rtx_python"] = self.rtx_python(given.get("trt_engines_rtx_python"))
-            given["trt_engines_named_overrides"] = self.variables(host, named_overrides(self._source(host)))
+            named = mapping_or_text(given.get("trt_engines_named_overrides") or {})
+            given["trt_engines_named_overrides"] = named | self.variables(host, named_overrides(self._source(host)))
             if operation == Operation.AUDIT:
                 given["trt_engines_deep_check"] = True
             # A rollback must work even when the models are what is broken.

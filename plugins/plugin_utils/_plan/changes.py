@@ -16,7 +16,8 @@ from ...module_utils._engines.key import declared_parts, identity
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.versions import VersionSpec
 from .._declaration.host import Declaration
-from .records import Need, Reach, Standing
+from .host import clock_work
+from .records import POWER_CHANGE, Need, Reach, Standing
 
 
 def _candidates(declaration: Declaration, survey: Survey | None) -> Iterator[tuple[Need, bool]]:
@@ -45,15 +46,17 @@ def _candidates(declaration: Declaration, survey: Survey | None) -> Iterator[tup
             is_set = bool(
                 board and board.power_mode and choose_mode(board.power_modes, modes).id == board.power_mode.id
             )
-        yield Need(f"power mode {', '.join(modes)}"), is_set or bool(board and not board.is_jetson)
+        yield Need(f"{POWER_CHANGE} {', '.join(modes)}"), is_set or bool(board and not board.is_jetson)
 
 
 def reach_of(declaration: Declaration, survey: Survey | None, before: Reach) -> Reach:
     """A change that has reached a host stays so: if the host loses it, to bring it back is a repair."""
+    if declaration.job.action in (JobAction.ROLLBACK, JobAction.REPAIR):  # these name no models
+        return before
     changes = {
         need.change: has or before.changes.get(need.change, False) for need, has in _candidates(declaration, survey)
     }
-    earlier = {} if not declaration.job.partial else before.changes
+    earlier = before.changes if declaration.job.partial else {}
     models = [declared_parts(model) for model in declaration.job.models]
     kind = digest_value([survey.board.module, survey.board.jetpack, models])[:12] if survey else before.kind
     return Reach(kind, {**earlier, **changes}, before.group, declaration.rollout_stop_after)
@@ -69,7 +72,7 @@ def standing_of(declaration: Declaration, survey: Survey) -> Standing:
         needs=list(needs.values()),
         has_run=sorted({f"{name} {version}" for each in survey.history for name, version in each.versions.items()}),
         staged=survey.staged,
-        needs_repair=survey.needs_repair,
+        needs_repair=survey.needs_repair or bool(clock_work(declaration, survey.board)),
         may_retry=declaration.job.options.retry,
         rolled_back=survey.rolled_back,
         history=survey.history if declaration.job.action == JobAction.ROLLBACK else [],

@@ -10,7 +10,7 @@ from ...module_utils._contract.job import JobAction
 from ...module_utils._errors import Cause
 from .._declaration.host import Declaration
 from .changes import held_back
-from .records import Amendment, HostRecord, Operation, Reach
+from .records import POWER_CHANGE, Amendment, HostRecord, Operation, Reach
 from .rings import outside_the_ring
 from .undoing import named_targets, newest_change
 
@@ -44,13 +44,16 @@ def plan_changes(
         if record.standing and (held := held_back(record.standing, known)):
             record.amendment = Amendment(held_back=held)
     for record in outside_the_ring(records, others):
-        if record.cause not in _CAN_WAIT:
+        if not record.standing or record.cause not in _CAN_WAIT:
             continue
-        if not (record.standing and record.standing.needs_repair):
+        power = [
+            record.reach.changes[each.change] for each in record.standing.needs if each.change.startswith(POWER_CHANGE)
+        ]
+        if not (record.standing.needs_repair or any(power)):
             record.amendment = None
             record.wait()
         elif not is_audit and record.cause != Cause.TENSORRT_VERSION:
-            record.amendment = Amendment(repairs_only=True)
+            record.amendment = Amendment(repairs_only=True, keeps_power_mode=not all(power))
 
 
 def amended(operation: Operation, declaration: Declaration, amendment: Amendment) -> tuple[Operation, Declaration]:
@@ -60,4 +63,5 @@ def amended(operation: Operation, declaration: Declaration, amendment: Amendment
     # With no models named, the device keeps those that are live whole.
     options = declaration.job.options.lasting()
     repair = declaration.with_job(models=[], absent=[], partial=False, action=JobAction.REPAIR, options=options)
-    return Operation.ENGINES, repair.replace(tensorrt_version="")
+    modes = [] if amendment.keeps_power_mode else declaration.jetson_power_mode
+    return Operation.REBUILD, repair.replace(tensorrt_version="", jetson_power_mode=modes)

@@ -76,11 +76,15 @@ def _power_work(declaration: Declaration, board: BoardFacts) -> tuple[list[str],
             )
             consequence = ", which has another GPU mask: expect a reboot and new engines" if changes_gpu else ""
             reasons.append(f"the power mode is {now.name if now else 'not set'}, not {wanted.name}{consequence}")
+    return reasons + clock_work(declaration, board), changes_gpu
+
+
+def clock_work(declaration: Declaration, board: BoardFacts) -> list[str]:
     if declaration.jetson_power_lock_clocks is not True:
-        reasons += ["the clocks are locked at boot, and should not be"] * board.clocks_locked_at_boot
-    elif not (board.clocks_locked and board.clocks_locked_at_boot):
-        reasons.append("the clocks are not locked" + (" at boot" if board.clocks_locked else ""))
-    return reasons, changes_gpu
+        return ["the clocks are locked at boot, and should not be"] * board.clocks_locked_at_boot
+    if board.is_jetson and not (board.clocks_locked and board.clocks_locked_at_boot):
+        return ["the clocks are not locked" + (" at boot" if board.clocks_locked else "")]
+    return []
 
 
 def require_dla(job: Job, board: BoardFacts) -> None:

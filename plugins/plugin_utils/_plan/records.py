@@ -64,6 +64,9 @@ class Reach(Record):
     stop_after: str | None = None
 
 
+POWER_CHANGE = "power mode"
+
+
 class Need(Record):
     """A change that a host has yet to get."""
 
@@ -79,6 +82,7 @@ class Amendment(Record):
 
     held_back: list[Rejection] = field(default_factory=list)
     repairs_only: bool = False
+    keeps_power_mode: bool = False  # since another is a change that it must wait for
     targets: dict[str, ModelVersion | None] = field(default_factory=dict)
     seen: str | None = None
 

@@ -54,7 +54,9 @@ def _in_order(
 
     def rank(record: HostRecord) -> tuple[object, ...]:
         shares = [taken[part] / sizes[part] for part in parts(record.reach)]
-        return not (record.standing and record.standing.staged), sum(map(bool, shares)), sum(shares), own(record)
+        # The smallest class has the fewest groups to choose from, so it chooses first.
+        rarity = not record.named_canary, sorted(sizes[part] for part in parts(record.reach)), record.name
+        return not (record.standing and record.standing.staged), sum(map(bool, shares)), sum(shares), rarity
 
     sizes, taken = (collections.Counter(part for each in some for part in parts(each)) for some in (members, inside))
     alike = collections.defaultdict(list)

@@ -13,7 +13,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.argumen
     BuildFiles,
     ModelTraits,
 )
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import VARIABLES
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import VARIABLES, named_overrides
 from onnx import helper
 
 from tests import networks
@@ -32,7 +32,8 @@ EXAMPLES = [*BLOCKS, (ROOT / "inventory/group_vars/orin_fleet.yml").read_text()]
 def test_example(project, text):
     models.backbone(project.directory / "models/xfeat/xfeat_backbone.onnx")
     models.quantized(project.directory / "models/yolo/yolo_qdq.onnx")
-    project.graph("models/yolo/yolo.onnx", {"images": [1, 3, 8, 8]})
+    for name in ("yolo", "older"):
+        project.graph(f"models/yolo/{name}.onnx", {"images": [1, 3, 8, 8]})
     project.graph("models/peoplenet.onnx", {"input_1:0": ["n", 3, 544, 960]})
     project.graph("models/scorer.onnx", dict.fromkeys(("input1", "input2"), ("n", 160, 160, 6)))
     networks.write(project.directory, "resized")
@@ -44,7 +45,8 @@ def test_example(project, text):
         text = re.sub(r"url: \S+", f"url: {server.url}", text)
         variables = yaml.safe_load(re.sub(r"sha256: \S+", f"sha256: {hashlib.sha256(content).hexdigest()}", text))
         declared = variables.pop("trt_engines_models", [{"name": "m", "onnx": "static.onnx"}])
-        job = project.declare(*declared, **variables).job
+        named = {name: variables.pop(name) for name in named_overrides(variables)}
+        job = project.declare(*declared, **variables, trt_engines_named_overrides=named).job
     assert variables.keys() <= VARIABLES.keys()
     assert [model.name for model in job.models] == [each["name"] for each in declared]
     for model in job.models:

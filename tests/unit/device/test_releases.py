@@ -5,6 +5,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._board import sen
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import Ground, Rejection
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import identity
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.clock import set_clock
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.releases import point_current
 
 
 def versions(device, *contents, **options):
@@ -190,3 +191,12 @@ def test_a_version_that_is_held_back_stays_away_and_the_other_models_move(device
     after = device.run(job.replace(held_back=[held])).survey
     assert (device.live(), after.rolled_back) == ({"a": "a1", "b": "b2"}, [])
     assert "a v2 was rolled back on orin-07" in after.reasons[0]
+
+
+def test_the_history_shows_a_link_that_was_moved_by_hand_and_never_runs_backwards(device):
+    set_clock(device.store.create(), 2000)
+    versions(device, "a1", "a2")
+    point_current(device.store, "000001")
+    set_clock(device.store, 1000)
+    times = [each.time for each in versions(device, "a2").survey.history]
+    assert (history(device)[2:], times) == ([("unknown", "v1"), ("rebuild", "v2")], sorted(times))

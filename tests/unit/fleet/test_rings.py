@@ -15,8 +15,8 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import declaration, identity
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.changes import reach_of, standing_of
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.fleet import plan_changes
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records import HostRecord, Reach
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.fleet import amended, plan_changes
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records import HostRecord, Operation, Reach
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -131,3 +131,18 @@ def test_a_change_that_rests_can_be_taken_back_at_once_and_one_that_was_everywhe
 def test_a_version_that_was_rolled_back_elsewhere_is_held_back_in_every_class(wanted, changed):
     entry = Rejection(Ground.ROLLBACK, {"m": declaration(model("v3"))}, versions={"m": "v3"})
     assert len(Fleet(["an", "bs"]).run(wanted, None, rolled_back={"other": [entry]})) == changed
+
+
+def test_a_small_class_is_in_it_even_if_that_takes_the_right_site():
+    assert Fleet(["an", "bn", "as", "as"]).run(model("v2"), "50%") == ["bn01", "as02"]
+
+
+@pytest.mark.parametrize(("had_it", "status", "modes"), [(True, "current", ["15W"]), (False, "waiting", None)])
+def test_outside_it_a_power_mode_that_has_drifted_is_put_right_and_a_new_one_waits(had_it, status, modes):
+    declared = BASE.replace(rollout_stop_after="0", jetson_power_mode=["15W"]).with_job(models=[model("v2")])
+    reach = reach_of(declared, survey(), Reach(changes={"power mode 15W": had_it}))
+    record = HostRecord("it", reach=reach, standing=standing_of(declared, survey()))
+    plan_changes([record], {}, [], is_audit=False)
+    repair = record.amendment and amended(Operation.REBUILD, declared, record.amendment)[1]
+    assert (record.status, repair and repair.jetson_power_mode) == (status, modes)
+    assert not (repair and repair.job.models)
