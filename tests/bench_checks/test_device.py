@@ -112,6 +112,29 @@ def test_locked_clocks_show_as_captured(fleet, shared):
     fleet.exec("nano", ["nvpmodel", "-m", "1"])
 
 
+def test_a_store_made_while_the_fan_control_is_down_makes_the_restore_stop_it(fleet):
+    for argv in ("systemctl stop nvfancontrol", "jetson_clocks --store /tmp/early", "systemctl start nvfancontrol"):
+        fleet.exec("nx7", argv.split())
+    assert "Invalid persistence mode" in fleet.exec("nx7", ["jetson_clocks", "--restore", "/tmp/early"]).stderr
+    assert fleet.exec("nx7", ["systemctl", "is-active", "nvfancontrol"], check=False).stdout == "inactive\n"
+
+
+def test_jetson_clocks_hides_a_failed_write_and_stops_half_way_without_a_gpu_node(fleet):
+    fleet.fault("nx7", "clock-writes-fail")
+    assert "Failed to max GPU" in fleet.exec("nx7", ["jetson_clocks"]).stdout
+    assert cat(fleet, "nx7", GPU_MIN) == "306000000"
+    fleet.fault("nx7", "no-gpu-devfreq")
+    fleet.reset("nx7")
+    assert fleet.exec("nx7", ["jetson_clocks"], check=False).returncode == 1
+    assert cat(fleet, "nx7", "/sys/devices/system/cpu/cpu0/cpufreq/scaling_min_freq") == "1984000"
+    fleet.fault("nx7", "none")
+    fleet.reset("nx7")
+
+
+def test_thor_has_its_own_mask_file(fleet):
+    assert cat(fleet, "thor", "/opt/nvidia/l4t-gpusetup/gpu_pg_mask") == "gpu_pg_mask_param=512"
+
+
 def test_link_faults(fleet, eventually):
     boots = fleet.boots("thor")
     fleet.fault("thor", "link-silent=60")

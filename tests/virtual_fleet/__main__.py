@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-from . import FAULTS, PROFILES, Fleet, FleetError, unavailable_reason
+from . import FAULTS, PROFILES, Fleet, FleetError, local_repository, unavailable_reason
 
 DEVICE_COMMANDS = {
     "exec": "run a command as root on a device",
@@ -24,6 +24,9 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("dir")
     up.add_argument("devices", nargs="+", metavar="NAME=PROFILE", help=", ".join(PROFILES))
     commands.add_parser("down", help="stop a fleet").add_argument("dir")
+    repository = commands.add_parser("local-repo", help="write a local-repository package of a TensorRT")
+    repository.add_argument("version")
+    repository.add_argument("file")
     for name, purpose in DEVICE_COMMANDS.items():
         command = commands.add_parser(name, help=purpose)
         command.add_argument("dir")
@@ -45,6 +48,9 @@ def _run(args: argparse.Namespace) -> int:
         if len(devices) != len(args.devices):
             raise FleetError("two devices have the same name")
         print(Fleet.up(args.dir, devices, login=args.login).inventory)
+        return 0
+    if args.command == "local-repo":
+        print(local_repository(args.version, args.file))
         return 0
     fleet = Fleet(args.dir)
     if args.command == "exec":

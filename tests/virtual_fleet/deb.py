@@ -7,6 +7,8 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+Files = tuple[tuple[str, bytes], ...]
+
 
 @functools.cache
 def architecture() -> str:
@@ -20,8 +22,8 @@ class Package:
     version: str
     description: str
     depends: tuple[str, ...] = ()
-    # Pairs of a path, relative to the root, and its text or the link's target.
-    files: tuple[tuple[str, str], ...] = ()
+    # Pairs of a path, relative to the root, and its content or the link's target.
+    files: Files = ()
     links: tuple[tuple[str, str], ...] = ()
 
     @property
@@ -41,25 +43,25 @@ class Package:
         return "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
 
     def directories(self) -> list[str]:
-        paths = [PurePosixPath(path) for path, _ in self.files + self.links]
+        paths = [PurePosixPath(path) for path, _ in (*self.files, *self.links)]
         return sorted({str(parent) for path in paths for parent in path.parents[:-1]})
 
 
-def file_mode(text: str) -> int:
-    return 0o755 if text.startswith("#!") else 0o644
+def file_mode(content: bytes) -> int:
+    return 0o755 if content.startswith(b"#!") else 0o644
 
 
-def _tar(directories: list[str], files: tuple[tuple[str, str], ...], links: tuple[tuple[str, str], ...]) -> bytes:
+def _tar(directories: list[str], files: Files, links: tuple[tuple[str, str], ...]) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for path in ["", *directories]:
             entry = tarfile.TarInfo(f"./{path}")
             entry.type, entry.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(entry)
-        for path, text in files:
+        for path, content in files:
             entry = tarfile.TarInfo(f"./{path}")
-            entry.size, entry.mode = len(text.encode()), file_mode(text)
-            archive.addfile(entry, io.BytesIO(text.encode()))
+            entry.size, entry.mode = len(content), file_mode(content)
+            archive.addfile(entry, io.BytesIO(content))
         for path, target in links:
             entry = tarfile.TarInfo(f"./{path}")
             entry.type, entry.linkname = tarfile.SYMTYPE, target
@@ -71,7 +73,7 @@ def _tar(directories: list[str], files: tuple[tuple[str, str], ...], links: tupl
 def archive(package: Package) -> bytes:
     members = {
         "debian-binary": b"2.0\n",
-        "control.tar": _tar([], (("control", package.control()),), ()),
+        "control.tar": _tar([], (("control", package.control().encode()),), ()),
         "data.tar": _tar(package.directories(), package.files, package.links),
     }
     # Every member has an even length, so none needs ar's padding.

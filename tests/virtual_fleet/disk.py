@@ -19,16 +19,6 @@ LINKS = {"bin": "usr/bin", "sbin": "usr/sbin", "lib": "usr/lib", "lib64": "usr/l
 LINKS |= {"var/run": "../run", "var/lock": "../run/lock"}
 
 
-def _tegra_release(release: SimpleNamespace) -> str:
-    board = "generic" if release.major >= 36 else "t186ref"
-    text = f"# R{release.major} (release), REVISION: {release.l4t.partition('.')[2]}, GCID: {release.gcid}, "
-    text += f"BOARD: {board}, EABI: aarch64, DATE: {release.date}\n"
-    if release.major >= 36:
-        text += "# KERNEL_VARIANT: oot\nTARGET_USERSPACE_LIB_DIR=nvidia\n"
-        text += "TARGET_USERSPACE_LIB_DIR_PATH=usr/lib/aarch64-linux-gnu/nvidia\n"
-    return text + "INSTALL_TYPE=\n" * (release.major == 38)
-
-
 def _identity_files(name: str, profile: SimpleNamespace) -> dict[str, str]:
     board, (ubuntu, codename) = profile.board, profile.release.ubuntu
     part, sku = board.part[1:].split("-")
@@ -36,7 +26,6 @@ def _identity_files(name: str, profile: SimpleNamespace) -> dict[str, str]:
         "etc/hostname": f"{name}\n",
         "etc/hosts": f"127.0.0.1 localhost\n127.0.1.1 {name}\n",
         "etc/machine-id": os.urandom(16).hex() + "\n",
-        "etc/nv_tegra_release": _tegra_release(profile.release),
         "etc/nv_boot_control.conf": f"TNSPEC {part}-300-{sku}-T.1-1-1-{board.config}-\n",
         f"etc/nvpmodel/nvpmodel_{board.conf}.conf": nvpmodel.conf_text(profile),
         f"etc/{repository.SOURCE_LIST}": repository.source_list(profile),

@@ -1,12 +1,11 @@
 """What can be wrong with a device. A fault is a file in its state directory, and so outlives resets."""
 
 import os
-import shutil
 import subprocess
 import time
 from pathlib import Path
 
-from . import repository
+from . import packages, repository
 from .device import Device, FleetError
 from .image import put
 from .onboard import bus, state
@@ -30,21 +29,35 @@ FAULTS: dict[str, str | None] = {
     "broken-apt-source": "",
     "kernel-dependency": "",
     "old-packages-gone": "",
+    "swapped-library": None,
+    "clock-writes-fail": "",
+    "no-gpu-devfreq": "",
+    "mask-not-set": "",
 }
 TIMED = {"link-cut", "link-silent", "apt-lock"}
 IN_REPOSITORY = {"kernel-dependency", "old-packages-gone"}
 
 
 def _set_clock_back(device: Device) -> None:
-    compiler = shutil.which("cc")
-    if compiler is None:
-        raise FleetError("clock-1970 needs a C compiler")
     library, source = device.state / "clock_1970.so", Path(__file__).with_name("clock_1970.c")
     offset = f"-DOFFSET={int(time.time()) - 60}L"
-    subprocess.run([compiler, "-shared", "-fPIC", offset, "-o", f"{library}.new", source, "-ldl"], check=True)
+    subprocess.run(["cc", "-shared", "-fPIC", offset, "-o", f"{library}.new", source, "-ldl"], check=True)
     os.chmod(f"{library}.new", 0o755)
     os.replace(f"{library}.new", library)
     put(device.etc / "ld.so.preload", f"{state.STATE}/{library.name}\n")
+
+
+def _swap_library(device: Device, version: str | None) -> None:
+    """As the owner who copies a tarball's library into the system's directory."""
+    directory, packaged = device.etc.parent / packages.LIB, repository.installed_tensorrt(device.disk)
+    link, own, _ = packages.library_file("libnvinfer", packaged)
+    for path in directory.glob(f"{link}.*"):
+        if path.name != own:
+            path.unlink()
+    _, name, content = packages.library_file("libnvinfer", repository.offered(device.profile, version or packaged))
+    (directory / name).write_bytes(content)
+    (directory / link).unlink()
+    (directory / link).symlink_to(name)
 
 
 def _make_so(device: Device, kind: str, value: str | None) -> None:
@@ -55,6 +68,8 @@ def _make_so(device: Device, kind: str, value: str | None) -> None:
         (device.etc / "ld.so.preload").unlink(missing_ok=True)
     elif kind == "clock-1970":
         _set_clock_back(device)
+    elif kind == "swapped-library":
+        _swap_library(device, value)
     elif kind == "broken-apt-source":
         put(device.etc / repository.SOURCE_LIST, repository.source_list(device.profile, broken=value is not None))
     elif kind in IN_REPOSITORY:

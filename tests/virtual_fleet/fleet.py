@@ -163,9 +163,14 @@ class Fleet:
 
     def install_tensorrt(self, name: str, version: str) -> None:
         """Change TensorRT as an owner would by hand, whatever is held."""
-        packages = repository.tensorrt_install_list(self._device(name).profile, version)
+        profile = self._device(name).profile
+        wanted = repository.offered(profile, version)
+        if wanted not in profile.release.offers:
+            self.exec(name, ["tee", "/etc/apt/sources.list.d/other.list"], input=repository.other_source(profile))
         self.exec(name, ["apt-get", "update"])
-        self.exec(name, ["apt-get", "install", "-y", "--allow-downgrades", "--allow-change-held-packages", *packages])
+        flags = ["-y", "--allow-downgrades", "--allow-change-held-packages"]
+        self.exec(name, ["apt-get", "install", *flags, *repository.tensorrt_install_list(profile, wanted)])
+        self.exec(name, ["ldconfig"])
 
     def down(self) -> None:
         """Stop every device. Their disks and call logs stay until the directory is removed."""

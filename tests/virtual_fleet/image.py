@@ -37,7 +37,7 @@ HIDDEN = [
 DIRECTORIES = [
     *(f"usr/local/{name}" for name in ("bin", "sbin", "lib", "share")),
     *(f"etc/apt/{name}.d" for name in ("sources.list", "preferences", "trusted.gpg")),
-    "etc/systemd/system",
+    "etc/systemd/system/multi-user.target.wants",
 ]
 
 # Name, id, home and shell; each has a group of the same name and id.
@@ -84,6 +84,10 @@ FILES = {
     "etc/systemd/journald.conf": "[Journal]\n#Storage=auto\n",
     "usr/lib/systemd/system/nvpmodel.service": "[Service]\nType=oneshot\n"
     "ExecStart=/usr/sbin/nvpmodel -f /etc/nvpmodel.conf\n",
+    # It takes a moment to come up, so that a unit that is not ordered after it finds it inactive.
+    "usr/lib/systemd/system/nvfancontrol.service": "[Service]\nExecStartPre=/usr/bin/sleep 0.3\n"
+    "ExecStart=/usr/bin/tail -f /dev/null\n[Install]\nWantedBy=multi-user.target\n",
+    "etc/ld.so.conf.d/aarch64-linux-gnu.conf": "/usr/lib/aarch64-linux-gnu\n",
     "usr/lib/systemd/system/systemd-journald.service": "[Service]\nExecStart=/usr/bin/sleep infinity\n",
 }
 MODES = {"etc/shadow": 0o640, "etc/gshadow": 0o640, "etc/sudoers": 0o440}
@@ -158,6 +162,8 @@ def build(fleet: Path) -> None:
         os.mknod(whiteout, stat.S_IFCHR, 0)
     for name, text in FILES.items():
         put(image / name, text, MODES.get(name, 0o644))
+    fan = "nvfancontrol.service"
+    (image / "etc/systemd/system/multi-user.target.wants" / fan).symlink_to(f"/usr/lib/systemd/system/{fan}")
     for name, (module, function) in launch.TOOLS.items():
         put(image / name[1:], launch.script(os.path.basename(name), module, function), 0o755)
 

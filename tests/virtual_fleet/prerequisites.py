@@ -13,7 +13,7 @@ from . import borrowed
 from .device import FleetError
 from .onboard.state import PATH
 
-PROGRAMS = ["unshare", "nsenter", "setpriv", "mount", "ssh", "ssh-keygen", "dpkg", "apt-get"]
+PROGRAMS = ["unshare", "nsenter", "setpriv", "mount", "ssh", "ssh-keygen", "dpkg", "apt-get", "cc"]
 LIBRARIES = ["numpy", "onnx", "onnxruntime", "tensorrt_rtx"]
 
 

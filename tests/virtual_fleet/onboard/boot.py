@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import stat
+import subprocess
 import time
 from contextlib import suppress
 
@@ -62,6 +63,10 @@ def main(clock_offset: str) -> None:
     state.append(f"{STATE}/boots", boot_id)
     state.write(f"{RUNTIME}/boot_id", boot_id)
     state.write(f"{RUNTIME}/epoch", time.time() - time.monotonic())
+    # The kernel's GPU driver is of the L4T that booted, whatever apt installs later.
+    state.write(f"{RUNTIME}/booted_release", state.read("/etc/nv_tegra_release"))
+    if len(state.read(f"{STATE}/boots").split()) == 1:
+        subprocess.run(["/usr/sbin/ldconfig", "-X"], check=True)
     sysfs.populate(reason)
     nvpmodel.apply_saved_mode()
     swap.start()

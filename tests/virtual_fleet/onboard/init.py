@@ -99,7 +99,7 @@ VERBS: dict[str, Callable[..., object]] = {
     "reset-failed": jobs.reset_failed,
     "daemon-reload": jobs.reload,
     "system-state": lambda: {"state": "stopping" if _stopping.is_set() else "running"},
-    "reboot": lambda: _background(_shut_down, "MAINSWRST", False),
+    "reboot": lambda: _background(_shut_down, state.profile().board.soc.resets["reboot"], False),
     "poweroff": lambda: _background(_shut_down, "SYS_RESET_N", True),
     "cut-power": cut_power,
     "apply-faults": apply_faults,

@@ -150,6 +150,12 @@ def run_transient(name: str, argv: list[str], settings: list[list[str]], collect
         start(name, block)
 
 
+def _ordered_before(service: Service) -> str:
+    """systemd tells each ordering from both its ends."""
+    later = [name for name, other in _services.items() if service.name in other.definition.words("After")]
+    return " ".join(sorted({*service.definition.words("Before"), *later}))
+
+
 def show(name: str) -> dict[str, str]:
     try:
         service = _lookup(name)
@@ -165,6 +171,7 @@ def show(name: str) -> dict[str, str]:
         "ActiveState": service.state,
         "SubState": sub_states.get(service.state, service.state),
         "Result": service.result,
+        "Before": _ordered_before(service),
         "MainPID": str(service.main_pid),
         "ExecMainStatus": str(abs(service.status)),
     }

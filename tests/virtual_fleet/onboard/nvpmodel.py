@@ -7,10 +7,11 @@ import sys
 from types import SimpleNamespace
 
 from . import arguments, state
-from .sysfs import CPU
+from .sysfs import CPU, gpu_mask
 
 CONF = "/etc/nvpmodel.conf"
 STATUS = "/var/lib/nvpmodel/status"
+MASK_NOT_SET = 4294967295
 OPTIONS = "query|q mode|m= parse|p conf|f= verbose force"
 
 
@@ -79,7 +80,13 @@ def _apply(conf: Conf, mode: int) -> None:
         if arg.endswith("_FREQ"):
             low, high = (board.soc.gpu_min, board.gpu_max) if param == "GPU" else (board.soc.cpu_min, board.cpu_max)
             value = high if value < 0 else max(low, min(high, value))
-        state.write(path, value)
+        if param == "GPU" and not os.path.exists(path):
+            continue
+        if arg.endswith("_PG_MASK"):
+            is_unset = board.soc.mask_prefix and state.fault("mask-not-set") is not None
+            state.write(path, f"{board.soc.mask_prefix}{MASK_NOT_SET if is_unset else value}")
+        else:
+            state.write(path, value)
         if arg == "MIN_FREQ":
             state.write(path.replace("min_freq", "cur_freq"), value)
     online = sum(state.read(f"{CPU}/cpu{core}/online") == "1" for core in range(board.cores))
@@ -121,7 +128,7 @@ def _switch(conf: Conf, mode: int, force: bool) -> int:
     knobs = conf.knobs(mode)
     if os.geteuid():
         return _error(f"Error opening {knobs[0][2]}: 13", "failed to set power mode!")
-    if all(state.read(path) == str(value) for _, arg, path, value in knobs if arg.endswith("_PG_MASK")):
+    if all(gpu_mask() == value for _, arg, _, value in knobs if arg.endswith("_PG_MASK")):
         _apply(conf, mode)
         return 0
     if state.profile().release.major < 38:

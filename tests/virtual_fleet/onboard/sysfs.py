@@ -40,7 +40,8 @@ def populate(reset_reason: str) -> None:
         )
         for idle in (0, 1):
             write(f"{CPU}/cpu{core}/cpuidle/state{idle}/disable", 0)
-    for name in soc.devfreq:
+    os.makedirs("/sys/class/devfreq")
+    for name in soc.devfreq if state.fault("no-gpu-devfreq") is None else []:
         _write_all(f"/sys/class/devfreq/{name}", min_freq=soc.gpu_min, cur_freq=soc.gpu_min, max_freq=board.gpu_max)
     write(f"{EMC}/mrq_rate_locked", 0)
     os.chmod("/sys/kernel/debug", 0o700)
@@ -59,7 +60,7 @@ def populate(reset_reason: str) -> None:
     for index, zone in enumerate(soc.zones):
         write(f"/sys/devices/virtual/thermal/thermal_zone{index}/type", zone)
         os.symlink(f"../../devices/virtual/thermal/thermal_zone{index}", f"/sys/class/thermal/thermal_zone{index}")
-    if reset_reason.endswith("WDT"):
+    if "WDT" in reset_reason:
         write("/sys/fs/pstore/console-ramoops-0", "[    0.000000] Booting Linux on physical CPU 0x0000000000")
     update_sensors()
 
@@ -82,6 +83,12 @@ def update_sensors() -> None:
         write(f"{INA3221}/curr{index}_input", milliamps + (1200 if busy and index < 3 else 0))
 
 
+def gpu_mask() -> int:
+    return int(state.read(state.profile().board.soc.mask_file).rpartition("=")[2])
+
+
 def active_tpcs() -> int:
     soc = state.profile().board.soc
-    return int(soc.tpcs - bin(int(state.read(soc.mask_file))).count("1"))
+    if soc.mask_prefix:
+        return 6 if gpu_mask() == 17353 else int(soc.tpcs)
+    return int(soc.tpcs - bin(gpu_mask()).count("1"))

@@ -6,19 +6,13 @@ import os
 import sys
 
 from .. import launch, state
-from . import console, flags
+from . import console, flags, loader
 from .options import Options, Rejected
-
-LIBRARIES = "/usr/lib/aarch64-linux-gnu"
-
-
-def library_version(major: int) -> str:
-    return state.read(f"{LIBRARIES}/libnvinfer.so.{major}")
 
 
 def main(args: list[str], compiled: str) -> int:
     version = tuple(map(int, compiled.split(".")))
-    if not library_version(version[0]):
+    if not loader.find(f"libnvinfer.so.{version[0]}"):
         problem = f"libnvinfer.so.{version[0]}: cannot open shared object file: No such file or directory"
         print(f"{sys.argv[0]}: error while loading shared libraries: {problem}", file=sys.stderr)
         return 127
@@ -46,4 +40,5 @@ def _continue_with_libraries(compiled: str) -> int:
         f"from onboard.launch import resume; resume({launch.CALL!r}, 'trtexec.run', 'main', {compiled!r})"
     )
     environment = {**os.environ, "LD_LIBRARY_PATH": "/.bench/python/lib", "OPENBLAS_NUM_THREADS": "1"}
+    environment["CALLERS_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH", "")
     os.execve(python, [python, "-IS", "-c", code, *sys.argv], environment)

@@ -39,7 +39,7 @@ def strike(options: Options, version: str, *, fp16: bool, first_layer: str) -> N
         os.unlink(f"{state.STATE}/faults/dies-in-build")
         _lose_power(after, "SYS_RESET_N", stay_off=True)
     if (after := state.fault("weak-module")) and (level >= 5 or (fragile and level >= 3)):
-        _lose_power(after, "BCCPLEXWDT", stay_off=False)
+        _lose_power(after, board.soc.resets["watchdog"], stay_off=False)
     if state.fault("hung-build") is not None:
         _hang()
     time.sleep(float(state.fault("slow-build") or 0))

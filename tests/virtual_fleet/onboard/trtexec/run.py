@@ -9,8 +9,8 @@ import time
 from typing import Any
 
 from .. import state, sysfs
-from . import build, console, echo, engine_file, inference
-from .cli import LIBRARIES, library_version
+from ..profiles import needed_libraries
+from . import build, console, echo, engine_file, inference, loader
 from .console import Asserted, Failed, info
 from .options import Options
 
@@ -28,9 +28,11 @@ def _open_gpu(options: Options) -> dict[str, Any]:
     if os.geteuid() and grp.getgrnam("video").gr_gid not in [os.getegid(), *os.getgroups()]:
         print("NvRmMemInitNvmap failed with Permission denied", file=sys.stderr)
         raise Asserted("Cuda failure: operation not supported")
+    if state.read("/etc/nv_tegra_release") != state.read(f"{state.RUNTIME}/booted_release"):
+        raise Asserted("Cuda failure: system has unsupported display driver / cuda driver combination")
     board = state.profile().board
     gpu = {
-        "version": library_version(options.version[0]),
+        "version": loader.version_of(f"libnvinfer.so.{options.version[0]}"),
         "gpu": board.soc.gpu,
         "compute_capability": board.soc.capability,
         "sms": 2 * sysfs.active_tpcs(),
@@ -56,14 +58,17 @@ def _load_plugins(options: Options) -> None:
         "Uncaught exception detected: Unable to open library:",
         f"libnvinfer_plugin.so.{options.version[0]}",
     )
-    if not os.path.exists(f"{LIBRARIES}/{standard}"):
+    if not loader.find(standard):
         raise Failed(f"{unable} {standard} due to {standard}: {NO_FILE}")
-    if state.profile().release.major == 36 and not os.path.exists(f"{LIBRARIES}/nvidia/libnvdla_compiler.so"):
-        raise Failed(f"{unable} {standard} due to libnvdla_compiler.so: {NO_FILE}")
+    for name, oldest in needed_libraries(options.version).items():
+        if not (found := loader.version_of(name)):
+            raise Failed(f"{unable} {standard} due to {name}: {NO_FILE}")
+        if tuple(map(int, found.split("."))) < oldest:
+            raise Failed(f"{unable} {standard} due to {name}: undefined symbol")
     for path in options.values.get("--plugins", []) + options.values.get("--staticPlugins", []):
         info(f"Loading supplied plugin library: {path}")
         # As with dlopen, a name without a slash is not looked for in the working directory.
-        if os.path.isfile(path if "/" in path else f"{LIBRARIES}/{path}"):
+        if os.path.isfile(path) if "/" in path else loader.find(path):
             continue
         if options.version >= (8, 6):
             raise Failed(f"{unable} {path} due to {path}: {NO_FILE}")
