@@ -10,7 +10,5 @@ plugin_routing:
       action_plugin: edgefleet.jetson._device
     tensorrt_info:
       action_plugin: edgefleet.jetson._device
-    tensorrt_packages:
-      action_plugin: edgefleet.jetson._device
     trt_engine_info:
       action_plugin: edgefleet.jetson._device

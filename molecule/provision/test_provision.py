@@ -1,4 +1,6 @@
 from tests.site import Site, tiny_model, wait_until
+from tests.virtual_fleet import PROFILES
+from tests.virtual_fleet.repository import other_source
 
 
 def test_one_run_and_one_reboot_give_live_engines(site):
@@ -13,10 +15,18 @@ def test_one_run_and_one_reboot_give_live_engines(site):
     assert "/var/swapfile" in site.on("agx", "cat", "/proc/swaps")
 
 
+def test_jetpack_5_gets_its_own_tensorrt_and_libcudla(site):
+    assert (site.facts("xavier")["tensorrt"]["version"], site.loads("xavier")) == ("8.5.2", True)
+
+
+def test_the_dla_compiler_is_that_of_the_boards_l4t(site):
+    assert "36.4.3-" in site.on("agx", "dpkg-query", "-W", "nvidia-l4t-dla-compiler")
+
+
 def test_after_a_reset_the_clocks_are_locked_again(site):
     site.fleet.reset("agx")
     wait_until(lambda: site.on("agx", "systemctl", "is-active", "edgefleet-clocks", check=False) == "active")
-    assert "1 current" in site.run("audit")
+    assert "2 current" in site.run("audit")
 
 
 def test_what_stops_a_fresh_board_is_named(site, tmp_path):
@@ -27,10 +37,13 @@ def test_what_stops_a_fresh_board_is_named(site, tmp_path):
         for host, fault in faults.items():
             fresh.fleet.fault(host, fault)
             fresh.declare(host, trt_engines_models=[tiny_model(host)])
+        # A source with a newer TensorRT must not tempt it.
+        fresh.on("unasked", "tee", "/etc/apt/sources.list.d/o.list", input=other_source(PROFILES["orin-nx-jp6.2"]))
         output = fresh.run("provision", ok=False)
         causes = {host: fresh.facts(host)["failure"]["cause"] for host in faults}
         assert causes == {"unasked": "reboot_required", "epoch": "clock_unset", "chroot": "apt_source"}
         assert "Set jetson_power_allow_reboot: true" in output
         assert fresh.fleet.boots("unasked") == 1
+        assert "10.3.0.30" in fresh.on("unasked", "dpkg-query", "-W", "libnvinfer-bin")
     finally:
         fresh.fleet.down()

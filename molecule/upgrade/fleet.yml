@@ -7,7 +7,8 @@ devices:
   nx1: orin-nx-jp6.2
   nx2: orin-nx-jp6.2
   nx3: orin-nx-jp6.2
-  seven: orin-nano-jp7.2
+  six: orin-nx-jp6.0
+  seven: agx-orin-jp7.2.2
 application: true
 variables:
   rollout_waves: ["100%"]

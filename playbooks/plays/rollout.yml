@@ -69,18 +69,4 @@
       when: inventory_hostname in _rollout_wave.hosts
 
 - name: Sum up
-  hosts: all
-  strategy: linear
-  gather_facts: false
-  tasks:
-    - name: Summary  # noqa: run-once[task]
-      edgefleet.jetson._sum_up:
-      run_once: true
-
-- name: Set the exit status
-  hosts: "{{ lookup('edgefleet.jetson._hosts', 'bad').hosts }}"
-  gather_facts: false
-  tasks:
-    - name: Fail the hosts that are not as declared
-      ansible.builtin.fail:
-        msg: See the summary.
+  ansible.builtin.import_playbook: summary.yml

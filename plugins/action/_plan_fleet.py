@@ -42,4 +42,5 @@ class ActionModule(RolloutAction):
         return {
             "has_work": any(each.has_work for each in records),
             "amended": [each.name for each in records if each.amendment],
+            "repairing": [each.name for each in records if each.amendment and each.amendment.repairs_only],
         }

@@ -18,6 +18,7 @@ class ActionModule(RolloutAction):
             return {"changed": False}
         try:
             turn = executor.stage_upgrade()
+            record.warnings += turn.plan.warnings
         except (FleetError, OSError) as error:
             record.fail(explain(error))
             self.ledger.facts(record).report(record, None)

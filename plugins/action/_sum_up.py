@@ -11,13 +11,13 @@ from ..module_utils._errors import Cause
 from ..plugin_utils._ansible.actions import RolloutAction
 from ..plugin_utils._ansible.internals import setting
 from ..plugin_utils._plan import rollout, summary
-from ..plugin_utils._plan.records import Status
+from ..plugin_utils._plan.records import Operation, Status
 
 
 class ActionModule(RolloutAction):
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         run, records, facts = self.ledger.run(), self.ledger.records(), self.ledger.facts
-        writes_facts = not (run.check_mode or run.has_mistakes)
+        writes_facts = not (run.check_mode or run.has_mistakes or run.operation == Operation.DOCTOR)
         held = rollout.held(records, run.policy) if writes_facts else {}
         for record in records:
             if record.name in held:

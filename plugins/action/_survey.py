@@ -11,7 +11,7 @@ from ..plugin_utils._facts.recalling import reach_in
 from ..plugin_utils._facts.store import blank_facts
 from ..plugin_utils._plan.changes import reach_of, standing_of
 from ..plugin_utils._plan.fleet import amended
-from ..plugin_utils._plan.host import device_class
+from ..plugin_utils._plan.host import Step, device_class
 from ..plugin_utils._plan.records import FAILED, HostRecord, Operation, Reach, Run, Status
 
 _NO_SOURCE = (
@@ -43,7 +43,7 @@ class ActionModule(RolloutAction):
         record.reach = reach_of(declaration, survey, record.reach)
         record.named_canary = bool({self.host, *self.task_vars["group_names"]} & set(declaration.rollout_canaries))
         record.failed_before |= turn.plan.failed_before
-        record.bytes_to_send = turn.shipment.bytes_lacking(survey.files)
+        record.bytes_to_send = turn.bytes_to_send()
         if turn.plan.failure:
             record.fail(turn.plan.failure)
         return turn
@@ -86,6 +86,7 @@ class ActionModule(RolloutAction):
         if turn:
             declared = turn.declaration
             result.update(before=declared.rollout_before_tasks, after=declared.rollout_after_tasks)
+            result.update(jetpack=declared.rollout_jetpack_tasks if Step.JETPACK in turn.plan.steps else None)
             result.update(asks_busy=bool(declared.job.options.busy_command))
         if again and record.has_work and self.check_mode:
             planned = [*record.reasons, *(f"build {name}" for name in record.builds)]

@@ -21,3 +21,4 @@ class ModuleDocFragment:
     RECONNECT = _fragment(MODULE_OPTIONS, "reconnect_timeout")
     BUSY = _fragment(MODULE_OPTIONS, "busy_command")
     BASE = _fragment({name.removeprefix("jetson_base_"): name for name in SPECS["jetson_base"]})
+    SOURCE = _fragment({"source": "tensorrt_source", "project_dir": "trt_engines_project_dir"})

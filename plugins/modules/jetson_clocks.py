@@ -9,7 +9,8 @@ short_description: Lock a Jetson's clocks, or restore them
 version_added: 0.1.0
 description:
   - Locks the CPU, GPU and memory clocks at the limits of the power mode, and checks the result in sysfs.
-  - Set the power mode first. The fan is left alone.
+    If one does not lock, the others are restored.
+  - Set the power mode first. The fan and its service are left alone.
 author: The edgefleet.jetson maintainers
 extends_documentation_fragment:
   - edgefleet.jetson.attributes.async
@@ -63,7 +64,9 @@ def set_clocks(module: AnsibleModule) -> dict[str, Any]:
         return {"locked": clocks.are_locked(), "persistent": False}
     locked = module.params["state"] == "locked"
     persistent = locked and module.params["persist"]
-    before = {"locked": clocks.are_locked(), "persistent": clocks.lock_at_boot() if persistent else clocks.has_unit()}
+    has_unit = systemd.is_installed(clocks.UNIT, clocks.UNIT_TEXT) if persistent else clocks.has_unit()
+    # Saved clocks mean that some may be locked, though not all are.
+    before = {"locked": clocks.are_locked() or (clocks.can_restore() and not locked), "persistent": has_unit}
     after = {"locked": locked, "persistent": persistent}
     if not module.check_mode:
         if not persistent:

@@ -44,6 +44,10 @@ version:
   returned: success
   type: str
   sample: 10.3.0.30
+foreign_library:
+  description: The path of the libnvinfer that loads, if it is not the one that dpkg installed.
+  returned: success
+  type: str
 trtexec:
   description: The path of trtexec, or the last word of the command that runs it.
   returned: success
@@ -55,7 +59,7 @@ command:
   elements: str
 """
 
-from typing import Any
+from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -68,18 +72,27 @@ from ..module_utils._tensorrt.installation import find_installation, not_install
 from ..module_utils._tensorrt.versions import VersionSpec
 
 
-def describe(params: dict[str, Any]) -> dict[str, Any]:
+def describe(params: dict[str, Any], warn: Callable[[str], None]) -> dict[str, Any]:
     is_jetson, options = read_board() is not None, Options(**{name: params[name] for name in BUILDER_OPTIONS})
     spec, found = VersionSpec(params["version"]), find_installation(options, installed_packages(), is_jetson)
     if not found:
         if spec.text or params["load"]:
             raise not_installed(options, is_jetson)
-        return {"installed": False, "builder": None, "version": None, "trtexec": None, "command": []}
+        return {
+            "installed": False,
+            "builder": None,
+            "version": None,
+            "trtexec": None,
+            "command": [],
+            "foreign_library": None,
+        }
     builder = builder_of(found)
     if params["load"]:
         builder.require_working()
-    spec.require(found.version)
-    told = {name: getattr(found, name) for name in ("builder", "version", "command")}
+    spec.require(found)
+    for warning in found.warnings:
+        warn(warning)
+    told = {name: getattr(found, name) for name in ("builder", "version", "command", "foreign_library")}
     return {"installed": True, "trtexec": builder.trtexec, **told}
 
 
@@ -88,7 +101,7 @@ def main() -> None:
         argument_spec={**BUILDER_OPTIONS, "version": {"type": "raw"}, "load": {"type": "bool", "default": False}},
         supports_check_mode=True,
     )
-    answer(module, lambda: describe(module.params))
+    answer(module, lambda: describe(module.params, module.warn))
 
 
 if __name__ == "__main__":

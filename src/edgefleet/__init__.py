@@ -1,5 +1,6 @@
 """Run the playbooks of edgefleet.jetson, and read their facts, from Python."""
 
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.belief import Belief
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report as LogReport
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import Progress
@@ -17,6 +18,7 @@ from .scaffold import init
 __all__ = [
     "Access",
     "AnsibleFailed",
+    "Belief",
     "EngineRow",
     "Event",
     "Failure",

@@ -9,7 +9,7 @@ import re
 from .project import Project
 from .report.files import DEFAULT_TITLE
 
-PLAYBOOK_COMMANDS = ("plan", "rebuild", "activate", "provision", "upgrade", "rollback", "audit")
+PLAYBOOK_COMMANDS = ("plan", "rebuild", "activate", "provision", "upgrade", "rollback", "audit", "doctor")
 # Handed to ansible-playbook as they are.
 HANDED_ON = {
     "--user": (["-u"], "connect as this user"),
@@ -72,6 +72,9 @@ def build_parser() -> argparse.ArgumentParser:
             _playbook_options(of_project[name])
     for name in ("plan", "rebuild"):
         of_project[name].add_argument("--stage", action="store_true", help="build and prove, and switch nothing")
+    of_project["upgrade"].add_argument(
+        "--jetpack", action="store_true", help="upgrade JetPack instead, by rollout_jetpack_tasks; there is no way back"
+    )
     of_project["rollback"].add_argument(
         "--to",
         action="append",

@@ -52,7 +52,7 @@ def _playbook(options: argparse.Namespace) -> int:
     arguments += ["-v"] * (options.verbose - 1)
     if options.become_password_file not in (None, "-"):
         arguments.append(f"--become-password-file={options.become_password_file}")
-    own = {name: getattr(options, name) for name in ("stage", "to") if name in options}
+    own = {name: getattr(options, name) for name in ("stage", "to", "jetpack") if name in options}
     if "to" in own and len(dict(own["to"])) < len(set(own["to"])):
         raise _errors.FleetError("--to gives two versions of one model. Keep one.", Cause.USAGE)
     run = partial(getattr(_project(options), options.command), **own)

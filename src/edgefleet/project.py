@@ -69,9 +69,9 @@ class Project:
         """Take devices from freshly flashed to live engines."""
         return self._run("provision", options)
 
-    def upgrade(self, **options: Unpack[RunOptions]) -> RunResult:
+    def upgrade(self, *, jetpack: bool = False, **options: Unpack[RunOptions]) -> RunResult:
         """Move to tensorrt_version and rebuild; go back where that fails."""
-        return self._run("upgrade_tensorrt", options)
+        return self._run("upgrade_jetpack" if jetpack else "upgrade_tensorrt", options)
 
     def rollback(self, *, to: Mapping[str, str] | None = None, **options: Unpack[RunOptions]) -> RunResult:
         """Undo the newest change, on the hosts that got it."""
@@ -80,6 +80,10 @@ class Project:
     def audit(self, **options: Unpack[RunOptions]) -> RunResult:
         """Refresh the facts and report drift, changing nothing on a device."""
         return self._run("audit", options)
+
+    def doctor(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Try what the collection believes of a board, and write an archive to post."""
+        return self._run("doctor", options)
 
     def status(self, *, limit: str | None = None) -> list[HostRow]:
         """Show the fleet from its facts alone, what needs attention first."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.belief import Belief
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import Record
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
@@ -33,6 +34,8 @@ class HostOutcome(Record):
     degraded: list[str]
     bytes_to_send: int
     versions: dict[str, str] = field(default_factory=dict)  # the live ones, by model
+    beliefs: list[Belief] = field(default_factory=list)  # of the doctor, as is the archive's path
+    archive: str | None = None
 
     @classmethod
     def from_artifact(cls, host: Mapping[str, Any]) -> HostOutcome:

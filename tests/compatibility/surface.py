@@ -61,8 +61,9 @@ def names(where, thing):
     yield where
     if inspect.isfunction(thing):
         for position, each in enumerate(inspect.signature(thing).parameters.values()):
-            place = "by name" if each.kind == each.KEYWORD_ONLY else position
-            yield f"{where} takes {each.name} {place}{' (required)' * (each.default is each.empty)}"
+            place = "by name" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else position
+            is_required = each.default is each.empty and each.kind != each.VAR_KEYWORD
+            yield f"{where} takes {each.name} {place}{' (required)' * is_required}"
     elif inspect.isclass(thing):
         for name in {*vars(thing), *getattr(thing, "__annotations__", {})}:
             if name == "__init__" or not name.startswith("_"):

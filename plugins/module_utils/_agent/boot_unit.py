@@ -22,15 +22,28 @@ def unit_name(store: Store) -> str:
     return "trt-engines.service" if default else f"trt-engines-{digest_value(str(store.root))[:8]}.service"
 
 
-def _text(store: Store, options: Options) -> str:
-    names = sorted({*options.stop_services, *options.restart_services})
-    before = [name if re.search(r"\.(service|target|socket|timer)$", name) else f"{name}.service" for name in names]
-    after = ["nvpmodel.service", clocks.UNIT, *["docker.service"] * (len(options.trtexec) > 1)]
+def _after(options: Options) -> list[str]:
+    return ["nvpmodel.service", clocks.UNIT, *["docker.service"] * (len(options.trtexec) > 1)]
+
+
+def _applications(store: Store, options: Options) -> dict[str, bool]:
+    """With whether each can wait for us. One that we wait for would make a cycle, and systemd would drop a unit."""
+    names = {
+        re.sub(r"\.(service|socket|timer|path)$", "", name)
+        for name in (*options.stop_services, *options.restart_services)
+    }
+    units = sorted(name if name.endswith(".target") else f"{name}.service" for name in names)
+    earlier = {*_after(options), clocks.FAN_SERVICE, "basic.target", "sysinit.target"}
+    return {unit: not systemd.precedes(unit, earlier, ignoring=unit_name(store)) for unit in units}
+
+
+def unit_text(store: Store, options: Options) -> str:
+    before = [unit for unit, can_wait in _applications(store, options).items() if can_wait]
     return f"""\
 [Unit]
 Description=Settle and repair TensorRT engines
 RequiresMountsFor={store.root}
-After={" ".join(name for name in after if name not in before)}
+After={" ".join(_after(options))}
 Before={" ".join(before)}
 
 [Service]
@@ -47,16 +60,18 @@ WantedBy=multi-user.target
 def is_outdated(store: Store, stored: Options, options: Options) -> bool:
     if not options.self_repair:
         return stored.self_repair
-    return stored != options.lasting() or not systemd.is_installed(unit_name(store), _text(store, options))
+    return stored != options.lasting() or not systemd.is_installed(unit_name(store), unit_text(store, options))
 
 
-def arrange(store: Store, job: Job, *, publishes: bool) -> None:
-    """A device gets the unit only if there can be something to do at boot."""
+def arrange(store: Store, job: Job, *, publishes: bool) -> list[str]:
+    """A device gets the unit only if there can be something to do at boot. Returns warnings."""
     options = job.options
     if not systemd.is_usable():
-        return
+        return []
     undoable = options.stop_services or options.health_command or options.build_power_mode or job.upgrade
     if options.self_repair or undoable or publishes:
-        systemd.install(unit_name(store), _text(store, options))
+        systemd.install(unit_name(store), unit_text(store, options))
     elif not job.partial:
         systemd.uninstall(unit_name(store))
+    early = [unit for unit, can_wait in _applications(store, options).items() if not can_wait]
+    return [f"{unit} starts too early in a boot to wait for the engines' repair" for unit in early]

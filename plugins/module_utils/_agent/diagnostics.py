@@ -3,17 +3,17 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import io
 import json
 import os
 import tarfile
 from pathlib import Path
-from typing import Iterator
+from typing import Iterable, Iterator, Mapping, Tuple
 
 from .._board import facts, sensors
 from .._board.power import NVPMODEL
-from .._contract.job import Model
 from .._engines.secrets import redact, secrets_of
 from .._errors import FleetError
 from .._store.holdings import Holdings
@@ -25,13 +25,13 @@ from .._system.files import MIB, entries
 from .._system.process import run
 from .black_box import close_interrupted
 
+Contents = Iterator[Tuple[str, str]]  # the name of each file, and its text
 MAX_FILE_BYTES = 2 * MIB
 _COMMANDS = {
-    "uname.txt": ["uname", "-a"],
-    "packages.txt": ["dpkg-query", "-W", "nvidia-*", "libnv*", "tensorrt*", "cuda-*", "libcudnn*"],
+    "uname.txt": ["uname", "-srvm"],
+    "packages.txt": ["dpkg-query", "-W", "nvidia-*", "libnv*", "tensorrt*", "cuda-*", "libcud*"],
     "nvpmodel.txt": [NVPMODEL, "-q", "--verbose"],
     "jetson_clocks.txt": ["/usr/bin/jetson_clocks", "--show"],
-    "dmesg.txt": ["dmesg"],
 }
 _PREVIOUS_BOOT = ["journalctl", "-b", "-1", "--no-pager", "-n", "5000"]
 _SYSTEM_FILES = ("/etc/nv_tegra_release", "/etc/nv_boot_control.conf", "/etc/nvpmodel.conf")
@@ -44,15 +44,24 @@ def _tail(path: Path) -> str:
         return source.read(MAX_FILE_BYTES).decode(errors="replace")
 
 
-def _known_models(store: Store) -> Iterator[Model]:
+def _readable(files: Mapping[str, Path]) -> Contents:
+    for name, path in files.items():
+        with contextlib.suppress(OSError):
+            yield name, _tail(path)
+
+
+def _secrets(store: Store) -> list[str]:
+    models, commands = [], [Holdings(store).options.trtexec]
     for files in all_jobs(store):
         with contextlib.suppress(FleetError):
-            yield from files.read().job.models
-    for release in Holdings(store).all_releases():
-        yield from release.recipes().values()
+            job = files.read().job
+            models += job.models
+            commands.append(job.options.trtexec)
+    models += [model for release in Holdings(store).all_releases() for model in release.recipes().values()]
+    return secrets_of(models, commands)
 
 
-def _contents(store: Store) -> Iterator[tuple[str, str]]:
+def board_and_builds(store: Store) -> Contents:
     journal = Journal(store)
     if not store.worker_runs():
         close_interrupted(store, journal)
@@ -62,25 +71,32 @@ def _contents(store: Store) -> Iterator[tuple[str, str]]:
     engines = {name: record.to_facts() for name, record in Holdings(store).live.engines.items()}
     yield "engines.json", json.dumps(engines, indent=1)
     for name, command in _COMMANDS.items():
-        yield name, run(command).output[-MAX_FILE_BYTES:]
+        yield name, run(command).output
+    yield from _readable(
+        {**{Path(path).name: Path(path) for path in _SYSTEM_FILES}, "black-box.jsonl": store.black_box}
+    )
+    yield from _readable({f"logs/{path.name}": path for path in entries(store.logs)})
+
+
+def _system_logs() -> Contents:
+    yield "dmesg.txt", run(["dmesg"]).output
     previous = run(_PREVIOUS_BOOT)
     absent = f"There is no journal of the previous boot; the provision playbook keeps one.\n{previous.output}"
-    yield "previous-boot.txt", absent if previous.status else previous.output[-MAX_FILE_BYTES:]
-    files = {Path(path).name: Path(path) for path in _SYSTEM_FILES}
-    files["black-box.jsonl"] = store.black_box
-    files.update({f"logs/{path.name}": path for path in entries(store.logs)})
+    yield "previous-boot.txt", absent if previous.status else previous.output
     for folder, directory in _PSTORES.items():
-        files.update({f"{folder}/{path.name}": path for path in sorted(Path(directory).rglob("*"))[:20]})
-    for name, path in files.items():
-        with contextlib.suppress(OSError):
-            yield name, _tail(path)
+        yield from _readable({f"{folder}/{path.name}": path for path in sorted(Path(directory).rglob("*"))[:20]})
 
 
-def collect(store: Store) -> bytes:
-    secrets, archive = secrets_of(_known_models(store)), io.BytesIO()
+def pack(store: Store, folder: str, contents: Iterable[tuple[str, str]]) -> str:
+    """As base64."""
+    secrets, archive = _secrets(store), io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        for name, text in _contents(store):
-            data, member = redact(text, secrets).encode(), tarfile.TarInfo(f"diagnostics/{name}")
+        for name, text in contents:
+            data, member = redact(text, secrets)[-MAX_FILE_BYTES:].encode(), tarfile.TarInfo(f"{folder}/{name}")
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
-    return archive.getvalue()
+    return base64.b64encode(archive.getvalue()).decode()
+
+
+def collect(store: Store) -> str:
+    return pack(store, "diagnostics", [*board_and_builds(store), *_system_logs()])

@@ -5,13 +5,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .._board import facts
+from .._board import clocks, facts
 from .._contract.job import Job, JobAction, Model
 from .._contract.survey import BoardFacts, EngineAction, EngineState, Installation
 from .._engines import staleness
 from .._engines.attempt import strikes
 from .._engines.claims import as_declared, standing
-from .._engines.key import Platform, key_parts
+from .._engines.key import Platform, differences, key_parts
 from .._engines.rejections import in_force
 from .._engines.staleness import Verdict
 from .._errors import Cause, FleetError
@@ -28,7 +28,8 @@ class Inspection:
     def __init__(self, store: Store, job: Job, digests: DigestCache, holdings: Holdings) -> None:
         self.store, self.job, self.digests, self.holdings = store, job, digests, holdings
         self.packages = installed_packages()
-        self.board = BoardFacts.from_json(facts.gather(self.packages, store.root))
+        board = BoardFacts.from_json(facts.gather(self.packages, store.root))
+        self.board = board.replace(clocks_unit_is_outdated=clocks.unit_is_outdated())
         self.installation = found = find_installation(job.options, self.packages, self.board.is_jetson)
         self.platform = Platform(
             builder=found.builder if found else None,
@@ -81,7 +82,11 @@ class Inspection:
         verdict, live = judge_in(self.live), self.live.engines.get(model.name)
         for release in (self.holdings.staged, *(self.holdings.kept[1:] if verdict.action else [])):
             record = release.engines.get(model.name)
-            if not record or record.key != verdict.key or not (verdict.action or (live and record.job > live.job)):
+            if (
+                not record
+                or differences(record.parts, parts)[0]
+                or not (verdict.action or (live and record.job > live.job))
+            ):
                 continue
             action = judge_in(release).action or EngineAction.SWITCH
             if action == EngineAction.SWITCH or (action, verdict.action) == (EngineAction.CHECK, EngineAction.BUILD):

@@ -26,14 +26,17 @@ POLL_SECONDS = 0.2
 _GATHER_SECONDS = 5
 
 
+def job_properties(store: Store, job: Job) -> list[str]:
+    stopped = f"ExecStopPost={systemd.command_line(worker_command(store, 'stopped'))}"
+    # By default systemd stops the whole unit when the kernel kills one process in it for memory.
+    return ["OOMPolicy=continue", *[stopped] * bool(job.options.stop_services)]
+
+
 def _detach(store: Store, files: JobFiles) -> None:
     command = worker_command(store, "job", str(files.number))
     if systemd.is_usable():
         unit = f"trt-engines-job-{files.number}-{os.urandom(3).hex()}"
-        # By default systemd stops the whole unit when the kernel kills one process in it for memory.
-        properties = ["OOMPolicy=continue"]
-        if files.read().job.options.stop_services:
-            properties.append(f"ExecStopPost={systemd.command_line(worker_command(store, 'stopped'))}")
+        properties = job_properties(store, files.read().job)
         flags = [f"--unit={unit}", "--collect", "--quiet", *(f"--property={each}" for each in properties)]
         try:
             run_checked(["systemd-run", *flags, "--", *command])

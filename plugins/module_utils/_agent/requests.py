@@ -7,23 +7,22 @@ import base64
 import time
 from typing import Any
 
-from .._board import facts
-from .._contract.job import Job
+from .._contract.belief import Belief
+from .._contract.job import Job, Options, PackageSource
 from .._contract.survey import JobReport
 from .._store.blobs import Blobs
 from .._store.clock import set_clock
-from .._store.holdings import Holdings
 from .._store.jobs import JobFiles
 from .._store.layout import Store
-from .._system import apt
+from .._system.apt import Apt
 from .._system.busy import require_idle
 from .._system.digests import DigestCache
-from .._system.dpkg import installed_packages
 from .._system.files import locked
+from .._system.process import run_checked
 from .._tensorrt import packages
-from .._tensorrt.upgrade import Upgrade
 from .._tensorrt.versions import VersionSpec
-from . import diagnostics, launch
+from . import beliefs, diagnostics, jetpack, launch, scratch
+from .packaging import Packaging
 
 
 class Requests:
@@ -60,16 +59,39 @@ class Requests:
     def idle(self, command: list[str]) -> None:
         require_idle(command)
 
-    def newest(self, spec: str, lock_timeout: int) -> str:
-        problem = apt.Apt(lock_timeout).update()
-        return VersionSpec(spec).newest(list(apt.offers(packages.TOOL)), problem)
+    def _packaging(self, source: Any, lock_timeout: int) -> Packaging:
+        return Packaging(self._store, source and PackageSource.from_json(source), lock_timeout)
 
-    def stage(self, version: str, lock_timeout: int, allow_no_way_back: bool) -> None:
-        with locked(self._store.create().submit_lock):
-            # An upgrade that is under way needs the packages that it was staged with, to go on or to go back.
-            if not (self._store.worker_runs() or Holdings(self._store).state.pending.packages):
-                l4t = facts.read_l4t(installed_packages())
-                Upgrade(self._store.packages, lock_timeout).stage(version, l4t, allow_no_way_back=allow_no_way_back)
+    def choose_tensorrt(self, spec: str, **packaging: Any) -> str:
+        return self._packaging(**packaging).choose(VersionSpec(spec))
+
+    def stage(self, version: str, allow_no_way_back: bool, **packaging: Any) -> list[str]:
+        return self._packaging(**packaging).stage(version, allow_no_way_back=allow_no_way_back)
+
+    def begin_jetpack(self, services: list[str], lock_timeout: int) -> None:
+        jetpack.begin(self._store, Apt(lock_timeout), services)
+
+    def hold(self, hold: bool, lock_timeout: int) -> None:
+        packages.set_holds(Apt(lock_timeout), hold)
+
+    def jetpack_state(self) -> tuple[bool, list[str]]:
+        """Whether it needs a reboot, and the services that ran before."""
+        return jetpack.needs_reboot(self._store), jetpack.services(self._store)
+
+    def finish_jetpack(self) -> None:
+        jetpack.finish(self._store)
+
+    def reboot(self, busy_command: list[str]) -> None:
+        require_idle(busy_command)
+        run_checked(["systemctl", "reboot"])
 
     def diagnostics(self) -> str:
-        return base64.b64encode(diagnostics.collect(self._store)).decode()
+        return diagnostics.collect(self._store)
+
+    def try_beliefs(self, options: Any, hands_off: str | None) -> list[Belief]:
+        if not hands_off:
+            scratch.discard(self._store)
+        return beliefs.try_beliefs(Options.from_json(options), hands_off)
+
+    def close_scratch(self, options: Any, findings: str) -> str:
+        return scratch.close(self._store, Options.from_json(options), findings)

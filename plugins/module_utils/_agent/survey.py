@@ -24,6 +24,7 @@ from .._store.state import Pending
 from .._system import systemd
 from .._system.busy import require_idle
 from .._system.digests import DigestCache
+from .._system.dpkg import dependencies
 from . import boot_unit
 from .black_box import close_interrupted
 from .inspection import Inspection
@@ -148,6 +149,8 @@ def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_
         kept=_kept_versions(device),
         rolled_back=[each for each in device.state.rejections if each.why == Ground.ROLLBACK],
         history=device.state.history,
+        job_runs=running,
+        jetpack_unfinished=store.jetpack.exists(),
     )
 
 
@@ -172,6 +175,7 @@ def answer_survey(
     ask_busy: bool = False,
     power_mode: list[str] | None = None,
     provision: dict[str, Any] | None = None,
+    with_removals: bool = False,
 ) -> Survey:
     store, wanted = Store(root).open(), Job.from_json(job)
     device = Inspection(
@@ -180,6 +184,10 @@ def answer_survey(
     found = survey(device, running_mode=power_mode)
     if provision and found.board.is_jetson:
         found = _with_provisioning(found, device, **provision)
+    if with_removals and found.tensorrt and found.tensorrt.packaged:
+        from .._tensorrt.packages import likely_removals
+
+        found = found.replace(removals=likely_removals(dependencies()))
     if ask_busy and (found.board.is_jetson or wanted.models or found.release):
         found = found.replace(busy=next(iter(failures_of(lambda: require_idle(wanted.options.busy_command))), None))
     if not read_only and store.private.is_dir():

@@ -1,31 +1,39 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""jetson_clocks. Its exit status proves nothing, so the state is read from sysfs, which needs no root."""
+"""jetson_clocks. Neither its exit status nor its errors prove anything, so the state is read from sysfs."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
-from .._errors import Cause, FleetError
+from .._errors import Cause, FleetError, tolerating
 from .._system import systemd
 from .._system.files import read_number, read_text
-from .._system.process import run
+from .._system.process import Completed, run
 
 _TOOL = "/usr/bin/jetson_clocks"
 # In /run, since a reboot unlocks the clocks and so outdates the file.
 _SAVED = Path("/run/edgefleet-clocks.conf")
+# --store notes in $HOME whether the fan's service runs, and --restore stops it if it did not. So we keep a home of
+# our own, and our note can reach nobody else's --restore.
+_HOME = "/run"
+_FAN_NOTE = Path(_HOME, ".jetsonclocks_fan.txt")
+FAN_SERVICE = "nvfancontrol.service"
 _GPU_NODES = ("*.gpu", "*.gv11b", "*.ga10b", "*.gp10b", "gpu-gpc-*")
 
 # Not jetson_clocks.service, which may be masked, and not after jtop.service, which makes a cycle.
+# Without a GPU node --show fails, before the others could lock the CPUs alone.
 UNIT = "edgefleet-clocks.service"
 UNIT_TEXT = f"""\
 [Unit]
 Description=Lock the Jetson's clocks
-After=nvpmodel.service
+After=nvpmodel.service {FAN_SERVICE}
 
 [Service]
 Type=oneshot
 RemainAfterExit=yes
-Environment=HOME=/root
+Environment=HOME={_HOME}
+ExecStartPre={_TOOL} --show
 ExecStart=-{_TOOL} --store {_SAVED}
 ExecStart={_TOOL}
 
@@ -67,23 +75,46 @@ def has_unit() -> bool:
 
 
 def lock_at_boot() -> bool:
-    return systemd.is_installed(UNIT, UNIT_TEXT)
+    return has_unit() and systemd.is_enabled(UNIT)
+
+
+def unit_is_outdated() -> bool:
+    return systemd.unit_text(UNIT) not in (None, UNIT_TEXT)
 
 
 def can_restore() -> bool:
     return _SAVED.exists()
 
 
+def jetson_clocks(*arguments: str) -> Completed:
+    return run([_TOOL, *arguments], env={"HOME": _HOME})
+
+
+def _not_locked(done: Completed) -> FleetError:
+    return FleetError(
+        f"jetson_clocks did not lock the clocks ({done.describe()}). Check that it runs as root; "
+        "if the GPU has no node in /sys/class/devfreq, reboot the board.",
+        Cause.CLOCKS,
+    )
+
+
 def lock() -> None:
-    if not are_locked() and not can_restore():
-        run([_TOOL, "--store", str(_SAVED)])
-    done = run([_TOOL])
+    """All of them or none."""
+    if not are_locked() and not can_restore() and (done := jetson_clocks("--store", str(_SAVED))).status:
+        _SAVED.unlink(missing_ok=True)  # it got as far as the CPUs
+        raise _not_locked(done)
+    done = jetson_clocks()
     if not are_locked():
-        raise FleetError(
-            f"jetson_clocks did not lock the clocks ({done.describe()}). Check that it runs as root; "
-            "if the GPU has no node in /sys/class/devfreq, reboot the board.",
-            Cause.CLOCKS,
-        )
+        with tolerating(Cause.CLOCKS):
+            restore()
+        raise _not_locked(done)
+
+
+def _still_locked() -> list[str]:
+    """Of the minimum frequencies that were saved, those that stand at their maximum, and did not."""
+    saved = re.findall(r"^(/\S+)min_freq:(\d+)\s*$", read_text(_SAVED) or "", re.MULTILINE)
+    ranges = ((stem, int(was), read_number(f"{stem}min_freq"), read_number(f"{stem}max_freq")) for stem, was in saved)
+    return [f"{stem}min_freq" for stem, was, low, high in ranges if high and was < high and low == high]
 
 
 def restore() -> None:
@@ -92,9 +123,13 @@ def restore() -> None:
             "Something else locked the clocks, so there are no saved ones to go back to. Reboot to unlock them.",
             Cause.CLOCKS,
         )
-    done = run([_TOOL, "--restore", str(_SAVED)])
-    if done.status:
+    _FAN_NOTE.unlink(missing_ok=True)
+    fan_ran = systemd.is_active(FAN_SERVICE)
+    done = jetson_clocks("--restore", str(_SAVED))
+    if fan_ran and not systemd.is_active(FAN_SERVICE):  # later releases of the script may keep their note elsewhere
+        systemd.control("start", [FAN_SERVICE])
+    if stuck := _still_locked():
         raise FleetError(
-            f"jetson_clocks did not restore the clocks ({done.describe()}). Reboot the board.", Cause.CLOCKS
+            f"jetson_clocks did not restore {stuck[0]} ({done.describe()}). Reboot the board.", Cause.CLOCKS
         )
     _SAVED.unlink()

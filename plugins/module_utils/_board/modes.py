@@ -11,6 +11,7 @@ from .._errors import Cause, FleetError
 
 _SECTION = re.compile(r"<\s*(\w+)(.*?)>")
 _MASK_ROW = re.compile(r"\w+\s+(?:TPC|GPU)_PG_MASK\s+(\S+)")
+_MASK_NOT_SET = "4294967295"
 
 
 def parse_modes(conf: str) -> list[PowerMode]:
@@ -25,7 +26,7 @@ def parse_modes(conf: str) -> list[PowerMode]:
             if in_mode:
                 modes.append(PowerMode(int(fields["ID"]), fields["NAME"]))
         elif mask and in_mode:
-            modes[-1] = modes[-1].replace(gpu_mask=mask[1])
+            modes[-1] = modes[-1].replace(gpu_mask=parse_mask(mask[1]))
     return modes
 
 
@@ -33,6 +34,12 @@ def parse_query(text: str) -> PowerMode | None:
     """Warnings come before the answer and, without root, errors after it."""
     match = re.search(r"NV Power Mode: *(\S+)[ \r]*\n(?:(?:NVPM .*|[ \r]*)\n)* *(\d{1,9})[ \r]*$", text, re.MULTILINE)
     return PowerMode(int(match[2]), match[1]) if match else None
+
+
+def parse_mask(text: str) -> str | None:
+    """Thor's file has a name before the number, and until nvpmodel has written it, the driver's default."""
+    mask = text.rpartition("=")[2].strip()
+    return None if mask in ("", _MASK_NOT_SET) else mask
 
 
 def asks_for_reboot(text: str) -> bool:

@@ -8,7 +8,7 @@ from .._errors import Cause, FleetError
 from .._system.files import read_text
 from .._system.process import run
 from . import clocks
-from .modes import asks_for_reboot, parse_modes, parse_query
+from .modes import asks_for_reboot, parse_mask, parse_modes, parse_query
 
 NVPMODEL = "/usr/sbin/nvpmodel"
 _MASK_FILES = (
@@ -26,8 +26,17 @@ def read_mode() -> PowerMode | None:
     return parse_query(run([NVPMODEL, "-q"]).output)
 
 
+def read_mask_file() -> str:
+    return next(filter(None, map(read_text, _MASK_FILES)), "")
+
+
 def read_gpu_mask() -> str | None:
-    return next((text.strip() for text in map(read_text, _MASK_FILES) if text), None)
+    """One that is not set yet will be the mode's, so setting it outdates no engine."""
+    text = read_mask_file()
+    if parse_mask(text) or not text:
+        return parse_mask(text)
+    mode = read_mode()
+    return next((each.gpu_mask for each in read_modes() if mode and each.id == mode.id), None)
 
 
 def switch_mode(mode: PowerMode) -> None:

@@ -71,6 +71,6 @@ def parse_reset_source(dmesg: str) -> str | None:
 def reset_reason() -> str | None:
     """Why the board last started, in the words of its power management controller."""
     platform = Path("/sys/devices/platform")
-    for path in (*platform.glob("*.pmc/reset_reason"), *platform.glob("bus@0/*.pmc/reset_reason")):
+    for path in (*platform.glob("*pmc*/reset_reason"), *platform.glob("bus@*/*pmc*/reset_reason")):
         return (read_text(path) or "").strip() or None
     return parse_reset_source(run(["dmesg"]).output)

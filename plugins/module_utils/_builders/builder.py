@@ -66,6 +66,10 @@ class Builder(abc.ABC):
         """The disk that ``prove`` needs."""
         return 0
 
+    def foreign_origin(self, engine: Path) -> list[str]:
+        """A warning, if the engine itself says that another TensorRT than this one has built it."""
+        return []
+
     def signature(self, model: Model, settings: BuildSettings) -> str:
         """The journal knows a command that has reset the board by this."""
         arguments, _ = self.describe(model, settings.replace(optimization_level=settings.level))

@@ -25,7 +25,7 @@ Shapes = Mapping[str, Sequence[int]]
 
 # The first release that does each.
 _DUMPS_RAW = (8, 6)
-_EXPORTS_DATA_DEPENDENT = (10, 4)
+EXPORTS_DATA_DEPENDENT = (10, 4)
 _PASSES_INT64_SHAPES = (10, 12)
 _PRINTS_UINT8 = (10, 16)
 _MANY_VALUES = 1 << 20
@@ -63,8 +63,8 @@ def engine_tensors(model: Model, settings: BuildSettings, version: str) -> dict[
 class Inferences:
     def __init__(self, installation: Installation, model: Model, settings: BuildSettings) -> None:
         self._installation, self._model, self._settings = installation, model, settings
-        self._release = version_tuple(installation.version)
-        self._tensors = engine_tensors(model, settings, installation.version)
+        self._release = version_tuple(installation.tool_version)
+        self._tensors = engine_tensors(model, settings, installation.tool_version)
         points = [
             Inference({name: ends[point] for name, ends in profile.items()}, index)
             for index, profile in enumerate(settings.profiles or [{}])
@@ -86,7 +86,7 @@ class Inferences:
             return [_Route.NONE]
         sizes, varies = self._output_sizes().values(), bool(self._model.reference.data_dependent)
         # Before 10.4, exporting such an output gives nothing, or ends in an assertion.
-        is_risky = varies and self._release < _EXPORTS_DATA_DEPENDENT
+        is_risky = varies and self._release < EXPORTS_DATA_DEPENDENT
         is_large = None in sizes or sum(filter(None, sizes)) >= _MANY_VALUES
         can_dump = self._release >= _DUMPS_RAW and all(each.format == "chw" for each in self._tensors["outputs"])
         return [
@@ -149,7 +149,7 @@ class Inferences:
     def _run(self, inference: Inference, work: WorkDirectory) -> tuple[Report, str]:
         installation, dla_core = self._installation, self._settings.dla_core
         flags = run_arguments(
-            str(work.engine), installation.version, inference, plugins=work.plugins, dla_core=dla_core
+            str(work.engine), installation.tool_version, inference, plugins=work.plugins, dla_core=dla_core
         )
         at = ", ".join(f"{name} {shape_text(shape)}" for name, shape in inference.shapes.items())
         done = work.run([*installation.command, *flags])
@@ -169,7 +169,7 @@ class Inferences:
         if route is _Route.NONE:
             return report, dict.fromkeys(names)
         outputs = dumped_outputs(log, work.directory)
-        if set(names) - set(outputs) or (None in outputs.values() and self._release >= _EXPORTS_DATA_DEPENDENT):
+        if set(names) - set(outputs) or (None in outputs.values() and self._release >= EXPORTS_DATA_DEPENDENT):
             # They go to the current directory, which in a container may be another.
             raise BuildFailure("trtexec left no usable raw outputs.", Cause.UNKNOWN)
         return report, outputs

@@ -14,7 +14,8 @@ from .._contract.survey import Installation
 from .._errors import Cause, FleetError
 from .._system.process import run
 from .._tensorrt.arguments import BuildCommand, BuildFiles, Inference, ModelTraits, run_arguments
-from .._tensorrt.installation import version_tuple
+from .._tensorrt.header import read_header
+from .._tensorrt.installation import agree, version_tuple
 from .._tensorrt.report import read_report
 from .builder import LOAD_SECONDS, Builder, BuildFailure
 from .inferences import Inferences
@@ -31,7 +32,9 @@ class TrtexecBuilder(Builder):
 
     def _command(self, model: Model, settings: BuildSettings, files: BuildFiles) -> BuildCommand:
         inputs, outputs = ([tensor.type for tensor in side] or ["fp32"] for side in (model.inputs, model.outputs))
-        return BuildCommand(settings, self.installation.version, files, ModelTraits(model.quantized, inputs, outputs))
+        return BuildCommand(
+            settings, self.installation.tool_version, files, ModelTraits(model.quantized, inputs, outputs)
+        )
 
     def converts(self, settings: BuildSettings) -> bool:
         is_typed = settings.strongly_typed or version_tuple(self.installation.version) >= (11,)
@@ -48,7 +51,7 @@ class TrtexecBuilder(Builder):
         return [*self.installation.command, *self._command(work.model, settings, files).arguments]
 
     def load_command(self, engine: Path) -> list[str]:
-        return [*self.installation.command, *run_arguments(str(engine), self.installation.version, Inference({}))]
+        return [*self.installation.command, *run_arguments(str(engine), self.installation.tool_version, Inference({}))]
 
     def require_working(self) -> None:
         """Offer trtexec a file that is no engine. To refuse it, it must load its libraries and open the GPU."""
@@ -63,6 +66,16 @@ class TrtexecBuilder(Builder):
                 f"trtexec said: {' | '.join(report.errors) or done.tail()}",
                 report.cause or Cause.UNKNOWN,
             )
+
+    def foreign_origin(self, engine: Path) -> list[str]:
+        header, expected = read_header(engine), self.installation.version
+        # Before 10 the header's version is not confirmed to be the library's.
+        if not (header and header.version) or version_tuple(expected) < (10,) or agree(header.version, expected):
+            return []
+        return [
+            f"its header says TensorRT {header.version}, not {expected}: environment or trt_engines_trtexec leads to "
+            "another library. A change of that library is not noticed; rebuild with trt_engines_force then"
+        ]
 
     def proof_bytes(self, model: Model, settings: BuildSettings) -> int:
         return Inferences(self.installation, model, settings).disk_bytes()

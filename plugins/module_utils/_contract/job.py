@@ -155,6 +155,15 @@ class JobAction(Word):
     REPAIR = "repair"
 
 
+class PackageSource(Record):
+    """A local repository by its digest, which is sent or else downloaded; or a line of apt's, with its key."""
+
+    sha256: str | None = None
+    url: str | None = None
+    apt: str | None = None
+    key: str | None = None  # base64
+
+
 class PackageUpgrade(Record):
     version: str
     hold: bool
@@ -173,6 +182,8 @@ class Job(Record):
     targets: dict[str, ModelVersion | None] = field(default_factory=dict)
     seen: str | None = None
     run: str = ""
+    # If it ends an upgrade of JetPack: the services that ran before, and may since have died of their engines.
+    after_jetpack: list[str] | None = None
 
     def identity(self) -> str:
         """The same for two controllers that ask for the same."""

@@ -52,6 +52,7 @@ class BoardFacts(Record):
     clocks_locked: bool | None
     clocks_locked_at_boot: bool
     memory: dict[str, int] = field(compare=False)
+    clocks_unit_is_outdated: bool = False
 
 
 class Installation(Record):
@@ -60,6 +61,19 @@ class Installation(Record):
     command: list[str]
     packaged: bool = False
     gpu: str | None = None  # of a host that is no Jetson: its compute capability
+    # If the library that loads is not the one that dpkg installed: its path, and dpkg's version.
+    foreign_library: str | None = None
+    packaged_version: str | None = None
+
+    @property
+    def tool_version(self) -> str:
+        """Flags and exports go by trtexec itself, whichever library it loads."""
+        return self.packaged_version or self.version
+
+    @property
+    def warnings(self) -> list[str]:
+        told = f"TensorRT {self.version} loads from {self.foreign_library}, but dpkg installed {self.packaged_version}"
+        return [told] if self.foreign_library else []
 
 
 class EngineWork(Record):
@@ -99,6 +113,9 @@ class Survey(Record):
     maintenance: list[str] = field(default_factory=list)  # work for a job, other than on an engine
     base_changes: list[str] = field(default_factory=list)
     package_changes: list[str] = field(default_factory=list)
+    removals: list[str] = field(default_factory=list)  # the packages that another TensorRT is likely to take away
+    jetpack_unfinished: bool = False
+    job_runs: bool = False
     staged: bool = False  # all that differs from the declaration waits in a release
     needs_repair: bool = False  # what is live is not whole, whatever is declared
     kept: dict[str, list[str]] = field(default_factory=dict, compare=False)  # each model's versions

@@ -11,7 +11,7 @@ from .._contract.settings import describe
 from .._errors import Cause
 
 # A software reboot that left the worker no time to note it may have been a panic, so it too gets one retry.
-_BENEFIT_OF_THE_DOUBT = ("SYS_RESET_N", "TEGRA_POWER_ON_RESET", "MAINSWRST")
+ORDINARY_RESETS = ("SYS_RESET_N", "TEGRA_POWER_ON_RESET", "MAINSWRST", "SW_MAIN")
 
 
 class AttemptState(Word):
@@ -62,7 +62,7 @@ def interruption_cause(
     for other in earlier:
         if other.signature == attempt.signature and not other.forgiven:
             lost_before = other.cause == Cause.POWER_LOSS or (lost_before and other.outcome != AttemptState.BUILT)
-    return Cause.POWER_LOSS if reset_reason in _BENEFIT_OF_THE_DOUBT and not lost_before else Cause.HARD_RESET
+    return Cause.POWER_LOSS if reset_reason in ORDINARY_RESETS and not lost_before else Cause.HARD_RESET
 
 
 def strikes(attempts: Sequence[BuildAttempt]) -> list[BuildAttempt]:

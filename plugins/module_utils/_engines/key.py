@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from typing import Any, Mapping, NamedTuple, Sequence
 
+from .._board.modes import parse_mask
 from .._contract.codec import digest_value
 from .._contract.engine import identity_of
 from .._contract.job import Model
@@ -75,6 +76,8 @@ def platform_differences(built: Mapping[str, Any], platform: Platform) -> tuple[
 
 def differences(built: Mapping[str, Any], wanted: Mapping[str, Any]) -> tuple[list[str], bool]:
     """Why the engine is stale, and whether it cannot load."""
+    if "=" in built.get("gpu_mask", ""):  # release 0.1.0 kept Thor's file as it stands
+        built = {**built, "gpu_mask": parse_mask(built["gpu_mask"]) or wanted.get("gpu_mask")}
     changed = [part for part in _CHANGES if built.get(part) != wanted.get(part)]
     reasons = [_CHANGES[part][0].format(built.get(part, "none"), wanted.get(part, "none")) for part in changed]
     old, new = built.get("settings", {}), wanted.get("settings", {})

@@ -3,7 +3,8 @@
 
 from __future__ import annotations
 
-from typing import Iterable
+import re
+from typing import Iterable, Sequence
 from urllib.parse import unquote, urlsplit
 
 from .._contract.job import Model
@@ -12,8 +13,10 @@ from .._contract.job import Model
 _SHORTEST = 4
 
 
-def secrets_of(models: Iterable[Model]) -> list[str]:
-    found: set[str] = set()
+def secrets_of(models: Iterable[Model], commands: Iterable[Sequence[str]] = ()) -> list[str]:
+    """Of a command that runs the builder, the values of its variables: `docker run -e TOKEN=...`."""
+    assignments = (re.fullmatch(r"(?:--env=|-e)?[A-Z_][A-Z0-9_]*=(.*)", word) for words in commands for word in words)
+    found = {each[1] for each in assignments if each}
     for model in models:
         url = urlsplit(model.url or "")
         in_url = [url.password or url.username or "", url.query]  # a token may stand in place of the user

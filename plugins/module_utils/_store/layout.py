@@ -30,6 +30,9 @@ class Store:
         self.logs = self.private / "logs"
         self.timing = self.private / "timing"
         self.packages = self.private / "packages"
+        self.kept_packages = self.private / "kept-packages"
+        self.source = self.private / "source"
+        self.jetpack = self.private / "jetpack.json"
         self.spares = self.private / "spares"
         self.unfinished = self.private / "unfinished"  # a release while it is made or deleted
         self.clock = self.private / "clock.json"

@@ -6,7 +6,7 @@ from __future__ import annotations
 import re
 import time
 from pathlib import Path
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from .._errors import Cause, FleetError
 from .files import read_text
@@ -37,10 +37,6 @@ def parse_offers(text: str) -> dict[str, dict[str, str]]:
     return {record["Version"]: record for record in records if "Filename" in record and "Version" in record}
 
 
-def offers(name: str) -> dict[str, dict[str, str]]:
-    return parse_offers(run(["apt-cache", "show", name]).output)
-
-
 def _diagnose(argv: Sequence[str], done: Completed) -> FleetError:
     said = f"{argv[0]} said: {done.tail()}"
     if _LOCKED.search(done.output):
@@ -65,11 +61,15 @@ def _diagnose(argv: Sequence[str], done: Completed) -> FleetError:
 
 
 class Apt:
-    def __init__(self, lock_timeout: float) -> None:
+    """``options`` are apt's own settings, such as other sources than the system's."""
+
+    def __init__(self, lock_timeout: float, options: Mapping[str, object] | None = None) -> None:
         self._lock_timeout = lock_timeout
+        self._options = [word for name, value in (options or {}).items() for word in ("-o", f"{name}={value}")]
 
     def _try(self, argv: Sequence[str], cwd: Path | None = None) -> Completed:
         deadline = time.monotonic() + self._lock_timeout
+        argv = [argv[0], *self._options * argv[0].startswith("apt-"), *argv[1:]]
         while True:
             done = run(argv, timeout=_COMMAND_SECONDS, env={"DEBIAN_FRONTEND": "noninteractive"}, cwd=cwd)
             if not (done.status and _LOCKED.search(done.output)) or time.monotonic() > deadline:
@@ -87,6 +87,17 @@ class Apt:
         argv = ["apt-get", "update"]
         done = self._try(argv)
         return _diagnose(argv, done) if done.status or _UPDATE_FAILED.search(done.output) else None
+
+    def offers(self, name: str) -> dict[str, dict[str, str]]:
+        return parse_offers(self._try(["apt-cache", "show", name]).output)
+
+    def orphans(self) -> set[str]:
+        """What the next autoremove would take."""
+        return {change.name for change in parse_simulation(self.run(["apt-get", "autoremove", "-s"]))}
+
+    def marked(self, kind: str) -> list[str]:
+        """The packages with the mark ``auto`` or ``hold``."""
+        return re.findall(r"^[a-z0-9][\w+.:-]+$", self.run(["apt-mark", f"show{kind}"]), re.MULTILINE)
 
     def install(self, pins: Sequence[str], *, simulate: bool = False) -> list[Change]:
         flags = ["-y", "--no-install-recommends", "--allow-downgrades", "--allow-change-held-packages"]

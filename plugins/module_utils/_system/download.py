@@ -58,17 +58,17 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _receive(url: str, headers: Mapping[str, str], partial: Path) -> None:
+def _receive(url: str, headers: Mapping[str, str], partial: Path, limit: int) -> None:
     opener = urllib.request.build_opener(_Redirects)
     with opener.open(_request(url, headers, _size(partial)), timeout=_SILENCE_SECONDS) as response:
         with partial.open("ab" if response.status == http.client.PARTIAL_CONTENT else "wb") as target:
             # read() would drop what it had gathered when the link breaks.
             for block in iter(lambda: response.read1(BLOCK), b""):
                 target.write(block)
-                if target.tell() + (response.length or 0) > MAX_BYTES:
+                if target.tell() + (response.length or 0) > limit:
                     partial.unlink()
                     raise FleetError(
-                        f"{public_url(url)} is larger than 2 GiB, the limit of an ONNX file.", Cause.DOWNLOAD
+                        f"{public_url(url)} is larger than {limit >> 30} GiB, the limit of such a file.", Cause.DOWNLOAD
                     )
             target.flush()
             os.fsync(target.fileno())
@@ -76,11 +76,11 @@ def _receive(url: str, headers: Mapping[str, str], partial: Path) -> None:
             raise ConnectionError("the server closed the connection early")
 
 
-def _receive_whole(url: str, headers: Mapping[str, str], partial: Path) -> None:
+def _receive_whole(url: str, headers: Mapping[str, str], partial: Path, limit: int) -> None:
     fruitless, reached = 0, _size(partial)
     while True:
         try:
-            _receive(url, headers, partial)
+            _receive(url, headers, partial, limit)
             return
         except urllib.error.HTTPError as error:
             error.close()
@@ -104,11 +104,11 @@ def _receive_whole(url: str, headers: Mapping[str, str], partial: Path) -> None:
         time.sleep(fruitless / 2)
 
 
-def download(url: str, headers: Mapping[str, str], sha256: str, target: Path) -> None:
+def download(url: str, headers: Mapping[str, str], sha256: str, target: Path, limit: int = MAX_BYTES) -> None:
     partial = target.with_suffix(".part")
     # What was there before may be what spoils the digest, so a resumed download gets a second, fresh try.
     for _ in range(2 if partial.exists() else 1):
-        _receive_whole(url, headers, partial)
+        _receive_whole(url, headers, partial, limit)
         found = digest_file(partial)
         if found == sha256:
             rename(partial, target)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .process import run
 
 _PATTERNS = ("libnvinfer*", "libnvonnxparsers*", "libnvparsers*", "python3-libnvinfer*", "tensorrt*")
-_PLATFORM = ("nvidia-l4t-core", "nvidia-l4t-dla-compiler", "cuda-cudart-*")
+_PLATFORM = ("nvidia-l4t-core", "nvidia-l4t-dla-compiler", "cuda-cudart-*", "libcudla-*")
 _ROW = re.compile(r"(?:(?P<state>[a-z][a-zA-Z]R?)\s+)?(?P<name>[a-z0-9][a-z0-9+.-]+)(?::\w+)?[ \t]+(?P<version>\d\S*)")
 
 
@@ -31,6 +31,16 @@ def parse_packages(text: str) -> dict[str, Package]:
 def installed_packages(*patterns: str) -> dict[str, Package]:
     row = "${db:Status-Abbrev} ${Package} ${Version}\n"
     return parse_packages(run(["dpkg-query", "-W", "-f", row, *(patterns or _PATTERNS + _PLATFORM)]).output)
+
+
+def dependencies() -> dict[str, str]:
+    """The Depends line of every installed package."""
+    rows = run(["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${Package}\t${Depends}\n"]).output
+    return dict(re.findall(r"^.[iWt].?\t(\S+)\t(.*)$", rows, re.MULTILINE))
+
+
+def files_of(name: str) -> list[str]:
+    return run(["dpkg-query", "-L", name]).output.splitlines()
 
 
 def upstream_version(version: str) -> str:

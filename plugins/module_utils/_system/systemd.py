@@ -4,8 +4,9 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
-from typing import Sequence
+from typing import Collection, Sequence
 
 from .._errors import Cause
 from .files import read_text, write_file
@@ -34,8 +35,27 @@ def unit_text(name: str) -> str | None:
     return read_text(_UNITS / name)
 
 
+def is_enabled(name: str) -> bool:
+    return (_UNITS / "multi-user.target.wants" / name).is_symlink()
+
+
 def is_installed(name: str, text: str) -> bool:
-    return unit_text(name) == text and (_UNITS / "multi-user.target.wants" / name).is_symlink()
+    return unit_text(name) == text and is_enabled(name)
+
+
+def ordered_after(names: Collection[str]) -> set[str]:
+    """The units that wait for one of these, whichever of the two says so."""
+    done = run(["systemctl", "show", "--property=Before", "--value", *sorted(names)])
+    return set() if done.status else {word for word in done.output.split() if re.fullmatch(r"\w[\w:.@-]*", word)}
+
+
+def precedes(name: str, others: Collection[str], *, ignoring: str) -> bool:
+    """Whether it is one of the others, or must start before one, through any chain but that of ``ignoring``."""
+    seen, reached = {ignoring}, {name}
+    while reached and reached.isdisjoint(others):
+        seen |= reached
+        reached = ordered_after(reached) - seen
+    return bool(reached)
 
 
 def install(name: str, text: str) -> None:

@@ -15,6 +15,7 @@ from .._contract.survey import Installation
 from .._errors import Cause, FleetError
 from .._system.dpkg import Package, upstream_version
 from .._system.process import run
+from .library import loaded_library, version_of_number
 
 _PACKAGED_PATHS = ("/usr/src/tensorrt/bin/trtexec", "/usr/bin/trtexec")
 _OTHER_PATHS = ("/opt/tensorrt/bin/trtexec",)
@@ -45,16 +46,18 @@ def version_tuple(version: str) -> tuple[int, ...]:
 
 
 def parse_banner(text: str) -> str | None:
-    """v8502 is 8.5.2, v100300 is 10.3.0, and from 10.4 a tag such as [b23] adds the build."""
+    """From 10.4 a tag such as [b23] adds the build."""
     match = re.search(r"\[TensorRT v(\d{4,6})\](?: \[b(\d+)\])?", text)
-    if not match:
-        return None
-    major, rest = divmod(int(match[1]), 1000 if len(match[1]) == 4 else 10000)
-    return ".".join(str(part) for part in (major, *divmod(rest, 100), match[2]) if part is not None)
+    return version_of_number(match[1], match[2]) if match else None
+
+
+def agree(one: str, other: str) -> bool:
+    """On the parts that both have: not every source tells the build."""
+    return all(ours == theirs for ours, theirs in zip(version_tuple(one), version_tuple(other)))
 
 
 def packaged_version(packages: Mapping[str, Package]) -> str | None:
-    """The version of the library that the packaged trtexec loads; several majors may be installed."""
+    """By dpkg, of the library that goes with the packaged trtexec; several majors may be installed."""
     libraries = {name: upstream_version(each.version) for name, each in packages.items()}
     libraries = {name: version for name, version in libraries.items() if re.fullmatch(r"libnvinfer\d+", name)}
     tool = packages.get("libnvinfer-bin")
@@ -80,7 +83,10 @@ def _find_trtexec(command: Sequence[str], packages: Mapping[str, Package], is_je
     gpu = None if is_jetson else _other_gpu()
     version = packaged_version(packages)
     if version and len(command) == 1 and command[0] in _PACKAGED_PATHS and os.access(command[0], os.X_OK):
-        return Installation("trtexec", version, command, packaged=True, gpu=gpu)
+        found, library = Installation("trtexec", version, command, True, gpu), loaded_library(version_tuple(version)[0])
+        if library and not agree(library.version, version):
+            return found.replace(version=library.version, foreign_library=library.path, packaged_version=version)
+        return found
     done = run([*command, "--help"], timeout=_CONTAINER_START_SECONDS)  # there is no --version
     version = parse_banner(done.output)
     if not version:

@@ -5,8 +5,9 @@ from __future__ import annotations
 
 import operator
 import re
-from typing import Any, Sequence
+from typing import Any
 
+from .._contract.survey import Installation
 from .._errors import Cause, FleetError
 from .._system.dpkg import upstream_version
 from .._tensorrt.installation import version_tuple
@@ -60,24 +61,16 @@ class VersionSpec:
         found = (*version_tuple(version), 0, 0, 0)[: max(3, len(version_tuple(version)))]
         return all(holds(found[: len(wanted)], wanted[: len(found)]) for holds, wanted in self._clauses)
 
-    def require(self, version: str) -> None:
-        if not self.matches(version):
+    @property
+    def prefix(self) -> tuple[int, ...]:
+        """What every matching version starts with, if this is no range."""
+        return self._clauses[0][1] if [holds for holds, _ in self._clauses] == [operator.eq] else ()
+
+    def require(self, found: Installation) -> None:
+        if not self.matches(found.version):
+            advice = f"{found.warnings[0]}. Put that right" if found.warnings else "Run the upgrade_tensorrt playbook"
             raise FleetError(
-                f"TensorRT is {version}, but tensorrt_version is {self.text}. "
-                "Run the upgrade_tensorrt playbook, or correct tensorrt_version.",
+                f"TensorRT is {found.version}, but tensorrt_version is {self.text}. "
+                f"{advice}, or correct tensorrt_version.",
                 Cause.TENSORRT_VERSION,
             )
-
-    def newest(self, package_versions: Sequence[str], problem: FleetError | None) -> str:
-        """``problem`` is why apt's lists could not be refreshed, which is then the likelier cause."""
-        matching = [each for each in package_versions if self.matches(upstream_version(each))]
-        if matching:
-            return max(matching, key=lambda each: version_tuple(upstream_version(each)))
-        if problem:
-            raise problem
-        offered = ", ".join(map(upstream_version, package_versions)) or "none"
-        raise FleetError(
-            f"The device's apt sources have no TensorRT {self.text} (they have {offered}). "
-            "Correct tensorrt_version, or add a source that has it.",
-            Cause.TENSORRT_VERSION,
-        )

@@ -14,9 +14,9 @@ from .context import Context
 
 def stop_services(context: Context) -> None:
     active = [name for name in context.options.stop_services if systemd.is_active(name)]
-    if active:
+    if owed := {*active, *(context.job.after_jetpack or [])}:
         context.report(None, "stopping services")
-        context.intend(services=sorted({*active, *(context.state.pending.services or [])}))
+        context.intend(services=sorted({*owed, *(context.state.pending.services or [])}))
         systemd.control("stop", active)
 
 

@@ -183,7 +183,7 @@ class EngineMaker:
         command = builder.build_command(settings, work, str(cache.path) if cache else None)
         _, lacking = builder.describe(model, settings if decision.causes else model.settings)
         conversion = model.converted.get(conversion_variant(settings)) if builder.converts(settings) else None
-        tensors = engine_tensors(model, settings, builder.installation.version)
+        tensors = engine_tensors(model, settings, builder.installation.tool_version)
         mode, previous = self._device.board.power_mode, self._device.live.engines.get(model.name)
         record = EngineRecord(
             sha256="",
@@ -212,7 +212,8 @@ class EngineMaker:
                 started = time.monotonic()
                 self._run_builder(command, work, cache)
                 seconds = round(time.monotonic() - started, 1)
-            return self._prove(record.replace(build_seconds=seconds, timing_cache=cache.use if cache else None), work)
+            built = record.replace(warnings=[*record.warnings, *builder.foreign_origin(work.engine)])
+            return self._prove(built.replace(build_seconds=seconds, timing_cache=cache.use if cache else None), work)
 
         if proven := self._attempt(record, build):
             attempts = [attempt.to_facts() for attempt in self._attempts()]

@@ -34,7 +34,7 @@ def _engine(context: Context, device: Inspection, verdict: Verdict) -> Engine:
 
 def _reason(job: Job, old: Release, new: Release) -> Reason:
     before, after = ({name: record.identity for name, record in each.engines.items()} for each in (old, new))
-    if job.upgrade:
+    if job.upgrade or job.after_jetpack is not None:
         return Reason.UPGRADE
     if job.action == JobAction.ACTIVATE:
         return Reason.ACTIVATE

@@ -17,11 +17,14 @@ from .._contract.survey import Outcome, Survey
 from .._errors import Cause, FleetError, explain, failures_of, not_staged
 from .._store.jobs import JobFiles
 from .._store.state import PendingPackages
+from .._system.apt import Apt
 from .._system.busy import require_idle
 from .._system.download import download, public_url
-from .._system.files import make_directory
+from .._system.dpkg import upstream_version
+from .._system.files import make_directory, remove
 from .._tensorrt import packages
 from .._tensorrt.upgrade import Upgrade
+from .._tensorrt.versions import VersionSpec
 from . import conditions
 from .context import Context
 from .releasing import release_declared, roll_back
@@ -36,15 +39,15 @@ def _fetch(context: Context, device: Inspection) -> None:
             download(model.url, model.url_headers, model.onnx, context.blobs.path(model.onnx))
 
 
-def _change_packages(context: Context, device: Inspection, wanted: PackageUpgrade) -> Inspection:
-    upgrade = Upgrade(context.store.packages, wanted.lock_timeout)
+def _change_packages(context: Context, wanted: PackageUpgrade) -> Inspection:
+    upgrade = Upgrade(context.store.packages, context.store.kept_packages, Apt(wanted.lock_timeout))
     upgrade.require_staged(wanted.version)
-    held = [name for name, package in packages.family(device.packages).items() if package.held]
     context.report(None, f"installing TensorRT {wanted.version}")
-    context.intend(packages=PendingPackages(held, wanted.lock_timeout))
+    context.intend(packages=PendingPackages(upgrade.note_marks(), wanted.lock_timeout))
     upgrade.apply(hold=wanted.hold)
     device = context.inspect()
-    builder_of(device.require_installation()).require_working()
+    VersionSpec(upstream_version(wanted.version)).require(found := device.require_installation())
+    builder_of(found).require_working()
     return device
 
 
@@ -64,7 +67,7 @@ def _build(context: Context) -> None:
     context.holdings.save()
     if not context.at_boot:
         context.holdings.keep_options(job.options)
-        boot_unit.arrange(context.store, job, publishes=bool(device.claims))
+        context.warn(*boot_unit.arrange(context.store, job, publishes=bool(device.claims)))
     if job.action == JobAction.ACTIVATE and device.uses_builder():
         raise not_staged(device.uses_builder())
     upgrade = job.upgrade if job.upgrade and _installed_tool(device) != job.upgrade.version else None
@@ -77,10 +80,11 @@ def _build(context: Context) -> None:
         if device.board.is_jetson:
             conditions.lock_clocks(context)
     if upgrade:
-        device = _change_packages(context, device, upgrade)
+        device = _change_packages(context, upgrade)
     release_declared(context, device)
     if job.upgrade:
-        Upgrade(context.store.packages, 0).discard()
+        Upgrade(context.store.packages, context.store.kept_packages, Apt(0)).finish()
+        remove(context.store.source)
 
 
 def _installed_tool(device: Inspection) -> str | None:

@@ -10,6 +10,7 @@ from .._builders.supervise import end_orphan
 from .._contract.history import Reason
 from .._errors import FleetError, failures_of
 from .._store.state import Pending
+from .._system.apt import Apt
 from .._system.files import entries, remove
 from .._tensorrt.upgrade import Upgrade
 from . import conditions, switching
@@ -30,7 +31,7 @@ def _revert_packages(context: Context) -> None:
     pending = context.state.pending.packages
     if not pending:
         return
-    upgrade = Upgrade(context.store.packages, pending.lock_timeout)
+    upgrade = Upgrade(context.store.packages, context.store.kept_packages, Apt(pending.lock_timeout))
     if upgrade.has_way_back():
         context.report(None, "going back to the old TensorRT")
         upgrade.revert(pending.held)

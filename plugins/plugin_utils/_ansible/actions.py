@@ -3,10 +3,13 @@
 
 from __future__ import annotations
 
+import base64
 import datetime
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping
+import urllib.parse
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -17,18 +20,24 @@ from ...module_utils._contract.history import Rejection
 from ...module_utils._contract.job import JobAction
 from ...module_utils._contract.survey import Outcome
 from ...module_utils._errors import Cause, FleetError
+from ...module_utils._system.files import make_directory, write_file
 from .._declaration.host import Declaration, read_declaration
 from .._declaration.values import Mistakes, Reader, mapping_or_text
 from .._declaration.variables import VARIABLES, misspellings, named_overrides, plain, read_options
 from .._facts.recalling import recall
 from .._facts.store import DIRECTORIES_VARIABLE, DIRECTORY_VARIABLE, FORMER_VARIABLE
-from .._plan.records import HostRecord, Operation, Reach
+from .._plan.records import INSTALLING, HostRecord, Operation, Reach
 from .._transport.progress import AS_JSON, Progress, printable
 from .executor import Executor, Turn
 from .internals import AnsibleAction
 from .ledger import Ledger
 
 _ACTIONS = {Operation.ROLLBACK: JobAction.ROLLBACK, Operation.ACTIVATE: JobAction.ACTIVATE}
+# The playbook, and the variables that it needs.
+_UPGRADES = {
+    Operation.UPGRADE: ("upgrade_tensorrt", ("tensorrt_version",)),
+    Operation.JETPACK: ("upgrade_jetpack", ("rollout_jetpack_tasks", "rollout_jetpack_l4t")),
+}
 
 
 def now() -> str:
@@ -63,6 +72,14 @@ class DeviceAction(AnsibleAction):
         """Of the inventory's other hosts."""
         others = sorted(set(plain(self.task_vars["groups"]["all"])) - set(surveyed))
         return recall(plain(self.task_vars.get(DIRECTORIES_VARIABLE, [])), others)
+
+    def keep_archive(self, directory: str, suffix: str, fetch: Callable[[], str]) -> str:
+        """``fetch`` gives base64. Returns the path, at which check mode writes nothing."""
+        path = Path(directory).expanduser().absolute() / f"{urllib.parse.quote(self.host, safe='')}{suffix}.tar.gz"
+        if not self.check_mode:
+            write_file(make_directory(path.parent) / path.name, [base64.b64decode(fetch())])
+            self.progress(None, f"wrote {path}")
+        return str(path)
 
     def play_hosts(self) -> list[str]:
         return list(plain(self.task_vars["ansible_play_hosts_all"]))
@@ -109,16 +126,23 @@ class RolloutAction(DeviceAction):
         mistakes.found += misspellings(self._source(host))
         with mistakes.at():
             given = self.variables(host)
-            if operation == Operation.UPGRADE and (not given.get("tensorrt_version") or given.get("trt_engines_only")):
-                mistakes.add("", "upgrade_tensorrt needs tensorrt_version, and all models: unset trt_engines_only.")
+            playbook, needed = _UPGRADES.get(operation, ("", ()))
+            if playbook and (not all(map(given.get, needed)) or given.get("trt_engines_only")):
+                mistakes.add("", f"{playbook} needs {' and '.join(needed)}, and all models: unset trt_engines_only.")
+            if operation != Operation.JETPACK:
+                given.pop("rollout_jetpack_tasks", None)
             given["trt_engines_rtx_python"] = self.rtx_python(given.get("trt_engines_rtx_python"))
             named = mapping_or_text(given.get("trt_engines_named_overrides") or {})
             given["trt_engines_named_overrides"] = named | self.variables(host, named_overrides(self._source(host)))
             if operation == Operation.AUDIT:
                 given["trt_engines_deep_check"] = True
             # A rollback must work even when the models are what is broken.
-            declaration = read_declaration(given, with_models=operation != Operation.ROLLBACK)
-            if operation == Operation.UPGRADE and declaration.job.action == JobAction.STAGE:
+            declaration = read_declaration(
+                given,
+                with_models=operation not in (Operation.ROLLBACK, Operation.DOCTOR),
+                with_source=operation in INSTALLING,
+            )
+            if playbook and declaration.job.action == JobAction.STAGE:
                 mistakes.add(
                     "", "an upgrade cannot be staged: the live engines would not load. Unset trt_engines_stage."
                 )

@@ -3,6 +3,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from ...module_utils._contract.codec import Record
 from ...module_utils._contract.job import PackageUpgrade
 from ...module_utils._contract.survey import Survey
@@ -12,9 +15,10 @@ from .._declaration.host import Declaration
 from .._declaration.preparation import Shipment, prepare
 from .._declaration.sources import Sources
 from .._plan.host import HostPlan, Step, plan_host
-from .._plan.records import Operation
-from .._transport.link import Link
-from .._transport.power import set_power_mode
+from .._plan.jetpack import require_reached
+from .._plan.records import INSTALLING, Operation
+from .._transport.link import Link, T
+from .._transport.power import reboot, set_power_mode
 from .._transport.store import RemoteStore
 
 
@@ -26,6 +30,12 @@ class Turn(Record):
     survey: Survey
     plan: HostPlan
     shipment: Shipment
+
+    def bytes_to_send(self) -> int:
+        source, files = self.declaration.tensorrt_source, self.shipment.files
+        if self.plan.installs and source and source.sha256 and not source.url:
+            files = {**files, source.sha256: Sources(self.declaration.pins).path(source.sha256)}
+        return sum(max(0, path.stat().st_size - self.survey.files.get(digest, 0)) for digest, path in files.items())
 
     def unblocked(self) -> Turn:
         if self.plan.failure:
@@ -56,7 +66,12 @@ class Executor:
             {"base": declared.base, "hold": declared.tensorrt_hold} if operation == Operation.PROVISION else None
         )
         return self.store.survey(
-            declared.job, read_only=read_only, power_mode=declared.jetson_power_mode, provision=provision, **request
+            declared.job,
+            read_only=read_only,
+            power_mode=declared.jetson_power_mode,
+            provision=provision,
+            with_removals=operation in INSTALLING,
+            **request,
         )
 
     def _survey_again(self, operation: Operation) -> Survey:
@@ -64,10 +79,17 @@ class Executor:
             lambda: self.survey(operation), self._declaration.trt_engines_reconnect_timeout
         )
 
+    def _with_source(self, call: Callable[[dict[str, Any]], T]) -> T:
+        declared, source = self._declaration, self._declaration.tensorrt_source
+        packaging = {"source": source and source.to_json(), "lock_timeout": declared.tensorrt_apt_lock_timeout}
+        return self.store.with_source(source, Sources(declared.pins), lambda: call(packaging))
+
     def stage_upgrade(self) -> Turn:
         """All that can be found out and fetched while the device is still in service."""
         declared, timeout = self._declaration, self._declaration.tensorrt_apt_lock_timeout
-        version = self.store.ask("newest", spec=declared.tensorrt_version, lock_timeout=timeout)
+        version = self._with_source(
+            lambda how: self.store.ask("choose_tensorrt", spec=declared.tensorrt_version, **how)
+        )
         job = declared.job.replace(upgrade=PackageUpgrade(version, declared.tensorrt_hold, timeout))
         self._declaration = declared.replace(job=job)
         turn = plan_turn(Operation.UPGRADE, self._declaration, self._survey_again(Operation.UPGRADE)).unblocked()
@@ -78,21 +100,51 @@ class Executor:
                 Cause.UNDECLARED,
             )
         allowed = declared.tensorrt_allow_no_way_back
-        self.store.ask("stage", version=version, lock_timeout=timeout, allow_no_way_back=allowed)
+        removed = self._with_source(
+            lambda how: self.store.ask("stage", version=version, allow_no_way_back=allowed, **how)
+        )
         self.store.send(turn.shipment.files, turn.survey.files)
-        return turn
+        told = [f"the upgrade removes {', '.join(sorted(removed))}; what they brought stays"] * bool(removed)
+        for line in told:
+            self._link.progress(None, line)
+        return turn.replace(plan=turn.plan.replace(warnings=told))
 
     def _prepare_base(self) -> None:
         self._link.module("jetson_base", self._declaration.base)
 
-    def _install_packages(self) -> None:
+    def _install_packages(self, *, keep_version: bool = False) -> None:
         declared, options = self._declaration, self._declaration.job.options
-        version, timeout = declared.tensorrt_version, declared.tensorrt_apt_lock_timeout
-        self._link.module(
-            "tensorrt_packages", {"version": version, "hold": declared.tensorrt_hold, "lock_timeout": timeout}
-        )
+        version = declared.tensorrt_version
+        wanted = {
+            "version": "" if keep_version else version,
+            "hold": declared.tensorrt_hold,
+            "root": declared.trt_engines_root,
+        }
+        self._with_source(lambda how: self._link.module("tensorrt_packages", {**wanted, **how}))
         builder = {name: getattr(options, name) for name in BUILDER_OPTIONS}
         self._link.module("tensorrt_info", {"version": version, "load": True, **builder})
+
+    def _finish_jetpack(self) -> Turn:
+        """After the user's tasks. Returns the rebuild that is left."""
+        declared = self._declaration
+        require_reached(declared, survey := self._survey_again(Operation.REBUILD))
+        needs_reboot, services = self.store.ask("jetpack_state")
+        if needs_reboot and not declared.jetson_power_allow_reboot:
+            raise FleetError(
+                "JetPack is upgraded and needs a reboot; until then its engines may not load. Reboot it, or set "
+                "jetson_power_allow_reboot: true. Then run upgrade_jetpack again.",
+                Cause.REBOOT_REQUIRED,
+            )
+        if needs_reboot:
+            busy, timeout = declared.job.options.busy_command, declared.jetson_power_reboot_timeout
+            reboot(
+                self._link, "into the new JetPack", lambda: self.store.ask_once("reboot", busy_command=busy), timeout
+            )
+        if survey.tensorrt and survey.tensorrt.packaged:
+            self._install_packages(keep_version=True)
+        self.store.ask("finish_jetpack")
+        self._declaration = declared.with_job(after_jetpack=services)
+        return plan_turn(Operation.REBUILD, self._declaration, self._survey_again(Operation.REBUILD)).unblocked()
 
     def _set_power(self) -> None:
         declared = self._declaration
@@ -110,13 +162,21 @@ class Executor:
 
     def prepare_device(self, turn: Turn) -> Turn:
         """The steps before the job. Returns the turn that is left, which has the job or nothing."""
+        if Step.JETPACK in turn.plan.steps:
+            turn = self._finish_jetpack()
         survey = self._survey_again(turn.operation)
         if survey != turn.survey:
             self._link.progress(None, "has changed since the survey; planning again")
             turn = plan_turn(turn.operation, self._declaration, survey).unblocked()
-        if turn.plan.needs_staging:
-            raise FleetError("Its TensorRT has changed since the survey. Run again.", Cause.CHANGED_MEANWHILE)
-        doing = {Step.BASE: self._prepare_base, Step.PACKAGES: self._install_packages, Step.POWER: self._set_power}
+        if turn.plan.needs_staging or Step.JETPACK in turn.plan.steps:
+            raise FleetError(
+                "Its TensorRT or JetPack has changed since the survey. Run again.", Cause.CHANGED_MEANWHILE
+            )
+        doing: dict[Step, Callable[[], None]] = {
+            Step.BASE: self._prepare_base,
+            Step.PACKAGES: self._install_packages,
+            Step.POWER: self._set_power,
+        }
         steps = [step for step in turn.plan.steps if step in doing]
         for step in steps:
             self._link.progress(None, f"setting up: {step}")

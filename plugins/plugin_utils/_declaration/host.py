@@ -9,8 +9,9 @@ from dataclasses import field
 from typing import Any
 
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.job import Job, JobAction, Model, Options
+from ...module_utils._contract.job import Job, JobAction, Model, Options, PackageSource
 from .models import read_models
+from .package_source import pin_source
 from .sources import Pins, Sources
 from .values import Mistakes
 from .variables import MODULE_OPTIONS, SPECS, read_variables
@@ -36,6 +37,9 @@ class Declaration(Record):
     rollout_canaries: list[str]
     jetson_power_mode: list[str] = field(default_factory=list)
     tensorrt_version: str = ""
+    tensorrt_source: PackageSource | None = None
+    rollout_jetpack_tasks: str | None = None
+    rollout_jetpack_l4t: str | None = None
     rollout_before_tasks: str | None = None
     rollout_after_tasks: str | None = None
     rollout_stop_after: str | None = None
@@ -52,13 +56,17 @@ class Declaration(Record):
         return self.replace(job=self.job.replace(**changes))
 
 
-def read_declaration(given: Mapping[str, Any], *, with_models: bool = True) -> Declaration:
+def read_declaration(given: Mapping[str, Any], *, with_models: bool = True, with_source: bool = False) -> Declaration:
+    """tensorrt_source may be gigabytes, so it need be there only for a run that can use it."""
     mistakes = Mistakes()
     variables = read_variables(given, mistakes)
     sources = Sources(Pins(), variables.get("trt_engines_project_dir"))
-    for name in variables.keys() & {"rollout_before_tasks", "rollout_after_tasks"}:
+    for name in variables.keys() & {"rollout_before_tasks", "rollout_after_tasks", "rollout_jetpack_tasks"}:
         with mistakes.at(name):
             variables[name] = str(sources.locate(variables[name]))
+    source = variables.pop("tensorrt_source", None)
+    with mistakes.at("tensorrt_source"):
+        variables["tensorrt_source"] = pin_source(source, sources) if with_source else None
     models: list[Model] = []
     absent: list[str] = []
     with mistakes.at():

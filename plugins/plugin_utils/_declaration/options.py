@@ -158,7 +158,7 @@ def _secret_mapping(name_pattern: str, value_pattern: str) -> Reader:
     return read
 
 
-def _url(value: Any) -> str:
+def url(value: Any) -> str:
     try:
         parts = urllib.parse.urlsplit(str(value).strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -169,7 +169,7 @@ def _url(value: Any) -> str:
     return str(value).strip()
 
 
-def _sha256(value: Any) -> str:
+def sha256(value: Any) -> str:
     digest = str(value).strip().lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
         raise FleetError(f"must be the 64 characters that sha256sum prints, not {shown(value)}.")
@@ -192,9 +192,9 @@ MODEL = values.readers(
         "name": model_name,
         "version": version_label,
         "files": list_of(_companion),
-        "url": _url,
+        "url": url,
         "url_headers": _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*"),
-        "sha256": _sha256,
+        "sha256": sha256,
         "shapes": shapes.profile,
         "profiles": list_of(shapes.profile),
         "workspace_mib": integer(1, 1 << 20),

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import field
 from pathlib import Path
 
@@ -24,9 +24,6 @@ from .sources import Sources
 class Shipment(Record):
     job: Job
     files: dict[str, Path] = field(default_factory=dict)  # by digest
-
-    def bytes_lacking(self, held: Mapping[str, int]) -> int:
-        return sum(max(0, path.stat().st_size - held.get(digest, 0)) for digest, path in self.files.items())
 
 
 def _conversion(model: Model, settings: BuildSettings, computations: Computations, *, is_proven: bool) -> Conversion:

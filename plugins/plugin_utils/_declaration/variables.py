@@ -18,6 +18,7 @@ from ...module_utils._tensorrt.versions import VersionSpec
 from . import values
 from .layers import PEERS
 from .options import device_path, model_name, version_label
+from .package_source import read_source
 from .values import Mistakes, Reader, command, integer, list_of, shown
 
 ROLES = ("trt_engines", "jetson_power", "tensorrt", "jetson_base", "rollout")
@@ -80,6 +81,13 @@ def _tensorrt_version(value: Any) -> str:
         raise FleetError(error.message.removeprefix("tensorrt_version ")) from None
 
 
+def _l4t(value: Any) -> str:
+    release = re.fullmatch(r"[Rr]?((?:3[2-9]|[4-9]\d)(?:\.\d{1,3}){0,2})", version_label(value))
+    if not release:
+        raise FleetError(f'{shown(value)} must be a release of L4T, such as "36.4.7", and not JetPack\'s own number.')
+    return release[1]
+
+
 def _amount(value: Any) -> str:
     text = str(value).replace(" ", "")
     if not re.fullmatch(r"\d{1,9}|(100|\d{1,2}(\.\d+)?)%", text):
@@ -128,6 +136,8 @@ _READERS = values.readers(
         "trt_engines_builder": values.one_of("auto", "trtexec", "rtx"),
         "jetson_power_lock_clocks": _lock_clocks,
         "tensorrt_version": _tensorrt_version,
+        "tensorrt_source": read_source,
+        "rollout_jetpack_l4t": _l4t,
         "tensorrt_apt_lock_timeout": integer(-1, 2**32),  # to apt, -1 is for ever
         "rollout_waves": _waves,
         "rollout_max_in_flight": integer(1, 100_000),

@@ -17,7 +17,8 @@ from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.versions import VersionSpec
 from .._declaration.host import Declaration
 from .host import clock_work
-from .records import POWER_CHANGE, Need, Reach, Standing
+from .jetpack import is_below
+from .records import JETPACK_CHANGE, POWER_CHANGE, Need, Reach, Standing
 
 
 def _candidates(declaration: Declaration, survey: Survey | None) -> Iterator[tuple[Need, bool]]:
@@ -40,6 +41,8 @@ def _candidates(declaration: Declaration, survey: Survey | None) -> Iterator[tup
         found = survey.tensorrt if survey else None
         was_tried = any(each.tensorrt for each in (survey.rejected if survey else []))
         yield Need(f"TensorRT {spec}"), was_tried or bool(found and VersionSpec(spec).matches(found.version))
+    if l4t := declaration.rollout_jetpack_l4t:
+        yield Need(f"{JETPACK_CHANGE} {l4t}"), bool(survey and not is_below(declaration, survey))
     if modes := declaration.jetson_power_mode:
         board, is_set = survey.board if survey else None, False
         with contextlib.suppress(FleetError):
@@ -65,7 +68,9 @@ def reach_of(declaration: Declaration, survey: Survey | None, before: Reach) -> 
 def standing_of(declaration: Declaration, survey: Survey) -> Standing:
     needs: dict[str, Need] = {}
     for need, has_it in _candidates(declaration, survey):
-        if not has_it:
+        if not has_it and (
+            declaration.rollout_jetpack_tasks or need.model or not need.change.startswith(JETPACK_CHANGE)
+        ):
             needs.setdefault(need.model or need.change, need)
     return Standing(
         release=survey.release,

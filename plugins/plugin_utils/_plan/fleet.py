@@ -64,4 +64,4 @@ def amended(operation: Operation, declaration: Declaration, amendment: Amendment
     options = declaration.job.options.lasting()
     repair = declaration.with_job(models=[], absent=[], partial=False, action=JobAction.REPAIR, options=options)
     modes = [] if amendment.keeps_power_mode else declaration.jetson_power_mode
-    return Operation.REBUILD, repair.replace(tensorrt_version="", jetson_power_mode=modes)
+    return Operation.REBUILD, repair.replace(tensorrt_version="", rollout_jetpack_tasks=None, jetson_power_mode=modes)

@@ -14,14 +14,17 @@ from ...module_utils._contract.survey import BoardFacts, EngineAction, Installat
 from ...module_utils._engines.key import declared_parts
 from ...module_utils._errors import Cause, FleetError, not_staged
 from ...module_utils._system.dpkg import upstream_version
-from ...module_utils._tensorrt.installation import comes_from_apt, not_installed
+from ...module_utils._tensorrt.installation import comes_from_apt, not_installed, version_tuple
+from ...module_utils._tensorrt.support import objection, require_supported
 from ...module_utils._tensorrt.versions import VersionSpec
 from .._declaration.host import Declaration
 from .._declaration.values import Mistakes
-from .records import Operation
+from .jetpack import jetpack_work
+from .records import INSTALLING, Operation
 
 
 class Step(Word):
+    JETPACK = "jetpack"  # the rest is planned after it
     BASE = "base"
     PACKAGES = "packages"
     POWER = "power"
@@ -36,6 +39,7 @@ class HostPlan(Record):
     failure: FleetError | None = None
     failed_before: bool = False
     needs_staging: bool = False  # of an upgrade's packages
+    installs: bool = False
     installation: Installation | None = None  # the TensorRT that will build, if there is a job and that is known
 
 
@@ -45,13 +49,14 @@ def device_class(declaration: Declaration, survey: Survey) -> str:
         model.name: [declared_parts(model), encode(model.fallbacks), model.device_plugins]
         for model in declaration.job.models
     }
-    return digest_value([survey.board.module, survey.tensorrt and survey.tensorrt.version, models])
+    l4t = declaration.rollout_jetpack_tasks and survey.board.l4t
+    return digest_value([survey.board.module, l4t, survey.tensorrt and survey.tensorrt.version, models])
 
 
 def _installation_work(operation: Operation, declaration: Declaration, survey: Survey) -> list[str]:
     """Why this operation will install another TensorRT, if it will."""
     found, spec = survey.tensorrt, VersionSpec(declaration.tensorrt_version)
-    if operation not in (Operation.PROVISION, Operation.UPGRADE) or (found and spec.matches(found.version)):
+    if operation not in INSTALLING or (found and spec.matches(found.version)):
         return []
     if not comes_from_apt(declaration.job.options, survey.board.is_jetson):
         raise FleetError(
@@ -59,10 +64,24 @@ def _installation_work(operation: Operation, declaration: Declaration, survey: S
             "Change this one yourself, then run rebuild_engines.",
             Cause.TENSORRT_VERSION,
         )
+    require_supported(spec.prefix, survey.board.l4t)
+    if found and found.foreign_library:  # no package would change what loads
+        spec.require(found)
+    removals = [f"expect apt to remove {', '.join(survey.removals)}"] * bool(survey.removals)
     if operation == Operation.PROVISION and not (found and survey.release):
-        return [f"TensorRT {spec.text}".strip() + " is not installed"]
+        return [f"TensorRT {spec.text}".strip() + " is not installed", *removals * bool(found)]
     # Otherwise the version check names the right playbook.
-    return [f"TensorRT is {found.version}, not {spec.text}"] if operation == Operation.UPGRADE and found else []
+    return (
+        [f"TensorRT is {found.version}, not {spec.text}", *removals] if operation == Operation.UPGRADE and found else []
+    )
+
+
+def _tensorrt_warnings(survey: Survey) -> list[str]:
+    found, board = survey.tensorrt, survey.board
+    if not (found and found.packaged):
+        return []
+    why = objection(version_tuple(found.version), board.l4t) if board.is_jetson else None
+    return [*found.warnings, *filter(None, [why])]
 
 
 def _power_work(declaration: Declaration, board: BoardFacts) -> tuple[list[str], bool]:
@@ -84,7 +103,7 @@ def clock_work(declaration: Declaration, board: BoardFacts) -> list[str]:
         return ["the clocks are locked at boot, and should not be"] * board.clocks_locked_at_boot
     if board.is_jetson and not (board.clocks_locked and board.clocks_locked_at_boot):
         return ["the clocks are not locked" + (" at boot" if board.clocks_locked else "")]
-    return []
+    return ["the unit that locks the clocks at boot is outdated"] * board.clocks_unit_is_outdated
 
 
 def require_dla(job: Job, board: BoardFacts) -> None:
@@ -132,7 +151,7 @@ def _installation(declaration: Declaration, survey: Survey) -> Installation | No
     if not found:
         raise not_installed(job.options, survey.board.is_jetson)
     found = found.replace(version=upstream_version(job.upgrade.version)) if job.upgrade else found
-    VersionSpec(declaration.tensorrt_version).require(found.version)
+    VersionSpec(declaration.tensorrt_version).require(found)
     return found
 
 
@@ -155,9 +174,13 @@ def _obstacle(operation: Operation, survey: Survey, plan: HostPlan, *, installin
 
 
 def plan_host(operation: Operation, declaration: Declaration, survey: Survey) -> HostPlan:
-    job, plan = declaration.job, HostPlan(survey.reasons)
+    job, plan = declaration.job, HostPlan(survey.reasons, warnings=_tensorrt_warnings(survey))
     sets_power = survey.board.is_jetson and operation not in (Operation.ROLLBACK, Operation.ENGINES)
     try:
+        if operation == Operation.JETPACK and (reasons := jetpack_work(declaration, survey)):
+            require_dla(job, survey.board)
+            plan = plan.replace(reasons=reasons, steps=[Step.JETPACK], builds=[model.name for model in job.models])
+            return plan.replace(failure=_obstacle(operation, survey, plan, installing=True))
         installing = _installation_work(operation, declaration, survey)
         power, changes_gpu = _power_work(declaration, survey.board) if sets_power else ([], False)
         builds = [name for name, work in survey.actions.items() if work.action == EngineAction.BUILD]
@@ -173,15 +196,19 @@ def plan_host(operation: Operation, declaration: Declaration, survey: Survey) ->
             reasons=[*survey.base_changes, *installing, *survey.package_changes, *power, *survey.reasons],
             steps=[step for step, needed in needs.items() if needed and operation != Operation.AUDIT],
             builds=builds,
+            warnings=plan.warnings,
             failed_before=bool(builds and survey.last_failure and survey.last_failure.cause != Cause.BUSY),
             needs_staging=upgrades and not job.upgrade,
+            installs=bool(installing),
         )
         require_dla(job, survey.board)
         if found := None if installing and not job.upgrade else _installation(declaration, survey):
             # A job holds every model, so with a job they must all be ones that this TensorRT can build.
             models = [each for each in job.models if Step.JOB in plan.steps or each.name in survey.actions]
             warnings = require_buildable(job.replace(models=models), found, survey.actions)
-            plan = plan.replace(warnings=warnings, installation=found if Step.JOB in plan.steps else None)
+            plan = plan.replace(
+                warnings=[*plan.warnings, *warnings], installation=found if Step.JOB in plan.steps else None
+            )
     except FleetError as error:
         return plan.replace(failure=error)
     return plan.replace(failure=_obstacle(operation, survey, plan, installing=bool(installing or upgrades)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from dataclasses import field
 
+from ...module_utils._contract.belief import Belief
 from ...module_utils._contract.codec import Record, Word
 from ...module_utils._contract.history import ModelVersion, Rejection, Switch
 from ...module_utils._contract.survey import Outcome, Survey
@@ -15,10 +16,15 @@ class Operation(Word):
     REBUILD = "rebuild"
     PROVISION = "provision"
     UPGRADE = "upgrade"
+    JETPACK = "jetpack"
     ACTIVATE = "activate"
     ROLLBACK = "rollback"
     AUDIT = "audit"
+    DOCTOR = "doctor"
     ENGINES = "engines"  # the job alone, as the trt_engines module does it
+
+
+INSTALLING = (Operation.PROVISION, Operation.UPGRADE)
 
 
 class Status(Word):
@@ -64,7 +70,7 @@ class Reach(Record):
     stop_after: str | None = None
 
 
-POWER_CHANGE = "power mode"
+POWER_CHANGE, JETPACK_CHANGE = "power mode", "L4T"
 
 
 class Need(Record):
@@ -127,6 +133,8 @@ class HostRecord(Record, frozen=False):
     group_limit: int | None = None
     standing: Standing | None = None
     amendment: Amendment | None = None
+    beliefs: list[Belief] = field(default_factory=list)
+    archive: str | None = None
 
     @property
     def cause(self) -> Cause | None:

@@ -7,6 +7,7 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ...module_utils._contract.belief import Finding
 from ...module_utils._contract.codec import encode
 from ...module_utils._errors import Cause
 from .._transport.progress import printable
@@ -71,9 +72,19 @@ def _mistakes(records: Sequence[HostRecord]) -> list[str]:
     ]
 
 
+def _findings(record: HostRecord) -> list[str]:
+    counts = collections.Counter(belief.finding for belief in record.beliefs)
+    head = ", ".join(f"{counts[finding]} {finding}" for finding in Finding if counts[finding]) or record.status
+    why = "it is no Jetson" if record.status == Status.SKIPPED else record.failure
+    rest = [*(belief.line() for belief in record.beliefs), record.archive and f"Archive: {record.archive}", why]
+    return [f"{record.name}: {head}", *(f"    {line}" for line in rest if line)]
+
+
 def summary_lines(records: Sequence[HostRecord], run: Run) -> list[str]:
     if run.has_mistakes:
         return [printable(line) for line in _mistakes(records)]
+    if run.operation == Operation.DOCTOR:
+        return [printable(line) for record in records for line in _findings(record)]
     planning = run.check_mode
     counts = collections.Counter("blocked" if planning and each.status in FAILED else each.status for each in records)
     changed = sum(record.changed for record in records)
@@ -114,7 +125,18 @@ def summary_lines(records: Sequence[HostRecord], run: Run) -> list[str]:
 
 def run_result(records: Sequence[HostRecord], run: Run) -> dict[str, Any]:
     """The job artifact `edgefleet_result`."""
-    shown = ("status", "changed", "reasons", "failure", "warnings", "built", "degraded", "bytes_to_send", "versions")
+    shown: tuple[str, ...] = (
+        "status",
+        "changed",
+        "reasons",
+        "failure",
+        "warnings",
+        "built",
+        "degraded",
+        "bytes_to_send",
+        "versions",
+    )
+    shown += ("beliefs", "archive") if run.operation == Operation.DOCTOR else ()
     return {
         "operation": run.operation.value,
         "check_mode": run.check_mode,

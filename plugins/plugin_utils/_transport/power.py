@@ -1,31 +1,40 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Set a power mode, through the reboot that it may need."""
+"""Reboots, and a power mode that may need one."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ...module_utils._errors import Cause, FleetError, tolerating
 from .link import GOING_DOWN, Link
 
 
-def _reboot(link: Link, mode: list[str], timeout: int, busy_command: list[str]) -> dict[str, Any]:
+def reboot(link: Link, purpose: str, trigger: Callable[[], object], timeout: int) -> dict[str, Any]:
+    """Returns once the board is back, with the facts that it had before."""
+
     def board() -> dict[str, Any]:
         return dict(link.module("jetson_facts", {})["ansible_facts"]["jetson"])
 
     if link.is_local:
         raise FleetError(
-            "That mode needs a reboot, which would end this run. Run nvpmodel by hand.", Cause.REBOOT_REQUIRED
+            f"It needs a reboot {purpose}, which would end this run. Do that by hand.", Cause.REBOOT_REQUIRED
         )
     before, deadline = board(), time.monotonic() + timeout
-    link.progress(None, "rebooting into the new power mode")
+    link.progress(None, f"rebooting {purpose}")
     with tolerating(*GOING_DOWN):  # the board may go down before it can answer
-        link.module("nvpmodel", {"mode": mode, "allow_reboot": True, "busy_command": busy_command})
+        trigger()
     while link.with_reconnect(board, max(1, round(deadline - time.monotonic())))["boot_id"] == before["boot_id"]:
         if time.monotonic() > deadline:
-            raise FleetError("nvpmodel agreed to reboot, but the board did not. Reboot it by hand.", Cause.POWER_MODE)
+            raise FleetError("The board agreed to reboot, but did not. Reboot it by hand.", Cause.REBOOT_REQUIRED)
         time.sleep(1)
+    return before
+
+
+def _reboot_into(link: Link, mode: list[str], timeout: int, busy_command: list[str]) -> dict[str, Any]:
+    arguments = {"mode": mode, "allow_reboot": True, "busy_command": busy_command}
+    before = reboot(link, "into the new power mode", lambda: link.module("nvpmodel", arguments), timeout)
     if not (result := _switch(link, mode)):
         raise FleetError("The board rebooted, but not into that mode. See `journalctl -u nvpmodel`.", Cause.POWER_MODE)
     diff = {"before": before["power_mode"] or {}, "after": result["mode"]}
@@ -45,4 +54,4 @@ def set_power_mode(
     """The result of the nvpmodel module."""
     if not allow_reboot:
         return link.module("nvpmodel", {"mode": mode})
-    return _switch(link, mode) or _reboot(link, mode, reboot_timeout, busy_command)
+    return _switch(link, mode) or _reboot_into(link, mode, reboot_timeout, busy_command)

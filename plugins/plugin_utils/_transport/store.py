@@ -6,16 +6,17 @@ from __future__ import annotations
 import base64
 import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._contract.job import Job
+from ...module_utils._contract.job import Job, PackageSource
 from ...module_utils._contract.survey import JobReport, JobState, Outcome, Phase, Survey
-from ...module_utils._errors import Cause, FleetError
+from ...module_utils._errors import Cause, FleetError, tolerating
 from .._cache import Cache
 from .._declaration.preparation import Shipment
-from .link import Link
+from .._declaration.sources import Sources
+from .link import Link, T
 from .zipapp import worker_bytes
 
 # Files travel in module arguments: so they need no place that the login user can write, and leave no orphan.
@@ -45,11 +46,11 @@ class RemoteStore:
     def survey(self, job: Job, **request: Any) -> Survey:
         return Survey.from_json(self._link.call("_engine_survey", root=self._root, job=job.to_json(), **request))
 
+    def ask_once(self, operation: str, **request: Any) -> Any:
+        return self._link.call("_engine_job", now=time.time(), root=self._root, operation=operation, **request)
+
     def ask(self, operation: str, **request: Any) -> Any:
-        request.update(root=self._root, operation=operation)
-        return self._link.with_reconnect(
-            lambda: self._link.call("_engine_job", now=time.time(), **request), self._timeout
-        )
+        return self._link.with_reconnect(lambda: self.ask_once(operation, **request), self._timeout)
 
     def send(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> int | None:
         """What the device lacks. The job in ``then`` rides along with the last piece, and its number comes back."""
@@ -72,6 +73,14 @@ class RemoteStore:
                     "again when that is done; otherwise check the device's disk.",
                     Cause.TRANSFER,
                 )
+
+    def with_source(self, source: PackageSource | None, sources: Sources, call: Callable[[], T]) -> T:
+        """A local repository is large, so it is sent only once ``call`` has said that the device needs it."""
+        if source and source.sha256 and not source.url:
+            with tolerating(Cause.NEEDS_CONTROLLER):
+                return call()
+            self.send({source.sha256: sources.path(source.sha256)}, self.ask("wait", seconds=0))
+        return call()
 
     def start(self, shipment: Shipment, held: Mapping[str, int]) -> int:
         """The number of the job, which may be one that was running already."""

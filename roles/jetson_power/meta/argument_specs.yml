@@ -14,7 +14,7 @@ argument_specs:
         type: raw
         default: false
       jetson_power_allow_reboot:
-        description: Whether the device may be rebooted for a change of mode that needs it.
+        description: Whether the device may be rebooted for a change of mode, or an upgrade of JetPack, that needs it.
         type: bool
         default: false
       jetson_power_reboot_timeout:

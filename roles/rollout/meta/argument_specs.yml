@@ -54,3 +54,9 @@ argument_specs:
       rollout_after_tasks:
         description: A file of your own tasks to run after it, also after a failure. C(rollout_turn.status) tells how it went.
         type: str
+      rollout_jetpack_tasks:
+        description: For C(upgrade_jetpack), a file of your own tasks that upgrade JetPack. They must be safe to run again.
+        type: str
+      rollout_jetpack_l4t:
+        description: The L4T release that those tasks lead to, such as C("36.4.7"). They run on the hosts that are below it.
+        type: raw

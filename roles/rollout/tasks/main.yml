@@ -14,6 +14,10 @@
           ansible.builtin.include_tasks: "{{ _rollout_survey.before }}"
           when: _rollout_survey.before is not none
 
+        - name: Upgrade JetPack
+          ansible.builtin.include_tasks: jetpack.yml
+          when: _rollout_survey.jetpack is not none and inventory_hostname not in _rollout_plan.repairing
+
         # Two tasks, so that all hosts of a wave build at once, however few forks there are.
         - name: Set up the device, send the models and start the job
           edgefleet.jetson._start_turn:

@@ -2,6 +2,9 @@
 - name: Install and hold TensorRT
   edgefleet.jetson.tensorrt_packages:
     version: "{{ tensorrt_version | default(omit) }}"
+    source: "{{ tensorrt_source | default(omit) }}"
+    project_dir: "{{ trt_engines_project_dir | default(omit) }}"
+    root: "{{ trt_engines_root | default(omit) }}"
     hold: "{{ tensorrt_hold }}"
     lock_timeout: "{{ tensorrt_apt_lock_timeout }}"
   become: true

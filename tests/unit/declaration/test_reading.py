@@ -126,10 +126,3 @@ def test_version_wish(wish, held, not_held):
 def test_what_is_no_version_wish(wish):
     with pytest.raises(FleetError, match="tensorrt_version is"):
         VersionSpec(wish)
-
-
-def test_the_newest_offer_that_matches():
-    offers = ["10.7.0.23-1+cuda12.6", "10.16.2.10-1+cuda13.2", "11.4.1.1-1"]
-    assert (VersionSpec("10").newest(offers, None), VersionSpec(None).newest(offers, None)) == tuple(offers[1:])
-    with pytest.raises(FleetError, match=r"they have 10\.7\.0\.23, "):
-        VersionSpec("8").newest(offers, None)

@@ -51,6 +51,8 @@ def causes(device):
         (Reset, "SYS_RESET_N", True, "power_loss"),
         (Reset, "MAINSWRST", True, "power_loss"),
         (Reset, "BCCPLEXWDT", True, "hard_reset"),
+        (Reset, "SW_MAIN", True, "power_loss"),
+        (Reset, "BCCPLEX_WDT_POR", True, "hard_reset"),
         (Reset, None, True, "hard_reset"),
     ],
 )
@@ -301,3 +303,24 @@ def test_an_engine_tuned_for_another_gpu_mask_is_outdated(device, monkeypatch):
     found = device.survey(job)
     assert found.work == ["a: the GPU's power-gating mask changed from 240 to 252"]
     assert found.engines["a"].state == "outdated"
+
+
+@pytest.mark.parametrize(
+    ("stored", "now", "builds"),
+    [
+        ("gpu_pg_mask_param=512", "512", 0),
+        ("gpu_pg_mask_param=4294967295", "512", 0),
+        ("gpu_pg_mask_param=512", "17353", 1),
+    ],
+)
+def test_thors_mask_as_the_first_release_stored_it_rebuilds_only_if_it_has_changed(
+    device, monkeypatch, stored, now, builds
+):
+    jobs = [device.job(device.model("a", version)) for version in ("a1", "a2")]
+    monkeypatch.setattr(power, "read_gpu_mask", lambda: stored)
+    for job in jobs:
+        device.run(job)
+    monkeypatch.setattr(power, "read_gpu_mask", lambda: now)
+    assert len(device.survey(jobs[1]).work) == builds
+    device.run(jobs[0])
+    assert (device.live(), len(device.builds)) == ({"a": "a1"}, 2 + builds)

@@ -23,6 +23,7 @@ from tests.unit.fleet.surveys import MODES, board, survey
 from tests.virtual_fleet import models
 
 UNBUILT = {"m": EngineWork(EngineAction.BUILD, ["not built yet"])}
+SWAPPED = survey().tensorrt.replace(version="10.7.0", foreign_library="/opt/lib", packaged_version="10.3.0.30")
 BUSY = FleetError("on a mission", "busy")
 
 
@@ -50,6 +51,14 @@ def project(tmp_path, monkeypatch):
         ("provision", {"tensorrt_version": "10.7"}, {}, [], [], "tensorrt_version"),
         ("upgrade", {"tensorrt_version": "10.7"}, {}, [Step.JOB], ["m"], None),
         ("provision", {}, {"tensorrt": None}, [Step.PACKAGES, Step.JOB], ["m"], None),
+        ("upgrade", {"tensorrt_version": "11.5.0"}, {}, [], [], "unsupported_tensorrt"),
+        ("provision", {"tensorrt_version": "11.4"}, {"tensorrt": None}, [], [], "unsupported_tensorrt"),
+        ("upgrade", {"tensorrt_version": "10.3"}, {"tensorrt": SWAPPED}, [], [], "tensorrt_version"),
+        ("jetpack", {"rollout_jetpack_l4t": "36.4.7"}, {}, [Step.JETPACK], ["m"], None),
+        ("jetpack", {"rollout_jetpack_l4t": "36.4"}, {}, [], [], None),
+        ("jetpack", {"rollout_jetpack_l4t": "36.4"}, {"jetpack_unfinished": True}, [Step.JETPACK], ["m"], None),
+        ("jetpack", {"rollout_jetpack_l4t": "39.2.2", "tensorrt_version": "10"}, {}, [], [], "tensorrt_version"),
+        ("rebuild", {"rollout_jetpack_l4t": "36.4.7"}, {}, [], [], None),
         ("rebuild", {}, {"tensorrt": None}, [], [], "no_tensorrt"),
         ("rebuild", {}, {"busy": BUSY}, [], [], None),
         ("rebuild", {}, {"busy": BUSY, "actions": UNBUILT}, [Step.JOB], ["m"], "busy"),

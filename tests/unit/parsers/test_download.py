@@ -63,10 +63,9 @@ def test_a_wrong_digest_leaves_nothing(server, fetch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_file_over_the_limit_leaves_nothing(server, fetch, tmp_path, monkeypatch):
-    monkeypatch.setattr(download, "MAX_BYTES", 1000)
+def test_a_file_over_the_limit_leaves_nothing(server, tmp_path):
     with pytest.raises(FleetError, match="larger than"):
-        fetch(server.url)
+        download.download(server.url, {}, DIGEST, tmp_path / "model", limit=1000)
     assert not list(tmp_path.iterdir())
 
 

@@ -1,0 +1,33 @@
+# GNU General Public License v3.0+ (see COPYING)
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._errors import Cause, FleetError
+from ..plugin_utils._ansible.actions import DeviceAction
+from ..plugin_utils._declaration.package_source import pin_source
+from ..plugin_utils._declaration.sources import Pins, Sources
+from ..plugin_utils._declaration.values import Mistakes
+from ..plugin_utils._transport.store import RemoteStore
+
+_STAND_FOR = {"source": "tensorrt_source", "project_dir": "trt_engines_project_dir", "root": "trt_engines_root"}
+
+
+class ActionModule(DeviceAction):
+    without_async = None
+
+    def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        options, mistakes = (
+            self.options({name: arguments.pop(name, None) for name in _STAND_FOR}, _STAND_FOR),
+            Mistakes(),
+        )
+        sources, source = Sources(Pins(), options.get("project_dir")), None
+        with mistakes.at("source"):
+            source = pin_source(options.get("source"), sources)
+        mistakes.raise_any()
+        if self.is_async and "deb" in options.get("source", {}):
+            raise FleetError("async cannot send a file. Remove it, or give the source a url.", Cause.USAGE)
+        arguments.update(root=options["root"], source=source and source.to_json())
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return RemoteStore(self, options["root"], 0).with_source(source, sources, lambda: self.module(self.name, given))

@@ -1,0 +1,99 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Install TensorRT or stage its upgrade, from the system's sources and tensorrt_source."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .._board.facts import read_l4t
+from .._contract.job import PackageSource
+from .._errors import Cause, FleetError
+from .._store.blobs import Blobs
+from .._store.holdings import Holdings
+from .._store.layout import Store
+from .._system.apt import Apt
+from .._system.digests import DigestCache
+from .._system.download import download
+from .._system.dpkg import dependencies, installed_packages
+from .._system.files import entries, locked, make_directory, remove
+from .._tensorrt import packages, support
+from .._tensorrt.installation import packaged_version, trtexec_path
+from .._tensorrt.source import MAX_BYTES, apt_with
+from .._tensorrt.upgrade import Upgrade, keep_installed
+from .._tensorrt.versions import VersionSpec
+
+
+class Packaging:
+    def __init__(self, store: Store, source: PackageSource | None, lock_timeout: int) -> None:
+        self._store, self._source, self._lock_timeout = store, source, lock_timeout
+        self._installed = installed_packages()
+        self._l4t = read_l4t(self._installed)
+
+    def _apt(self) -> Apt:
+        store, source = self._store, self._source or PackageSource()
+
+        def deb() -> Path:
+            blobs, digest = Blobs(store, DigestCache(store.digests)), source.sha256 or ""
+            if source.url and not blobs.has(digest):
+                make_directory(store.files)
+                download(source.url, {}, digest, blobs.path(digest), MAX_BYTES)
+            return blobs.require(digest)
+
+        return apt_with(self._source, (store.create() if self._source else store).source, deb, self._lock_timeout)
+
+    def choose(self, spec: VersionSpec) -> str:
+        tool = self._apt()
+        problem = tool.update()
+        return support.choose(spec, list(tool.offers(packages.TOOL)), self._l4t, problem)
+
+    def stage(self, version: str, *, allow_no_way_back: bool) -> list[str]:
+        """Returns the packages that it will remove."""
+        store = self._store.create()
+        with locked(store.submit_lock):
+            # An upgrade that is under way needs the packages that it was staged with, to go on or to go back.
+            if store.worker_runs() or Holdings(store).state.pending.packages:
+                return []
+            changes = Upgrade(store.packages, store.kept_packages, self._apt()).stage(
+                version, self._l4t, allow_no_way_back=allow_no_way_back, keeps=bool(self._source)
+            )
+        return [change.name for change in changes if not change.new]
+
+    def _forecast(self, spec: VersionSpec | None, hold: bool) -> list[str]:
+        """Where apt cannot be asked without a change: it has no lists yet, or lacks tensorrt_source."""
+        if not spec:
+            return packages.pending_changes(self._installed, self._l4t, hold)
+        support.require_supported(spec.prefix, self._l4t)
+        is_same = spec.matches(packaged_version(self._installed) or "")
+        removals = [] if is_same else packages.likely_removals(dependencies())
+        return [f"install TensorRT {spec.text}".strip(), *(f"remove {name}" for name in removals)]
+
+    def _keep(self, tool: Apt, pins: list[str]) -> None:
+        directory = make_directory(self._store.source / "downloaded")
+        for name, _, version in (pin.partition("=") for pin in pins if "=" in pin):
+            tool.download(name, version, directory)
+        keep_installed(self._store.kept_packages, entries(directory))
+        remove(self._store.source)
+
+    def install(self, wanted: VersionSpec, *, hold: bool, check_mode: bool) -> list[str]:
+        """Returns the changes, in words."""
+        found = packaged_version(self._installed)
+        spec: VersionSpec | None = wanted
+        if found and wanted.matches(found):  # if only trtexec is missing, the library stays as it is
+            spec = None if trtexec_path() else VersionSpec(found)
+        tool = Apt(self._lock_timeout)
+        if not (spec or packages.pins(tool, None, self._l4t)):
+            return packages.install(tool, [], hold=hold, check_mode=check_mode)
+        if check_mode and (self._source or not spec or not tool.offers(packages.TOOL)):
+            return self._forecast(spec, hold)
+        support.require_supported(spec.prefix if spec else (), self._l4t)
+        tool = self._apt()
+        problem = None if check_mode else tool.update()
+        version = support.choose(spec, list(tool.offers(packages.TOOL)), self._l4t, problem) if spec else None
+        pins = packages.pins(tool, version, self._l4t)
+        try:
+            changes = packages.install(tool, pins, hold=hold, check_mode=check_mode)
+        except FleetError as error:
+            raise (problem if problem and error.cause == Cause.APT else error) from None
+        if self._source:
+            self._keep(tool, pins)
+        return changes
