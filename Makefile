@@ -7,7 +7,7 @@ MYPY := MYPYPATH=collections:src $(BIN)/mypy
 NEW_PYTHON ?= $(shell for each in python3.14 python3.13 $$(ls -rd ~/.pyenv/versions/3.1[2-9]*/bin/python 2>/dev/null) \
 	python3.12 .cache/python/bin/python; do $$each -c '' 2>/dev/null && echo $$each && break; done)
 
-.PHONY: venv ansibles demo demo-down test pytest lint unit bench zoo docs
+.PHONY: venv ansibles demo demo-down test pytest lint unit chaos bench zoo docs
 
 venv: .venv/installed
 
@@ -49,6 +49,9 @@ lint: venv
 
 unit: venv
 	$(BIN)/pytest -q -n auto tests/unit
+
+chaos: venv
+	$(BIN)/python -m tests.chaos $(CHAOS)
 
 bench: venv
 	$(BIN)/python -m benchmarks $(ROWS)

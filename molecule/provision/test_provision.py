@@ -37,6 +37,7 @@ def test_what_stops_a_fresh_board_is_named(site, tmp_path):
         for host, fault in faults.items():
             fresh.fleet.fault(host, fault)
             fresh.declare(host, trt_engines_models=[tiny_model(host)])
+        fresh.declare("chroot", tensorrt_version="10.7")  # what is on offer all the same does not need that source
         # A source with a newer TensorRT must not tempt it.
         fresh.on("unasked", "tee", "/etc/apt/sources.list.d/o.list", input=other_source(PROFILES["orin-nx-jp6.2"]))
         output = fresh.run("provision", ok=False)

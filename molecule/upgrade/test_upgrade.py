@@ -42,7 +42,8 @@ def test_the_plan_shows_what_apt_is_likely_to_remove(site):
 
 def test_an_upgrade_is_refused_beforehand_or_goes_back(site):
     site.fleet.install_tensorrt("seven", "10.16")
-    site.on("nano1", "apt-mark", "hold", "nvidia-jetpack", "libnvinfer10")
+    site.on("nano1", "apt-mark", "hold", "nvidia-cuda", "libnvinfer10")
+    site.on("nano4", "apt-mark", "hold", "nvidia-jetpack")
     site.declare("seven", tensorrt_version="10.16")
     site.run("rebuild_engines", "-l", "seven")
     site.declare("seven", tensorrt_version="11", tensorrt_source={})
@@ -54,7 +55,7 @@ def test_an_upgrade_is_refused_beforehand_or_goes_back(site):
     site.declare("nx3", tensorrt_source={})
     for host, fault in TROUBLE.items():
         site.fleet.fault(host, fault)
-    hosts = [*TROUBLE, "seven", "nx3"]
+    hosts = [*TROUBLE, "seven", "nx3", "nano4"]
     before = {host: (system(site, host), site.live(host)) for host in hosts}
 
     site.run("upgrade_tensorrt", "-l", ",".join(hosts), ok=False)
@@ -66,16 +67,18 @@ def test_an_upgrade_is_refused_beforehand_or_goes_back(site):
         "six": "builder_error",
         "seven": "bad_option",
         "nx3": "tensorrt_version",
+        "nano4": "removes_packages",
     }
     assert {host: (system(site, host), site.live(host)) for host in hosts} == before
     assert all(site.loads(host) and site.application_runs(host) for host in hosts)
-    assert [len(site.builds(host)) for host in hosts] == [2, 1, 1, 2, 2, 1]
+    assert [len(site.builds(host)) for host in hosts] == [2, 1, 1, 2, 2, 1, 1]
 
 
 def test_a_mixed_fleet_is_upgraded_canaries_first_and_wave_by_wave(site):
     for host in TROUBLE:
         site.fleet.fault(host, "none")
     site.declare("seven", trt_engines_overrides={})
+    site.on("nano4", "apt-mark", "unhold", "nvidia-jetpack")
     site.declare(rollout_waves=[2, 3], rollout_max_in_flight=4, rollout_canaries=["nx3"])
     hosts = list(site.fleet.names)
     before = {host: len(site.builds(host)) for host in hosts}
@@ -95,8 +98,8 @@ def test_a_mixed_fleet_is_upgraded_canaries_first_and_wave_by_wave(site):
     assert site.fleet.engine_stamp("seven", f"{STORE}/current/tiny.engine")["precision"] == "fp16"
     assert "libnvinfer11" in site.on("seven", "apt-mark", "showhold")
     spans = {host: outage(site, host) for host in hosts}
-    # nano1 failed before, so it is not its class's canary, and goes last with the others that did.
-    waves = [["nano2", "nx3", "six", "seven"], ["nano3", "nano4"], ["nano1", "nx1", "nx2"]]
+    # nano1 failed before, so it is not its class's canary, and goes after those that did not.
+    waves = [["nano2", "nx3", "six", "seven"], ["nano3", "nano1"], ["nano4", "nx1", "nx2"]]
     for earlier, later in itertools.pairwise(waves):
         assert max(spans[host][1] for host in earlier) < min(spans[host][0] for host in later)
     assert "0 changed" in site.run("upgrade_tensorrt")

@@ -25,7 +25,6 @@ def test_every_profile_passes_and_is_left_as_it_was(make_site):
     site.declare(serving, trt_engines_models=[tiny_model()], trt_engines_self_repair=True)
     site.run("rebuild_engines", "-l", serving)
     site.declare("orin-nx-jp6.2", trt_engines_trtexec=["env", f"TOKEN={secret}", TRTEXEC])
-    site.on(serving, "systemctl", "is-active", "nvfancontrol")
     site.on(serving, "systemd-run", "--unit=chatty", "echo", secret)
 
     def state(host):
@@ -35,7 +34,7 @@ def test_every_profile_passes_and_is_left_as_it_was(make_site):
     before, store, facts = {host: state(host) for host in PROFILES}, site.disk(serving), site.facts(serving)
     result = doctor(site)
 
-    assert result["ok"], result["summary"]
+    assert result["ok"], "\n".join(result["summary"])
     assert ({host: state(host) for host in PROFILES}, site.disk(serving), site.facts(serving)) == (before, store, facts)
     for name, host in result["hosts"].items():
         assert (len(named(host, "held")), len(named(host, "not tried"))) == ((9, 4) if "fresh" in name else (13, 0))

@@ -33,7 +33,7 @@ def test_a_library_that_was_swapped_outside_dpkg_is_named_and_built_for(make_sit
     assert "tiny: TensorRT changed from 10.3.0.30 to 10.7.0.23 [linked, pointed]" in output
     assert f"TensorRT 10.7.0.23 loads from {LIBRARY}, but dpkg installed 10.3.0.30 [linked]" in output
     assert "loads from /opt/tarball/libnvinfer.so.10" in output
-    assert len(list(wire.glob("*.in"))) == len(site.fleet.names)
+    assert len(list(wire.glob("*.sent"))) == len(site.fleet.names)
 
     assert "its header says TensorRT 10.7.0.23, not 10.3.0.30" in site.run()
     for host in ("linked", "pointed"):

@@ -106,7 +106,9 @@ def _repairs(device: Inspection, interrupted: bool) -> list[str]:
 
 def _maintenance(device: Inspection, repairs: list[str], waits: bool) -> list[str]:
     if device.job.action == JobAction.ROLLBACK:
-        targets = device.job.targets if failures_of(lambda: way_back(device)) or way_back(device) else {}
+        # What a switch that was cut short has made live is not there to stay.
+        is_needed = device.state.pending.switch or failures_of(lambda: way_back(device)) or way_back(device)
+        targets = device.job.targets if is_needed else {}
         return [f"{name}: go back to {each.version if each else 'not having it'}" for name, each in targets.items()]
     work = [*repairs, *(f"{name}: publish changed" for name in device.moved_paths() if not waits)]
     if device.verdicts and boot_unit.is_outdated(device.store, device.holdings.options, device.job.options):

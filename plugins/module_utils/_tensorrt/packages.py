@@ -9,7 +9,7 @@ from typing import Iterator, Mapping, Sequence
 
 from .._errors import Cause, FleetError
 from .._system.apt import Apt, Change
-from .._system.dpkg import Package, installed_packages
+from .._system.dpkg import Package, dependencies, installed_packages
 from . import prerequisites
 from .installation import packaged_version
 
@@ -74,7 +74,15 @@ def pins(tool: Apt, version: str | None, l4t: str | None) -> list[str]:
 
 
 def simulate(tool: Apt, wanted: Sequence[str]) -> list[Change]:
-    changes = tool.install(wanted, simulate=True) if wanted else []
+    try:
+        changes = tool.install(wanted, simulate=True) if wanted else []
+    except FleetError as error:
+        if error.cause == Cause.APT and (held := sorted({*tool.marked("hold")} & {*likely_removals(dependencies())})):
+            raise FleetError(
+                f"apt would have to remove {', '.join(held)}, which is held. Release it with `apt-mark unhold`.",
+                Cause.REMOVES_PACKAGES,
+            ) from None
+        raise
     if critical := [change.name for change in changes if BOOT_CRITICAL.match(change.name)]:
         raise FleetError(
             f"apt would also change {', '.join(critical)}. That is an upgrade of JetPack, with its kernel or "

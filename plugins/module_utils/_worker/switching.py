@@ -116,10 +116,11 @@ def end_switch(context: Context, *, restart: bool = True) -> None:
     failure = publisher.place_all()
     publisher.withdraw_all()
     context.warn(*publisher.notes)
+    # Before it is confirmed: after that, nothing would tell that the application has yet to load these engines.
+    failures = failures_of(lambda: _restart_services(context, pending.restart if restart else []))
     _confirm(context)
-    _restart_services(context, pending.restart if restart else [])
-    if failure:
-        raise failure
+    for first in filter(None, [*failures, failure]):
+        raise first
 
 
 def go_back(context: Context, target: Release) -> None:

@@ -40,14 +40,13 @@ def _judge(name: str, outcome: Outcome) -> tuple[Finding, str]:
     if outcome.failure or not (outcome.survey and outcome.survey.tensorrt):
         return Finding.NOT_HELD, " ".join(str(outcome.failure or "the job left no result").split())
     engine = outcome.survey.engines[name].to_json()
-    if engine.get("degraded") or engine["warnings"]:
-        return Finding.NOT_HELD, " ".join(
-            engine["warnings"]
-        ) or f"it was built only after {engine['attempts'][0]['cause']}"
-    if unchecked := engine["check"]["not_checked"]:
-        if name == "nms" and version_tuple(outcome.survey.tensorrt.tool_version) < EXPORTS_DATA_DEPENDENT:
-            return Finding.HELD, "it builds and runs; as expected before 10.4, its output is not exported"
-        return Finding.NOT_HELD, "; ".join(f"{output} was not checked: {why}" for output, why in unchecked.items())
+    if engine["degraded"]:
+        return Finding.NOT_HELD, f"it was built only after {engine['attempts'][0]['cause']}"
+    unchecked = [f"{output} was not checked: {why}" for output, why in engine["check"]["not_checked"].items()]
+    if unchecked and name == "nms" and version_tuple(outcome.survey.tensorrt.tool_version) < EXPORTS_DATA_DEPENDENT:
+        return Finding.HELD, "it builds and runs; as expected before 10.4, its output is not exported"
+    if unchecked or engine["warnings"]:
+        return Finding.NOT_HELD, "; ".join(engine["warnings"] or unchecked)
     error = max(engine["check"]["relative_errors"].values())
     return Finding.HELD, f"it builds and runs, and its exported output is within {error:.2g} of onnxruntime's"
 

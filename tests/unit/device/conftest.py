@@ -1,114 +1,11 @@
-"""The worker in this process, on a store in a temporary directory, with a builder that costs nothing."""
-
-import hashlib
-import itertools
-from pathlib import Path
-
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import inspection
-from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
-from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, sensors
-from ansible_collections.edgefleet.jetson.plugins.module_utils._builders import supervise
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import ModelVersion
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import (
-    Companion,
-    Job,
-    JobAction,
-    Model,
-    Options,
-)
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import create_job
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory, write_file
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Context
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.running import run_job
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.undoing import newest_change
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory
 
-
-class Device:
-    def __init__(self, directory):
-        self.directory, self.store = directory, Store(directory / "store")
-        self.version, self.boot, self.reset_reason = "10.3.0.30", "boot-1", "SYS_RESET_N"
-        self.builds, self.on_build = [], lambda argv: None
-        self._contents, self._serial = {}, itertools.count()
-
-    def _digest(self, content):
-        digest = hashlib.sha256(content.encode()).hexdigest()
-        self._contents[digest] = content.encode()
-        return digest
-
-    def _paths(self, names):
-        return [str(self.directory / name) for name in names]
-
-    def model(self, name, content, publish=(), label=None, files=(), **settings):
-        """A companion is its name, its content, and then its published paths."""
-        companions = [Companion(file, self._digest(text), self._paths(paths)) for file, text, *paths in files]
-        built = Model(name, self._digest(content), BuildSettings(**settings))
-        return built.replace(publish=self._paths(publish), label=label, companions=companions)
-
-    def rollback(self, **to):
-        """The job, as a controller would plan it now."""
-        job = self.job(action="rollback", partial=True)
-        found = self.survey(job)
-        named = {name: ModelVersion(version) for name, version in to.items()}
-        return job.replace(targets=named or newest_change({"it": found.history})["it"], seen=found.release)
-
-    def job(self, *models, action="build", absent=(), partial=False, **options):
-        options, run = Options(**{"verify": False, **options}), f"{next(self._serial):06d}"
-        return Job(options, list(models), list(absent), partial, JobAction(action), run=run)
-
-    def submit(self, job):
-        self.store.create()
-        if not self.store.worker.exists():
-            write_file(self.store.worker, [b"the worker"], 0o600)
-        for digest in (digest for model in job.models for digest in model.files()):
-            write_file(make_directory(self.store.files) / digest, [self._contents[digest]])
-        return create_job(self.store, job)
-
-    def work(self, job, files):
-        run_job(Context(self.store, job, files), files)
-        return files.result()
-
-    def run(self, job):
-        return self.work(job, self.submit(job))
-
-    def survey(self, job):
-        return answer_survey(root=str(self.store.root), job=job.to_json(), read_only=True)
-
-    def live(self):
-        """What each live engine was built from."""
-        return {path.stem: path.read_text().partition("#")[0] for path in self.store.current.glob("*.engine")}
-
-    def copy(self, name):
-        path = self.directory / name
-        return path.read_text().partition("#")[0] if path.exists() else None
-
-    def trtexec(self, argv):
-        flags = dict(word.partition("=")[::2] for word in argv)
-        self.builds.append(Path(flags["--saveEngine"]).stem)
-        log = self.on_build(argv)
-        if not log:
-            Path(flags["--saveEngine"]).write_text(f"{Path(flags['--onnx']).read_text()}#{next(self._serial)}")
-        return Completed(1 if log else 0, log or "&&&& PASSED")
+from tests.in_process import Device, plug_in
 
 
 @pytest.fixture
 def device(tmp_path, monkeypatch):
     device = Device(make_directory(tmp_path / "disk"))
-    monkeypatch.setattr(inspection, "installed_packages", dict)
-    monkeypatch.setattr(
-        inspection, "find_installation", lambda *_: Installation("trtexec", device.version, ["trtexec"])
-    )
-    monkeypatch.setattr(identity, "read_device_tree", lambda name: "")
-    monkeypatch.setattr(systemd, "is_usable", lambda: False)
-    monkeypatch.setattr(sensors, "boot_id", lambda: device.boot)
-    monkeypatch.setattr(sensors, "reset_reason", lambda: device.reset_reason)
-    monkeypatch.setattr(sensors, "temperatures", dict)
-    monkeypatch.setattr(sensors, "memory", lambda: {"total_mib": 8192, "available_mib": 6000})
-    monkeypatch.setattr(supervise.Supervisor, "run", lambda self, argv: device.trtexec(argv))
-    monkeypatch.setattr("ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests._TICK_SECONDS", 0)
+    plug_in(device, monkeypatch)
     return device

@@ -84,7 +84,8 @@ def boot(tmp_path, monkeypatch):
 )
 def test_no_application_makes_a_cycle(boot, named, ordering, waits):
     boot.add("robot.service", f"[Unit]\n{ordering}\n{RUN}")
-    boot.add("robot.socket", "[Socket]\nListenStream=/run/robot\n")
+    if named.endswith(".socket"):
+        boot.add(named, "[Socket]\nListenStream=/run/robot\n")
     text = boot_unit.unit_text(STORE, Options(stop_services=[named], trtexec=["docker", "run", "trtexec"]))
     boot.add(boot_unit.unit_name(STORE), text)
     assert f"\nBefore={waits}\n" in text
