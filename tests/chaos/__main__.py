@@ -26,7 +26,11 @@ def main():
             failures += [wrong] if wrong else []
             mishaps.update(counted)
             sites |= seen
-        print(*sorted(failures, key=len)[:3], f"{len(failures)} of {len(seeds)} histories of {STEPS} steps went wrong.", sep="\n")
+        print(
+            *sorted(failures, key=len)[:3],
+            f"{len(failures)} of {len(seeds)} histories of {STEPS} steps went wrong.",
+            sep="\n",
+        )
         print(", ".join(f"{count} x {name}" for name, count in mishaps.most_common()), flush=True)
         sites = sorted(sites) if options.mutants and not failures else []
         for site, seed in zip(sites, pool.imap(functools.partial(first_failure, seeds), sites), strict=True):

@@ -1,6 +1,7 @@
 """One seeded history on a device in this process."""
 
 import collections
+import os
 import random
 import tempfile
 import traceback
@@ -15,6 +16,7 @@ from tests.chaos.disk import KILL, LOSES_ALL, LOSES_DATA
 from tests.chaos.model import Model, Operator, World, is_sick
 
 STEPS = 10
+_MEMORY = "/dev/shm"
 _FOREIGN = b"the application's own"
 _SERVED = {"stop_services": ["app"], "restart_services": ["app"], "health_command": ["test"], "health_timeout": 1}
 _RECORDS = (
@@ -241,7 +243,7 @@ class History:
         self.reboot()
 
     def damage(self):
-        if not self.is_whole or not self.device.store.marker.exists():
+        if not self.is_whole or not self.device.store.submit_lock.exists():
             return
         path = self.random.choice(sorted(path for each in _RECORDS for path in self.device.store.root.glob(each)))
         content = None if path.is_symlink() else self.random.choice([None, b"", b"\0" * 9, path.read_bytes()[:20]])
@@ -267,7 +269,10 @@ class History:
 
 def run_history(seed, without=None):
     """Returns what went wrong, if anything, the count of each mishap, and the calls that could be left out."""
-    with tempfile.TemporaryDirectory() as directory, pytest.MonkeyPatch.context() as monkeypatch:
+    with (
+        tempfile.TemporaryDirectory(dir=_MEMORY if os.path.isdir(_MEMORY) else None) as directory,
+        pytest.MonkeyPatch.context() as monkeypatch,
+    ):
         Path(directory, "disk").mkdir(0o755)
         device = ChaosDevice(Path(directory, "disk"), monkeypatch, without)
         history, wrong = History(seed, device), None

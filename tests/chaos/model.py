@@ -54,7 +54,7 @@ class Operator:
     """Edits the declaration. A version of None is `state: absent`."""
 
     def __init__(self, random):
-        self._random, self._count = random, 0
+        self._random, self._count, self._formerly = random, 0, {}
         self.versions, self.paths, self.ever, self.ever_at = {}, {}, [], {}
 
     def _fresh(self, stem):
@@ -65,6 +65,8 @@ class Operator:
         self.versions[name], self.paths[name] = version, path
         self.ever.append((name, version))
         self.ever_at.setdefault(name, set()).add(path)
+        for former in self._formerly.get(name, []):
+            self.ever_at[former].add(path)
 
     def present(self):
         return sorted(name for name, version in self.versions.items() if version)
@@ -82,7 +84,8 @@ class Operator:
 
     def rename(self):
         name = self._random.choice(self.present())
-        self._set(self._fresh("m"), self._fresh("v"), self.paths[name])
+        self._formerly[new := self._fresh("m")] = [name, *self._formerly.get(name, [])]
+        self._set(new, self._fresh("v"), self.paths[name])
         self.versions[name] = None
 
     def remove(self):

@@ -28,10 +28,14 @@ def as_declared(claims: Sequence[Claim], models: Sequence[Model]) -> list[Claim]
     declared = [claim for model in models for claim in claims_of(model)]
     files = {(model.name, name) for model in models for name in (None, *model.companion_digests)}
     latest = {claim.path: claim for claim in (*claims, *declared)}
-    given_up = {path for path, each in latest.items() if (each.model, each.companion) in files and each not in declared}
-    return [
-        each for each in claims if (each.model, each.companion) not in files and each.path not in given_up
-    ] + declared
+    # Where such a file has moved, the application has too. So the files that it took the path from move with it.
+    moved = {
+        path: [new.path for new in declared if new not in claims and new == each.replace(path=new.path)]
+        for path, each in latest.items()
+        if (each.model, each.companion) in files and each not in declared
+    }
+    dormant = [each for each in claims if (each.model, each.companion) not in files]
+    return [each.replace(path=path) for each in dormant for path in moved.get(each.path, [each.path])] + declared
 
 
 def standing(claims: Sequence[Claim], live: Mapping[str, EngineRecord]) -> dict[str, Claim]:

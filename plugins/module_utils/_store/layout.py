@@ -82,7 +82,7 @@ class Store:
     def open(self) -> Store:
         self.require_trusted()
         self.require_readable()
-        if not (self.marker.exists() or self.worker.exists() or self.state.exists()):
+        if not any(path.exists() for path in (self.marker, self.submit_lock, self.worker, self.state)):
             ours = [path.name for path in (self.current, self.releases, self.private) if os.path.lexists(path)]
             if ours:
                 raise FleetError(

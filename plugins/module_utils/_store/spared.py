@@ -9,7 +9,7 @@ from typing import Any, Callable, Generic, TypeVar
 
 from .._contract.codec import encode
 from .._errors import FleetError
-from .._system.files import make_directory, read_blocks, read_json, write_file, write_json
+from .._system.files import make_directory, read_blocks, read_json, read_text, write_file, write_json
 
 T = TypeVar("T")
 
@@ -35,7 +35,9 @@ class Spared(Generic[T]):
         self.content, self.is_damaged = content, False
 
     def mend(self, instead: T | None = None) -> None:
-        """Leave both copies there, with ``instead`` if neither could be read."""
+        """Leave both copies there and alike, with ``instead`` if neither could be read."""
         content = instead if self.content is None else self.content
-        if content is not None and (self.is_damaged or not self._spare.exists()):
+        if content is not None and (
+            self.is_damaged or not self._spare.exists() or read_text(self._spare) != read_text(self.path)
+        ):
             self.write(content)

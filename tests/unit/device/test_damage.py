@@ -101,3 +101,11 @@ def test_a_damaged_record_of_an_old_job_stops_nothing(device, job, name):
     HARMS["cut"](device.store.jobs / "000002" / name)
     assert device.survey(job).work == []
     assert device.run(device.job(device.model("a", "a3"))).failure is None
+
+
+def test_a_damaged_spare_is_made_good_by_the_next_job(device):
+    device.run(device.job(device.model("a", "a1")))
+    spare = device.store.spares / "releases-000001-manifest.json"
+    spare.write_text("")
+    device.run(device.job(device.model("a", "a2")))
+    assert spare.read_text() == (device.store.releases / "000001/manifest.json").read_text()

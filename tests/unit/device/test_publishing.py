@@ -97,3 +97,11 @@ def test_a_failed_health_check_puts_back_every_path_that_it_can(device, read_onl
     result = device.run(device.job(device.model("a", "a2", ["first/a.plan", "second/a.plan", "new/a.plan"])))
     assert [device.copy(f"{each}/a.plan") for each in ("second", "old", "new")] == ["a1", "a1", None]
     assert (result.failure.cause, "first/a.plan" in result.warnings[0]) == ("health", True)
+
+
+def test_a_rollback_past_a_rename_fills_the_path_that_the_application_has_moved_to(device):
+    device.run(device.job(device.model("old", "v1", ["app/first"])))
+    for path in ("app/first", "app/second"):
+        device.run(device.job(device.model("new", "v2", [path]), absent=["old"]))
+    assert device.run(device.rollback()).failure is None
+    assert (device.copy("app/first"), device.copy("app/second")) == (None, "v1")
