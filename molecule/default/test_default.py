@@ -68,7 +68,7 @@ def test_a_change_rebuilds_exactly_the_engines_concerned_and_no_engine_travels(s
     assert ENGINE_MARKER in engine
     assert any(form in base64.b64encode(engine) for form in encoded)
     traffic = [path.read_bytes() for path in (*wire.glob("*.sent"), *wire.glob("*.received"))]
-    assert any(base64.b64encode((site.directory / "other.onnx").read_bytes()) in session for session in traffic)
+    assert any((site.directory / "other.onnx").read_bytes() in session for session in traffic)
     assert not any(form in session for session in traffic for form in (ENGINE_MARKER, *encoded))
 
 

@@ -31,7 +31,7 @@ class ActionModule(RolloutAction):
         names = self._model_names(only) if only else set()
         for name in sorted(only - names) if names else []:
             mistakes.add("trt_engines_only", f"there is no model {name!r}. {nearest(name, names)}")
-        policy = Policy(**{name: variables[f"rollout_{name}"] for name in vars(Policy()) if name != "needs_canaries"})
+        policy = Policy(**{name: variables[key] for name in vars(Policy()) if (key := f"rollout_{name}") in variables})
         # Going back is urgent, and what it goes back to has run before.
         urgent = policy.replace(needs_canaries=False, max_failures="100%")
         return urgent if operation == Operation.ROLLBACK else policy

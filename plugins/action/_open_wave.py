@@ -9,6 +9,7 @@ from ..plugin_utils._ansible.actions import RolloutAction
 from ..plugin_utils._declaration.sources import Sources
 from ..plugin_utils._plan import rollout
 from ..plugin_utils._plan.records import HostRecord
+from ..plugin_utils._transport.store import LARGE_BYTES
 
 
 class ActionModule(RolloutAction):
@@ -20,6 +21,10 @@ class ActionModule(RolloutAction):
                 each.hold(error.message)
                 self.ledger.save(each)
 
+    def _has_much_to_get(self, record: HostRecord) -> bool:
+        turn = self.ledger.turn(record.name)
+        return bool(turn.plan.installation and (record.bytes_to_send > LARGE_BYTES or turn.downloads()))
+
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         records, policy, batch = self.ledger.records(), self.ledger.run().policy, self.task_vars["ansible_play_batch"]
         if rollout.halt_reason(records, policy):
@@ -27,6 +32,7 @@ class ActionModule(RolloutAction):
         candidates = [each.name for each in rollout.canary_candidates(records, policy)]
         number = 0 if arguments.get("canaries") else 1 + max(each.wave or 0 for each in records)
         wave = [each for each in records if each.name in batch] if number else rollout.next_canaries(records, policy)
+        ahead = [each.name for each in rollout.wave_after(number, records, policy) if self._has_much_to_get(each)]
         for record in wave:
             self._hold_if_files_changed(record, records)
         wave = rollout.waiting(wave)
@@ -35,4 +41,4 @@ class ActionModule(RolloutAction):
             record.wave = number
             record.fail(FleetError("Its turn did not finish. See the tasks above.", Cause.UNFINISHED))
             self.ledger.save(record)
-        return {"halted": False, "hosts": [each.name for each in wave], "candidates": candidates}
+        return {"halted": False, "hosts": [each.name for each in wave], "candidates": candidates, "ahead": ahead}

@@ -17,6 +17,7 @@ from ..plugin_utils._plan.records import Operation, Status
 class ActionModule(RolloutAction):
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         run, records, facts = self.ledger.run(), self.ledger.records(), self.ledger.facts
+        self.ledger.transfers.end()
         writes_facts = not (run.check_mode or run.has_mistakes or run.operation == Operation.DOCTOR)
         held = rollout.held(records, run.policy) if writes_facts else {}
         for record in records:

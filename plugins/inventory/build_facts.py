@@ -94,7 +94,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
                 self.display.warning(explain(error).message)
                 continue
             if facts:
-                inventory.set_variable(host, "trt_build_facts", wrap_var(facts) if _TEMPLATES_EVERYTHING else facts)
+                # Not set_variable, which from 2.19 on copies and tags every value of every host.
+                variables["trt_build_facts"] = wrap_var(facts) if _TEMPLATES_EVERYTHING else facts
                 for group in _groups(facts):
                     members.setdefault(group, []).append(host)
                 self._construct(host, **constructed)

@@ -1,9 +1,9 @@
 """The real requests, store and worker, in this process. TensorRT, dpkg, systemd and the application are played."""
 
-import base64
 import contextlib
 import errno
 import hashlib
+import io
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -169,11 +169,12 @@ class ChaosDevice(Device):
         """As a controller: send what the job needs, and ask for it. None while another runs."""
         files = {digest: self._contents[digest] for model in job.models for digest in model.files()}
         files[digest := hashlib.sha256(_WORKER).hexdigest()] = _WORKER
-        requests, sizes = Requests(str(self.store.root), 1e9), {each: len(data) for each, data in files.items()}
-        lacking, number = requests.receive(sizes, [], job.to_json(), digest)
-        for _ in range(2):  # a part that a reset has spoilt is dropped once it is whole
-            pieces = [(each, at, base64.b64encode(files[each][at:]).decode()) for each, at in lacking.items()]
-            lacking, number = requests.receive(sizes, pieces, job.to_json(), digest) if lacking else ({}, number)
+        sizes, lacking = {each: len(data) for each, data in files.items()}, {}
+        for _ in range(len(files) + 2):  # a part that a reset has spoilt is dropped once it is whole
+            body = io.BytesIO(b"".join(files[each][offset:] for each, offset in lacking.items()))
+            lacking, number = Requests(self.store.open(), 1e9, body).receive(sizes, lacking, job.to_json(), digest)
+            if not lacking:
+                break
         return number
 
     def carry_out(self, job):

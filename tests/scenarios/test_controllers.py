@@ -52,13 +52,13 @@ def test_a_cut_transfer_resumes_and_only_what_changed_is_sent(make_site):
         sizes = [path.stat().st_size for path in wire.glob("*.sent")]
         for path in wire.iterdir():
             path.unlink()
-        return sum(sizes) * 3 / 4
+        return sum(sizes)
 
-    (wire / "cut").write_text(str(int(size * 4 / 3 * 0.9)))
+    (wire / "cut").write_text(str(int(size * 0.9)))
     assert "failed, unreachable" in site.run(ok=False)
     assert sent() > 0.7 * size
     site.run()
-    assert sent() < 0.3 * size
+    assert sent() < 0.2 * size
     assert site.on("orin", "find", STORE, "/tmp", "/root", "-name", "*.part", "-o", "-name", "ansible-tmp*") == ""
 
     site.declare(trt_engines_overrides={"tiny": {"precision": "fp16"}})

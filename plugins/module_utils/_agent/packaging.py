@@ -13,7 +13,6 @@ from .._store.holdings import Holdings
 from .._store.layout import Store
 from .._system.apt import Apt
 from .._system.digests import DigestCache
-from .._system.download import download
 from .._system.dpkg import dependencies, installed_packages
 from .._system.files import entries, locked, make_directory, remove
 from .._tensorrt import packages, support
@@ -34,10 +33,7 @@ class Packaging:
 
         def deb() -> Path:
             blobs, digest = Blobs(store, DigestCache(store.digests)), source.sha256 or ""
-            if source.url and not blobs.has(digest):
-                make_directory(store.files)
-                download(source.url, {}, digest, blobs.path(digest), MAX_BYTES)
-            return blobs.require(digest)
+            return blobs.download(digest, source.url, {}, limit=MAX_BYTES) if source.url else blobs.require(digest)
 
         return apt_with(self._source, (store.create() if self._source else store).source, deb, self._lock_timeout)
 

@@ -1,19 +1,36 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Files from the controller, kept by digest. They arrive in pieces, so that a cut transfer resumes."""
+"""Files from the controller, kept by digest. What a cut transfer has brought is kept, so that it resumes."""
 
 from __future__ import annotations
 
+import fcntl
+import hashlib
 import os
 import re
 from pathlib import Path
-from typing import Collection, Mapping
+from typing import Any, BinaryIO, Collection, Mapping
 
 from .._errors import Cause, FleetError
 from .._system.digests import DigestCache, digest_file
-from .._system.files import MIB, entries, make_directory, remove, rename, require_room
+from .._system.files import BLOCK, MIB, entries, make_directory, remove, rename, require_room
 from .layout import Store
 
 _SPARE_BYTES = 8 * MIB  # for the journal, which must still be written when a build then fails
+
+
+def _append(target: BinaryIO, offset: int, block: bytes) -> bool:
+    """Unless another controller was quicker. The lock is brief: a dead link may leave its receiver behind."""
+    fcntl.flock(target, fcntl.LOCK_EX)
+    try:
+        if os.fstat(target.fileno()).st_size != offset:
+            return False
+        target.write(block)
+        target.flush()
+    finally:
+        fcntl.flock(target, fcntl.LOCK_UN)
+    # This starts the write to disk, so the last fsync is short, and spares the memory that a Jetson's GPU needs.
+    os.posix_fadvise(target.fileno(), offset, len(block), os.POSIX_FADV_DONTNEED)
+    return True
 
 
 class Blobs:
@@ -53,22 +70,35 @@ class Blobs:
             require_room(self._directory, needed + _SPARE_BYTES, "Sending the models")
         return offsets
 
-    def append(self, digest: str, size: int, offset: int, data: bytes) -> None:
-        """A piece that does not follow on is dropped: another controller was quicker."""
+    def receive(self, digest: str, size: int, offset: int, source: BinaryIO) -> bool:
+        """The rest of a file, or as much of it as comes. Returns whether the file is whole then."""
+        partial, hashed = self.path(digest).with_suffix(".part"), hashlib.sha256()
         if self.has(digest):
-            return
+            return False
         make_directory(self._directory)
-        partial = self.path(digest).with_suffix(".part")
         with partial.open("ab") as target:
-            if target.tell() == offset:
-                target.write(data)
-                target.flush()
-                os.fsync(target.fileno())
-        if partial.stat().st_size >= size:
-            if digest_file(partial) == digest:
-                rename(partial, self.path(digest))
-            else:
-                partial.unlink()
+            end = offset
+            while end < size and (block := source.read(min(BLOCK, size - end))):
+                if not _append(target, end, block):
+                    return False
+                hashed.update(block)
+                end += len(block)
+            os.fsync(target.fileno())
+            if end < size or not (partial.exists() and os.path.samestat(os.fstat(target.fileno()), partial.stat())):
+                return False
+        if (digest_file(partial) if offset else hashed.hexdigest()) != digest:
+            partial.unlink()
+            return False
+        rename(partial, self.path(digest))
+        self._digests.note(self.path(digest), digest)
+        return True
+
+    def download(self, digest: str, url: str, headers: Mapping[str, str], **how: Any) -> Path:
+        from .._system.download import download  # a survey does not need it, and urllib is slow to load
+
+        if not self.has(digest):
+            download(url, headers, digest, make_directory(self._directory) / self.path(digest).name, **how)
+        return self.path(digest)
 
     def prune(self, wanted: Collection[str]) -> None:
         for path in entries(self._directory):

@@ -24,6 +24,11 @@ def digest_file(path: Path) -> str:
     return digest.hexdigest()
 
 
+def _stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
 class DigestCache:
     def __init__(self, path: Path, *, trusted: bool = True) -> None:
         self._path = path
@@ -34,17 +39,20 @@ class DigestCache:
                 self._known = read_json(path)
 
     def digest(self, path: Path) -> str:
-        status = path.stat()
-        stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-        known = self._known.get(str(path))
+        stamp, known = _stamp(path), self._known.get(str(path))
         if known and known[:-1] == stamp:
             return str(known[-1])
-        if abs(time.time() - status.st_ctime) < _TICK_SECONDS:
+        if abs(time.time() - path.stat().st_ctime) < _TICK_SECONDS:
             time.sleep(_TICK_SECONDS)
-        digest = digest_file(path)
-        self._known[str(path)] = [*stamp, digest]
-        self._changed = True
+        return self._keep(path, stamp, digest_file(path))
+
+    def _keep(self, path: Path, stamp: list[int], digest: str) -> str:
+        self._known[str(path)], self._changed = [*stamp, digest], True
         return digest
+
+    def note(self, path: Path, digest: str) -> None:
+        """Of a file that was hashed as it was written."""
+        self._keep(path, _stamp(path), digest)
 
     def save(self) -> None:
         """Keep what was learnt, if there is room and leave to: the cache only saves time."""

@@ -12,11 +12,12 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 from .._errors import Cause, FleetError
 from .digests import digest_file
 from .files import BLOCK, rename
+from .meter import Meter
 
 MAX_BYTES = 2 << 30  # protobuf's limit for one ONNX file
 _FRUITLESS_TRIES = 3
@@ -58,13 +59,16 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _receive(url: str, headers: Mapping[str, str], partial: Path, limit: int) -> None:
+def _receive(url: str, headers: Mapping[str, str], partial: Path, limit: int, meter: Meter) -> None:
     opener = urllib.request.build_opener(_Redirects)
     with opener.open(_request(url, headers, _size(partial)), timeout=_SILENCE_SECONDS) as response:
         with partial.open("ab" if response.status == http.client.PARTIAL_CONTENT else "wb") as target:
             # read() would drop what it had gathered when the link breaks.
             for block in iter(lambda: response.read1(BLOCK), b""):
                 target.write(block)
+                meter.add(
+                    len(block), target.tell(), None if response.length is None else target.tell() + response.length
+                )
                 if target.tell() + (response.length or 0) > limit:
                     partial.unlink()
                     raise FleetError(
@@ -76,11 +80,11 @@ def _receive(url: str, headers: Mapping[str, str], partial: Path, limit: int) ->
             raise ConnectionError("the server closed the connection early")
 
 
-def _receive_whole(url: str, headers: Mapping[str, str], partial: Path, limit: int) -> None:
+def _receive_whole(url: str, headers: Mapping[str, str], partial: Path, limit: int, meter: Meter) -> None:
     fruitless, reached = 0, _size(partial)
     while True:
         try:
-            _receive(url, headers, partial, limit)
+            _receive(url, headers, partial, limit, meter)
             return
         except urllib.error.HTTPError as error:
             error.close()
@@ -104,11 +108,18 @@ def _receive_whole(url: str, headers: Mapping[str, str], partial: Path, limit: i
         time.sleep(fruitless / 2)
 
 
-def download(url: str, headers: Mapping[str, str], sha256: str, target: Path, limit: int = MAX_BYTES) -> None:
-    partial = target.with_suffix(".part")
+def download(
+    url: str,
+    headers: Mapping[str, str],
+    sha256: str,
+    target: Path,
+    limit: int = MAX_BYTES,
+    tell: Callable[[str], None] = lambda line: None,
+) -> None:
+    partial, meter = target.with_suffix(".part"), Meter(tell)
     # What was there before may be what spoils the digest, so a resumed download gets a second, fresh try.
     for _ in range(2 if partial.exists() else 1):
-        _receive_whole(url, headers, partial, limit)
+        _receive_whole(url, headers, partial, limit, meter)
         found = digest_file(partial)
         if found == sha256:
             rename(partial, target)

@@ -36,8 +36,9 @@ def read_number(path: str | Path) -> int | None:
         return None
 
 
-def read_blocks(path: Path) -> Iterator[bytes]:
+def read_blocks(path: Path, offset: int = 0) -> Iterator[bytes]:
     with path.open("rb") as source:
+        source.seek(offset)
         yield from iter(lambda: source.read(BLOCK), b"")
 
 
@@ -149,11 +150,11 @@ def require_room(path: Path, needed: int, purpose: str) -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold a lock that ends with this process, however that ends."""
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that ends with this process, however that ends. Without ``wait``, raises BlockingIOError."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         os.close(descriptor)

@@ -21,7 +21,7 @@ _BUILDER_MEMORY_MIB = 1024  # beside the workspace
 _BUSY_GPU_PERCENT = 20
 
 
-def _cool_down(context: Context, model: Model) -> None:
+def cool_down(context: Context, model: str | None = None) -> None:
     limit, deadline = context.options.max_temperature, time.monotonic() + context.options.cooldown_timeout
     reported = False
     while (hottest := max(sensors.temperatures().values(), default=0)) > limit:
@@ -31,7 +31,7 @@ def _cool_down(context: Context, model: Model) -> None:
                 Cause.TOO_HOT,
             )
         if not reported:
-            context.report(model.name, f"waiting for the board to cool from {hottest:.0f} C")
+            context.report(model, f"waiting for the board to cool from {hottest:.0f} C")
             reported = True
         time.sleep(1)
 
@@ -54,7 +54,7 @@ def require_fit(context: Context, model: Model, workspace_mib: int, proof_bytes:
         context.warn(
             "The GPU is already under load, so TensorRT may pick slower kernels. See trt_engines_stop_services."
         )
-    _cool_down(context, model)
+    cool_down(context, model.name)
 
 
 def free_page_cache() -> None:

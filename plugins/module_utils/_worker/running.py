@@ -12,31 +12,32 @@ from .._agent.survey import survey
 from .._board import clocks
 from .._builders.choice import builder_of
 from .._contract.history import Ground
-from .._contract.job import JobAction, PackageUpgrade
+from .._contract.job import JobAction, Model, PackageUpgrade
 from .._contract.survey import Outcome, Survey
 from .._errors import Cause, FleetError, explain, failures_of, not_staged
 from .._store.jobs import JobFiles
 from .._store.state import PendingPackages
 from .._system.apt import Apt
 from .._system.busy import require_idle
-from .._system.download import download, public_url
+from .._system.download import public_url
 from .._system.dpkg import upstream_version
-from .._system.files import make_directory, remove
+from .._system.files import remove
 from .._tensorrt import packages
 from .._tensorrt.upgrade import Upgrade
 from .._tensorrt.versions import VersionSpec
-from . import conditions
+from . import conditions, preflight
 from .context import Context
 from .releasing import release_declared, roll_back
 from .settling import settle, tidy
 
 
-def _fetch(context: Context, device: Inspection) -> None:
-    for model in filter(None, (verdict.model for verdict in device.verdicts.values())):
-        if model.url and not context.blobs.has(model.onnx):
-            context.report(model.name, f"downloading {public_url(model.url)}")
-            make_directory(context.store.files)
-            download(model.url, model.url_headers, model.onnx, context.blobs.path(model.onnx))
+def _fetch(context: Context, model: Model) -> None:
+    def tell(line: str) -> None:
+        context.report(model.name, f"downloading {line}")
+
+    if model.url and not context.blobs.has(model.onnx):
+        tell(public_url(model.url))
+        context.blobs.download(model.onnx, model.url, model.url_headers, tell=tell)
 
 
 def _change_packages(context: Context, wanted: PackageUpgrade) -> Inspection:
@@ -71,14 +72,16 @@ def _build(context: Context) -> None:
     if job.action == JobAction.ACTIVATE and device.uses_builder():
         raise not_staged(device.uses_builder())
     upgrade = job.upgrade if job.upgrade and _installed_tool(device) != job.upgrade.version else None
-    _fetch(context, device)
+    for model in filter(None, (verdict.model for verdict in device.verdicts.values())):
+        _fetch(context, model)
     if upgrade or device.uses_builder():
         if quarantine := device.quarantine():
             raise quarantine
+        preflight.cool_down(context)  # all that takes time and needs no GPU comes while the application still serves
         require_idle(job.options.busy_command)
-        conditions.stop_services(context)
         if device.board.is_jetson:
             conditions.lock_clocks(context)
+        conditions.stop_services(context)
     if upgrade:
         device = _change_packages(context, upgrade)
     release_declared(context, device)

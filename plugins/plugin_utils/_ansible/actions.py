@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import base64
 import datetime
+import functools
 import json
 import os
 import urllib.parse
@@ -150,8 +151,12 @@ class RolloutAction(DeviceAction):
         mistakes.raise_any()
         return declaration.with_job(action=_ACTIONS.get(operation, declaration.job.action))
 
+    def tell(self, line: str) -> None:
+        self.progress(None, line)
+
     def resume(self) -> tuple[HostRecord, Turn, Executor]:
         """This host, where the last step left it."""
         record, turn = self.ledger.record(self.host), self.ledger.turn(self.host)
         self.wave = record.wave
-        return record, turn, Executor(self, turn.declaration)
+        slot = functools.partial(self.ledger.transfers.slot, self.ledger.run().policy.max_transfers, self.tell)
+        return record, turn, Executor(self, turn.declaration, slot)

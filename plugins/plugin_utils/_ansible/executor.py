@@ -3,11 +3,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.job import PackageUpgrade
+from ...module_utils._contract.job import Model, PackageUpgrade
 from ...module_utils._contract.survey import Survey
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._module import BUILDER_OPTIONS
@@ -19,7 +20,7 @@ from .._plan.jetpack import require_reached
 from .._plan.records import INSTALLING, Operation
 from .._transport.link import Link, T
 from .._transport.power import reboot, set_power_mode
-from .._transport.store import RemoteStore
+from .._transport.store import RemoteStore, Slot
 
 
 class Turn(Record):
@@ -36,6 +37,9 @@ class Turn(Record):
         if self.plan.installs and source and source.sha256 and not source.url:
             files = {**files, source.sha256: Sources(self.declaration.pins).path(source.sha256)}
         return sum(max(0, path.stat().st_size - self.survey.files.get(digest, 0)) for digest, path in files.items())
+
+    def downloads(self) -> list[Model]:
+        return [model for model in self.shipment.job.models if model.url and model.name in self.plan.builds]
 
     def unblocked(self) -> Turn:
         if self.plan.failure:
@@ -56,9 +60,9 @@ def plan_turn(operation: Operation, declaration: Declaration, survey: Survey) ->
 
 
 class Executor:
-    def __init__(self, link: Link, declaration: Declaration) -> None:
+    def __init__(self, link: Link, declaration: Declaration, slot: Slot = contextlib.nullcontext) -> None:
         self._link, self._declaration = link, declaration
-        self.store = RemoteStore(link, declaration.trt_engines_root, declaration.trt_engines_reconnect_timeout)
+        self.store = RemoteStore(link, declaration.trt_engines_root, declaration.trt_engines_reconnect_timeout, slot)
 
     def survey(self, operation: Operation, *, read_only: bool = False, **request: bool) -> Survey:
         declared = self._declaration
@@ -185,6 +189,16 @@ class Executor:
             return turn.replace(survey=survey)
         # Only the device can tell which TensorRT and which GPU those steps have left.
         return plan_turn(Operation.ENGINES, self._declaration, self._survey_again(Operation.ENGINES)).unblocked()
+
+    def download(self, turn: Turn) -> None:
+        """The job would do it too, but later, and under no limit."""
+        for model in turn.downloads():
+            self.store.download(model)
+
+    def send_ahead(self, turn: Turn) -> None:
+        Sources(self._declaration.pins).require_unchanged()
+        self.store.send(turn.shipment.files, turn.survey.files)
+        self.download(turn)
 
     def start_job(self, turn: Turn) -> int:
         Sources(self._declaration.pins).require_unchanged()

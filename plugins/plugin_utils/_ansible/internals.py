@@ -4,19 +4,31 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import os
 import re
-from collections.abc import Mapping
+import shlex
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ansible import constants, context
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.module_utils import basic
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from ...module_utils._errors import Cause, FleetError, explain
+from ...module_utils._system.files import write_file
 from .._declaration.variables import plain
-from .._transport.link import Link
+from .._transport.link import Body, Link, first_bytes
+from .._transport.store import LARGE_BYTES
+from .._transport.zipapp import worker_bytes
 
+_PIPED_BYTES = 32 << 20
 _KEEPALIVES = "-o ServerAliveInterval=10 -o ServerAliveCountMax=3"
 _PYTHON_TOO_OLD = r"requires Python (3\.\d+) or newer on the target"
 
@@ -35,6 +47,16 @@ def limit_matches_nothing(hosts: list[str]) -> bool:
     return not context.CLIARGS.get("syntax") and (not hosts or (limit in constants.LOCALHOST and limit not in hosts))
 
 
+@contextlib.contextmanager
+def _as_fleet_errors() -> Iterator[None]:
+    try:
+        yield
+    except AnsibleConnectionFailure as error:
+        raise FleetError(" ".join(str(error).split()), Cause.UNREACHABLE) from None
+    except AnsibleError as error:
+        raise FleetError(str(error), Cause.MODULE) from None
+
+
 class AnsibleAction(ActionBase, Link):
     """Subclasses write ``act``, and raise FleetError to fail."""
 
@@ -43,6 +65,8 @@ class AnsibleAction(ActionBase, Link):
     # Why it takes no async, and what to do instead. None if it does.
     without_async: str | None = "It has work to do on the controller."
     lost_as = "unreachable"
+    # A device that no module can reach must hear so at its survey, not in the middle of its turn.
+    oldest_python = basic._PY_MIN
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         raise NotImplementedError
@@ -78,7 +102,8 @@ class AnsibleAction(ActionBase, Link):
         # Locally it saves nothing, and under PYTHONUNBUFFERED Python reads a piped module, model and all, byte by byte.
         if connection.has_option("pipelining") and not self.is_local:
             # By now Ansible has put its own default among the task's variables. `vars` is from before that.
-            declared = self.task_vars.get("vars") or self.task_vars["hostvars"][self.host]
+            own = None if self._task.delegate_to else self.task_vars.get("vars")
+            declared = own or self.task_vars["hostvars"].get(self._task.delegate_to or self.host) or {}
             _, origin = constants.config.get_config_value_and_origin(
                 "pipelining", plugin_type="connection", plugin_name=connection._load_name, variables=declared
             )
@@ -90,14 +115,81 @@ class AnsibleAction(ActionBase, Link):
     def render(self, value: Any) -> Any:
         return self._templar.template(value)
 
+    def worker(self) -> bytes:
+        """Made once for each run."""
+        path = Path(constants.DEFAULT_LOCAL_TMP) / "edgefleet-worker.pyz"
+        if not path.exists():
+            write_file(path, [worker_bytes()])
+        return path.read_bytes()
+
+    def _host_variables(self) -> Mapping[str, Any]:
+        """Of the host that the connection leads to."""
+        return self.task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to) or self.task_vars
+
+    def _python(self) -> str | None:
+        """None until a module has discovered it."""
+        variables = self._host_variables()
+        named = str(self.render(constants.config.get_config_value("INTERPRETER_PYTHON", variables=variables)) or "auto")
+        discovered = {**variables.get("ansible_facts", {}), **self._discovered}.get("discovered_interpreter_python")
+        return discovered if named.startswith("auto") else named
+
+    @property
+    def can_stream(self) -> bool:
+        return hasattr(self._connection, "_send_initial_data") and self._is_pipelining_enabled("new")
+
+    @contextlib.contextmanager
+    def _streaming(self, body: Body) -> Iterator[None]:
+        """The ssh plugin takes its input only as one string. It still does the rest, such as sudo's password."""
+        connection, ssh_args = self._connection, self._connection.get_option("ssh_args")
+
+        def feed(pipe: BinaryIO, head: bytes, *_: Any) -> None:
+            with contextlib.suppress(BrokenPipeError), pipe:  # the answer, or ssh's exit status, tells why
+                pipe.writelines(itertools.chain([head], body.blocks()))
+
+        connection._send_initial_data = feed
+        if body.size > LARGE_BYTES:  # weights do not compress, and a shared connection would try to
+            rest = [word for word in shlex.split(ssh_args or "") if word != "-C"]
+            connection.set_option("ssh_args", shlex.join(["-oControlPath=none", "-oCompression=no", *rest]))
+        try:
+            yield
+        finally:
+            del connection._send_initial_data
+            connection.set_option("ssh_args", ssh_args)
+
+    def pipe(self, program: str, head: bytes, body: Body | None) -> str | None:
+        if self.is_async or not (self._is_pipelining_enabled("new") and (python := self._python())):
+            return None
+        command = f"{self._compute_environment_string()} {shlex.join([*shlex.split(python), '-IS', '-c', program])}"
+        streams = body and self.can_stream
+        with _as_fleet_errors(), self._streaming(body) if body and streams else contextlib.nullcontext():
+            head += first_bytes(None if streams else body, _PIPED_BYTES)
+            done = self._low_level_execute_command(command.strip(), in_data=head)
+        return f"{done['stdout']}\n{done['stderr']}"
+
+    def in_background(self, work: Callable[[], object], is_wanted: Callable[[], bool]) -> None:
+        """With this task's connection, in a process that outlives the task. It says nothing, and may fail."""
+        if os.fork():
+            return
+
+        def watch() -> None:
+            while is_wanted():
+                time.sleep(0.2)
+            os.killpg(0, signal.SIGKILL)
+
+        try:
+            os.setsid()
+            Display()._final_q = None  # to be killed while writing to it would block the whole run
+            for stream in range(3):
+                os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+            threading.Thread(target=watch, daemon=True).start()
+            work()
+        finally:
+            os._exit(0)
+
     def module(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         fqcn, wrap = f"edgefleet.jetson.{name}", self.is_async and not self._connection.has_native_async
-        try:
+        with _as_fleet_errors():
             result = self._execute_module(fqcn, dict(arguments), task_vars=self.task_vars, wrap_async=wrap)
-        except AnsibleConnectionFailure as error:
-            raise FleetError(" ".join(str(error).split()), Cause.UNREACHABLE) from None
-        except AnsibleError as error:
-            raise FleetError(str(error), Cause.MODULE) from None
         facts = result.get("ansible_facts", {})
         self._discovered.update({key: value for key, value in facts.items() if key.startswith("discovered_")})
         if not result.get("failed"):

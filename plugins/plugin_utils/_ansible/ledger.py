@@ -12,17 +12,20 @@ from .._facts.store import FactsStore
 from .._plan.records import HostRecord, Operation, Run
 from .executor import Turn
 from .internals import run_directory
+from .transfers import Transfers
 
 
 class Ledger:
     def __init__(self) -> None:
         self._directory = run_directory()
         self._hosts, self._turns, self._run = (self._directory / name for name in ("hosts", "turns", "run.json"))
+        self.transfers = Transfers(self._directory / "transfers")
 
     def begin(self) -> None:
         remove(self._directory)
         for directory in (self._directory, self._hosts, self._turns):
             directory.mkdir(0o700)  # a turn holds its models' secrets
+        self.transfers.begin()
 
     def run(self) -> Run:
         """Before the first play, as under --syntax-check, one that changes nothing."""

@@ -144,6 +144,7 @@ _READERS = values.readers(
         "rollout_max_failures": _amount,
         "rollout_stop_after": _ring,
         "rollout_max_per_group": integer(1, 100_000),
+        "rollout_max_transfers": integer(1, 1000),
         "trt_engines_rollback_to": _rollback_to,
     },
 )

@@ -51,6 +51,7 @@ class Policy(Record):
     allow_degraded: bool = False
     allow_offline: bool = False
     needs_canaries: bool = True
+    max_transfers: int | None = None
 
 
 class Run(Record):

@@ -94,6 +94,13 @@ def waves(records: Sequence[HostRecord], policy: Policy) -> list[list[HostRecord
     return batches
 
 
+def wave_after(number: int, records: Sequence[HostRecord], policy: Policy) -> list[HostRecord]:
+    """None after the canaries, who have yet to prove what it would get."""
+    at_first = [each.replace(wave=None, has_work=True) if each.wave else each for each in records]
+    names = {each.name for batch in waves(at_first, policy)[number : number + 1] for each in batch} if number else set()
+    return [each for each in waiting(records) if each.name in names]
+
+
 def forecast(records: Sequence[HostRecord], policy: Policy) -> tuple[list[str], list[int]]:
     """The canaries, and the size of each wave, if every turn goes well."""
     records, canaries = [record.replace() for record in records], []

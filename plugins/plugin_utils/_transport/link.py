@@ -4,21 +4,41 @@
 from __future__ import annotations
 
 import abc
+import base64
 import json
 import time
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
+from ...module_utils._agent.serving import ANSWER
 from ...module_utils._errors import Cause, FleetError
+from .zipapp import STARTED, bootstrap
 
 T = TypeVar("T")
+_MODULE_BYTES = 8 << 20
 _MAX_PAUSE_SECONDS = 10
 # A board that is going down kills modules before it drops the link. A module that keeps dying is broken.
 GOING_DOWN, _DEATHS_FORGIVEN = (Cause.UNREACHABLE, Cause.MODULE), 3
 
 
+class Body(NamedTuple):
+    size: int
+    blocks: Callable[[], Iterator[bytes]]  # anew for each try
+
+
+def first_bytes(body: Body | None, count: int) -> bytes:
+    """For a way that cannot stream. The device says what it still lacks."""
+    gathered = bytearray()
+    for block in body.blocks() if body else ():
+        gathered += block
+        if len(gathered) >= count:
+            break
+    return bytes(gathered)
+
+
 class Link(abc.ABC):
     is_local: bool
+    oldest_python: tuple[int, ...]
 
     @abc.abstractmethod
     def module(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,9 +50,32 @@ class Link(abc.ABC):
     @abc.abstractmethod
     def progress(self, model: str | None, phase: str, seconds: float = 0) -> None: ...
 
-    def call(self, module: str, **request: Any) -> Any:
-        """Request and reply travel as one string each: Ansible walks every value of a structure, several times."""
-        return json.loads(self.module(module, {"request": json.dumps(request)})["reply"])
+    @abc.abstractmethod
+    def pipe(self, program: str, head: bytes, body: Body | None) -> str | None:
+        """What that Python program prints. None if this connection cannot feed one. The body may be cut short."""
+
+    @abc.abstractmethod
+    def worker(self) -> bytes: ...
+
+    def _piped(self, request: Mapping[str, Any], body: Body | None) -> dict[str, Any] | None:
+        worker = self.worker()
+        said = self.pipe(bootstrap(worker, self.oldest_python), worker + json.dumps(request).encode() + b"\n", body)
+        if not said or STARTED not in said:  # a module will do it, or have Ansible tell what is wrong
+            return None
+        _, found, answer = said.rpartition(f"\n{ANSWER}")
+        if found and "\n" in answer:
+            return dict(json.loads(answer.partition("\n")[0]))
+        raise FleetError(f"The device gave no answer. {said.partition(STARTED)[2].strip()[-600:]}", Cause.MODULE)
+
+    def call(self, request: Mapping[str, Any], body: Body | None = None) -> Any:
+        answer = self._piped(request, body)
+        if answer is None:
+            piece = base64.b64encode(first_bytes(body, _MODULE_BYTES)).decode()
+            # As one string each way: Ansible walks every value of a structure, several times.
+            return json.loads(self.module("_request", {"request": json.dumps({**request, "body": piece})})["reply"])
+        if "failure" in answer:
+            raise FleetError.from_json(answer["failure"])
+        return answer["reply"]
 
     def with_reconnect(self, call: Callable[[], T], seconds: float) -> T:
         """Ride out a dropped link or a reboot."""

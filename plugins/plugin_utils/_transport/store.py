@@ -3,76 +3,80 @@
 
 from __future__ import annotations
 
-import base64
+import contextlib
 import hashlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._contract.job import Job, PackageSource
+from ...module_utils._contract.job import Job, Model, PackageSource
 from ...module_utils._contract.survey import JobReport, JobState, Outcome, Phase, Survey
 from ...module_utils._errors import Cause, FleetError, tolerating
+from ...module_utils._system.download import public_url
+from ...module_utils._system.files import read_blocks
+from ...module_utils._system.meter import Meter
 from .._cache import Cache
 from .._declaration.preparation import Shipment
 from .._declaration.sources import Sources
-from .link import Link, T
-from .zipapp import worker_bytes
+from .link import Body, Link, T
 
-# Files travel in module arguments: so they need no place that the login user can write, and leave no orphan.
-PIECE_BYTES = 8 << 20
+Slot = Callable[[], contextlib.AbstractContextManager[None]]  # leave to transfer
+
 _POLL_SECONDS = 30
 _MAX_RESUMES = 12
 _MAX_SETBACKS = 3
-
-
-def _pieces(files: Mapping[str, Path], lacking: Mapping[str, int]) -> list[tuple[str, int, str]]:
-    pieces, room = [], PIECE_BYTES
-    for digest, offset in lacking.items():
-        if room <= 0:
-            break
-        with files[digest].open("rb") as source:
-            source.seek(offset)
-            data = source.read(room)
-        pieces.append((digest, offset, base64.b64encode(data).decode()))
-        room -= len(data)
-    return pieces
+LARGE_BYTES = 1 << 20  # less than this is not worth a wait, or a connection of its own
 
 
 class RemoteStore:
-    def __init__(self, link: Link, root: str, reconnect_timeout: float) -> None:
-        self._link, self._root, self._timeout = link, root, reconnect_timeout
+    def __init__(self, link: Link, root: str, reconnect_timeout: float, slot: Slot = contextlib.nullcontext) -> None:
+        self._link, self._root, self._timeout, self._slot = link, root, reconnect_timeout, slot
 
-    def survey(self, job: Job, **request: Any) -> Survey:
-        return Survey.from_json(self._link.call("_engine_survey", root=self._root, job=job.to_json(), **request))
-
-    def ask_once(self, operation: str, **request: Any) -> Any:
-        return self._link.call("_engine_job", now=time.time(), root=self._root, operation=operation, **request)
+    def ask_once(self, operation: str, body: Body | None = None, **request: Any) -> Any:
+        return self._link.call({"operation": operation, "root": self._root, "now": time.time(), **request}, body)
 
     def ask(self, operation: str, **request: Any) -> Any:
         return self._link.with_reconnect(lambda: self.ask_once(operation, **request), self._timeout)
 
+    def survey(self, job: Job, **request: Any) -> Survey:
+        return Survey.from_json(self.ask_once("survey", job=job.to_json(), **request))
+
     def send(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> int | None:
-        """What the device lacks. The job in ``then`` rides along with the last piece, and its number comes back."""
+        """What the device lacks. The job in ``then`` rides along, and its number comes back."""
         sizes = {digest: path.stat().st_size for digest, path in files.items()}
         lacking = {digest: held.get(digest, 0) for digest in sizes if held.get(digest) != sizes[digest]}
-        started, shown_at, setbacks = time.monotonic(), 0.0, 0
-        while True:
-            left = sum(sizes[digest] - offset for digest, offset in lacking.items())
-            if left > PIECE_BYTES and time.monotonic() - shown_at > _POLL_SECONDS / 3:
-                shown_at = time.monotonic()
-                self._link.progress(None, f"sending, {left / 1e6:.0f} MB to go", shown_at - started)
-            last = then if left <= PIECE_BYTES else {}
-            lacking, number = self.ask("receive", sizes=sizes, pieces=_pieces(files, lacking), **last)
-            if not lacking and (last or not then):
-                return number
-            setbacks += sum(sizes[digest] - offset for digest, offset in lacking.items()) >= left
-            if setbacks > _MAX_SETBACKS:
-                raise FleetError(
-                    f"{files[next(iter(lacking))]} keeps arriving with another digest. If it is being written, run "
-                    "again when that is done; otherwise check the device's disk.",
-                    Cause.TRANSFER,
-                )
+        total, setbacks = sum(sizes[digest] for digest in lacking), 0
+
+        def left() -> int:
+            return sum(sizes[digest] - offset for digest, offset in lacking.items())
+
+        def blocks() -> Iterator[bytes]:
+            done = total - left()
+            for digest, offset in lacking.items():
+                for block in read_blocks(files[digest], offset):
+                    yield block
+                    meter.add(len(block), done := done + len(block), total)
+
+        with self._slot() if left() > LARGE_BYTES else contextlib.nullcontext():
+            meter = Meter(lambda line: self._link.progress(None, f"sending {line}"))
+            while True:
+                body = Body(left(), blocks)
+                lacking, number = self.ask("receive", body=body, sizes=sizes, offsets=lacking, **then)
+                if not lacking:
+                    return number
+                setbacks += left() >= body.size
+                if setbacks > _MAX_SETBACKS:
+                    raise FleetError(
+                        f"{files[next(iter(lacking))]} keeps arriving with another digest. If it is being written, "
+                        "run again when that is done; otherwise check the device's disk.",
+                        Cause.TRANSFER,
+                    )
+
+    def download(self, model: Model) -> None:
+        with self._slot():
+            self._link.progress(model.name, f"downloading {public_url(model.url or '')}")
+            self.ask("download", digest=model.onnx, url=model.url, headers=model.url_headers)
 
     def with_source(self, source: PackageSource | None, sources: Sources, call: Callable[[], T]) -> T:
         """A local repository is large, so it is sent only once ``call`` has said that the device needs it."""
@@ -84,7 +88,7 @@ class RemoteStore:
 
     def start(self, shipment: Shipment, held: Mapping[str, int]) -> int:
         """The number of the job, which may be one that was running already."""
-        content, cache = worker_bytes(), Cache()
+        content, cache = self._link.worker(), Cache()
         worker = cache.once("worker-2", hashlib.sha256(content).hexdigest(), lambda: cache.add_bytes([content]))
         files, started = {worker: cache.files / worker, **shipment.files}, time.monotonic()
         while not (number := self.send(files, held, job=shipment.job.to_json(), worker=worker)):

@@ -1,23 +1,66 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The worker: module_utils as one file that Python can run."""
+"""The device's code: module_utils as one file that Python can run, and the few lines that start it from a pipe."""
 
 from __future__ import annotations
 
+import hashlib
 import io
 import zipfile
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[2] / "module_utils"
-_MAIN = "from edgefleet_worker._worker.main import main\n\nmain()\n"
+# To compile the code takes longer than to survey a device. So root unpacks it here, where Python keeps the bytecode.
+# Only root can write to /run, and a boot empties it.
+_UNPACKED = "/run/edgefleet"
+_MAIN = """\
+import os, sys
+
+if os.geteuid() == 0 and os.path.isdir({unpacked!r}):
+    sys.path.insert(0, {unpacked!r})
+from edgefleet_worker._worker.main import main
+
+main()
+"""
+STARTED = "edgefleet has started"
+_BOOTSTRAP = """\
+import os, sys
+if sys.version_info < {oldest_python!r}:
+    sys.exit(1)
+code, place = sys.stdin.buffer.read({size}), {unpacked!r}
+if os.geteuid() or not os.path.isdir(place):
+    import io, tempfile, zipfile
+    if os.geteuid():
+        kept = tempfile.TemporaryDirectory()
+        place = scratch = kept.name
+    else:
+        os.makedirs(os.path.dirname(place), 0o700, exist_ok=True)
+        scratch = tempfile.mkdtemp(dir=os.path.dirname(place))
+    zipfile.ZipFile(io.BytesIO(code)).extractall(scratch)
+    if not os.path.isdir(place):
+        os.rename(scratch, place)
+sys.path.insert(0, place)
+from edgefleet_worker._agent.serving import main
+print({started!r}, flush=True)
+main()
+"""
 
 
 def worker_bytes() -> bytes:
     """The same sources give the same bytes, so a device is sent each release's worker once."""
-    members = {"__main__.py": _MAIN.encode(), "edgefleet_worker/__init__.py": b""}
+    members = {"edgefleet_worker/__init__.py": b""}
     for path in sorted(_PACKAGE.rglob("*.py")):
         members[f"edgefleet_worker/{path.relative_to(_PACKAGE)}"] = path.read_bytes()
+    name = hashlib.sha256(repr(members).encode()).hexdigest()[:32]
+    members["__main__.py"] = _MAIN.format(unpacked=f"{_UNPACKED}/{name}").encode()
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        for name, data in members.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+        archive.comment = name.encode()
+        for path_name, data in members.items():
+            archive.writestr(zipfile.ZipInfo(path_name), data, zipfile.ZIP_DEFLATED)
     return content.getvalue()
+
+
+def bootstrap(worker: bytes, oldest_python: tuple[int, ...]) -> str:
+    """A program that reads the worker from standard input, and has it serve the request that follows."""
+    unpacked = f"{_UNPACKED}/{worker[-32:].decode()}"  # an archive ends with its comment
+    return _BOOTSTRAP.format(oldest_python=oldest_python, size=len(worker), unpacked=unpacked, started=STARTED)

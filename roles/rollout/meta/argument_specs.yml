@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: One host's turn in a rollout
-    description: The collection's playbooks run this role; yours cannot. Waves and failure limits are read from the first host.
+    description: The collection's playbooks run this role; yours cannot. Waves and limits are read from the first host.
     options:
       rollout_canaries:
         description: Hosts or groups to take the canaries from, where a class has one of them.
@@ -17,6 +17,11 @@ argument_specs:
         description: No wave is larger than this.
         type: int
         default: 25
+      rollout_max_transfers:
+        description:
+          - No more hosts than this receive or download files at once, in the whole run. Unset, a whole wave may.
+          - Transfers of up to 1 MiB do not count.
+        type: int
       rollout_max_failures:
         description: More failures than this past the canaries hold every later wave. A number or a percentage.
         type: raw

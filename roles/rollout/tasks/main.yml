@@ -23,6 +23,14 @@
           edgefleet.jetson._start_turn:
           become: true
 
+        - name: Send the next wave its files meanwhile  # noqa: run-once[task]
+          edgefleet.jetson._send_ahead:
+            host: "{{ item }}"
+          loop: "{{ _rollout_wave.ahead }}"
+          delegate_to: "{{ item }}"
+          run_once: true
+          become: true
+
         - name: Build, prove and switch
           edgefleet.jetson._finish_turn:
           become: true

@@ -1,6 +1,5 @@
 """The planner needs no fleet: declarations and surveys in, a plan out."""
 
-import base64
 import json
 import os
 import time
@@ -121,8 +120,10 @@ def test_a_truncated_worker_in_the_cache_is_not_sent(project):
         def with_reconnect(self, call, seconds):
             return call()
 
-        def call(self, module, *, pieces, **request):
-            sent.append(base64.b64decode(pieces[0][2]))
+        worker = staticmethod(worker_bytes)
+
+        def call(self, request, body):
+            sent.append(b"".join(body.blocks()))
             return {}, 1
 
     store, shipment = RemoteStore(Recording(), "/store", 0), Shipment(Job(Options()))

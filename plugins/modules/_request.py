@@ -4,23 +4,26 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: _engine_survey
-short_description: Survey a device for the collection's actions
+module: _request
+short_description: Serve the collection's actions on a device that cannot be piped to
 extends_documentation_fragment: [edgefleet.jetson.attributes.private, edgefleet.jetson.attributes.request]
 """
 
+import base64
+import io
 import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._agent.survey import answer_survey
+from ..module_utils._agent.serving import serve
 from ..module_utils._module import REQUEST_OPTION, answer
 
 
 def main() -> None:
     module = AnsibleModule(argument_spec=REQUEST_OPTION, supports_check_mode=True)
     request = json.loads(module.params["request"])
-    answer(module, lambda: {"reply": json.dumps(answer_survey(**request).to_json())})
+    body = io.BytesIO(base64.b64decode(request.pop("body")))
+    answer(module, lambda: {"reply": json.dumps(serve(request, body))})
 
 
 if __name__ == "__main__":
