@@ -7,19 +7,25 @@ import sys
 
 from tests.virtual_fleet import unavailable_reason
 
-from .measuring import RUNS
-from .rows import MEASUREMENTS
+from .idle import idle, inventory, scale
+from .rollouts import downtime, rollout, rollout_with_files
+from .suite import suite
+from .transfers import transfer
+
+_MEASUREMENTS = {
+    each.__name__: each for each in (transfer, rollout, rollout_with_files, downtime, idle, scale, inventory, suite)
+}
 
 
 def main(names: list[str]) -> None:
-    if set(names) - set(MEASUREMENTS):
-        sys.exit(f"The measurements are: {', '.join(MEASUREMENTS)}.")
+    if set(names) - set(_MEASUREMENTS):
+        sys.exit(f"The measurements are: {', '.join(_MEASUREMENTS)}.")
     if reason := unavailable_reason():
         sys.exit(f"The benchmark needs the virtual fleet: {reason}")
     print(f"Orchestration on virtual devices, which share {os.cpu_count()} cores with the controller.")
-    print(f"Times are medians of {RUNS} runs.\n\n| Work | Measured | Bar | |\n|---|---|---|---|", flush=True)
-    for name in names or MEASUREMENTS:
-        for row in MEASUREMENTS[name]():
+    print("\n| Work | Over | Ratio |\n|---|---|---|", flush=True)
+    for name in names or _MEASUREMENTS:
+        for row in _MEASUREMENTS[name]():
             print(row.line(), flush=True)
 
 

@@ -6,7 +6,7 @@ import contextlib
 import json
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ _SSH = {
     "ANSIBLE_SSH_ARGS": "-C -o ControlMaster=auto -o ControlPersist=600s",
     "ANSIBLE_FORKS": "5",
 }
+FIRST = "orin-000"
+AT_ONCE = ("-f", "10", "-e", json.dumps({"rollout_waves": ["100%"], "rollout_max_in_flight": 100}))
 
 
 def declared(count: int) -> list[dict[str, Any]]:
@@ -59,20 +61,11 @@ def clone(site: Site, directory: str) -> None:
             subprocess.run(site.fleet.command(host, ["tar", "-xP"]), stdin=archive, check=True)
 
 
-@contextlib.contextmanager
-def tapped(site: Site) -> Iterator[Path]:
+def count_calls(site: Site, work: Callable[[], object]) -> int:
     before, wire = dict(site.environment), site.tap()
-    try:
-        yield wire
-    finally:
-        site.environment = before
-        for path in wire.iterdir():
-            path.unlink()
-
-
-def payload_bytes(wire: Path) -> float:
-    """All that was sent, modules too, less the third that base64 adds and SSH's compression takes back."""
-    return sum(path.stat().st_size for path in wire.glob("*.sent")) * 3 / 4
+    work()
+    site.environment = before
+    return len(list(wire.glob("*.sent")))
 
 
 def forget(prefix: list[str], path: str | Path) -> None:

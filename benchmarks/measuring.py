@@ -11,24 +11,24 @@ from typing import Any, NamedTuple
 
 from tests.site import Site
 
-RUNS = 3
-
 
 class Run(NamedTuple):
     seconds: float
-    peak_mib: float  # of the controller's largest process
-    output: str
+    peak_mib: float = 0  # of the controller's largest process
+    output: str = ""
 
 
 class Row(NamedTuple):
     work: str
-    measured: str
-    bar: str
-    met: bool | None
+    against: str
+    figure: str
 
     def line(self) -> str:
-        verdict = {True: "met", False: "MISSED", None: ""}[self.met]
-        return f"| {self.work} | {self.measured} | {self.bar} | {verdict} |"
+        return f"| {' | '.join(self)} |"
+
+
+def ratio(work: str, seconds: float, baseline: str, its_seconds: float) -> Row:
+    return Row(work, baseline, f"**{seconds / its_seconds:.2f}** ({seconds:.1f} s, {its_seconds:.1f} s)")
 
 
 def run(site: Site, playbook: str, *arguments: str, ok: bool = True) -> Run:
@@ -49,13 +49,13 @@ def nothing_to_do(site: Site, *arguments: str) -> Run:
     return done
 
 
-def side_by_side(contenders: Mapping[Any, Callable[[], Run]]) -> dict[Any, Run]:
+def side_by_side(contenders: Mapping[Any, Callable[[], Run]], times: int = 3) -> dict[Any, Run]:
     """The medians. The contenders take turns, so that a slow minute of the machine falls on all alike."""
     runs: dict[Any, list[Run]] = {name: [] for name in contenders}
-    for _ in range(RUNS):
+    for _ in range(times):
         for name, contender in contenders.items():
             runs[name].append(contender())
     return {
-        name: Run(statistics.median(one.seconds for one in each), statistics.median(one.peak_mib for one in each), "")
+        name: Run(statistics.median(one.seconds for one in each), statistics.median(one.peak_mib for one in each))
         for name, each in runs.items()
     }

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from .._contract.codec import encode
 from .._errors import FleetError, explain
 from .._store.layout import Store
+from .._system.files import widen_pipe
 
 ANSWER = "edgefleet answers: "
 
@@ -32,6 +33,7 @@ def serve(request: dict[str, Any], body: BinaryIO) -> Any:
 
 def main() -> None:
     """Standard input holds the request as one line, and then its body."""
+    widen_pipe(sys.stdin.fileno())
     try:
         answer = {"reply": serve(json.loads(sys.stdin.buffer.readline()), sys.stdin.buffer)}
     except (FleetError, OSError) as error:

@@ -15,6 +15,7 @@ from .._system.digests import DigestCache, digest_file
 from .._system.files import BLOCK, MIB, entries, make_directory, remove, rename, require_room
 from .layout import Store
 
+_WRITE_OUT_BYTES = 16 * MIB
 _SPARE_BYTES = 8 * MIB  # for the journal, which must still be written when a build then fails
 
 
@@ -28,8 +29,9 @@ def _append(target: BinaryIO, offset: int, block: bytes) -> bool:
         target.flush()
     finally:
         fcntl.flock(target, fcntl.LOCK_UN)
-    # This starts the write to disk, so the last fsync is short, and spares the memory that a Jetson's GPU needs.
-    os.posix_fadvise(target.fileno(), offset, len(block), os.POSIX_FADV_DONTNEED)
+    if offset // _WRITE_OUT_BYTES != (offset + len(block)) // _WRITE_OUT_BYTES:
+        # This starts the write to disk, so the last fsync is short, and spares the memory that a Jetson's GPU needs.
+        os.posix_fadvise(target.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     return True
 
 

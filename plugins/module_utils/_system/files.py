@@ -36,6 +36,12 @@ def read_number(path: str | Path) -> int | None:
         return None
 
 
+def widen_pipe(descriptor: int) -> None:
+    """With the usual 64 KiB, both ends of a transfer spend their time waking each other."""
+    with contextlib.suppress(OSError):  # only a pipe can be, and only on Linux
+        fcntl.fcntl(descriptor, 1031, BLOCK)  # F_SETPIPE_SZ, which Python names from 3.10
+
+
 def read_blocks(path: Path, offset: int = 0) -> Iterator[bytes]:
     with path.open("rb") as source:
         source.seek(offset)

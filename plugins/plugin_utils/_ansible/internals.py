@@ -22,7 +22,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ...module_utils._errors import Cause, FleetError, explain
-from ...module_utils._system.files import write_file
+from ...module_utils._system.files import widen_pipe, write_file
 from .._declaration.variables import plain
 from .._transport.link import Body, Link, first_bytes
 from .._transport.store import LARGE_BYTES
@@ -143,6 +143,7 @@ class AnsibleAction(ActionBase, Link):
         connection, ssh_args = self._connection, self._connection.get_option("ssh_args")
 
         def feed(pipe: BinaryIO, head: bytes, *_: Any) -> None:
+            widen_pipe(pipe.fileno())
             with contextlib.suppress(BrokenPipeError), pipe:  # the answer, or ssh's exit status, tells why
                 pipe.writelines(itertools.chain([head], body.blocks()))
 

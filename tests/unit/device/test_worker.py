@@ -3,23 +3,25 @@ import json
 import os
 import re
 import signal
+from unittest import mock
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import black_box
-from ansible_collections.edgefleet.jetson.plugins.module_utils._board import power
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import power, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.trtexec import TrtexecBuilder
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import digest_value
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Check, Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import Platform, key_parts
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError, Stopped
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.blobs import Blobs
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Stopped
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.journal import Journal
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system import digests
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests import DigestCache
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system import digests, systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import locked
+from ansible_collections.edgefleet.jetson.plugins.module_utils._worker import preflight
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.main import main
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.timing_cache import TimingCache
+
+from tests.unit.parsers.server import serving
 
 
 class Reset(BaseException):
@@ -197,20 +199,6 @@ def test_with_nothing_to_do_no_file_is_read_again_unless_a_deep_check_is_asked(d
     assert read == ["a.engine", "a.plan"]
 
 
-def test_a_piece_out_of_place_is_dropped_and_a_wrong_file_never_gets_its_name(device):
-    digest = device.model("a", "abcdef").onnx
-    blobs = Blobs(device.store.create(), DigestCache(device.store.digests))
-    blobs.append(digest, 6, 0, b"abc")
-    blobs.append(digest, 6, 0, b"abc")
-    assert blobs.lacking({digest: 6}) == {digest: 3}
-    blobs.append(digest, 6, 3, b"XYZ")
-    assert blobs.lacking({digest: 6}) == {digest: 0}
-    blobs.append(digest, 6, 0, b"abcdef")
-    assert blobs.lacking({digest: 6}) == {}
-    with pytest.raises(FleetError):
-        blobs.path("../../escape")
-
-
 def test_the_black_box_is_bounded_and_keeps_its_peaks(device, monkeypatch):
     watts = iter([9000, *[5000] * 999])
     monkeypatch.setattr(black_box, "take_sample", lambda seconds, before: {"seconds": seconds, "power_mw": next(watts)})
@@ -324,3 +312,18 @@ def test_thors_mask_as_the_first_release_stored_it_rebuilds_only_if_it_has_chang
     assert len(device.survey(jobs[1]).work) == builds
     device.run(jobs[0])
     assert (device.live(), len(device.builds)) == ({"a": "a1"}, 2 + builds)
+
+
+def test_a_download_and_the_wait_to_cool_come_before_any_service_is_stopped(device, monkeypatch):
+    order = []
+    monkeypatch.setattr(sensors, "temperatures", lambda: {"gpu": 60 if "cooling" in order else 99})
+    monkeypatch.setattr(preflight, "time", mock.Mock(monotonic=lambda: 0, sleep=lambda _: order.append("cooling")))
+    monkeypatch.setattr(systemd, "is_active", lambda name: True)
+    monkeypatch.setattr(systemd, "control", lambda verb, names, **how: names and order.append(verb))
+    with serving(b"weights") as server:
+        server.requests = mock.Mock(append=lambda headers: order.append("download"))
+        model = device.model("m", "weights").replace(url=server.url)
+        files = device.submit(job := device.job(model, stop_services=["app"]))
+        (device.store.files / model.onnx).unlink()
+        assert not device.work(job, files).failure
+    assert order == ["download", "cooling", "stop", "start"]

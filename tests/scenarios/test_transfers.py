@@ -1,0 +1,79 @@
+"""How files reach a device, and when."""
+
+import contextlib
+import re
+
+import pytest
+
+from tests.links import linked
+from tests.site import STORE, pad_model, tiny_model
+
+SIZE = 12_000_000
+# "sesame", as /etc/shadow holds it.
+HASH = "$5$bench$5uizPh1mIjNg9X7H0pYXOtY05Cnqeu.0ZePnwTJiO4D"
+
+
+def large_model(site):
+    pad_model(site.directory / "tiny.onnx", site.directory / "large.onnx", SIZE)
+    return tiny_model("large", "large.onnx", check=False)
+
+
+def test_with_a_sudo_password_a_file_streams_at_its_own_size_and_shows_how_far_it_is(make_site):
+    site = make_site(login="operator", orin="orin-nano-jp6.2")
+    site.on("orin", "sed", "-i", "s/NOPASSWD: //", "/etc/sudoers")
+    site.on("orin", "sed", "-i", "s/^auth required pam_permit/auth required pam_unix/", "/etc/pam.d/sudo")
+    site.on("orin", "sed", "-i", f"s|^operator:\\*|operator:{HASH}|", "/etc/shadow")
+    site.declare(trt_engines_models=[large_model(site)])
+    assert "sudo password" in site.run(ok=False)
+    site.declare(ansible_become_password="sesame")
+
+    with linked(site, "orin", rate=SIZE / 7) as link:
+        output = site.run()
+
+    assert site.loads("orin", "large")
+    assert SIZE < link.sent < SIZE * 1.15
+    assert re.search(r"sending \d+ of 12 MB, [\d.]+ MB/s, 0:\d\d left", output)
+    assert site.on("orin", "find", f"{STORE}/private", "/run/edgefleet", "!", "-user", "root") == ""
+
+
+def test_a_connection_that_cannot_stream_sends_the_file_in_pieces(make_site):
+    site = make_site(login="operator", orin="orin-nano-jp6.2")
+    site.declare(trt_engines_models=[large_model(site)], ansible_pipelining=False)
+    site.run()
+    assert site.loads("orin", "large")
+
+
+@pytest.fixture
+def three(make_site):
+    site = make_site(**dict.fromkeys("abc", "orin-nano-jp6.2"))
+    site.declare(trt_engines_models=[large_model(site)], rollout_canaries=["a"])
+    with contextlib.ExitStack() as links:
+        yield site, {host: links.enter_context(linked(site, host, rate=SIZE)) for host in "abc"}
+
+
+def transfer(link):
+    """When the file began to pass, and when it had passed. The first and last megabytes may be other calls'."""
+    return link.times[2], link.times[-3]
+
+
+def test_the_next_wave_receives_while_this_one_builds_but_not_before_the_canary_has_passed(three):
+    site, links = three
+    site.declare(rollout_waves=[1])
+    site.fleet.fault("b", "slow-build=4")
+
+    site.run()
+
+    assert min(transfer(links[host])[0] for host in "bc") > site.fleet.calls("a", "trtexec")[-1]["end"]
+    assert transfer(links["c"])[0] < site.builds("b")[0]["end"] < site.builds("c")[0]["start"]
+    assert links["c"].sent < SIZE * 1.15
+
+
+def test_rollout_max_transfers_bounds_how_many_receive_at_once(three):
+    site, links = three
+    site.declare(rollout_waves=["100%"], rollout_max_transfers=1)
+
+    site.run()
+
+    first, second = sorted(transfer(links[host]) for host in "bc")
+    assert first[1] < second[0]
+    assert set(site.statuses().values()) == {"current"}
