@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from .onboard import power, state
 from .onboard.profiles import PROFILES
 
 PATIENCE_SECONDS = 120
+_PARSING = threading.Lock()  # on Python 3.11, two threads in ast at once can raise SystemError
 
 
 class FleetError(Exception):
@@ -140,6 +142,7 @@ class Device:
         calls: dict[str, dict[str, Any]] = {}
         # What follows the last newline is a record that is still being written.
         for line in (self.state / "calls").read_bytes().split(b"\n")[:-1]:
-            fields = ast.literal_eval(line.decode())
+            with _PARSING:
+                fields = ast.literal_eval(line.decode())
             calls.setdefault(fields.pop("id"), {}).update(fields)
         return list(calls.values())
