@@ -1,5 +1,8 @@
 ---
 # Try what the collection believes of a board. The archive goes to ./diagnostics, or to -e diagnostics_dir=...
+- name: Read the inventory
+  ansible.builtin.import_playbook: plays/inventory.yml
+
 - name: Try the beliefs
   hosts: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
   strategy: linear

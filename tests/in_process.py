@@ -23,6 +23,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout imp
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory, write_file
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
+from ansible_collections.edgefleet.jetson.plugins.module_utils._worker import conditions
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.running import run_job
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.undoing import newest_change
@@ -97,6 +98,7 @@ class Device:
 
 def plug_in(device, monkeypatch):
     """Let the product's code see this device in place of the machine."""
+    monkeypatch.setattr(conditions, "GPU_LOCK", device.directory / "gpu.lock")
     monkeypatch.setattr(inspection, "installed_packages", dict)
     monkeypatch.setattr(
         inspection, "find_installation", lambda *_: Installation("trtexec", device.version, ["trtexec"])

@@ -1,6 +1,9 @@
 ---
+- name: Read the inventory
+  ansible.builtin.import_playbook: inventory.yml
+
 - name: Survey the fleet and plan
-  hosts: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'surveyed').hosts }}"
   strategy: linear
   gather_facts: false
   tasks:

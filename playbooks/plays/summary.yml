@@ -1,6 +1,6 @@
 ---
 - name: Sum up
-  hosts: all
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
   strategy: linear
   gather_facts: false
   tasks:

@@ -32,7 +32,6 @@ class ActionModule(RolloutAction):
         try:
             self._examine(record, str(arguments["dest"]))
         except (FleetError, OSError) as error:
-            record.fail(explain(error))
-            record.status = Status.OFFLINE if record.cause == Cause.UNREACHABLE else record.status
+            record.fail_to_answer(explain(error))
         self.ledger.save(record)
         return {"status": record.status.value}

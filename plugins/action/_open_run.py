@@ -38,12 +38,17 @@ class ActionModule(RolloutAction):
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Check the first host's, which most share. Only if they are wrong, gather every host's mistakes at once."""
+        if self.ledger.goes_on():
+            self.ledger.transfers.begin()
+            return {"mistakes": False}
         run, first = Run(Operation(arguments["operation"]), self.check_mode, started=now()), Mistakes()
+        if run.operation == Operation.UNINSTALL and not self.task_vars.get("ansible_limit"):
+            raise FleetError("uninstall removes the live engines, so it needs -l with the hosts to take.", Cause.USAGE)
         with first.at():
             run = run.replace(policy=self._policy(run.operation, first))
             self.declaration(run.operation, self.host)
         self.ledger.begin()
-        self.ledger.save_run(run.replace(has_mistakes=bool(first.found)))
+        self.ledger.save_run(run.replace(has_mistakes=bool(first.found), in_rounds=self.ledger.outlasts_the_playbook))
         for position, host in enumerate(self.play_hosts() if first.found else []):
             own = first if host == self.host else Mistakes()
             with own.at():

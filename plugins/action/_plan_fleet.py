@@ -7,12 +7,12 @@ from typing import Any
 from ..module_utils._errors import Cause, FleetError
 from ..plugin_utils._ansible.actions import RolloutAction
 from ..plugin_utils._facts.recalling import history_in
-from ..plugin_utils._plan.fleet import plan_changes, plan_rollback
+from ..plugin_utils._plan.fleet import place_in_ring, plan_changes, plan_rollback
 from ..plugin_utils._plan.records import HostRecord, Operation, Run, Status
 
 
 class ActionModule(RolloutAction):
-    def _plan(self, run: Run, records: list[HostRecord]) -> None:
+    def _plan(self, run: Run, records: list[HostRecord], earlier: list[HostRecord]) -> None:
         if run.operation == Operation.ROLLBACK:
             offline = [each for each in records if not each.standing and each.cause != Cause.NEWER_FORMAT]
             plan_rollback(
@@ -20,16 +20,18 @@ class ActionModule(RolloutAction):
             )
         elif any(each.standing and each.standing.needs for each in records):
             rolled_back, reaches = self.recall([each.name for each in records if each.standing])
+            reaches.update({each.name: place_in_ring(each) for each in earlier})
             others = [reaches[host] for host in reaches.keys() - {each.name for each in records}]
             plan_changes(records, rolled_back, others, is_audit=run.operation == Operation.AUDIT)
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        run, records = self.ledger.run(), self.ledger.records()
+        run, known, this_round = self.ledger.run(), self.ledger.records(), set(self.play_hosts())
+        records = [each for each in known if each.name in this_round]
         if run.has_mistakes:
             return {"has_work": False, "amended": []}
         before = [(record.status, record.amendment) for record in records]
         try:
-            self._plan(run, records)
+            self._plan(run, records, [each for each in known if each.name not in this_round])
         except FleetError as error:
             self.ledger.save_run(run.replace(has_mistakes=True))
             for record in records:

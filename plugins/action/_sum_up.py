@@ -13,12 +13,14 @@ from ..plugin_utils._ansible.internals import setting
 from ..plugin_utils._plan import rollout, summary
 from ..plugin_utils._plan.records import Operation, Status
 
+_NO_ROLLOUT = (Operation.DOCTOR, Operation.VALIDATE)
+
 
 class ActionModule(RolloutAction):
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         run, records, facts = self.ledger.run(), self.ledger.records(), self.ledger.facts
         self.ledger.transfers.end()
-        writes_facts = not (run.check_mode or run.has_mistakes or run.operation == Operation.DOCTOR)
+        writes_facts = not (run.check_mode or run.has_mistakes or run.operation in _NO_ROLLOUT)
         held = rollout.held(records, run.policy) if writes_facts else {}
         for record in records:
             if record.name in held:

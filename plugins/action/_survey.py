@@ -7,12 +7,13 @@ from typing import Any
 from ..module_utils._errors import Cause, FleetError, explain
 from ..plugin_utils._ansible.actions import RolloutAction
 from ..plugin_utils._ansible.executor import Executor, Turn, plan_turn
+from ..plugin_utils._declaration.host import Declaration
 from ..plugin_utils._facts.recalling import reach_in
 from ..plugin_utils._facts.store import blank_facts
 from ..plugin_utils._plan.changes import reach_of, standing_of
 from ..plugin_utils._plan.fleet import amended
 from ..plugin_utils._plan.host import Step, device_class
-from ..plugin_utils._plan.records import FAILED, HostRecord, Operation, Reach, Run, Status
+from ..plugin_utils._plan.records import ABSENT, FAILED, HostRecord, Operation, Reach, Run, Status
 
 _NO_SOURCE = (
     "The inventory has no build_facts source, so no facts were kept. Add one: plugin: edgefleet.jetson.build_facts"
@@ -21,11 +22,15 @@ _NO_SOURCE = (
 
 class ActionModule(RolloutAction):
     def _turn(self, run: Run, record: HostRecord) -> Turn | None:
-        operation, declaration = run.operation, self.declaration(run.operation, self.host).with_job(run=run.started)
+        def read() -> Declaration:
+            declared = self.declaration(run.operation, self.host).with_job(run=run.started)
+            record.reach = record.reach.replace(group=self.group(self.host, declared.rollout_group_by))
+            return declared
+
+        operation, declaration = run.operation, self.ledger.declared_once(self.host, read)
         if record.amendment:
             operation, declaration = amended(operation, declaration, record.amendment)
         is_audit, record.group_limit = operation == Operation.AUDIT, declaration.rollout_max_per_group
-        record.reach = record.reach.replace(group=self.group(self.host, declaration.rollout_group_by))
         record.reach = reach_of(declaration, None, record.reach)  # should it be offline
         survey = Executor(self, declaration).survey(
             operation,
@@ -56,8 +61,7 @@ class ActionModule(RolloutAction):
             record.reach = reach_in(known)
             turn = self._turn(run, record)
         except (FleetError, OSError) as error:
-            record.fail(explain(error))
-            record.status = Status.OFFLINE if record.cause == Cause.UNREACHABLE else record.status
+            record.fail_to_answer(explain(error))
         # A rollback reads no models, so it has nothing to say of a host that it leaves alone.
         is_left_alone = run.operation == Operation.ROLLBACK and not (record.has_work or record.failure)
         if is_left_alone and known["status"] in (Status.CURRENT, Status.STALE, Status.STAGED, Status.WAITING):
@@ -66,7 +70,7 @@ class ActionModule(RolloutAction):
             if record.cause == Cause.DECLARATION:
                 self.ledger.save_run(run.replace(has_mistakes=True))
             elif not self.check_mode and record.status != Status.SKIPPED:
-                judged = not is_left_alone or known["status"] in (Status.OFFLINE, Status.BUSY)
+                judged = not is_left_alone or known["status"] in ABSENT
                 facts.report(record, turn.survey if turn else None, judged=judged)
                 record.warnings = record.warnings + ([] if record.facts_directory else [_NO_SOURCE])
         except (FleetError, OSError) as error:  # the facts cannot be kept
@@ -76,9 +80,11 @@ class ActionModule(RolloutAction):
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """``again`` is after the plan of the fleet. Only a host whose job that has amended is then asked again."""
-        again = arguments.get("again")
+        again, run = arguments.get("again"), self.ledger.run()
         record = self.ledger.record(self.host) if again else self.new_record()
-        turn = self._survey(self.ledger.run(), record) if record.amendment or not again else None
+        if not again and self.ledger.has(self.host):  # from an earlier round
+            record.position = self.ledger.record(self.host).position
+        turn = self._survey(run, record) if record.amendment or not again else None
         result: dict[str, Any] = {
             "status": record.status.value,
             "needs_staging": bool(turn and turn.plan.needs_staging),
@@ -87,7 +93,7 @@ class ActionModule(RolloutAction):
             declared = turn.declaration
             result.update(before=declared.rollout_before_tasks, after=declared.rollout_after_tasks)
             result.update(jetpack=declared.rollout_jetpack_tasks if Step.JETPACK in turn.plan.steps else None)
-            result.update(asks_busy=bool(declared.job.options.busy_command))
+            result.update(asks_busy=bool(declared.job.options.busy_command or run.in_rounds))
         if again and record.has_work and self.check_mode:
             planned = [*record.reasons, *(f"build {name}" for name in record.builds)]
             result.update(changed=True, diff={"prepared": "\n".join(f"{self.host}: {line}" for line in planned)})

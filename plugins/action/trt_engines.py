@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible.utils.display import Display
+
 from ..module_utils._contract.codec import encode
 from ..module_utils._contract.survey import Outcome
 from ..plugin_utils._ansible.actions import DeviceAction, now
@@ -33,6 +35,8 @@ class ActionModule(DeviceAction):
         executor = Executor(self, declaration)
         turn = plan_turn(Operation.ENGINES, declaration, survey).unblocked()
         result = {"changed": bool(survey.work), "reasons": survey.work, "diff": {"prepared": "\n".join(survey.work)}}
+        for warning in declaration.warnings:
+            Display().warning(warning)
         if self.check_mode or not (survey.work or survey.board.is_jetson or declaration.job.models):
             return {**result, "job": None, "built": turn.plan.builds, "engines": encode(survey.engines)}
         if not survey.work:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._ansible.actions import DeviceAction
-from ..plugin_utils._declaration.values import integer
+from ..plugin_utils._declaration.values import boolean, integer
 from ..plugin_utils._declaration.variables import MODULE_OPTIONS
 from ..plugin_utils._transport.store import RemoteStore
 
@@ -16,8 +16,9 @@ class ActionModule(DeviceAction):
     without_async = "It must outlive a reset of the device. Run it later in the play instead."
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        options = self.options(arguments, _STAND_FOR, job=integer(0, 2**32))
+        options = self.options(arguments, _STAND_FOR, job=integer(0, 2**32), return_engines=boolean)
         if not options.get("job") or self.check_mode:
             return {"changed": False}
         outcome = RemoteStore(self, options["root"], options["reconnect_timeout"]).follow(options["job"])
-        return self.conclude(self.new_record(), outcome, changed=True)
+        result = self.conclude(self.new_record(), outcome, changed=True)
+        return {name: each for name, each in result.items() if name != "engines" or options.get("return_engines", True)}

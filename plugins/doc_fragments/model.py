@@ -191,9 +191,26 @@ options:
             type: int
             default: 0
       publish:
-        description: Paths on the device at which to keep a copy of the live engine, readable by all.
+        description: Where on the device to keep a copy of the live engine. A path alone stands for C(path).
         type: list
-        elements: str
+        elements: raw
+        suboptions:
+          path:
+            description: The file's absolute path.
+            type: str
+          format:
+            description: V(ultralytics) puts the ONNX's metadata in front, as that package expects. Unset is V(plain).
+            type: str
+            choices: [plain, ultralytics]
+          owner:
+            description: A user of the device, by name or number. By default root.
+            type: str
+          group:
+            description: A group of the device, by name or number.
+            type: str
+          mode:
+            description: In octal and in quotes, such as C("0640"). By default all may read it.
+            type: str
       files:
         description:
           - Companions, such as labels, which switch and roll back with the engine. Changing one builds nothing.
@@ -205,7 +222,11 @@ options:
             description: The file on the controller.
             type: str
           publish:
-            description: Paths on the device at which to keep a copy of it.
+            description: Where to keep a copy of it. As the model's C(publish), without C(format).
             type: list
-            elements: str
+            elements: raw
+          check:
+            description: Whether an nvinfer config or a Triton C(config.pbtxt) is held against the declaration.
+            type: bool
+            default: true
 """

@@ -10,19 +10,24 @@ description: Private. It hands the rollout's plan to C(hosts) and C(serial), whi
 author: The edgefleet.jetson maintainers
 options:
   _terms:
-    description: V(fleet), V(waiting), V(waves) or V(bad).
+    description: V(inventory), V(fleet), V(surveyed), V(waiting), V(waves) or V(bad).
     required: true
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ansible.errors import AnsibleLookupError
+from ansible.plugins.loader import lookup_loader
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils._ansible.internals import limit_matches_nothing
+from ..plugin_utils._ansible.internals import limit_matches_nothing, renderer_of
 from ..plugin_utils._ansible.ledger import Ledger
+from ..plugin_utils._declaration.variables import plain
 from ..plugin_utils._plan import rollout
+
+_FLEET = "edgefleet_hosts"
 
 
 def _pattern(name: str) -> str:
@@ -31,17 +36,46 @@ def _pattern(name: str) -> str:
     return name if re.fullmatch(r"[\w.-]+", name) else f"~{escaped}$"
 
 
+def _declared(variables: Any, render: Callable[[Any], Any]) -> Any:
+    """A play's hosts cannot read the inventory's variables, so one host of each group is asked."""
+    if _FLEET in variables or "hostvars" not in variables:
+        return plain(render(variables.get(_FLEET)))
+    asked = {hosts[0] for hosts in variables["groups"].values() if hosts}
+    found = [plain(variables["hostvars"][host].get(_FLEET)) for host in sorted(asked)]
+    given = {str(each): each for each in found if each}
+    if len(given) > 1:
+        raise AnsibleLookupError(f"{_FLEET} is {' and '.join(given)} for different hosts. Set it once, for all.")
+    return next(iter(given.values()), None)
+
+
 class LookupModule(LookupBase):
+    def _fleet(self, variables: Any) -> list[str]:
+        declared = _declared(variables, renderer_of(self))
+        if declared is None:
+            return ["all"]
+        patterns = list(map(str, declared if isinstance(declared, list) else [declared]))
+        matching = lookup_loader.get("ansible.builtin.inventory_hostnames").run
+        if not any(map(str.strip, patterns)) or not matching(patterns, variables):
+            raise AnsibleLookupError(f"No host matched {_FLEET}, which is {declared!r}. Name a group of the inventory.")
+        return patterns
+
     def run(self, terms: list[str], variables: Any = None, **kwargs: Any) -> list[dict[str, Any]]:
-        if terms == ["fleet"]:
+        if terms == ["inventory"]:
             # With an empty inventory, or only its implicit localhost, Ansible would do nothing and call it a success.
             if limit_matches_nothing(variables["groups"]["all"]):
                 raise AnsibleLookupError("No host matched. Add your devices to the inventory, or name it with -i.")
             return [{"hosts": ["all"]}]
+        if terms == ["fleet"] or (terms == ["surveyed"] and not Ledger().goes_on()):
+            return [{"hosts": self._fleet(variables)}]
         run, records = Ledger().run(), Ledger().records()
         going = [] if run.check_mode or run.has_mistakes else records
         batches = rollout.waves(going, run.policy)
         waves, sizes = [record for batch in batches for record in batch], list(map(len, batches)) or [1]
         bad = [record for record in records if rollout.is_bad(record, run)][: 1 if run.has_mistakes else None]
-        chosen = {"waiting": rollout.waiting(going), "waves": waves, "bad": bad}[terms[0]]
+        chosen = {
+            "surveyed": rollout.awaited(records, run),
+            "waiting": rollout.waiting(going),
+            "waves": waves,
+            "bad": bad,
+        }[terms[0]]
         return [{"hosts": [_pattern(each.name) for each in chosen] or ["!all"], "serial": sizes, "any": bool(chosen)}]

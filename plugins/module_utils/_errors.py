@@ -60,6 +60,7 @@ class Cause(Word):
     NO_WAY_BACK = "no_way_back"
     NOT_A_JETSON = "not_a_jetson"
     NOT_STAGED = "not_staged"
+    OFFLINE = "offline"
     ONNX_UNREADABLE = "onnx_unreadable"
     OUT_OF_MEMORY = "out_of_memory"
     PERMISSION = "permission"

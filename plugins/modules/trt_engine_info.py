@@ -48,6 +48,9 @@ engines:
     header:
       description: C(builder), C(version) (null before 8.6) and C(metadata_bytes); null if it is no engine.
       type: dict
+    metadata:
+      description: The JSON in front of the engine, as Ultralytics writes it; null if there is none.
+      type: dict
     managed: {description: Whether this collection built it., type: bool}
     loadable: {description: Whether this device can load it; null if that cannot be told., type: bool}
     reasons: {description: Why not., type: list, elements: str}

@@ -19,6 +19,10 @@ options:
   job:
     description: The number of the job. With none, and in check mode, there is nothing to do.
     type: int
+  return_engines:
+    description: With V(false) the result lacks RV(engines), all of which Ansible would print with a failure.
+    type: bool
+    default: true
 """
 
 EXAMPLES = r"""
@@ -48,7 +52,7 @@ degraded:
   elements: str
 engines:
   description: Each engine by name, as in the build facts.
-  returned: if there was a job
+  returned: if there was a job, and O(return_engines=true)
   type: dict
 cause:
   description: The kind of failure.

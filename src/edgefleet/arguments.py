@@ -9,7 +9,9 @@ import re
 from .project import Project
 from .report.files import DEFAULT_TITLE
 
-PLAYBOOK_COMMANDS = ("plan", "rebuild", "activate", "provision", "upgrade", "rollback", "audit", "doctor")
+PLAYBOOK_COMMANDS = (
+    *("validate", "plan", "rebuild", "activate", "provision", "upgrade", "rollback", "audit", "doctor", "uninstall"),
+)
 # Handed to ansible-playbook as they are.
 HANDED_ON = {
     "--user": (["-u"], "connect as this user"),
@@ -28,7 +30,6 @@ def _target(text: str) -> tuple[str, str]:
 def _inventory_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-i", "--inventory", action="append", default=[], help="an inventory source; by default, that of ansible.cfg")
-    add("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
     add("-J", "--ask-vault-pass", "--ask-vault-password", action="store_true", help="ask for the vault password")
     add("--vault-id", action="append", default=[], metavar="[LABEL@]SOURCE", help="a file, a script or 'prompt'")
     add(
@@ -65,13 +66,22 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("init", "Write a starter project.").add_argument("directory", nargs="?", default=".")
     of_project = {}
-    for name in (*PLAYBOOK_COMMANDS, "status", "history", "report", "merge"):
+    for name in (*PLAYBOOK_COMMANDS, "status", "history", "report", "merge", "prune"):
         of_project[name] = command(name, getattr(Project, name).__doc__)
         _inventory_options(of_project[name])
+        if name != "prune":
+            of_project[name].add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
         if name in PLAYBOOK_COMMANDS:
             _playbook_options(of_project[name])
     for name in ("plan", "rebuild"):
         of_project[name].add_argument("--stage", action="store_true", help="build and prove, and switch nothing")
+    add = of_project["rebuild"].add_argument
+    add("--until-done", action="store_true", help="keep going until each offline or busy host has had its turn")
+    add("--for", dest="time_limit", metavar="TIME", help="with --until-done, give up after this long, such as 12h")
+    of_project["status"].add_argument(
+        "--format", type=str.lower, choices=["table", "json", "prometheus"], help="default: table"
+    )
+    of_project["prune"].add_argument("-C", "--check", action="store_true", help="change nothing; name the hosts")
     of_project["upgrade"].add_argument(
         "--jetpack", action="store_true", help="upgrade JetPack instead, by rollout_jetpack_tasks; there is no way back"
     )

@@ -31,7 +31,7 @@ _INTERRUPTED = 99  # as Ansible
 _AFTER_INTERRUPTION = "Interrupted. A build that has started goes on by itself, and the next run picks it up."
 _AFTER_INIT = (
     "Next: add your devices to inventory/00-hosts.yml and your models to inventory/group_vars/orin_fleet.yml,",
-    "then run: ansible-playbook rebuild_engines.yml -l orin_fleet",
+    "check them with `edgefleet validate`, then run: ansible-playbook rebuild_engines.yml -l orin_fleet",
 )
 
 
@@ -52,7 +52,11 @@ def _playbook(options: argparse.Namespace) -> int:
     arguments += ["-v"] * (options.verbose - 1)
     if options.become_password_file not in (None, "-"):
         arguments.append(f"--become-password-file={options.become_password_file}")
-    own = {name: getattr(options, name) for name in ("stage", "to", "jetpack") if name in options}
+    own = {
+        name: getattr(options, name)
+        for name in ("stage", "to", "jetpack", "until_done", "time_limit")
+        if name in options
+    }
     if "to" in own and len(dict(own["to"])) < len(set(own["to"])):
         raise _errors.FleetError("--to gives two versions of one model. Keep one.", Cause.USAGE)
     run = partial(getattr(_project(options), options.command), **own)
@@ -65,11 +69,22 @@ def _playbook(options: argparse.Namespace) -> int:
 
 
 def _status(options: argparse.Namespace) -> int:
-    hosts = _project(options).status(limit=options.limit)
-    if options.json:
-        _tell(options, as_document(hosts), [])
+    if options.json and options.format not in (None, "json"):
+        raise _errors.FleetError(f"--json and --format {options.format} ask for two formats. Keep one.", Cause.USAGE)
+    if options.format == "prometheus":
+        sys.stdout.buffer.write(_project(options).metrics(limit=options.limit).encode(errors="replace"))
+    elif options.json or options.format == "json":
+        print(json.dumps(as_document(_project(options).status(limit=options.limit)), indent=2))
     else:
-        printing.print_status(hosts)
+        printing.print_status(_project(options).status(limit=options.limit))
+    return 0
+
+
+def _prune(options: argparse.Namespace) -> int:
+    hosts = _project(options).prune(check=options.check)
+    done = "Would drop" if options.check else "Dropped"
+    lines = [f"{done} the facts of {host}" for host in hosts]
+    _tell(options, {"hosts": hosts}, lines or ["Every host that has facts is in the inventory."])
     return 0
 
 
@@ -112,6 +127,7 @@ _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     "history": _history,
     "report": _report,
     "merge": _merge,
+    "prune": _prune,
     "explain": _explain,
     "init": _init,
 }

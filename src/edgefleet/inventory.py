@@ -6,12 +6,13 @@ import contextlib
 import json
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import (
+    DIRECTORIES_VARIABLE,
     DIRECTORY_VARIABLE,
     FORMER_VARIABLE,
     FactsStore,
@@ -23,7 +24,23 @@ from .programs import ansible_program
 from .results import AnsibleFailed
 
 
-def _list(directory: Path, selection: Sequence[str], access: Access) -> subprocess.CompletedProcess[str]:
+class Inventory(NamedTuple):
+    stores: dict[str, FactsStore]  # by host
+    with_models: set[str]
+    directories: set[Path]  # of the facts
+
+    def fleet(self) -> dict[str, FactsStore]:
+        """Without the hosts that are none of our business, such as a database's."""
+        return {host: store for host, store in self.stores.items() if host in self.with_models or store.has(host)}
+
+    def departed(self) -> list[tuple[FactsStore, str]]:
+        stores = map(FactsStore, sorted(self.directories))
+        return [(store, host) for store in stores for host in store.hosts() if host not in self.stores]
+
+
+def _list(
+    directory: Path, selection: Sequence[str], access: Access, settings: Mapping[str, str]
+) -> subprocess.CompletedProcess[str]:
     command = [ansible_program("ansible-inventory"), "--list", *selection]
     command += [f"--vault-id={each}" for each in access.vault_ids]
     with contextlib.ExitStack() as opened:
@@ -38,7 +55,7 @@ def _list(directory: Path, selection: Sequence[str], access: Access) -> subproce
         return subprocess.run(
             command,
             cwd=directory,
-            env={**os.environ, "ANSIBLE_ASK_VAULT_PASS": "false", "ANSIBLE_INVENTORY_EXPORT": "false"},
+            env={**os.environ, "ANSIBLE_ASK_VAULT_PASS": "false", "ANSIBLE_INVENTORY_EXPORT": "false", **settings},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -51,9 +68,9 @@ def _untagged(mapping: dict[str, Any]) -> Any:
     return mapping.get("__ansible_unsafe", mapping)
 
 
-def facts_stores(directory: Path, selection: Sequence[str], access: Access) -> dict[str, FactsStore]:
-    """By host."""
-    listed = _list(directory, selection, access)
+def read_inventory(directory: Path, selection: Sequence[str], access: Access, *, whole: bool = False) -> Inventory:
+    """With ``whole``, a source that cannot be read is an error, whatever ansible.cfg says."""
+    listed = _list(directory, selection, access, {"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true"} if whole else {})
     complaints = clean(listed.stderr)
     if listed.returncode:
         raise AnsibleFailed(complaints, listed.returncode)
@@ -65,7 +82,7 @@ def facts_stores(directory: Path, selection: Sequence[str], access: Access) -> d
         advice = "No host matched. Add your devices to the inventory, or name it with -i, and check -l."
         raise FleetError(f"{advice}\n{complaints}".strip(), Cause.INVENTORY)
     try:
-        return {
+        stores = {
             host: FactsStore(directory / variables[host][DIRECTORY_VARIABLE], variables[host].get(FORMER_VARIABLE))
             for host in hosts
         }
@@ -75,3 +92,6 @@ def facts_stores(directory: Path, selection: Sequence[str], access: Access) -> d
             "inventory's directory, with the line: plugin: edgefleet.jetson.build_facts",
             Cause.INVENTORY,
         ) from None
+    with_models = {host for host in hosts if variables[host].get("trt_engines_models")}
+    directories = {directory / each for host in hosts for each in variables[host].get(DIRECTORIES_VARIABLE, [])}
+    return Inventory(stores, with_models, directories)

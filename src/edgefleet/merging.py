@@ -34,7 +34,7 @@ def _newest(local: Mapping[str, Any], sent: Mapping[str, Any], started: datetime
     # A job that could not survey the host sends its verdict with old facts, or with none.
     status = sent.get("status")
     unsurveyed = status == "offline" or (
-        status not in ("current", "stale", "staged", "waiting") and theirs in (None, ours)
+        status not in ("current", "stale", "staged", "waiting", "uninstalled") and theirs in (None, ours)
     )
     if unsurveyed and (theirs == ours or (started and started >= ours)):
         return {**local, **{name: sent[name] for name in VERDICT if name in sent}}

@@ -28,7 +28,9 @@ _MESSAGES_KEPT = 20
 _LEFT_TO_THE_PROJECT = ("ANSIBLE_HOST_KEY_CHECKING", "ANSIBLE_RETRY_FILES_ENABLED")
 
 
-def _configure(scratch: str, directory: Path, arguments: Sequence[str], access: Access) -> Any:
+def _configure(
+    scratch: str, directory: Path, arguments: Sequence[str], access: Access, environment: Mapping[str, str]
+) -> Any:
     from ansible_runner import RunnerConfig  # slow to import, and most subcommands run no playbook
 
     config = RunnerConfig(
@@ -43,7 +45,7 @@ def _configure(scratch: str, directory: Path, arguments: Sequence[str], access: 
     # prepare() drops settings that are not in a file.
     config.pexpect_timeout, config.suppress_output_file = _POLL_SECONDS, True
     config.command += [*access.playbook_arguments(), *arguments]
-    config.env[AS_JSON] = "1"
+    config.env.update({AS_JSON: "1", **environment})
     for name in set(_LEFT_TO_THE_PROJECT) - set(os.environ):
         config.env.pop(name, None)
     return config
@@ -105,11 +107,15 @@ def _why(messages: Sequence[Message]) -> str:
 
 
 def run_playbook(
-    directory: Path, arguments: Sequence[str], access: Access, on_event: Callable[[Event], object] | None
+    directory: Path,
+    arguments: Sequence[str],
+    access: Access,
+    on_event: Callable[[Event], object] | None,
+    environment: Mapping[str, str],
 ) -> RunResult:
     messages: collections.deque[Message] = collections.deque(maxlen=_MESSAGES_KEPT)
     with tempfile.TemporaryDirectory(prefix="edgefleet-") as scratch, ThreadPoolExecutor(1) as thread:
-        job = _Job(_configure(scratch, directory, arguments, access))
+        job = _Job(_configure(scratch, directory, arguments, access, environment))
         running = thread.submit(job.run)
         try:
             while (event := job.events.get()) is not None:

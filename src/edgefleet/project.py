@@ -16,12 +16,14 @@ from .access import Access
 from .artifacts import read_jobs
 from .events import Event
 from .history import Period, read_history, span_of
-from .inventory import facts_stores
+from .inventory import read_inventory
 from .merging import Merged, merge_jobs
 from .playbook import run_playbook
 from .report.files import DEFAULT_TITLE, write_report
+from .report.prometheus import as_metrics
 from .report.rows import HostRow, read_rows
 from .results import RunResult
+from .rounds import in_rounds, seconds_of
 
 StrPath = str | os.PathLike[str]
 
@@ -57,9 +59,32 @@ class Project:
         """Say what a rebuild would do."""
         return self._run("rebuild_engines", {**options, "check": True}, trt_engines_stage=stage)
 
-    def rebuild(self, *, stage: bool = False, **options: Unpack[RunOptions]) -> RunResult:
+    def validate(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Check every declaration against its ONNX and tensorrt_version, with no connection."""
+        return self._run("validate", options)
+
+    def rebuild(
+        self,
+        *,
+        stage: bool = False,
+        until_done: bool = False,
+        time_limit: str | datetime.timedelta | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult:
         """Set power and clocks, and build the engines that are stale."""
-        return self._run("rebuild_engines", options, trt_engines_stage=stage)
+
+        def play(environment: Mapping[str, str], is_first: bool) -> RunResult:
+            # The plan knows its hosts by then, and a limit such as trt_stale may no longer match them.
+            given: RunOptions = options if is_first else {**options, "limit": None}
+            return self._run("rebuild_engines", given, environment, trt_engines_stage=stage)
+
+        if options.get("check") and until_done:
+            raise FleetError("--check changes nothing, so it cannot go on --until-done. Leave one out.", Cause.USAGE)
+        if time_limit is not None and not until_done:
+            raise FleetError("--for limits --until-done. Give both.", Cause.USAGE)
+        if not until_done:
+            return play({}, True)
+        return in_rounds(play, seconds_of(time_limit), options.get("on_event") or (lambda event: None))
 
     def activate(self, **options: Unpack[RunOptions]) -> RunResult:
         """Switch to the engines that are staged, with no build."""
@@ -85,6 +110,23 @@ class Project:
         """Try what the collection believes of a board, and write an archive to post."""
         return self._run("doctor", options)
 
+    def uninstall(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Take the devices that the limit names out of service."""
+        return self._run("uninstall", options)
+
+    def metrics(self, *, limit: str | None = None) -> str:
+        """The status, in Prometheus' text format."""
+        return as_metrics(self.status(limit=limit), datetime.datetime.now(datetime.UTC))
+
+    def prune(self, *, check: bool = False) -> list[str]:
+        """Drop the facts of the hosts that have left the inventory."""
+        departed = read_inventory(self.directory, self._selection(None), self._access, whole=True).departed()
+        for store, host in departed:
+            store.previous(host)  # a newer format is refused
+        for store, host in [] if check else departed:
+            store.path(host).unlink()
+        return [host for _, host in departed]
+
     def status(self, *, limit: str | None = None) -> list[HostRow]:
         """Show the fleet from its facts alone, what needs attention first."""
         return read_rows(self._stores(limit))
@@ -100,7 +142,7 @@ class Project:
     def merge(self, *sources: StrPath, limit: str | None = None) -> Merged:
         """Take in the facts from the artifacts of jobs that ran elsewhere."""
         jobs = [job for source in sources for job in read_jobs(self.directory / source)]
-        return merge_jobs(jobs, self._stores(limit))
+        return merge_jobs(jobs, read_inventory(self.directory, self._selection(limit), self._access).stores)
 
     def _selection(self, limit: str | None) -> list[str]:
         if limit is not None and not limit.strip():  # to Ansible, that is every host
@@ -108,9 +150,11 @@ class Project:
         return [*(f"--inventory={source}" for source in self._inventory), *([f"--limit={limit}"] if limit else [])]
 
     def _stores(self, limit: str | None) -> dict[str, FactsStore]:
-        return facts_stores(self.directory, self._selection(limit), self._access)
+        return read_inventory(self.directory, self._selection(limit), self._access).fleet()
 
-    def _run(self, playbook: str, options: RunOptions, **variables: Any) -> RunResult:
+    def _run(
+        self, playbook: str, options: RunOptions, environment: Mapping[str, str] | None = None, **variables: Any
+    ) -> RunResult:
         # A misspelt limit or check must not become a run on the whole fleet.
         if unknown := options.keys() - RunOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
@@ -122,4 +166,4 @@ class Project:
             *(["--check"] if options.get("check") else []),
             *options.get("arguments", ()),
         ]
-        return run_playbook(self.directory, arguments, self._access, options.get("on_event"))
+        return run_playbook(self.directory, arguments, self._access, options.get("on_event"), environment or {})

@@ -49,6 +49,7 @@ class RunResult(Record):
     exit_status: int
     summary: list[str]
     hosts: dict[str, HostOutcome]
+    awaited: list[str] = field(default_factory=list)  # of until_done: the hosts that it was still waiting for
 
     @classmethod
     def from_artifact(cls, result: Mapping[str, Any], exit_status: int) -> RunResult:

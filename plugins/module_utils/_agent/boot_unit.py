@@ -69,7 +69,7 @@ def arrange(store: Store, job: Job, *, publishes: bool) -> list[str]:
     if not systemd.is_usable():
         return []
     undoable = options.stop_services or options.health_command or options.build_power_mode or job.upgrade
-    if options.self_repair or undoable or publishes:
+    if options.self_repair or options.metrics_file or undoable or publishes:
         systemd.install(unit_name(store), unit_text(store, options))
     elif not job.partial:
         systemd.uninstall(unit_name(store))

@@ -15,7 +15,7 @@ from .._store.holdings import Holdings
 from .._store.layout import Store
 from .._store.releases import Release
 from .._system.digests import DigestCache
-from .._tensorrt.header import read_header
+from .._tensorrt.header import read_header, read_metadata
 from .inspection import Inspection
 
 
@@ -49,9 +49,10 @@ def describe(device: Inspection, path: Path) -> dict[str, Any]:
         raise FleetError(f"There is no engine file {path}.", Cause.NO_SUCH_ENGINE)
     header, sha256 = read_header(path), device.digests.digest(path)
     found = {"path": str(path), "sha256": sha256, "size": path.stat().st_size, "header": header and header._asdict()}
+    found.update(metadata=read_metadata(path, header))
     for release in device.holdings.all_releases():
         for name, record in release.engines.items():
-            if record.sha256 == sha256:
+            if sha256 in record.engine_digests:
                 return {**_ours(device, release, name), **found}
     return {**_foreign(device, path, header.metadata_bytes if header else 0), **found}
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from .._board.modes import choose_mode
 from .._contract.history import Ground
-from .._contract.job import Job, JobAction
+from .._contract.job import Job, JobAction, Placement
 from .._contract.survey import EngineState, EngineStatus, EngineWork, PowerMode, Survey
 from .._engines.attempt import attempts_at
 from .._engines.claims import Claim, claims_of, standing
 from .._engines.staleness import Verdict
 from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
-from .._store.foreign_paths import is_writable, require_publishable, require_writable
+from .._store.foreign_paths import is_writable, owner_ids, require_publishable, require_writable
 from .._store.holdings import Holdings
 from .._store.jobs import all_jobs
 from .._store.layout import Store
@@ -25,7 +25,7 @@ from .._system import systemd
 from .._system.busy import require_idle
 from .._system.digests import DigestCache
 from .._system.dpkg import dependencies
-from . import boot_unit
+from . import boot_unit, metrics
 from .black_box import close_interrupted
 from .inspection import Inspection
 from .way_back import way_back
@@ -53,7 +53,7 @@ def _engine_status(device: Inspection, verdict: Verdict) -> EngineStatus:
     shown = record.to_facts() if record else {}
     if record:
         claims = standing(device.state.claims, device.live.engines).values()
-        paths = [claim.path for claim in claims if claim == Claim(claim.path, verdict.name)]
+        paths = [claim.path for claim in claims if claim.file == (verdict.name, None)]
         shown.update(path=str(device.store.current / f"{verdict.name}.engine"), publish=paths, identity=record.identity)
     if verdict.action:
         tried = attempts_at(device.journal.attempts, verdict.name, verdict.key)
@@ -67,9 +67,13 @@ def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
     def publishable() -> None:
         for claim in (claim for model in device.job.models for claim in claims_of(model)):
             require_publishable(Path(claim.path))
+            owner_ids(claim.placement)
             is_changing = claim.model in device.verdicts and device.verdicts[claim.model].action
             if is_changing or claim not in device.state.claims:
                 require_writable(Path(claim.path))
+        if metrics_file := device.job.options.metrics_file:
+            require_publishable(Path(metrics_file))
+            require_writable(Path(metrics_file))
 
     def buildable_mode() -> None:
         modes = device.board.power_modes
@@ -87,6 +91,10 @@ def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
     return failures_of(publishable, buildable_mode, has_systemd)
 
 
+def _or_misowned(claim: Claim) -> str:
+    return "" if claim.placement.replace(format=None) == Placement() else ", or has another owner or mode"
+
+
 def _repairs(device: Inspection, interrupted: bool) -> list[str]:
     """What is wrong with the live release, other than with an engine."""
     publisher = Publisher(device.holdings, device.digests)
@@ -95,7 +103,7 @@ def _repairs(device: Inspection, interrupted: bool) -> list[str]:
         *(f"{path} is damaged or missing, and must be restored" for path in device.holdings.damaged()),
         *(f"{name}: its file {file} is missing or was overwritten" for name, file in device.damaged_companions()),
         *(
-            f"{each.model}: the copy {each.path} is missing or was overwritten"
+            f"{each.model}: the copy {each.path} is missing or was overwritten{_or_misowned(each)}"
             for each in publisher.outdated()
             if each.model in sound
         ),
@@ -133,7 +141,7 @@ def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_
     repairs, staged = [] if running else _repairs(device, interrupted), device.is_staged()
     waits = staged and device.job.action == JobAction.STAGE
     actions = {name: EngineWork(each.action, each.reasons) for name, each in verdicts.items() if each.action}
-    return Survey(
+    found = Survey(
         board=board,
         tensorrt=device.installation,
         release=device.live.name,
@@ -154,6 +162,9 @@ def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_
         job_runs=running,
         jetpack_unfinished=store.jetpack.exists(),
     )
+    if not (found.work or inside_job or is_rollback) and metrics.is_outdated(device, found):
+        return found.replace(maintenance=["the metrics file must be written or removed"])
+    return found
 
 
 def _with_provisioning(found: Survey, device: Inspection, base: dict[str, Any], hold: bool) -> Survey:

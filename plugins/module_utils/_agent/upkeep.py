@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The controller's rarer requests: packages, JetPack, the doctor and diagnostics."""
+"""The controller's rarer requests: packages, JetPack, the doctor, diagnostics and uninstalling."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from .._tensorrt import packages
 from .._tensorrt.versions import VersionSpec
 from . import beliefs, diagnostics, jetpack, scratch
 from .packaging import Packaging
+from .uninstalling import uninstall
 
 
 class Upkeep:
@@ -46,6 +47,9 @@ class Upkeep:
     def reboot(self, busy_command: list[str]) -> None:
         require_idle(busy_command)
         run_checked(["systemctl", "reboot"])
+
+    def uninstall(self, **how: Any) -> list[str]:
+        return uninstall(self._store, **how)
 
     def diagnostics(self) -> str:
         return diagnostics.collect(self._store)

@@ -4,8 +4,9 @@
 from __future__ import annotations
 
 from .._contract.engine import EngineRecord
-from .._contract.history import ModelVersion
+from .._contract.history import ModelVersion, Reason
 from .._contract.survey import EngineState
+from .._engines.claims import standing
 from .._errors import Cause, FleetError
 from .._store.releases import Release
 from .inspection import Inspection
@@ -22,9 +23,27 @@ def _is(record: EngineRecord, target: ModelVersion, live: EngineRecord | None) -
     return found.engine == target.engine if is_rebuild else found.identity == target.identity
 
 
+def _after_an_upgrade(device: Inspection, matching: list[Release], name: str) -> FleetError:
+    earlier = next((each.engines[name].parts.get("version") for each in matching), None)
+    return FleetError(
+        f"The newest change was of TensorRT, to {device.platform.version}, and the earlier engine of {name} is invalid "
+        f"there. A rollback changes no package. To go back, set tensorrt_version to {earlier or 'the earlier one'} "
+        "and run upgrade_tensorrt.",
+        Cause.INVALID_RELEASE,
+    )
+
+
 def _source(device: Inspection, name: str, target: ModelVersion) -> Release:
-    kept = [release for release in device.holdings.kept if name in release.engines]
-    matching = [each for each in kept if _is(each.engines[name], target, device.live.engines.get(name))]
+    kept, live = [each for each in device.holdings.kept if name in each.engines], device.live.engines.get(name)
+    matching = [each for each in kept if _is(each.engines[name], target, live)]
+    for release in matching:
+        if release is device.live or (verdict := device.judge_alone(release, name)).state != EngineState.INVALID:
+            return release
+    is_upgraded = any(each.engines[name].parts.get("version") != device.platform.version for each in matching) or (
+        not matching and [each.reason for each in device.state.history[-1:]] == [Reason.UPGRADE]
+    )
+    if is_upgraded and live and live.as_version().identity == target.identity:
+        raise _after_an_upgrade(device, matching, name)
     if not matching:
         versions = ", ".join(dict.fromkeys(release.versions[name] for release in kept)) or "none"
         raise FleetError(
@@ -32,14 +51,22 @@ def _source(device: Inspection, name: str, target: ModelVersion) -> Release:
             "Choose another with --to, or declare it again and run rebuild_engines.",
             Cause.NO_PREVIOUS_RELEASE,
         )
-    for release in matching:
-        if release is device.live or (verdict := device.judge_alone(release, name)).state != EngineState.INVALID:
-            return release
     raise FleetError(
         f"Version {target.version} cannot run: {name} is invalid ({'; '.join(verdict.reasons)}). A rollback builds "
-        "nothing and changes no package. Declare what you want, and run rebuild_engines or upgrade_tensorrt.",
+        "nothing. Declare that version, and run rebuild_engines to build it again.",
         Cause.INVALID_RELEASE,
     )
+
+
+def _require_headers(device: Inspection, sources: dict[str, Release]) -> None:
+    records = {name: release.engines[name] for name, release in sources.items()}
+    for claim in standing(device.state.claims, records).values():
+        if claim.placement.has_header and not records[claim.model].with_header:
+            raise FleetError(
+                f"{claim.path} needs Ultralytics' header, and {claim.model} {records[claim.model].version} is kept "
+                "without one. Declare that version and run rebuild_engines: it switches with no build.",
+                Cause.PUBLISH,
+            )
 
 
 def way_back(device: Inspection) -> dict[str, Release] | None:
@@ -57,4 +84,5 @@ def way_back(device: Inspection) -> dict[str, Release] | None:
         )
     if not sources:
         raise FleetError("There is no earlier release to go back to.", Cause.NO_PREVIOUS_RELEASE)
+    _require_headers(device, sources)
     return sources

@@ -10,6 +10,7 @@ from .builder import Builder
 from .rtx import RtxBuilder
 from .trtexec import TrtexecBuilder
 
+DEFAULT_BUILDER = "trtexec"  # that of every Jetson
 _BUILDERS: dict[str, Callable[[Installation], Builder]] = {"trtexec": TrtexecBuilder, "rtx": RtxBuilder}
 
 

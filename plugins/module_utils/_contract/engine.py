@@ -10,7 +10,7 @@ from .codec import Record, digest_value
 from .history import ModelVersion
 from .settings import BuildSettings, Profile
 
-_BOOKKEEPING = ("parts", "declaration", "check_key", "fallback", "job", "built_with", "label")
+_BOOKKEEPING = ("parts", "declaration", "check_key", "fallback", "job", "built_with", "label", "with_header")
 
 
 def version_of(label: str | None, onnx: str) -> str:
@@ -27,6 +27,13 @@ class CheckResult(Record):
     relative_errors: dict[str, float]
     not_checked: dict[str, str] | None = None  # with the reason
     warnings: list[str] | None = None
+
+
+class WithHeader(Record):
+    """The engine as Ultralytics loads it. Each version has its own, so it rolls back with the engine."""
+
+    metadata: str  # JSON
+    sha256: str  # of the header and the engine
 
 
 class EngineRecord(Record):
@@ -47,6 +54,7 @@ class EngineRecord(Record):
     publish: list[str] = field(default_factory=list)
     label: str | None = None
     files: dict[str, str] = field(default_factory=dict)  # the digest of each companion, by name
+    with_header: WithHeader | None = None
     verified: bool = False
     check_key: str | None = None
     # The rest is only reported, as docs/architecture.md lists it.
@@ -68,6 +76,11 @@ class EngineRecord(Record):
     @property
     def identity(self) -> str:
         return identity_of(self.declaration, self.files)
+
+    @property
+    def engine_digests(self) -> list[str]:
+        """Of each form that a copy can have."""
+        return [self.sha256, self.with_header.sha256] if self.with_header else [self.sha256]
 
     @property
     def is_salvaged(self) -> bool:

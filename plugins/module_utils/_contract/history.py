@@ -30,6 +30,7 @@ class Reason(Word):
     ROLLBACK = "rollback"
     HEALTH = "health"  # back, after a failed health check
     INTERRUPTED = "interrupted"  # back, since the switch did not finish
+    UNINSTALL = "uninstall"  # only in the facts
     UNKNOWN = "unknown"  # by release 0.1.0, or by hand
 
 

@@ -48,10 +48,29 @@ class Conversion(Record):
     warnings: list[str] = field(default_factory=list)
 
 
+class CopyFormat(Word):
+    PLAIN = "plain"
+    ULTRALYTICS = "ultralytics"
+
+
+class Placement(Record):
+    """How a published copy is to be. What is unset is not checked."""
+
+    format: CopyFormat | None = None
+    owner: str | None = None
+    group: str | None = None
+    mode: int | None = None
+
+    @property
+    def has_header(self) -> bool:
+        return self.format == CopyFormat.ULTRALYTICS
+
+
 class Companion(Record):
     name: str
     sha256: str
     publish: list[str] = field(default_factory=list)
+    placements: dict[str, Placement] = field(default_factory=dict)  # by path
 
 
 class Model(Record):
@@ -69,6 +88,8 @@ class Model(Record):
     environment: dict[str, str] = field(default_factory=dict)
     check: Check = field(default_factory=Check)
     publish: list[str] = field(default_factory=list)
+    placements: dict[str, Placement] = field(default_factory=dict)  # by path
+    metadata: dict[str, Any] = field(default_factory=dict)  # of an ONNX that Ultralytics exported
     label: str | None = None
     companions: list[Companion] = field(default_factory=list)
     url: str | None = None
@@ -141,6 +162,7 @@ class Options(Record):
     build_power_mode: list[str] = field(default_factory=list)
     lock_clocks: bool = False
     self_repair: bool = False
+    metrics_file: str | None = None
 
     def lasting(self) -> Options:
         """Without what holds for one run only."""

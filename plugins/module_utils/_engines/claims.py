@@ -3,11 +3,12 @@
 
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Mapping, Sequence
 
 from .._contract.codec import Record
 from .._contract.engine import EngineRecord
-from .._contract.job import Model
+from .._contract.job import Model, Placement
 
 
 class Claim(Record):
@@ -16,11 +17,19 @@ class Claim(Record):
     path: str
     model: str
     companion: str | None = None
+    placement: Placement = field(default_factory=Placement)
+
+    @property
+    def file(self) -> tuple[str, str | None]:
+        return self.model, self.companion
 
 
 def claims_of(model: Model) -> list[Claim]:
-    companions = [Claim(path, model.name, each.name) for each in model.companions for path in each.publish]
-    return [*(Claim(path, model.name) for path in model.publish), *companions]
+    def of(companion: str | None, paths: list[str], placements: Mapping[str, Placement]) -> list[Claim]:
+        return [Claim(path, model.name, companion, placements.get(path, Placement())) for path in paths]
+
+    companions = [claim for each in model.companions for claim in of(each.name, each.publish, each.placements)]
+    return [*of(None, model.publish, model.placements), *companions]
 
 
 def as_declared(claims: Sequence[Claim], models: Sequence[Model]) -> list[Claim]:
@@ -30,11 +39,11 @@ def as_declared(claims: Sequence[Claim], models: Sequence[Model]) -> list[Claim]
     latest = {claim.path: claim for claim in (*claims, *declared)}
     # Where such a file has moved, the application has too. So the files that it took the path from move with it.
     moved = {
-        path: [new.path for new in declared if new not in claims and new == each.replace(path=new.path)]
+        path: [new.path for new in declared if new not in claims and new.file == each.file]
         for path, each in latest.items()
-        if (each.model, each.companion) in files and each not in declared
+        if each.file in files and each not in declared
     }
-    dormant = [each for each in claims if (each.model, each.companion) not in files]
+    dormant = [each for each in claims if each.file not in files]
     return [each.replace(path=path) for each in dormant for path in moved.get(each.path, [each.path])] + declared
 
 

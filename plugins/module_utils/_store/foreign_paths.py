@@ -4,15 +4,18 @@
 from __future__ import annotations
 
 import contextlib
+import grp
 import hashlib
 import os
+import pwd
 import stat
 from pathlib import Path
-from typing import Iterator
+from typing import Iterable, Iterator
 
+from .._contract.job import Placement
 from .._errors import Cause, FleetError
 from .._system.digests import DigestCache
-from .._system.files import BLOCK, read_blocks
+from .._system.files import BLOCK
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -44,9 +47,28 @@ def require_writable(path: Path) -> None:
         )
 
 
-def is_published(path: Path, sha256: str, digests: DigestCache) -> bool:
-    with contextlib.suppress(OSError):
-        return path.is_file() and not path.is_symlink() and digests.digest(path) == sha256
+def owner_ids(placement: Placement) -> tuple[int, int]:
+    """As chown takes them: -1 for what is unset."""
+    owner, group = placement.owner, placement.group
+    try:
+        return (
+            -1 if owner is None else int(owner) if owner.isdecimal() else pwd.getpwnam(owner).pw_uid,
+            -1 if group is None else int(group) if group.isdecimal() else grp.getgrnam(group).gr_gid,
+        )
+    except KeyError:
+        raise FleetError(
+            f"Cannot publish for {owner or ''}:{group or ''}: the device has no such user or group. "
+            "Create it first, or correct owner and group.",
+            Cause.PUBLISH,
+        ) from None
+
+
+def is_published(path: Path, sha256: str | None, placement: Placement, digests: DigestCache) -> bool:
+    with contextlib.suppress(OSError, FleetError):
+        status, (uid, gid) = path.lstat(), owner_ids(placement)
+        is_owned = uid in (-1, status.st_uid) and gid in (-1, status.st_gid)
+        has_mode = placement.mode in (None, stat.S_IMODE(status.st_mode))
+        return stat.S_ISREG(status.st_mode) and is_owned and has_mode and digests.digest(path) == sha256
     return False
 
 
@@ -92,15 +114,18 @@ def digest_in(directory: int, name: str) -> str | None:
     return digest.hexdigest()
 
 
-def replace_in(source: Path, directory: int, name: str, kept_as: str | None) -> None:
+def replace_in(
+    directory: int, name: str, blocks: Iterable[bytes], placement: Placement, kept_as: str | None = None
+) -> None:
     temporary = f".{name[:200]}.edgefleet.tmp"
     with contextlib.suppress(FileNotFoundError):
         os.unlink(temporary, dir_fd=directory)
     try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=directory), "wb") as copy:
-            os.fchmod(copy.fileno(), 0o644)
-            copy.writelines(read_blocks(source))
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory), "wb") as copy:
+            copy.writelines(blocks)
             copy.flush()
+            os.fchown(copy.fileno(), *owner_ids(placement))
+            os.fchmod(copy.fileno(), 0o644 if placement.mode is None else placement.mode)
             os.fsync(copy.fileno())
         if kept_as:
             os.replace(name, kept_as, src_dir_fd=directory, dst_dir_fd=directory)

@@ -12,6 +12,8 @@ from pathlib import Path
 from .._engines.claims import Claim, standing
 from .._errors import Cause, FleetError, failures_of
 from .._system.digests import DigestCache
+from .._system.files import read_blocks
+from .._tensorrt.header import framed
 from .foreign_paths import digest_in, directory_of, is_published, replace_in, require_publishable, status_in
 from .holdings import Holdings
 from .state import Copy
@@ -29,21 +31,34 @@ class Publisher:
     def _is_ours(self, path: Path, digest: str | None) -> bool:
         records = (record for release in self._holdings.all_releases() for record in release.engines.values())
         is_noted = digest is not None and digest == self._copies[str(path)].sha256
-        return is_noted or any(digest in (each.sha256, *each.files.values()) for each in records)
+        return is_noted or any(digest in (*each.engine_digests, *each.files.values()) for each in records)
+
+    def _digest(self, claim: Claim) -> str | None:
+        """None if it needs a header, and the live engine has none."""
+        with_header = self._live.engines[claim.model].with_header
+        if claim.placement.has_header:
+            return with_header.sha256 if with_header else None
+        return self._live.digest(*claim.file)
+
+    def _header(self, claim: Claim) -> bytes:
+        with_header = self._live.engines[claim.model].with_header
+        if claim.placement.has_header and not with_header:
+            raise FleetError(f"the live {claim.model} has no metadata of Ultralytics'. Declare it, and rebuild.")
+        return framed(with_header.metadata) if with_header and claim.placement.has_header else b""
 
     def outdated(self) -> list[Claim]:
         """Those whose copy is missing or wrong."""
         return [
             claim
             for path, claim in self._wanted.items()
-            if not is_published(Path(path), self._live.digest(claim.model, claim.companion), self._digests)
+            if not is_published(Path(path), self._digest(claim), claim.placement, self._digests)
         ]
 
     def unwanted(self) -> list[Path]:
         return [Path(path) for path in self._copies if path not in self._wanted]
 
     def _place(self, claim: Claim) -> None:
-        path, sha256 = Path(claim.path), self._live.digest(claim.model, claim.companion)
+        path, sha256, header = Path(claim.path), self._digest(claim), self._header(claim)
         require_publishable(path)
         copy = self._copies.setdefault(claim.path, Copy())
         with directory_of(path) as directory:
@@ -53,13 +68,14 @@ class Publisher:
                 kept_as = next(name for name in names if status_in(directory, name) is None)
                 copy = self._copies[claim.path] = copy.replace(displaced=copy.displaced or kept_as)
             self._holdings.save()
-            if found != sha256:
-                replace_in(self._live.file(claim.model, claim.companion), directory, path.name, kept_as)
-        self._copies[claim.path] = copy.replace(sha256=sha256)
+            if copy.placement != claim.placement or not is_published(path, sha256, claim.placement, self._digests):
+                blocks = itertools.chain([header], read_blocks(self._live.file(*claim.file)))
+                replace_in(directory, path.name, blocks, claim.placement, kept_as)
+        self._copies[claim.path] = copy.replace(sha256=sha256, placement=claim.placement)
         self._holdings.save()
         self.notes += [f"{path} was not ours; it is kept as {kept_as}"] if kept_as else []
 
-    def _withdraw(self, path: Path) -> None:
+    def withdraw(self, path: Path) -> None:
         """Take our copy away, and put back what it had displaced."""
         displaced = self._copies[str(path)].displaced
         if path.parent.is_dir():
@@ -75,10 +91,9 @@ class Publisher:
         """A path that fails does not keep the others from getting their copy."""
         outdated, problems = self.outdated(), []
         for path, claim in self._wanted.items():
-            is_noted = self._copies.get(path, Copy()).sha256 == self._live.digest(claim.model, claim.companion)
-            if (claim in outdated or not is_noted) and self._live.is_intact(
-                claim.model, claim.companion, self._digests
-            ):
+            copy = self._copies.get(path, Copy())
+            is_noted = (copy.sha256, copy.placement) == (self._digest(claim), claim.placement)
+            if (claim in outdated or not is_noted) and self._live.is_intact(*claim.file, self._digests):
                 for failure in failures_of(partial(self._place, claim)):
                     is_named = failure.cause == Cause.PUBLISH
                     problems.append(failure.message if is_named else f"Cannot publish to {path}: {failure.message}")
@@ -87,5 +102,5 @@ class Publisher:
     def withdraw_all(self) -> None:
         """A copy that cannot be taken away stops nothing, and later jobs try again."""
         for path in self.unwanted():
-            for failure in failures_of(partial(self._withdraw, path)):
+            for failure in failures_of(partial(self.withdraw, path)):
                 self.notes.append(f"{path} is no longer kept up to date, and could not be removed: {failure.message}")

@@ -7,6 +7,7 @@ from dataclasses import field
 
 from .._contract.codec import Record
 from .._contract.history import Reason, Rejection, Switch
+from .._contract.job import Placement
 from .._contract.survey import PowerMode
 from .._engines.claims import Claim
 
@@ -38,6 +39,7 @@ class Pending(Record):
 class Copy(Record):
     sha256: str | None = None
     displaced: str | None = None  # the name that the application's own file got
+    placement: Placement = field(default_factory=Placement)
 
 
 class DeviceState(Record, frozen=False):

@@ -17,8 +17,8 @@ from .files import read_blocks, read_json, write_json
 _TICK_SECONDS = 0.02
 
 
-def digest_file(path: Path) -> str:
-    digest = hashlib.sha256()
+def digest_file(path: Path, prefix: bytes = b"") -> str:
+    digest = hashlib.sha256(prefix)
     for block in read_blocks(path):
         digest.update(block)
     return digest.hexdigest()

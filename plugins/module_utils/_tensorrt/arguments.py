@@ -44,7 +44,7 @@ _OLDEST = (8, 2)
 # Flag: the model option that stands for it, if any. extra_args may not hold these.
 MANAGED_FLAGS = {
     "--onnx": "onnx",
-    **dict.fromkeys(("--fp16", "--int8", "--best"), "precision"),
+    **dict.fromkeys(("--fp16", "--int8"), "precision"),
     "--stronglyTyped": "strongly_typed",
     "--calib": "calibration_cache",
     **dict.fromkeys(("--shapes", "--minShapes", "--optShapes", "--maxShapes"), "shapes"),

@@ -30,8 +30,8 @@ _PACKAGE_VERSION = re.compile(r"\d+(\.\d+){2,3}-\d+(\+\w[\w.]*)?")
 def version_text(value: Any, variable: str) -> str:
     if isinstance(value, float):
         raise FleetError(
-            f"{variable} is the number {value}, and YAML reads 10.10 as 10.1. "
-            f'Put it in quotes: "{value}" or "{value}0", whichever you mean.',
+            f"{variable} is the number {value}, which may have been written {value} or {value}0. "
+            f'Put it in quotes, as "{value}". In an INI inventory, write v{value}.',
             Cause.DECLARATION,
         )
     return re.sub("^v", "", str(value).strip())

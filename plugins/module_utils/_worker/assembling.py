@@ -3,13 +3,16 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Mapping, NamedTuple
 
-from .._contract.engine import EngineRecord
+from .._contract.engine import EngineRecord, WithHeader
 from .._contract.job import Model
 from .._store.releases import Release
+from .._system.digests import digest_file
 from .._system.files import make_directory, read_blocks, write_file
+from .._tensorrt.header import framed
 from .context import Context
 
 
@@ -22,9 +25,16 @@ class Engine(NamedTuple):
     def of(cls, release: Release, name: str) -> Engine:
         return cls(release.file(name), release.engines[name], release.recipes().get(name))
 
+    def _with_header(self, model: Model) -> WithHeader | None:
+        known, core = self.record.with_header, self.record.built_with.dla_core
+        metadata = json.dumps({**model.metadata, **({} if core is None else {"dla": core})})
+        if not model.metadata or (known and known.metadata == metadata):
+            return known
+        return WithHeader(metadata, digest_file(self.path, framed(metadata)))
+
     def declared_as(self, model: Model) -> Engine:
         record = self.record.replace(label=model.label, files=model.companion_digests, publish=model.publish)
-        return Engine(self.path, record, model)
+        return Engine(self.path, record.replace(with_header=self._with_header(model)), model)
 
 
 def companion_source(context: Context, digest: str) -> Path:

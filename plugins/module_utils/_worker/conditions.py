@@ -1,15 +1,30 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What a job borrows: the application's services, the clocks and the power mode. Each is noted before it is taken."""
+"""What a job borrows: the GPU, the services, the clocks and the power mode. What a reset leaves is noted first."""
 
 from __future__ import annotations
 
 import contextlib
+import os
+from pathlib import Path
 from typing import Iterator
 
 from .._board import clocks, power, sensors
 from .._contract.survey import PowerMode
 from .._system import systemd
+from .._system.files import is_locked, locked
 from .context import Context
+
+GPU_LOCK = Path("/run/edgefleet-build.lock")
+
+
+def take_the_gpu(context: Context, held: contextlib.ExitStack) -> bool:
+    """The stores of one device build in turn, or each would spoil the other's timings. Returns whether it waited."""
+    if not os.access(GPU_LOCK.parent, os.W_OK):
+        return False
+    if waits := is_locked(GPU_LOCK):
+        context.report(None, "waiting for the build of another store")
+    held.enter_context(locked(GPU_LOCK))
+    return waits
 
 
 def stop_services(context: Context) -> None:

@@ -42,6 +42,10 @@ def _boot(store: Store) -> None:
     context = Context(store, Job(Holdings(store).options, partial=True), at_boot=True)
     for failure in settle(context):
         print(failure.message, file=sys.stderr)
+    if context.options.metrics_file:  # before a repair, which may never end
+        from .running import keep_metrics
+
+        keep_metrics(context)
     if not context.options.self_repair:
         return
     device = context.inspect()

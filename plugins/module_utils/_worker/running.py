@@ -6,7 +6,7 @@ from __future__ import annotations
 import contextlib
 import traceback
 
-from .._agent import boot_unit
+from .._agent import boot_unit, metrics
 from .._agent.inspection import Inspection
 from .._agent.survey import survey
 from .._board import clocks
@@ -52,7 +52,7 @@ def _change_packages(context: Context, wanted: PackageUpgrade) -> Inspection:
     return device
 
 
-def _build(context: Context) -> None:
+def _build(context: Context, until_settled: contextlib.ExitStack) -> None:
     job, state = context.job, context.state
     if job.options.retry:
         context.journal.forgive(before_job=context.number)
@@ -67,6 +67,8 @@ def _build(context: Context) -> None:
         ]
     context.holdings.save()
     if not context.at_boot:
+        if (earlier := context.holdings.options.metrics_file) and earlier != job.options.metrics_file:
+            metrics.discard(earlier)
         context.holdings.keep_options(job.options)
         context.warn(*boot_unit.arrange(context.store, job, publishes=bool(device.claims)))
     if job.action == JobAction.ACTIVATE and device.uses_builder():
@@ -77,6 +79,8 @@ def _build(context: Context) -> None:
     if upgrade or device.uses_builder():
         if quarantine := device.quarantine():
             raise quarantine
+        if conditions.take_the_gpu(context, until_settled):
+            device = context.inspect()
         preflight.cool_down(context)  # all that takes time and needs no GPU comes while the application still serves
         require_idle(job.options.busy_command)
         if device.board.is_jetson:
@@ -94,17 +98,20 @@ def _installed_tool(device: Inspection) -> str | None:
     return device.packages[packages.TOOL].version if packages.TOOL in device.packages else None
 
 
-def _work(context: Context, clocks_locked: bool) -> None:
+def _work(context: Context, clocks_locked: bool, until_settled: contextlib.ExitStack) -> None:
     for failure in settle(context):
         # An application that does not start may be waiting for these engines, and this job may move a bad path.
         if failure.cause not in (Cause.SERVICE, Cause.PUBLISH):
             raise failure
     if clocks_locked and not clocks.are_locked():  # a reboot has come between
         clocks.lock()
-    (roll_back if context.job.action == JobAction.ROLLBACK else _build)(context)
+    if context.job.action == JobAction.ROLLBACK:
+        roll_back(context)
+    else:
+        _build(context, until_settled)
 
 
-def _final_survey(context: Context) -> Survey | None:
+def _survey_now(context: Context) -> Survey | None:
     job = context.job
     action = JobAction.STAGE if job.action == JobAction.STAGE else JobAction.BUILD
     job = job.replace(options=job.options.lasting(), action=action, upgrade=None)
@@ -113,22 +120,34 @@ def _final_survey(context: Context) -> Survey | None:
     return None
 
 
+def keep_metrics(context: Context, failure: FleetError | None = None, after: Survey | None = None) -> None:
+    """With no survey, at boot, it tells the failure of the last job."""
+    name = context.options.metrics_file
+    if name and (found := after or _survey_now(context)):
+        for error in failures_of(
+            lambda: metrics.write(context.store, name, found, failure if after else found.last_failure)
+        ):
+            context.warn(f"trt_engines_metrics_file was not written: {error.message}")
+
+
 def run_job(context: Context, files: JobFiles) -> None:
     """The caller holds the worker's lock."""
     failures = []
     context.report(None, "started")
-    try:
-        _work(context, files.read().clocks_locked)
-    except (FleetError, OSError) as error:
-        failures.append(explain(error))
-    except Exception as error:  # a fault of ours must still end the job, and give the services back
-        traceback.print_exc()
-        failures.append(FleetError(f"The worker failed with {error!r}. Please report this as a bug.", Cause.WORKER))
-    failures += settle(context)
+    with contextlib.ExitStack() as until_settled:
+        try:
+            _work(context, files.read().clocks_locked, until_settled)
+        except (FleetError, OSError) as error:
+            failures.append(explain(error))
+        except Exception as error:  # a fault of ours must still end the job, and give the services back
+            traceback.print_exc()
+            failures.append(FleetError(f"The worker failed with {error!r}. Please report this as a bug.", Cause.WORKER))
+        failures += settle(context)
     context.warn(*(later.message for later in failures[1:] if later.message != failures[0].message))
     for failure in failures_of(lambda: tidy(context, succeeded=not failures)):
         context.warn(f"Old files were not pruned: {failure.message}")
-    after = _final_survey(context)
+    after = _survey_now(context)
+    keep_metrics(context, next(iter(failures), None), after)
     context.digests.save()
     records = [*context.holdings.live.engines.items(), *context.holdings.staged.engines.items()]
     built = {name: record for name, record in records if record.job == context.number}

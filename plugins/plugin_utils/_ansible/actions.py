@@ -140,8 +140,9 @@ class RolloutAction(DeviceAction):
             # A rollback must work even when the models are what is broken.
             declaration = read_declaration(
                 given,
-                with_models=operation not in (Operation.ROLLBACK, Operation.DOCTOR),
+                with_models=operation not in (Operation.ROLLBACK, Operation.DOCTOR, Operation.UNINSTALL),
                 with_source=operation in INSTALLING,
+                downloads=operation != Operation.VALIDATE,
             )
             if playbook and declaration.job.action == JobAction.STAGE:
                 mistakes.add(

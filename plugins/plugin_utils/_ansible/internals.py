@@ -19,6 +19,7 @@ from ansible import constants, context
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.module_utils import basic
 from ansible.plugins.action import ActionBase
+from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from ...module_utils._errors import Cause, FleetError, explain
@@ -45,6 +46,10 @@ def setting(name: str) -> Any:
 def limit_matches_nothing(hosts: list[str]) -> bool:
     limit = context.CLIARGS.get("subset")
     return not context.CLIARGS.get("syntax") and (not hosts or (limit in constants.LOCALHOST and limit not in hosts))
+
+
+def renderer_of(lookup: LookupBase) -> Callable[[Any], Any]:
+    return lookup._templar.template
 
 
 @contextlib.contextmanager

@@ -4,12 +4,15 @@
 from __future__ import annotations
 
 import json
+import os
 import urllib.parse
+from collections.abc import Callable
 from pathlib import Path
 
 from ...module_utils._system.files import read_json, remove, write_json
+from .._declaration.host import Declaration
 from .._facts.store import FactsStore
-from .._plan.records import HostRecord, Operation, Run
+from .._plan.records import LEDGER, HostRecord, Operation, Run
 from .executor import Turn
 from .internals import run_directory
 from .transfers import Transfers
@@ -17,15 +20,33 @@ from .transfers import Transfers
 
 class Ledger:
     def __init__(self) -> None:
-        self._directory = run_directory()
+        self.outlasts_the_playbook = LEDGER in os.environ
+        self._directory = Path(os.environ.get(LEDGER) or run_directory())
         self._hosts, self._turns, self._run = (self._directory / name for name in ("hosts", "turns", "run.json"))
+        self._declarations = self._directory / "declarations"
         self.transfers = Transfers(self._directory / "transfers")
 
     def begin(self) -> None:
         remove(self._directory)
-        for directory in (self._directory, self._hosts, self._turns):
+        for directory in (self._directory, self._hosts, self._turns, self._declarations):
             directory.mkdir(0o700)  # a turn holds its models' secrets
         self.transfers.begin()
+
+    def goes_on(self) -> bool:
+        """Whether an earlier round has made the plan."""
+        return self.outlasts_the_playbook and self._run.exists()
+
+    def declared_once(self, host: str, read: Callable[[], Declaration]) -> Declaration:
+        """A host that comes late gets what was declared when the run began."""
+        path = _path(self._declarations, host)
+        if not self.outlasts_the_playbook:
+            return read()
+        if not path.exists():
+            path.write_text(json.dumps(read().to_json()))
+        return Declaration.from_json(read_json(path))
+
+    def has(self, host: str) -> bool:
+        return _path(self._hosts, host).exists()
 
     def run(self) -> Run:
         """Before the first play, as under --syntax-check, one that changes nothing."""

@@ -39,7 +39,7 @@ class Transfers:
         self._directory, self._open = directory, directory / "open"
 
     def begin(self) -> None:
-        self._directory.mkdir()
+        self._directory.mkdir(exist_ok=True)
         self._open.touch()
 
     def end(self) -> None:

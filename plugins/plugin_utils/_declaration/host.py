@@ -9,8 +9,8 @@ from dataclasses import field
 from typing import Any
 
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.job import Job, JobAction, Model, Options, PackageSource
-from .models import read_models
+from ...module_utils._contract.job import Job, JobAction, Options, PackageSource
+from .models import Models, read_models
 from .package_source import pin_source
 from .sources import Pins, Sources
 from .values import Mistakes
@@ -46,6 +46,7 @@ class Declaration(Record):
     rollout_group_by: str | None = None
     rollout_max_per_group: int | None = None
     trt_engines_rollback_to: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def base(self) -> dict[str, Any]:
@@ -56,22 +57,23 @@ class Declaration(Record):
         return self.replace(job=self.job.replace(**changes))
 
 
-def read_declaration(given: Mapping[str, Any], *, with_models: bool = True, with_source: bool = False) -> Declaration:
+def read_declaration(
+    given: Mapping[str, Any], *, with_models: bool = True, with_source: bool = False, downloads: bool = True
+) -> Declaration:
     """tensorrt_source may be gigabytes, so it need be there only for a run that can use it."""
     mistakes = Mistakes()
     variables = read_variables(given, mistakes)
-    sources = Sources(Pins(), variables.get("trt_engines_project_dir"))
+    sources = Sources(Pins(), variables.get("trt_engines_project_dir"), downloads=downloads)
     for name in variables.keys() & {"rollout_before_tasks", "rollout_after_tasks", "rollout_jetpack_tasks"}:
         with mistakes.at(name):
             variables[name] = str(sources.locate(variables[name]))
     source = variables.pop("tensorrt_source", None)
     with mistakes.at("tensorrt_source"):
         variables["tensorrt_source"] = pin_source(source, sources) if with_source else None
-    models: list[Model] = []
-    absent: list[str] = []
+    models, absent, warnings = Models([], [], [])
     with mistakes.at():
         if with_models:
-            models, absent = read_models(variables, sources, mistakes)
+            models, absent, warnings = read_models(variables, sources, mistakes)
     if "rollout_max_per_group" in variables and "rollout_group_by" not in variables:
         mistakes.add(
             "rollout_max_per_group", "needs rollout_group_by, the name of the variable that tells a host's group."
@@ -86,4 +88,6 @@ def read_declaration(given: Mapping[str, Any], *, with_models: bool = True, with
     options = options.replace(lock_clocks=variables["jetson_power_lock_clocks"] == "build")
     action = JobAction.STAGE if variables["trt_engines_stage"] else JobAction.BUILD
     job = Job(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
-    return Declaration(job, sources.pins, bool(variables["trt_engines_models"]), **taken(Declaration, {}))
+    return Declaration(
+        job, sources.pins, bool(variables["trt_engines_models"]), warnings=warnings, **taken(Declaration, {})
+    )

@@ -8,20 +8,20 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...module_utils._contract.job import Check, Companion, Model
+from ...module_utils._contract.job import Check, Companion, Model, Placement
 from ...module_utils._contract.settings import BuildSettings, Profile
 from ...module_utils._errors import FleetError
 from ...module_utils._system.download import public_url
 from .._onnx.findings import Graph
-from . import fitting, options, shapes, values
+from . import applications, fitting, options, shapes, values
 from .layers import layered_models
 from .sources import Sources
 from .values import Mistakes
 
 _MAX_LAYER_FILE_BYTES = 1 << 20
-_PASSED_ON = ("device_plugins", "environment", "publish", "url", "url_headers")
+_PASSED_ON = ("device_plugins", "environment", "url", "url_headers")
 _MAX_COMPANIONS, _MAX_COMPANION_BYTES = 100, 256 << 20
 
 
@@ -51,6 +51,11 @@ def _layers_from_file(name: str, sources: Sources) -> dict[str, str]:
     )
 
 
+def _published(copies: Sequence[tuple[str, Placement]]) -> dict[str, Any]:
+    placements = {path: placement for path, placement in copies if placement != Placement()}
+    return {"publish": [path for path, _ in copies], "placements": placements}
+
+
 class _ModelReader:
     """Goes on after a mistake as far as it can, so that the next ones show too."""
 
@@ -58,6 +63,8 @@ class _ModelReader:
         self._label, self._sources, self._mistakes = label, sources, mistakes
         self.read = values.options(declared, options.MODEL, mistakes, label)
         self._declared = declared
+        self._checked: list[tuple[Companion, Path]] = []
+        self.warnings: list[str] = []
         self._unread = {name for name, value in declared.items() if value is not None and name not in self.read}
         if "name" not in self.read and "name" not in self._unread:
             mistakes.add(label, "needs a name. Add `name:`, which the engine's file takes.")
@@ -70,11 +77,13 @@ class _ModelReader:
     def _file(self, where: str, name: str | None) -> str | None:
         return self._attempt(where, lambda: self._sources.add(self._sources.locate(name))) if name else None
 
-    def _companion(self, src: str, publish: Sequence[str] = ()) -> Companion:
+    def _companion(self, src: str, publish: Sequence[tuple[str, Placement]] = (), check: bool = True) -> Companion:
         path = self._sources.locate(src)
         if path.stat().st_size > _MAX_COMPANION_BYTES:
             raise FleetError(f"{path} is larger than the limit of 256 MiB.")
-        return Companion(path.name, self._sources.add(path), list(publish))
+        companion = Companion(path.name, self._sources.add(path), **_published(publish))
+        self._checked += [(companion, path)] * check
+        return companion
 
     def _companions(self) -> list[Companion]:
         declared = self.read.get("files", [])
@@ -103,6 +112,9 @@ class _ModelReader:
 
     def _source(self) -> tuple[Path, str, Graph] | None:
         if self._unread & {"onnx", "url", "sha256", "url_headers"}:
+            return None
+        if {"url", "sha256"} <= self.read.keys() and not self._sources.can_fetch(self.read["sha256"]):
+            self.warnings.append(f"{self._label}: not held against its ONNX, which would have to be downloaded")
             return None
         path, digest = _onnx(self.read, self._sources)
         return path, digest, self._sources.graph(digest)
@@ -136,7 +148,7 @@ class _ModelReader:
         )
         return settings.replace(layer_precisions=layers)
 
-    def model(self) -> Model | None:
+    def model(self, root: str) -> Model | None:
         read, variants = self.read, self._variants()
         calibration_cache = self._file("calibration_cache", read.get("calibration_cache"))
         plugins: list[Any] = [[Path(name).name, self._file("plugins", name)] for name in read.get("plugins", [])]
@@ -168,33 +180,43 @@ class _ModelReader:
             calibration_cache=calibration_cache if any(v.precision == "int8" for v in variants.values()) else None,
             check=self._attempt("", lambda: fitting.fit_check(read.get("check"), settings, graph, inputs), Check()),
             **passed_on,
+            **_published(read.get("publish", [])),
         )
         if used := model.calibration_cache:
             self._attempt("calibration_cache", lambda: self._sources.require_calibration(used, digest))
         if shapes_fit:
             self._attempt("", lambda: fitting.given_shapes(model, self._sources))
-        return model
+        for companion, path in self._checked if shapes_fit and not self._unread else []:
+            self._attempt(f"files: {path.name}", partial(applications.require_matching, model, companion, path, root))
+        self.warnings += applications.format_warnings(model, graph.metadata)
+        return self._attempt("format: ultralytics", lambda: applications.with_metadata(model, graph.metadata), model)
 
 
-def read_models(variables: Mapping[str, Any], sources: Sources, mistakes: Mistakes) -> tuple[list[Model], list[str]]:
-    """The models that are to be present, and the names of those that are to be absent."""
-    models, absent, published, only = [], [], [], variables["trt_engines_only"]
+class Models(NamedTuple):
+    present: list[Model]
+    absent: list[str]
+    warnings: list[str]
+
+
+def read_models(variables: Mapping[str, Any], sources: Sources, mistakes: Mistakes) -> Models:
+    found, published, only = Models([], [], []), [], variables["trt_engines_only"]
     for label, declared in layered_models(variables, mistakes):
         if only and label not in only:
             continue
         with mistakes.at(label):
             reader = _ModelReader(label, declared, sources, mistakes)
             if reader.read.get("state") == "absent":
-                absent.append(label)
+                found.absent.append(label)
                 continue
             published += [
-                path for each in (reader.read, *reader.read.get("files", [])) for path in each.get("publish", [])
+                path for each in (reader.read, *reader.read.get("files", [])) for path, _ in each.get("publish", [])
             ]
-            if model := reader.model():
-                models.append(model)
+            if model := reader.model(variables["trt_engines_root"]):
+                found.present.append(model)
+            found.warnings.extend(reader.warnings)
     root = Path(variables["trt_engines_root"])
     for path, count in collections.Counter(published).items():
         if count > 1 or Path(path).is_relative_to(root):
             mistakes.add("publish", f"{path} is given twice, or lies in trt_engines_root. Give each copy its own path.")
     sources.cache.digests.save()
-    return models, absent
+    return found

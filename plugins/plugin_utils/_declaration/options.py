@@ -14,6 +14,7 @@ from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE
 
 from ...doc_fragments.model import ModuleDocFragment
 from ...module_utils._builders.rtx import COMPUTE_CAPABILITIES
+from ...module_utils._contract.job import CopyFormat, Placement
 from ...module_utils._contract.settings import BuildSettings
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, MEMORY_POOLS, TACTIC_SOURCES
@@ -21,6 +22,10 @@ from . import shapes, values
 from .values import Reader, boolean, integer, list_of, one_of, shown, text
 
 AUTO = "auto"
+_FOR_BEST = (
+    "trtexec's --best is INT8 with FP16. Set precision: int8 and allow_fp16: true, with Q/DQ nodes or a "
+    "calibration_cache. With neither, set precision: fp16."
+)
 _LAYER_TYPES = ("fp32", "fp16", "int32", "int8")
 _FORMATS = (
     *("chw", "chw2", "hwc8", "chw4", "chw16", "chw32", "dhwc8", "cdhw32", "hwc", "hwc16", "dhwc"),
@@ -36,7 +41,10 @@ def model_name(value: Any) -> str:
 
 def version_label(value: Any) -> str:
     if isinstance(value, float):
-        raise FleetError(f'is the number {value}, and 1.10 would read as 1.1. Put it in quotes: "{value}".')
+        raise FleetError(
+            f'is the number {value}, which may have been written {value} or {value}0. Put it in quotes, as "{value}". '
+            f"On a host's line in an INI inventory, write '\"{value}\"'."
+        )
     if len(text(value)) > 64 or re.search(r"[{}]", text(value)):
         raise FleetError(f"{shown(value)} cannot be a version. Use up to 64 characters, and no braces.")
     return text(value)
@@ -55,13 +63,45 @@ def _publish_path(value: Any) -> str:
     return device_path(value)
 
 
+def _mode(value: Any) -> int:
+    if isinstance(value, int):
+        raise FleetError(f'is the number {value}, which may have been written in octal. Put it in quotes, as "0640".')
+    if not re.fullmatch(r"(0o?)?[0-7]{3}", text(value).lower()):
+        raise FleetError(f'must be three octal digits, such as "0640", not {shown(value)}.')
+    return int(text(value), 8)
+
+
+def _account(value: Any) -> str:
+    if not re.fullmatch(r"[0-9]{1,9}|[A-Za-z_][\w.@-]{0,63}\$?", text(value)):
+        raise FleetError(f"must be one name or number, not {shown(value)}.")
+    return text(value)
+
+
+def _copies(**more: Reader) -> Reader:
+    """Each as its path and its placement."""
+    readers = {"path": _publish_path, "owner": _account, "group": _account, "mode": _mode, **more}
+
+    def read(value: Any) -> tuple[str, Placement]:
+        given = values.nested(readers)(value) if isinstance(value, dict) else {"path": _publish_path(value)}
+        if "path" not in given:
+            raise FleetError("needs path, the file's place on the device.")
+        return given.pop("path"), Placement.from_json(given)
+
+    return list_of(read)
+
+
 def _companion(value: Any) -> dict[str, Any]:
-    read = values.nested({"src": text, "publish": list_of(_publish_path)})(
-        value if isinstance(value, dict) else {"src": value}
-    )
+    readers = {"src": text, "publish": _copies(), "check": boolean}
+    read = values.nested(readers)(value if isinstance(value, dict) else {"src": value})
     if "src" not in read:
         raise FleetError("needs src, the path of the file on the controller.")
     return dict(read)
+
+
+def _precision(value: Any) -> str:
+    if str(value).strip().lower() == "best":
+        raise FleetError(f"cannot be best. {_FOR_BEST}")
+    return one_of(*MODEL_SPECS["precision"]["choices"])(value)
 
 
 def _sparsity(value: Any) -> str:
@@ -134,6 +174,8 @@ def _extra_args(value: Any) -> list[str]:
     for word, flag in zip(words, flags, strict=True):
         if not re.fullmatch(r"--\w+", flag):
             mistakes.add("", f"{shown(word)} is no flag. trtexec takes --flag or --flag=value, one to an entry.")
+        elif flag == "--best":
+            mistakes.add("", f"--best is not passed on. {_FOR_BEST}")
         elif flag in MANAGED_FLAGS:
             instead = f"Use the option {MANAGED_FLAGS[flag]}." if MANAGED_FLAGS[flag] else "Remove it."
             mistakes.add("", f"{flag} is set by the collection, or makes no engine. {instead}")
@@ -212,7 +254,8 @@ MODEL = values.readers(
         "environment": _secret_mapping(r"[A-Za-z_][A-Za-z0-9_]*", r"[^\0]*"),
         "fallbacks": list_of(_fallback),
         "check": _check,
-        "publish": list_of(_publish_path),
+        "precision": _precision,
+        "publish": _copies(format=one_of(*CopyFormat)),
     },
 )
 _SETTINGS = [each.name for each in dataclasses.fields(BuildSettings) if each.name in MODEL]

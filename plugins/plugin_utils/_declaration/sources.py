@@ -30,8 +30,8 @@ class Pins(Record):
 
 
 class Sources:
-    def __init__(self, pins: Pins, project_dir: str | None = None) -> None:
-        self.cache, self.pins = Cache(), pins
+    def __init__(self, pins: Pins, project_dir: str | None = None, *, downloads: bool = True) -> None:
+        self.cache, self.pins, self._downloads = Cache(), pins, downloads
         self._project = Path(project_dir or ".").expanduser().absolute()
 
     def require_unchanged(self, *digests: str) -> None:
@@ -72,6 +72,9 @@ class Sources:
                 raise FleetError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
         return self.pins.digests.setdefault(str(path), self.cache.digests.digest(path))
 
+    def can_fetch(self, sha256: str) -> bool:
+        return self._downloads or self.cache.holds(sha256)
+
     def fetch(self, url: str, headers: Mapping[str, str], sha256: str) -> Path:
         def fetch() -> str:
             if not self.cache.holds(sha256):
@@ -81,7 +84,7 @@ class Sources:
         return self.cache.files / self.cache.once("download-2", sha256, fetch)
 
     def graph(self, digest: str) -> Graph:
-        return self.cache.once("graph-5", digest, lambda: _reader().describe_graph(self.path(digest)), Graph.from_json)
+        return self.cache.once("graph-6", digest, lambda: _reader().describe_graph(self.path(digest)), Graph.from_json)
 
     def node_names(self, digest: str) -> list[str]:
         return self.cache.once("nodes-2", digest, lambda: _reader().node_names(self.path(digest)))

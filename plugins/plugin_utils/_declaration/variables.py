@@ -23,6 +23,7 @@ from .values import Mistakes, Reader, command, integer, list_of, shown
 
 ROLES = ("trt_engines", "jetson_power", "tensorrt", "jetson_base", "rollout")
 CANARIES = "canaries"
+_PREFIXES = ("trt_engine", "jetson_", "tensorrt_", "rollout_", "edgefleet_")
 _WEEK = 7 * 24 * 3600
 
 
@@ -65,6 +66,12 @@ def _lock_clocks(value: Any) -> bool | str:
 def _store_root(value: Any) -> str:
     if not re.fullmatch(r"[\w./+@-]+", device_path(value)):
         raise FleetError("may hold only letters, digits and . / _ + @ -, since trtexec splits paths at others.")
+    return device_path(value)
+
+
+def _metrics_file(value: Any) -> str:
+    if not device_path(value).endswith(".prom"):
+        raise FleetError("must be a file whose name ends in .prom: node_exporter reads no other.")
     return device_path(value)
 
 
@@ -133,6 +140,8 @@ _READERS = values.readers(
         **dict.fromkeys(("trt_engines_build_power_mode", "jetson_power_mode"), mode_names),
         "trt_engines_cooldown_timeout": integer(0, _WEEK),
         "trt_engines_root": _store_root,
+        "trt_engines_metrics_file": _metrics_file,
+        "edgefleet_hosts": list_of(values.text),
         "trt_engines_builder": values.one_of("auto", "trtexec", "rtx"),
         "jetson_power_lock_clocks": _lock_clocks,
         "tensorrt_version": _tensorrt_version,
@@ -171,7 +180,7 @@ def named_overrides(names: Iterable[str]) -> list[str]:
 
 def misspellings(source: Mapping[str, Any]) -> list[str]:
     """Ansible ignores a variable that nobody reads."""
-    ours = [name for name in source if name.lower().startswith(("trt_engine", "jetson_", "tensorrt_", "rollout_"))]
+    ours = [name for name in source if name.lower().startswith(_PREFIXES)]
     unknown = sorted(set(ours) - VARIABLES.keys() - set(named_overrides(ours)))
     near = {name: difflib.get_close_matches(name.lower(), VARIABLES, 1, 0.9) for name in unknown}
     for name in unknown:  # Ansible would drop a site's pin for one missing letter

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._contract.codec import encode
-from ...module_utils._contract.history import HISTORY_KEPT
+from ...module_utils._contract.history import HISTORY_KEPT, Reason, Switch
 from ...module_utils._contract.survey import Survey
 from ...module_utils._errors import Cause, FleetError, tolerating
 from ...module_utils._system.files import make_directory, write_file
-from .._plan.records import HostRecord
+from .._plan.records import HostRecord, Status
 
 FORMAT = 1
 DIRECTORY_NAME = ".build_facts"
@@ -45,10 +45,14 @@ def blank_facts() -> dict[str, Any]:
     }
 
 
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def facts_from_survey(survey: Survey) -> dict[str, Any]:
     board = survey.board
     return {
-        "last_seen": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "last_seen": _now(),
         "device": {
             **{name: getattr(board, name) for name in _DEVICE},
             "power_mode": board.power_mode.name if board.power_mode else None,
@@ -88,6 +92,9 @@ class FactsStore:
     def hosts(self) -> list[str]:
         return sorted(urllib.parse.unquote(path.stem) for path in self.directory.glob("*.json"))
 
+    def has(self, host: str) -> bool:
+        return self.path(host).exists() or bool(self._former and FactsStore(Path(self._former)).has(host))
+
     def read(self, host: str) -> dict[str, Any] | None:
         """None if there are none. Raises FleetError for a file that is damaged, or from a newer release."""
         path = self.path(host)
@@ -121,3 +128,13 @@ class FactsStore:
         if record.reach.changes:
             facts.update(rollout=record.reach.to_json())
         self.write(record.name, facts)
+
+    def report_uninstalled(self, host: str) -> None:
+        """Its history stays, and so does what it was rolled back from: that still holds other hosts back."""
+        facts = self.previous(host)
+        if facts["last_seen"]:
+            ended = [Switch(_now(), Reason.UNINSTALL, None, {}, {}).to_json()] if facts["release"] else []
+            facts.pop("rollout", None)
+            facts.update({name: blank_facts()[name] for name in (*VERDICT, "release", "resets", "engines")})
+            facts.update(status=Status.UNINSTALLED, last_seen=_now(), kept={}, history=joined_history(facts, ended))
+            self.write(host, facts)

@@ -13,6 +13,7 @@ class Graph(Record):
     quantized: bool
     needs_plugins: bool
     external_data: dict[str, int]
+    metadata: dict[str, str]
 
 
 class InputArray(Record):

@@ -74,12 +74,14 @@ def _external_data(graphs: list[Any]) -> dict[str, int]:
 
 
 def describe_graph(path: Path) -> Graph:
-    graph = inlined(_load(path)).graph
+    model = _load(path)
+    graph = inlined(model).graph
     graphs, constants = list(all_graphs(graph)), {tensor.name for tensor in graph.initializer}
     nodes = [node for each in graphs for node in each.node]
     inputs = with_roles(graph, [_tensor(value) for value in graph.input if value.name not in constants])
     outputs, quantized = list(map(_tensor, graph.output)), any(node.op_type in QUANTIZING for node in nodes)
-    return Graph(inputs, outputs, quantized, any(map(is_foreign, nodes)), _external_data(graphs))
+    metadata = {str(each.key): str(each.value) for each in model.metadata_props}
+    return Graph(inputs, outputs, quantized, any(map(is_foreign, nodes)), _external_data(graphs), metadata)
 
 
 def tensor_names(path: Path) -> set[str]:

@@ -10,7 +10,7 @@ from ...module_utils._contract.job import JobAction
 from ...module_utils._errors import Cause
 from .._declaration.host import Declaration
 from .changes import held_back
-from .records import POWER_CHANGE, Amendment, HostRecord, Operation, Reach
+from .records import POWER_CHANGE, Amendment, HostRecord, Operation, Reach, Status
 from .rings import outside_the_ring
 from .undoing import named_targets, newest_change
 
@@ -54,6 +54,14 @@ def plan_changes(
             record.wait()
         elif not is_audit and record.cause != Cause.TENSORRT_VERSION:
             record.amendment = Amendment(repairs_only=True, keeps_power_mode=not all(power))
+
+
+def place_in_ring(record: HostRecord) -> Reach:
+    """Of a host of an earlier round. One that was let in keeps its place, even if it failed or is only staged."""
+    was_let_in = record.status in (Status.STAGED, Status.HELD) or (
+        record.wave is not None and record.status != Status.WAITING
+    )
+    return record.reach.replace(changes=dict.fromkeys(record.reach.changes, True)) if was_let_in else record.reach
 
 
 def amended(operation: Operation, declaration: Declaration, amendment: Amendment) -> tuple[Operation, Declaration]:

@@ -174,7 +174,7 @@ def _obstacle(operation: Operation, survey: Survey, plan: HostPlan, *, installin
 
 
 def plan_host(operation: Operation, declaration: Declaration, survey: Survey) -> HostPlan:
-    job, plan = declaration.job, HostPlan(survey.reasons, warnings=_tensorrt_warnings(survey))
+    job, plan = declaration.job, HostPlan(survey.reasons, warnings=[*declaration.warnings, *_tensorrt_warnings(survey)])
     sets_power = survey.board.is_jetson and operation not in (Operation.ROLLBACK, Operation.ENGINES)
     try:
         if operation == Operation.JETPACK and (reasons := jetpack_work(declaration, survey)):

@@ -11,6 +11,9 @@ from ...module_utils._contract.history import ModelVersion, Rejection, Switch
 from ...module_utils._contract.survey import Outcome, Survey
 from ...module_utils._errors import Cause, FleetError
 
+# Where it is set, it names the directory in which a run keeps its plan from one round to the next.
+LEDGER = "EDGEFLEET_LEDGER"
+
 
 class Operation(Word):
     REBUILD = "rebuild"
@@ -21,6 +24,8 @@ class Operation(Word):
     ROLLBACK = "rollback"
     AUDIT = "audit"
     DOCTOR = "doctor"
+    VALIDATE = "validate"
+    UNINSTALL = "uninstall"
     ENGINES = "engines"  # the job alone, as the trt_engines module does it
 
 
@@ -38,10 +43,13 @@ class Status(Word):
     BUSY = "busy"
     OFFLINE = "offline"
     SKIPPED = "skipped"  # neither a Jetson nor given models; it gets no facts
+    VALID = "valid"  # its declaration; only validate says so
+    UNINSTALLED = "uninstalled"
 
 
 FAILED = (Status.FAILED, Status.QUARANTINED)
-_STATUS_BY_CAUSE = {Cause.BUSY: Status.BUSY, Cause.QUARANTINED: Status.QUARANTINED}
+ABSENT = (Status.OFFLINE, Status.BUSY)
+_STATUS_BY_CAUSE = {Cause.BUSY: Status.BUSY, Cause.OFFLINE: Status.OFFLINE, Cause.QUARANTINED: Status.QUARANTINED}
 
 
 class Policy(Record):
@@ -60,6 +68,7 @@ class Run(Record):
     policy: Policy = field(default_factory=Policy)
     has_mistakes: bool = False  # in the declarations, found before any device was changed
     started: str = ""
+    in_rounds: bool = False  # the playbook is run again for the hosts that were absent, and goes on with this plan
 
 
 class Reach(Record):
@@ -143,6 +152,11 @@ class HostRecord(Record, frozen=False):
 
     def fail(self, error: FleetError) -> None:
         self.status, self.failure, self.has_work = _STATUS_BY_CAUSE.get(error.cause, Status.FAILED), error, False
+
+    def fail_to_answer(self, error: FleetError) -> None:
+        """At the first call, when a host that cannot be reached is only offline."""
+        self.fail(error)
+        self.status = Status.OFFLINE if error.cause == Cause.UNREACHABLE else self.status
 
     def hold(self, why: str) -> None:
         self.status, self.reasons, self.has_work = Status.HELD, [why, *self.reasons], False

@@ -7,9 +7,10 @@ import collections
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .records import FAILED, HostRecord, Operation, Policy, Run, Status
+from .records import ABSENT, FAILED, HostRecord, Operation, Policy, Run, Status
 
 _CANARIES_TRIED = 3
+_NO_CANARY = "no canary of its class finished undegraded"
 
 
 def _count(amount: str, records: Sequence[HostRecord]) -> int:
@@ -28,7 +29,7 @@ class ClassState(NamedTuple):
 
 def _class_state(canaries: Sequence[HostRecord], policy: Policy) -> ClassState:
     failed = [canary.name for canary in canaries if canary.status in FAILED]
-    finished = [canary for canary in canaries if canary.status not in (*FAILED, Status.BUSY)]
+    finished = [canary for canary in canaries if canary.status not in (*FAILED, *ABSENT)]
     degraded = [canary.name for canary in finished if set(canary.degraded) & set(canary.built)]
     if failed:
         return ClassState(False, f"its canary {failed[0]} failed")
@@ -122,14 +123,20 @@ def held(records: Sequence[HostRecord], policy: Policy) -> dict[str, str]:
     """At the end of a rollout: why each host that has work got no turn."""
     states, halted = _class_states(records, policy), halt_reason(records, policy)
     reasons = {name: each.held_because or (each.proven and halted) for name, each in states.items()}
-    return {
-        each.name: reasons[each.device_class] or "no canary of its class finished undegraded"
-        for each in waiting(records)
-    }
+    return {each.name: reasons[each.device_class] or _NO_CANARY for each in waiting(records)}
+
+
+def awaited(records: Sequence[HostRecord], run: Run) -> list[HostRecord]:
+    """Those that another round may give a turn: the absent, and those whose canaries were."""
+    if not run.in_rounds or run.has_mistakes or halt_reason(records, run.policy):
+        return []
+    absent = [each for each in records if each.status in ABSENT]
+    unproven = {each.device_class for each in absent if each.wave == 0}
+    return absent + [each for each in records if each.device_class in unproven and each.reasons[:1] == [_NO_CANARY]]
 
 
 def is_bad(record: HostRecord, run: Run) -> bool:
     """Whether this host makes the exit status non-zero."""
-    if record.status in (Status.OFFLINE, Status.BUSY):
+    if record.status in ABSENT:
         return not run.policy.allow_offline
     return record.status in (*FAILED, Status.HELD) or (run.operation, record.status) == (Operation.AUDIT, Status.STALE)

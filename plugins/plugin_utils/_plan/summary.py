@@ -12,7 +12,7 @@ from ...module_utils._contract.codec import encode
 from ...module_utils._errors import Cause
 from .._transport.progress import printable
 from .records import FAILED, HostRecord, Operation, Run, Status
-from .rollout import forecast, is_bad
+from .rollout import awaited, forecast, is_bad
 
 _ORDER = (*list(Status)[:4], "blocked", *list(Status)[4:])
 _HOSTS_NAMED = 5
@@ -80,17 +80,47 @@ def _findings(record: HostRecord) -> list[str]:
     return [f"{record.name}: {head}", *(f"    {line}" for line in rest if line)]
 
 
+def _counted(records: Sequence[HostRecord], failed_as: str | None = None) -> str:
+    counts = collections.Counter(failed_as if failed_as and each.status in FAILED else each.status for each in records)
+    tally = ", ".join(f"{counts[name]} {name}" for name in _ORDER if counts[name])
+    return f"{len(records)} host{'s' * (len(records) != 1)}: {tally}"
+
+
+def _warnings(records: Sequence[HostRecord]) -> list[str]:
+    return _section("warning", ((warning, record.name) for record in records for warning in record.warnings))
+
+
+def _removals(records: Sequence[HostRecord], run: Run) -> list[str]:
+    """Every step, since nothing else lists them."""
+    steps = _grouped((step, each.name) for each in records for step in each.reasons)
+    return [
+        "Plan for " * run.check_mode
+        + _counted(records)
+        + f"; {sum(each.changed for each in records)} changed" * (not run.check_mode),
+        *(f"  - {step} [{some_hosts(hosts)}]" for step, hosts in steps),
+        *_failures(records, "failed"),
+        *_absences(records),
+    ]
+
+
+def _absences(records: Sequence[HostRecord]) -> list[str]:
+    names = {
+        status: [each.name for each in records if each.status == status] for status in (Status.BUSY, Status.OFFLINE)
+    }
+    return [f"{status} ({len(hosts)}): {some_hosts(hosts)}" for status, hosts in names.items() if hosts]
+
+
 def summary_lines(records: Sequence[HostRecord], run: Run) -> list[str]:
     if run.has_mistakes:
         return [printable(line) for line in _mistakes(records)]
     if run.operation == Operation.DOCTOR:
         return [printable(line) for record in records for line in _findings(record)]
-    planning = run.check_mode
-    counts = collections.Counter("blocked" if planning and each.status in FAILED else each.status for each in records)
-    changed = sum(record.changed for record in records)
-    head = f"{len(records)} host{'s' * (len(records) != 1)}: " + ", ".join(
-        f"{counts[name]} {name}" for name in _ORDER if counts[name]
-    )
+    if run.operation == Operation.VALIDATE:
+        return [printable(line) for line in (_counted(records), *_warnings(records))]
+    if run.operation == Operation.UNINSTALL:
+        return [printable(line) for line in _removals(records, run)]
+    planning, changed = run.check_mode, sum(record.changed for record in records)
+    head = _counted(records, "blocked" if planning else None)
     if planning:
         head = f"Plan for {head}; {sum(record.bytes_to_send for record in records):,} bytes to send"
     elif run.operation != Operation.AUDIT:
@@ -113,12 +143,8 @@ def summary_lines(records: Sequence[HostRecord], run: Run) -> list[str]:
         *_section("waiting", ((record.reasons[0], record.name) for record in of(Status.WAITING))),
         *_failures(records, "blocked" if planning else "failed"),
         *_section("held", ((record.reasons[0], record.name) for record in of(Status.HELD))),
-        *(
-            f"{status} ({len(of(status))}): {some_hosts([each.name for each in of(status)])}"
-            for status in (Status.BUSY, Status.OFFLINE)
-            if of(status)
-        ),
-        *_section("warning", ((warning, record.name) for record in records for warning in record.warnings)),
+        *_absences(records),
+        *_warnings(records),
     ]
     return [printable(line) for line in lines]
 
@@ -143,4 +169,5 @@ def run_result(records: Sequence[HostRecord], run: Run) -> dict[str, Any]:
         "ok": not any(is_bad(record, run) for record in records),
         "summary": summary_lines(records, run),
         "hosts": {record.name: {name: encode(getattr(record, name)) for name in shown} for record in records},
+        **({"awaited": [record.name for record in awaited(records, run)]} if run.in_rounds else {}),
     }

@@ -4,6 +4,9 @@ argument_specs:
     short_description: One host's turn in a rollout
     description: The collection's playbooks run this role; yours cannot. Waves and limits are read from the first host.
     options:
+      edgefleet_hosts:
+        description: The pattern of hosts that the collection's playbooks target, by default C(all). C(-l) narrows it further.
+        type: raw
       rollout_canaries:
         description: Hosts or groups to take the canaries from, where a class has one of them.
         type: list

@@ -119,3 +119,6 @@ argument_specs:
         description: At boot, before those services, rebuild the engines that can no longer load, with no controller.
         type: bool
         default: false
+      trt_engines_metrics_file:
+        description: A C(.prom) file in the directory of node_exporter's textfile collector, written after each job and boot.
+        type: str

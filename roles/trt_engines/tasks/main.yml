@@ -31,6 +31,7 @@
     health_timeout: "{{ trt_engines_health_timeout }}"
     keep_releases: "{{ trt_engines_keep_releases }}"
     self_repair: "{{ trt_engines_self_repair }}"
+    metrics_file: "{{ trt_engines_metrics_file | default(omit) }}"
     tensorrt_version: "{{ tensorrt_version | default(omit) }}"
     lock_clocks: "{{ jetson_power_lock_clocks | default(omit) }}"
     busy_command: "{{ rollout_busy_command | default(omit) }}"
@@ -45,5 +46,6 @@
     job: "{{ _trt_engines_started.job }}"
     root: "{{ trt_engines_root }}"
     reconnect_timeout: "{{ trt_engines_reconnect_timeout }}"
+    return_engines: false
   become: true
   when: _trt_engines_started.job is not none

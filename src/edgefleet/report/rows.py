@@ -23,11 +23,12 @@ CONDITIONS = (
     "degraded",
     "busy",
     "never seen",
+    "uninstalled",
     "staged",
     "waiting",
     "current",
 )
-AS_PLANNED = CONDITIONS[-3:]
+AS_PLANNED = CONDITIONS[-4:]
 _LATENCY_MEASURES = ("mean_ms", "gpu_mean_ms")
 
 

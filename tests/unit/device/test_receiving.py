@@ -2,6 +2,7 @@ import hashlib
 import io
 
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.blobs import Blobs
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import meter
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests import DigestCache
@@ -42,3 +43,8 @@ def test_the_rate_leaves_out_what_was_there_before(monkeypatch):
     for clock[0], done in ((1, 410e6), (10, 420e6)):
         counting.add(10e6, done, 600e6)
     assert lines == ["420 of 600 MB, 2.00 MB/s, 1:30 left"]
+
+
+def test_only_a_digest_names_a_file(blobs):
+    with pytest.raises(FleetError):
+        blobs.receive("../../escape", 1, 0, io.BytesIO(b"x"))

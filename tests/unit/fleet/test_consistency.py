@@ -68,7 +68,7 @@ def test_device_code_is_python_3_8_and_the_standard_library():
 # Each may import those before it.
 LAYERS = [
     *("_errors", "_contract", "_system", "_gate", "_tensorrt", "_board", "_engines", "_store", "_builders", "_agent"),
-    *("_worker", "_module", "_cache", "_onnx", "_declaration", "_transport", "_plan", "_facts"),
+    *("_worker", "_module", "_cache", "_onnx", "_consumers", "_declaration", "_transport", "_plan", "_facts"),
     "_ansible",
 ]
 

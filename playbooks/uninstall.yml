@@ -1,0 +1,23 @@
+---
+# Take the devices that -l names out of service.
+- name: Read the inventory
+  ansible.builtin.import_playbook: plays/inventory.yml
+
+- name: Uninstall
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
+  strategy: linear
+  gather_facts: false
+  tasks:
+    - name: Check the declarations  # noqa: run-once[task]
+      edgefleet.jetson._open_run:
+        operation: uninstall
+      run_once: true
+      register: _rollout_check
+
+    - name: Remove the engines, the store, the units and the holds
+      edgefleet.jetson._uninstall:
+      become: true
+      when: not _rollout_check.mistakes
+
+- name: Sum up
+  ansible.builtin.import_playbook: plays/summary.yml

@@ -1,0 +1,20 @@
+---
+# Check every declaration against its ONNX and tensorrt_version. It connects to nothing.
+- name: Read the inventory
+  ansible.builtin.import_playbook: plays/inventory.yml
+
+- name: Validate
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
+  strategy: linear
+  gather_facts: false
+  tasks:
+    - name: Check the declarations  # noqa: run-once[task]
+      edgefleet.jetson._open_run:
+        operation: validate
+      run_once: true
+
+    - name: Hold the models against the declared TensorRT
+      edgefleet.jetson._validate:
+
+- name: Sum up
+  ansible.builtin.import_playbook: plays/summary.yml

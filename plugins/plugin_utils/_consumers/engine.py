@@ -1,0 +1,36 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What an application will find of a declared model: its paths, and the sizes that it takes."""
+
+from __future__ import annotations
+
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from ...module_utils._contract.job import Model, TensorSpec
+
+
+class Span(NamedTuple):
+    low: int
+    high: int
+
+    def holds(self, size: int) -> bool:
+        return self.low <= size <= self.high
+
+    def __str__(self) -> str:
+        return str(self.low) if self.low == self.high else f"{self.low}..{self.high}"
+
+
+def spans(model: Model, tensor: TensorSpec, profile: int = 0) -> list[Span]:
+    """Of each dimension of an input."""
+    ends = model.settings.profiles[profile].get(tensor.name) if model.settings.profiles else None
+    return list(map(Span, ends["min"], ends["max"]) if ends else map(Span, tensor.shape, tensor.shape))
+
+
+def told(sizes: list[Span]) -> str:
+    return f"[{', '.join(map(str, sizes))}]"
+
+
+def plain_copies(model: Model) -> list[PurePosixPath]:
+    """Those that TensorRT itself can load."""
+    with_header = [path for path, placement in model.placements.items() if placement.has_header]
+    return [PurePosixPath(path) for path in model.publish if path not in with_header]

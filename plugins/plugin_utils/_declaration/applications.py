@@ -1,0 +1,55 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A model, held against what its application will expect of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from ...module_utils._contract.job import Companion, Model
+from ...module_utils._errors import Cause, FleetError, tolerating
+from .._consumers import deepstream, triton, ultralytics
+from .values import Mistakes
+
+_MAX_CONFIG_BYTES = 1 << 20
+
+
+def with_metadata(model: Model, properties: Mapping[str, str]) -> Model:
+    """It is kept even where no copy needs it yet, so that a later rollback to this version has it."""
+    paths = [path for path, placement in model.placements.items() if placement.has_header]
+    if paths:
+        model = model.replace(metadata=ultralytics.metadata_of(properties))
+    elif ultralytics.is_its_export(properties):
+        with tolerating(Cause.ERROR):
+            return model.replace(metadata=ultralytics.metadata_of(properties))
+    for path in paths:
+        ultralytics.require_loadable(model, path)
+    return model
+
+
+def format_warnings(model: Model, properties: Mapping[str, str]) -> list[str]:
+    if not ultralytics.is_its_export(properties) or any(each.format for each in model.placements.values()):
+        return []
+    return [
+        f"{model.name}: its ONNX is Ultralytics', and without a header that package loses the task and the class "
+        "names. Give a publish entry format: ultralytics, or format: plain if another program loads it"
+    ]
+
+
+def require_matching(model: Model, companion: Companion, source: Path, root: str) -> None:
+    """If the companion is a config that we can read."""
+    if source.stat().st_size > _MAX_CONFIG_BYTES:
+        return
+    text, current = source.read_text("utf-8-sig", errors="replace"), PurePosixPath(root, "current")
+    mistakes = Mistakes()
+    with mistakes.at():
+        if triton.NAME in (PurePosixPath(path).name for path in (companion.name, *companion.publish)):
+            mistakes.found += triton.mismatches(text, model, companion.publish)
+        elif deepstream.is_config(text):
+            places = companion.publish or [str(current / f"{model.name}.files" / companion.name)]
+            mistakes.found += deepstream.mismatches(
+                companion.name, text, model, places, current / f"{model.name}.engine"
+            )
+    if mistakes.found:
+        way_out = "If this file is right as it is, as for a container's own paths, give it check: false."
+        raise FleetError("\n".join([*mistakes.found, way_out]))

@@ -1,0 +1,56 @@
+"""`rebuild --until-done`: one plan, and a round of the playbook whenever it is time to look for the absent hosts."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import re
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records import LEDGER
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.summary import some_hosts
+
+from .events import Event, Message, Step
+from .results import RunResult
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_PART = rf"([0-9]{{1,9}}(?:\.[0-9]+)?)\s*([{''.join(_UNITS)}])\s*"
+_MAX_DAYS = 28  # the controller's cache keeps what a plan needs for 30
+_FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 2, 60
+
+
+def seconds_of(limit: str | datetime.timedelta | None) -> float:
+    if limit is None:
+        return math.inf
+    if isinstance(limit, datetime.timedelta):
+        seconds = limit.total_seconds()
+    elif re.fullmatch(f"({_PART})+", text := str(limit).strip().lower()):
+        seconds = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
+    else:
+        raise FleetError(f"{limit!r} is no length of time. Give it with a unit, as in 45m, 12h or 1d6h.", Cause.USAGE)
+    if not 0 < seconds <= _MAX_DAYS * _UNITS["d"]:
+        raise FleetError(f"The time to keep going must be above 0 and at most {_MAX_DAYS}d.", Cause.USAGE)
+    return seconds
+
+
+def in_rounds(
+    play: Callable[[Mapping[str, str], bool], RunResult], seconds: float, tell: Callable[[Event], object]
+) -> RunResult:
+    """``play`` takes more environment, and whether it is the first round. A turn that has begun is never cut short."""
+    deadline, pause, told = time.monotonic() + seconds, float(_FIRST_PAUSE_SECONDS), list[str]()
+    with tempfile.TemporaryDirectory(prefix="edgefleet-") as directory:  # private: the plan holds secrets
+        environment = {LEDGER: f"{directory}/ledger"}
+        result = play(environment, True)
+        while result.awaited and time.monotonic() < deadline:
+            waiting = f"Waiting for {some_hosts(result.awaited)}"
+            if result.awaited != told:
+                told, pause = result.awaited, _FIRST_PAUSE_SECONDS
+                tell(Message("warning", f"{result.summary[0]}. {waiting}."))
+            tell(Step(waiting))
+            time.sleep(max(0, min(pause, deadline - time.monotonic())))
+            pause = min(pause * 1.5, _MAX_PAUSE_SECONDS)
+            result = play(environment, False)
+    return result
