@@ -202,3 +202,30 @@ def write(directory, name, **options):
     onnx.save(model, directory / f"{name}.onnx")
     shapes = {"shapes": _SHAPES[name]} if name in _SHAPES else {}
     return {"name": name, "onnx": f"{name}.onnx", "precision": "fp16", "check": True, **shapes, **options}
+
+
+# As Ultralytics' exporter writes it: Python's str() of each value.
+POSE_METADATA = {
+    "author": "Ultralytics",
+    "version": "8.3",
+    "task": "pose",
+    "stride": "32",
+    "batch": "1",
+    "imgsz": "[8, 8]",
+    "names": "{0: 'péon'}",
+    "kpt_shape": "[17, 3]",
+    "end2end": "False",
+    "args": "{'nms': False, 'opset': None}",
+}
+
+
+def yolo(path, **changes):
+    """Nothing of a YOLO but its input and its metadata. A change to None drops that entry."""
+    images, output = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 3, 8, 8]) for name in ("images", "output0")
+    )
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Relu", ["images"], ["output0"])], "yolo", [images], [output])
+    model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    onnx.helper.set_model_props(model, {name: text for name, text in {**POSE_METADATA, **changes}.items() if text})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, path)

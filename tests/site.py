@@ -100,6 +100,16 @@ class Site:
         path.write_text(yaml.safe_dump([{"hosts": "all", "gather_facts": False, "become": True, "tasks": tasks}]))
         return self.run(str(path), *arguments, ok=ok)
 
+    def command(self, *arguments):
+        """Start `edgefleet`. `finish` takes the process."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(
+            [BIN / "edgefleet", *arguments], cwd=self.directory, env=self.environment, text=True, **streams
+        )
+
+    def edgefleet(self, *arguments, ok=True):
+        return self.finish(self.command(*arguments), ok)
+
     def listing(self, *arguments):
         command = [BIN / "ansible-inventory", *arguments]
         done = subprocess.run(command, env=self.environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)

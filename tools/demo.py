@@ -14,6 +14,7 @@ from typing import Any
 
 import yaml
 
+from edgefleet.programs import ansible_environment
 from tests.virtual_fleet import Fleet, FleetError, models, unavailable_reason
 
 _CHECKOUT = Path(__file__).resolve().parents[1]
@@ -95,6 +96,7 @@ def _show_facts(hosts: Iterable[str]) -> None:
 
 def main() -> int:
     os.chdir(_CHECKOUT)
+    os.environ.update(ansible_environment())
     _down()
     if sys.argv[1:] == ["down"]:
         return 0

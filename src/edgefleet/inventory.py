@@ -20,7 +20,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store impo
 
 from .access import Access
 from .events import clean
-from .programs import ansible_program
+from .programs import ansible_environment, ansible_program
 from .results import AnsibleFailed
 
 
@@ -55,7 +55,13 @@ def _list(
         return subprocess.run(
             command,
             cwd=directory,
-            env={**os.environ, "ANSIBLE_ASK_VAULT_PASS": "false", "ANSIBLE_INVENTORY_EXPORT": "false", **settings},
+            env={
+                **os.environ,
+                "ANSIBLE_ASK_VAULT_PASS": "false",
+                "ANSIBLE_INVENTORY_EXPORT": "false",
+                **ansible_environment(),
+                **settings,
+            },
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -18,7 +18,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progre
 
 from .access import Access
 from .events import Event, Message, translate
-from .programs import ansible_program
+from .programs import ansible_environment, ansible_program
 from .results import AnsibleFailed, RunResult
 
 _POLL_SECONDS = 0.2
@@ -45,7 +45,7 @@ def _configure(
     # prepare() drops settings that are not in a file.
     config.pexpect_timeout, config.suppress_output_file = _POLL_SECONDS, True
     config.command += [*access.playbook_arguments(), *arguments]
-    config.env.update({AS_JSON: "1", **environment})
+    config.env.update({AS_JSON: "1", **ansible_environment(), **environment})
     for name in set(_LEFT_TO_THE_PROJECT) - set(os.environ):
         config.env.pop(name, None)
     return config

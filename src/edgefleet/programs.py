@@ -1,4 +1,4 @@
-"""Find Ansible's programs."""
+"""Find and start Ansible's programs."""
 
 from __future__ import annotations
 
@@ -7,6 +7,11 @@ import shutil
 import sysconfig
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
+
+
+def ansible_environment() -> dict[str, str]:
+    """As it starts, Ansible imports a cipher that its library has deprecated. That is no news for an operator."""
+    return {"PYTHONWARNINGS": os.environ.get("PYTHONWARNINGS", "ignore:::ansible._internal._ssh._ssh_agent")}
 
 
 def ansible_program(name: str) -> str:

@@ -25,6 +25,11 @@ def command(directory, *arguments):
         ("rollback --to v2", "MODEL=VERSION"),
         ("rollback --to m=1 --to m=2", "two versions"),
         ("history --at tuesday", "is no date"),
+        ("rebuild --for 12h", "Give both"),
+        ("rebuild --until-done --for 12", "with a unit"),
+        ("rebuild --until-done --for 1000d", "at most 28d"),
+        ("rebuild --until-done --check", "Leave one out"),
+        ("status --json --format prometheus", "Keep one"),
     ],
 )
 def test_a_mistake_is_told_without_a_traceback(tmp_path, arguments, told):
@@ -42,7 +47,7 @@ def test_explain_reads_other_encodings(tmp_path, encoding):
 def test_passwords_reach_ansible(tmp_path):
     edgefleet.init(tmp_path)
     (tmp_path / "inventory/00-hosts.yml").write_text("orin_fleet: {hosts: {a: {ansible_host: 127.0.0.1}}}")
-    sealed = VaultLib().encrypt("rollout_waves: [nonsense]", VaultSecret(b"sesame"))
+    sealed = VaultLib().encrypt("rollout_waves: [nonsense]\ntrt_engines_models: [{name: m}]", VaultSecret(b"sesame"))
     (tmp_path / "inventory/group_vars/orin_fleet.yml").write_bytes(sealed)
     access = edgefleet.Access(become_password="sudo", vault_passwords={"default": "sesame"})
     project = edgefleet.Project(tmp_path, access=access)
@@ -70,3 +75,19 @@ def test_the_history_answers_for_a_day_or_a_moment(tmp_path):
         "new\t-\t-\t-\tnothing recorded\t-",
         "old\t-\t-\tm abababababab\tunknown\t-",
     ]
+
+
+def test_prune_drops_only_the_facts_of_hosts_that_left_a_readable_inventory(tmp_path):
+    edgefleet.init(tmp_path)
+    (tmp_path / "ansible.cfg").write_text("[defaults]\ninventory = inventory\n")
+    (tmp_path / "inventory/00-hosts.yml").write_text("orin_fleet: {hosts: {a: {}}}")
+    (tmp_path / "inventory/01-more.yml").write_text("orin_fleet: {hosts: {b: {")
+    store = FactsStore(tmp_path / "inventory" / ".build_facts")
+    for host in ("a", "b", "gone:1"):
+        store.write(host, blank_facts())
+    assert command(tmp_path, "prune").returncode
+    (tmp_path / "inventory/01-more.yml").write_text("orin_fleet: {hosts: {b: {}}}")
+    assert command(tmp_path, "prune", "--check").stdout == "Would drop the facts of gone:1\n"
+    assert store.hosts() == ["a", "b", "gone:1"]
+    assert edgefleet.Project(tmp_path).prune() == ["gone:1"]
+    assert store.hosts() == ["a", "b"]

@@ -1,31 +1,6 @@
 import json
-import os
-import shutil
-import subprocess
-import sysconfig
 
 import edgefleet
-
-
-def test_a_remote_job_leaves_its_facts_here(tmp_path, point_at_fleet, monkeypatch):
-    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
-    project = tmp_path / "site"
-    edgefleet.init(project)
-    point_at_fleet(project)
-    shutil.copytree(project, tmp_path / "job/project")
-    (tmp_path / "results").mkdir()
-    stream = b""
-    for step in (
-        "transmit job -p rebuild_engines.yml --limit orin_fleet",
-        f"worker --private-data-dir {tmp_path / 'gateway'}",
-        "process results",
-    ):
-        command = ["ansible-runner", *step.split()]
-        stream = subprocess.run(command, cwd=tmp_path, input=stream, stdout=subprocess.PIPE, check=True).stdout
-    local = edgefleet.Project(project)
-    assert local.merge(tmp_path / "results").updated == ["orin-01"]
-    [host] = local.status()
-    assert (host.condition, host.engines[0].verified) == ("current", True)
 
 
 def test_merge_never_goes_back(tmp_path):

@@ -18,3 +18,4 @@ def test_with_no_virtual_fleet_the_demo_says_so_and_builds_on_this_machine(tmp_p
     assert "No virtual fleet here: no namespaces" in done.stdout
     assert "localhost: current, no Jetson, rtx 1." in done.stdout
     assert "make demo-down" in done.stdout
+    assert "deprecat" not in (done.stdout + done.stderr).lower()

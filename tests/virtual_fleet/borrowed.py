@@ -1,4 +1,4 @@
-"""sshd and sudo from the distribution, unpacked privately: installing them would start a daemon."""
+"""sshd, sudo and others from the distribution, unpacked privately: installing them would start a daemon."""
 
 import fcntl
 import hashlib
@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from .device import FleetError
@@ -42,9 +43,9 @@ def _fetch(names: list[str], scratch: Path) -> None:
         _download(names, scratch, apt)
 
 
-def unpack() -> Path:
-    """A directory whose `usr` holds what the machine lacks."""
-    names = [name for name, path in PACKAGES.items() if not Path(path).exists()]
+def unpack(packages: Mapping[str, str] = PACKAGES) -> Path:
+    """A directory whose `usr` holds what the machine lacks of these packages, each of which has that program."""
+    names = [name for name, path in packages.items() if not Path(path).exists()]
     key = hashlib.sha256(Path("/etc/os-release").read_bytes() + repr(names).encode()).hexdigest()[:12]
     target = CACHE / f"borrowed-{key}"
     # Private, since it holds a setuid sudo.

@@ -65,12 +65,13 @@ def _sizes(properties: Mapping[str, str], model: Model) -> Iterator[str]:
     fix = "Change shapes" if None in first.shape else "Export the ONNX with that size"
     for batch in _numbers(properties, "batch-size", 1, "1"):
         if batch > sizes[0].high:
-            yield f"batch-size is {batch}, but {first.name} takes a batch of at most {sizes[0].high}. {fix}, or lower it."
+            yield f"batch-size is {batch}, but {first.name} takes at most {sizes[0].high}. {fix}, or lower it."
     if dimensions := _numbers(properties, "infer-dims", 3):
         is_nhwc = _numbers(properties, "network-input-order", 1) == [1]
         ordered = [*dimensions[1:], dimensions[0]] if is_nhwc else dimensions
         if len(sizes) != 4 or not all(map(Span.holds, sizes[1:], ordered)):
-            yield f"infer-dims is {properties['infer-dims']}, but {first.name} takes {told(sizes)}. {fix}, or correct it."
+            given = properties["infer-dims"]
+            yield f"infer-dims is {given}, but {first.name} takes {told(sizes)}. {fix}, or correct it."
 
 
 def mismatches(name: str, text: str, model: Model, places: Sequence[str], live: PurePosixPath) -> list[str]:

@@ -19,9 +19,10 @@ def _paths(config: Message, model: Model, places: Sequence[str]) -> Iterator[str
     default = next(filter(None, config["default_model_filename"]), "model.plan")
     names = [default, *(name for entry in config["cc_model_filenames"] for name in entry["value"])]
     versions = [path.parent for path in plain_copies(model) if path.name in names and path.parent.name.isdecimal()]
-    for directory in [PurePosixPath(place).parent for place in places] or [None]:
-        if not any(directory in (None, each.parent) for each in versions):
-            wanted = f"{directory or 'REPOSITORY/MODEL'}/1/{default}"
+    served = [each.parent for each in versions]
+    for directory in [PurePosixPath(place).parent for place in places] or served or [PurePosixPath("REPOSITORY/MODEL")]:
+        if directory not in served:
+            wanted = directory / "1" / default
             yield f"Triton looks for the engine at {wanted}, or in another version's directory. Add that to publish."
 
 

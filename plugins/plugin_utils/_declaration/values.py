@@ -55,9 +55,10 @@ def shown(value: Any) -> str:
 
 def nearest(word: str, known: Collection[str]) -> str:
     """A guess only at a slip of the fingers, or at a name that was cut short."""
-    by_lower = {name.lower(): name for name in known}
-    longer = [name for name in by_lower if len(word) > 3 and name.startswith(word.lower())]
-    close = difflib.get_close_matches(word.lower(), by_lower, 1, 0.8) or longer * (len(longer) == 1)
+    by_lower, typed = {name.lower(): name for name in known}, word.lower()
+    slips = [name for name in by_lower if name == typed[:-1] or sorted(name) == sorted(typed)]
+    longer = [name for name in by_lower if len(typed) > 3 and name.startswith(typed)]
+    close = slips or difflib.get_close_matches(typed, by_lower, 1, 0.76) or longer * (len(longer) == 1)
     return f"Did you mean {by_lower[close[0]]}?" if close else f"There are: {', '.join(list(known)[:40])}."
 
 

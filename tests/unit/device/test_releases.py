@@ -200,3 +200,13 @@ def test_the_history_shows_a_link_that_was_moved_by_hand_and_never_runs_backward
     set_clock(device.store, 1000)
     times = [each.time for each in versions(device, "a2").survey.history]
     assert (history(device)[2:], times) == ([("unknown", "v1"), ("rebuild", "v2")], sorted(times))
+
+
+@pytest.mark.parametrize("keep", [1, 2])
+def test_a_rollback_after_an_upgrade_says_how_to_get_the_earlier_tensorrt(device, keep):
+    device.run(device.job(device.model("m", "v1"), keep_releases=keep))
+    device.version = "10.7.0.23"
+    device.run(device.job(device.model("m", "v1"), keep_releases=keep).replace(after_jetpack=[]))
+    told = device.run(device.rollback()).failure.message
+    assert f"set tensorrt_version to {'10.3.0.30' if keep == 2 else 'the earlier one'} and run upgrade_tensorrt" in told
+    assert "declare" not in told.lower()

@@ -195,3 +195,21 @@ def test_sites_go_side_by_side():
     for record, site in zip(records, "nnnnsss", strict=True):
         record.reach, record.group_limit = Reach(group=site), 1
     assert play(records, Policy(), {}) == [["a0"], ["a1", "a4"], ["a2", "a5"], ["a3", "a6"]]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "expected"),
+    [
+        ({"a1": "busy", "a2": "offline"}, ["a1", "a2"]),
+        (dict.fromkeys(("a0", "a1", "a2"), "offline"), ["a0", "a1", "a2", "a3"]),  # a3 has had no canary
+        ({"a1": "busy", "a2": "failed"}, []),
+    ],
+)
+def test_another_round_is_for_the_absent_and_for_those_whose_canaries_were(outcomes, expected):
+    records, run = fleet(a=4), Run(Operation.REBUILD, False, in_rounds=True)
+    play(records, run.policy, outcomes)
+    for record in records:
+        if why := rollout.held(records, run.policy).get(record.name):
+            record.hold(why)
+    assert [each.name for each in rollout.awaited(records, run)] == expected
+    assert rollout.awaited(records, run.replace(in_rounds=False)) == []
