@@ -112,6 +112,8 @@ class Project:
 
     def uninstall(self, **options: Unpack[RunOptions]) -> RunResult:
         """Take the devices that the limit names out of service."""
+        if options.get("limit") is None:
+            raise FleetError("uninstall removes the live engines, so it needs -l with the hosts to take.", Cause.USAGE)
         return self._run("uninstall", options)
 
     def metrics(self, *, limit: str | None = None) -> str:

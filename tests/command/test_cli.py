@@ -25,6 +25,7 @@ def command(directory, *arguments):
         ("rollback --to v2", "MODEL=VERSION"),
         ("rollback --to m=1 --to m=2", "two versions"),
         ("history --at tuesday", "is no date"),
+        ("uninstall", "needs -l"),
         ("rebuild --for 12h", "Give both"),
         ("rebuild --until-done --for 12", "with a unit"),
         ("rebuild --until-done --for 1000d", "at most 28d"),

@@ -32,7 +32,7 @@ def test_a_copy_for_ultralytics_is_verified_and_read_and_uninstall_leaves_the_de
     assert "has another owner or mode" in site.run("audit", ok=False)
 
     before = site.disk("orin")
-    assert "needs -l" in site.edgefleet("uninstall", ok=False)
+    assert "needs -l" in site.run("uninstall", ok=False)
     plan = site.edgefleet("uninstall", "-l", "orin", "--check")
     assert site.disk("orin") == before
     for step in (
