@@ -1,5 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# The tests start Python some thousand times.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 MYPY := MYPYPATH=collections:src $(BIN)/mypy
 

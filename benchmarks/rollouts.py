@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import time
 from collections.abc import Iterator
 
 from tests.links import linked
@@ -16,20 +17,25 @@ _BUILD_SECONDS = 60
 _BYTES, _RATE = 200_000_000, 10_000_000
 
 
-def _roll_out(site: Site, *arguments: str) -> tuple[float, float]:
-    """How long it took, and its critical path."""
+def _roll_out(site: Site, *arguments: str) -> tuple[float, list[float]]:
+    """How long it took and, for each wave, the longest that one of its hosts was in trtexec."""
     for host in site.fleet.names:
         site.fleet.fault(host, f"slow-build={_BUILD_SECONDS}")
-    done = run(site, "rebuild_engines", *arguments)
-    waves = set(re.findall(r"^\[\S+\] (canary|wave \d+) \|", done.output, re.MULTILINE))
-    return done.seconds, len(waves) * _BUILD_SECONDS
+    started, done = time.time(), run(site, "rebuild_engines", *arguments)
+    longest: dict[str, float] = {}
+    for host, wave in set(re.findall(r"^\[(\S+)\] (canary|wave \d+) \|", done.output, re.MULTILINE)):
+        seconds = sum(
+            call["end"] - call["start"] for call in site.fleet.calls(host, "trtexec") if call["start"] > started
+        )
+        longest[wave] = max(seconds, longest.get(wave, 0))
+    return done.seconds, list(longest.values())
 
 
 def rollout() -> Iterator[Row]:
     with fleet_of(20, 1) as site:
         run(site, "rebuild_engines", *AT_ONCE)
-        seconds, path = _roll_out(site, *variables(trt_engines_force=True))
-    yield ratio("A rollout to 20 hosts, builds of 60 s", seconds, "its critical path", path)
+        seconds, waves = _roll_out(site, *variables(trt_engines_force=True))
+    yield ratio("A rollout to 20 hosts, builds of 60 s", seconds, "60 s for each wave", len(waves) * _BUILD_SECONDS)
 
 
 def rollout_with_files() -> Iterator[Row]:
@@ -39,9 +45,13 @@ def rollout_with_files() -> Iterator[Row]:
             links.enter_context(linked(site, host, rate=_RATE))
         run(site, "rebuild_engines", *AT_ONCE)
         model = {**declared(1)[0], "onnx": "large.onnx", "check": False}
-        seconds, path = _roll_out(site, *variables(trt_engines_models=[model]))
+        seconds, waves = _roll_out(site, *variables(trt_engines_models=[model]))
     work = "The same with 200 MB to send, at 10 MB/s a host"
-    yield ratio(work, seconds, "its critical path and one transfer", path + _BYTES / _RATE)
+    yield ratio(work, seconds, "60 s for each wave, and one transfer", len(waves) * _BUILD_SECONDS + _BYTES / _RATE)
+    # The stand-in needs more than its 60 s for so large a model.
+    yield ratio(
+        "The same", seconds, "each wave's longest time in trtexec, and one transfer", sum(waves) + _BYTES / _RATE
+    )
 
 
 def downtime() -> Iterator[Row]:

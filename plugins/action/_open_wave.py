@@ -41,4 +41,11 @@ class ActionModule(RolloutAction):
             record.wave = number
             record.fail(FleetError("Its turn did not finish. See the tasks above.", Cause.UNFINISHED))
             self.ledger.save(record)
-        return {"halted": False, "hosts": [each.name for each in wave], "candidates": candidates, "ahead": ahead}
+        tasks = "main.yml" if any(each.has_hooks for each in wave) else "plain.yml"
+        return {
+            "halted": False,
+            "hosts": [each.name for each in wave],
+            "tasks": tasks,
+            "candidates": candidates,
+            "ahead": ahead,
+        }

@@ -48,6 +48,8 @@ class ActionModule(RolloutAction):
         record.reach = reach_of(declaration, survey, record.reach)
         record.named_canary = bool({self.host, *self.task_vars["group_names"]} & set(declaration.rollout_canaries))
         record.failed_before |= turn.plan.failed_before
+        hooks = (declaration.rollout_before_tasks, declaration.rollout_after_tasks, declaration.rollout_jetpack_tasks)
+        record.has_hooks = any(hooks) or bool(declaration.job.options.busy_command) or run.in_rounds
         record.bytes_to_send = turn.bytes_to_send()
         if turn.plan.failure:
             record.fail(turn.plan.failure)

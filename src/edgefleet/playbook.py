@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import AS_JSON
 
 from .access import Access
@@ -127,6 +128,8 @@ def run_playbook(
             job.interrupt()
             raise
         status = running.result()
+    if job.result is None and status == 0:
+        raise FleetError("No host matched both -l and edgefleet_hosts. Correct one of them.", Cause.INVENTORY)
     if job.result is None or status is None:
         raise AnsibleFailed(_why(list(messages)), status)
     return RunResult.from_artifact(job.result, status)

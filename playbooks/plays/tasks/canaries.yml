@@ -16,6 +16,7 @@
 - name: Give each canary its turn
   ansible.builtin.include_role:
     name: edgefleet.jetson.rollout
+    tasks_from: "{{ _rollout_wave.tasks }}"
     rolespec_validate: false
   when: inventory_hostname in _rollout_wave.hosts
 

@@ -43,9 +43,9 @@ def _boot(store: Store) -> None:
     for failure in settle(context):
         print(failure.message, file=sys.stderr)
     if context.options.metrics_file:  # before a repair, which may never end
-        from .running import keep_metrics
+        from .running import refresh_metrics
 
-        keep_metrics(context)
+        refresh_metrics(context)
     if not context.options.self_repair:
         return
     device = context.inspect()

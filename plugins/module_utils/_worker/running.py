@@ -19,7 +19,6 @@ from .._store.jobs import JobFiles
 from .._store.state import PendingPackages
 from .._system.apt import Apt
 from .._system.busy import require_idle
-from .._system.download import public_url
 from .._system.dpkg import upstream_version
 from .._system.files import remove
 from .._tensorrt import packages
@@ -36,6 +35,8 @@ def _fetch(context: Context, model: Model) -> None:
         context.report(model.name, f"downloading {line}")
 
     if model.url and not context.blobs.has(model.onnx):
+        from .._system.download import public_url  # urllib is slow to load, and most jobs need none
+
         tell(public_url(model.url))
         context.blobs.download(model.onnx, model.url, model.url_headers, tell=tell)
 
@@ -120,14 +121,15 @@ def _survey_now(context: Context) -> Survey | None:
     return None
 
 
-def keep_metrics(context: Context, failure: FleetError | None = None, after: Survey | None = None) -> None:
-    """With no survey, at boot, it tells the failure of the last job."""
-    name = context.options.metrics_file
-    if name and (found := after or _survey_now(context)):
-        for error in failures_of(
-            lambda: metrics.write(context.store, name, found, failure if after else found.last_failure)
-        ):
+def _keep_metrics(context: Context, found: Survey | None, failure: FleetError | None) -> None:
+    if found and (name := context.options.metrics_file):
+        for error in failures_of(lambda: metrics.write(context.store, name, found, failure)):
             context.warn(f"trt_engines_metrics_file was not written: {error.message}")
+
+
+def refresh_metrics(context: Context) -> None:
+    found = _survey_now(context)
+    _keep_metrics(context, found, found.last_failure if found else None)
 
 
 def run_job(context: Context, files: JobFiles) -> None:
@@ -147,7 +149,7 @@ def run_job(context: Context, files: JobFiles) -> None:
     for failure in failures_of(lambda: tidy(context, succeeded=not failures)):
         context.warn(f"Old files were not pruned: {failure.message}")
     after = _survey_now(context)
-    keep_metrics(context, next(iter(failures), None), after)
+    _keep_metrics(context, after, next(iter(failures), None))
     context.digests.save()
     records = [*context.holdings.live.engines.items(), *context.holdings.staged.engines.items()]
     built = {name: record for name, record in records if record.job == context.number}

@@ -6,7 +6,6 @@ from __future__ import annotations
 import dataclasses
 import re
 import urllib.parse
-from pathlib import PurePosixPath
 from typing import Any
 
 from ansible.module_utils.common.yaml import yaml_load
@@ -14,11 +13,12 @@ from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE
 
 from ...doc_fragments.model import ModuleDocFragment
 from ...module_utils._builders.rtx import COMPUTE_CAPABILITIES
-from ...module_utils._contract.job import CopyFormat, Placement
+from ...module_utils._contract.job import CopyFormat
 from ...module_utils._contract.settings import BuildSettings
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, MEMORY_POOLS, TACTIC_SOURCES
 from . import shapes, values
+from .copies import companion, copies, device_path
 from .values import Reader, boolean, integer, list_of, one_of, shown, text
 
 AUTO = "auto"
@@ -48,54 +48,6 @@ def version_label(value: Any) -> str:
     if len(text(value)) > 64 or re.search(r"[{}]", text(value)):
         raise FleetError(f"{shown(value)} cannot be a version. Use up to 64 characters, and no braces.")
     return text(value)
-
-
-def device_path(value: Any) -> str:
-    path = PurePosixPath(text(value))
-    if path.anchor != "/" or ".." in path.parts or not path.name:
-        raise FleetError(f"{shown(value)} must be an absolute path on the device, without '..'.")
-    return str(path)
-
-
-def _publish_path(value: Any) -> str:
-    if text(value).endswith("/"):
-        raise FleetError(f"{shown(value)} is a directory. Give the path of the file itself.")
-    return device_path(value)
-
-
-def _mode(value: Any) -> int:
-    if isinstance(value, int):
-        raise FleetError(f'is the number {value}, which may have been written in octal. Put it in quotes, as "0640".')
-    if not re.fullmatch(r"(0o?)?[0-7]{3}", text(value).lower()):
-        raise FleetError(f'must be three octal digits, such as "0640", not {shown(value)}.')
-    return int(text(value), 8)
-
-
-def _account(value: Any) -> str:
-    if not re.fullmatch(r"[0-9]{1,9}|[A-Za-z_][\w.@-]{0,63}\$?", text(value)):
-        raise FleetError(f"must be one name or number, not {shown(value)}.")
-    return text(value)
-
-
-def _copies(**more: Reader) -> Reader:
-    """Each as its path and its placement."""
-    readers = {"path": _publish_path, "owner": _account, "group": _account, "mode": _mode, **more}
-
-    def read(value: Any) -> tuple[str, Placement]:
-        given = values.nested(readers)(value) if isinstance(value, dict) else {"path": _publish_path(value)}
-        if "path" not in given:
-            raise FleetError("needs path, the file's place on the device.")
-        return given.pop("path"), Placement.from_json(given)
-
-    return list_of(read)
-
-
-def _companion(value: Any) -> dict[str, Any]:
-    readers = {"src": text, "publish": _copies(), "check": boolean}
-    read = values.nested(readers)(value if isinstance(value, dict) else {"src": value})
-    if "src" not in read:
-        raise FleetError("needs src, the path of the file on the controller.")
-    return dict(read)
 
 
 def _precision(value: Any) -> str:
@@ -233,7 +185,7 @@ MODEL = values.readers(
     {
         "name": model_name,
         "version": version_label,
-        "files": list_of(_companion),
+        "files": list_of(companion),
         "url": url,
         "url_headers": _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*"),
         "sha256": sha256,
@@ -255,7 +207,7 @@ MODEL = values.readers(
         "fallbacks": list_of(_fallback),
         "check": _check,
         "precision": _precision,
-        "publish": _copies(format=one_of(*CopyFormat)),
+        "publish": copies(format=one_of(*CopyFormat)),
     },
 )
 _SETTINGS = [each.name for each in dataclasses.fields(BuildSettings) if each.name in MODEL]

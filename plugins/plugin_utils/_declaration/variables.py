@@ -16,8 +16,9 @@ from ...module_utils._board.modes import mode_names
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.versions import VersionSpec
 from . import values
+from .copies import device_path
 from .layers import PEERS
-from .options import device_path, model_name, version_label
+from .options import model_name, version_label
 from .package_source import read_source
 from .values import Mistakes, Reader, command, integer, list_of, shown
 

@@ -130,6 +130,7 @@ class HostRecord(Record, frozen=False):
     bytes_to_send: int = 0
     device_class: str = ""
     named_canary: bool = False
+    has_hooks: bool = False  # tasks of the user's, or a question, around its job
     failed_before: bool = False
     wave: int | None = None  # once it has had its turn; the canaries' is 0
     job: int | None = None

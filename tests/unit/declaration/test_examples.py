@@ -24,7 +24,8 @@ from tests.virtual_fleet import models
 from tests.virtual_fleet.onboard.trtexec.options import Options
 
 ROOT = Path(__file__).parents[3]
-BLOCKS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/models.md").read_text(encoding="utf-8"), re.DOTALL)
+PAGES = [(ROOT / "docs" / f"{name}.md").read_bytes() for name in ("models", "checks", "applications", "containers")]
+BLOCKS = re.findall(r"```yaml\n(.*?)```", b"".join(PAGES).decode(), re.DOTALL)
 EXAMPLES = [*BLOCKS, (ROOT / "inventory/group_vars/orin_fleet.yml").read_text()]
 
 
@@ -36,6 +37,9 @@ def test_example(project, text):
         project.graph(f"models/yolo/{name}.onnx", {"images": [1, 3, 8, 8]})
     project.graph("models/peoplenet.onnx", {"input_1:0": ["n", 3, 544, 960]})
     project.graph("models/scorer.onnx", dict.fromkeys(("input1", "input2"), ("n", 160, 160, 6)))
+    networks.yolo(project.directory / "models/yolo/pose.onnx")
+    project.write("models/pgie.txt", b"[property]\nmodel-engine-file=models/peoplenet.engine\nbatch-size=2\n")
+    project.write("models/config.pbtxt", b'max_batch_size: 252 input { name: "input1" dims: [160, 160, 6] }')
     networks.write(project.directory, "resized")
     (project.directory / "resized.onnx").rename(project.directory / "models/upscaler.onnx")
     project.arrays("models/yolo/frame.npz", **{"x" if "yolo_qdq" in text else "images": np.ones((1, 3, 8, 8))})

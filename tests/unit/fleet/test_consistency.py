@@ -41,6 +41,17 @@ def test_the_options_page_is_up_to_date():
     assert (CHECKOUT / "docs" / "options.md").read_text() == render(), "run `make docs`"
 
 
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+    for page in (*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / (name or page.name)
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, name, anchor)
+
+
 def test_a_misspelt_variable_is_noticed_and_a_users_own_is_not():
     assert misspellings({"trt_engine_models": [], "trt_engines_common_shapes": {}, "jetson_power_mode": 0}) == [
         "trt_engine_models is not a variable of this collection. Did you mean trt_engines_models?"
