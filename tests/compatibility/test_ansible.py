@@ -47,6 +47,7 @@ def test_the_headline_command(make_site, which):
     minor = int(re.search(r"core 2\.(\d+)", said)[1])
     assert minor == 18 if which == "oldest" else minor >= 20
     site.declare(trt_engines_models=[tiny_model(precision="fp16", check=True)], jetson_power_lock_clocks=True)
+    site.declare(edgefleet_hosts="orin_fleet")
     too_new = which == "newest" and site.on("five", "python3", "-V").startswith("Python 3.8")
     headline = (str(CHECKOUT / "rebuild_engines.yml"), "-l", "orin_fleet")
 

@@ -55,7 +55,7 @@ def shown(value: Any) -> str:
 
 def nearest(word: str, known: Collection[str]) -> str:
     """A guess only at a slip of the fingers, or at a name that was cut short."""
-    by_lower, typed = {name.lower(): name for name in known}, word.lower()
+    by_lower, typed = {name.lower(): name for name in reversed(list(known))}, word.lower()
     slips = [name for name in by_lower if name == typed[:-1] or sorted(name) == sorted(typed)]
     longer = [name for name in by_lower if len(typed) > 3 and name.startswith(typed)]
     close = slips or difflib.get_close_matches(typed, by_lower, 1, 0.76) or longer * (len(longer) == 1)
