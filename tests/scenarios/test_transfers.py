@@ -1,12 +1,15 @@
 """How files reach a device, and when."""
 
 import contextlib
+import hashlib
 import re
+import time
 
 import pytest
 
 from tests.links import linked
-from tests.site import STORE, pad_model, tiny_model
+from tests.site import STORE, pad_model, tiny_model, wait_until
+from tests.unit.parsers.server import serving
 
 SIZE = 12_000_000
 # "sesame", as /etc/shadow holds it.
@@ -77,3 +80,20 @@ def test_rollout_max_transfers_bounds_how_many_receive_at_once(three):
     first, second = sorted(transfer(links[host]) for host in "bc")
     assert first[1] < second[0]
     assert set(site.statuses().values()) == {"current"}
+
+
+def test_the_next_wave_downloads_ahead_too_and_each_device_only_once(three):
+    site, links = three
+    content = (site.directory / "large.onnx").read_bytes()
+    site.fleet.fault("b", "slow-build=4")
+    with serving(content) as server:
+        model = tiny_model("large", None, check=False, url=server.url, sha256=hashlib.sha256(content).hexdigest())
+        site.declare(trt_engines_models=[model], rollout_waves=[1], rollout_max_transfers=1)
+        run = site.start()
+        wait_until(lambda: len(server.requests) == 4)  # the controller's own, for its checks, and three devices'
+        downloaded = time.time()
+        site.finish(run)
+
+    assert downloaded < site.builds("b")[0]["end"]
+    assert (len(server.requests), site.built("c")) == (4, ["large"])
+    assert all(link.sent < SIZE / 4 for link in links.values())
