@@ -6,7 +6,8 @@ BIN := .venv/bin
 MYPY := MYPYPATH=collections:src $(BIN)/mypy
 
 # ansible-core 2.20 and later need Python 3.12 or later.
-NEW_PYTHON ?= $(shell for each in python3.14 python3.13 $$(ls -rd ~/.pyenv/versions/3.1[2-9]*/bin/python 2>/dev/null) \
+NEW_PYTHON ?= $(shell for each in python3.14 python3.13 \
+	$$(root=$$(pyenv root 2>/dev/null) && ls -rd "$$root"/versions/3.1[2-9]*/bin/python 2>/dev/null) \
 	python3.12 .cache/python/bin/python; do $$each -c '' 2>/dev/null && echo $$each && break; done)
 
 .PHONY: venv ansibles demo demo-down test pytest lint unit chaos bench zoo docs
