@@ -58,7 +58,9 @@ def clone(site: Site, directory: str) -> None:
         subprocess.run(site.fleet.command(first, ["tar", "-cP", directory]), stdout=archive, check=True)
         for host in others:
             archive.seek(0)
-            subprocess.run(site.fleet.command(host, ["tar", "-xP"]), stdin=archive, check=True)
+            subprocess.run(
+                site.fleet.command(host, ["tar", "-xP", "--warning=no-timestamp"]), stdin=archive, check=True
+            )
 
 
 def count_calls(site: Site, work: Callable[[], object]) -> int:

@@ -28,6 +28,11 @@ class ActionModule(DeviceAction):
         mistakes.raise_any()
         if self.is_async and "deb" in options.get("source", {}):
             raise FleetError("async cannot send a file. Remove it, or give the source a url.", Cause.USAGE)
-        arguments.update(root=options["root"], source=source and source.to_json())
-        given = {name: value for name, value in arguments.items() if value is not None}
-        return RemoteStore(self, options["root"], 0).with_source(source, sources, lambda: self.module(self.name, given))
+
+        def install(source: Any) -> dict[str, Any]:
+            given = {**arguments, "root": options["root"], "source": source}
+            return self.module(self.name, {name: value for name, value in given.items() if value is not None})
+
+        if self.is_async:  # then the module downloads it, unwatched
+            return install(source and source.to_json())
+        return RemoteStore(self, options["root"], 0).with_source(source, sources, install)

@@ -97,3 +97,18 @@ def test_the_next_wave_downloads_ahead_too_and_each_device_only_once(three):
     assert downloaded < site.builds("b")[0]["end"]
     assert (len(server.requests), site.built("c")) == (4, ["large"])
     assert all(link.sent < SIZE / 4 for link in links.values())
+
+
+@pytest.mark.parametrize("pipelining", [True, False])
+def test_a_download_under_the_bound_shows_how_far_it_is(make_site, pipelining):
+    site = make_site(login="operator", orin="orin-nano-jp6.2")
+    large_model(site)
+    content = (site.directory / "large.onnx").read_bytes()
+    with serving(content) as server:
+        server.rates = [None, SIZE / 8]  # the controller's own comes first
+        model = tiny_model("large", None, check=False, url=server.url, sha256=hashlib.sha256(content).hexdigest())
+        site.declare(trt_engines_models=[model], rollout_max_transfers=1, ansible_pipelining=pipelining)
+        output = site.run()
+
+    assert re.search(r"large \| downloading \d+ of 12 MB, [\d.]+ MB/s, 0:\d\d left", output)
+    assert (len(server.requests), site.built("orin")) == (2, ["large"])

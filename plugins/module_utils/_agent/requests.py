@@ -38,8 +38,10 @@ class Requests:
             set_clock(store, self._now + time.monotonic() - started)
             return lacking, launch.submit(store, blobs, Job.from_json(job), worker) if job and not lacking else None
 
-    def download(self, digest: str, url: str, headers: dict[str, str]) -> None:
-        Blobs(self._store.create(), DigestCache(self._store.digests)).download(digest, url, headers)
+    def download(self, seconds: float, **wanted: Any) -> str | None:
+        from .downloading import WatchedDownload  # urllib is slow to load
+
+        return WatchedDownload(self._store.create(), **wanted).watch(seconds)
 
     def wait(self, seconds: float) -> dict[str, int]:
         """For the running job, which may prune files. Returns those that are held then."""

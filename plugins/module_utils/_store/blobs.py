@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Collection, Mapping
 
 from .._errors import Cause, FleetError
 from .._system.digests import DigestCache, digest_file
-from .._system.files import BLOCK, MIB, entries, make_directory, remove, rename, require_room
+from .._system.files import BLOCK, MIB, entries, locked, make_directory, remove, rename, require_room
 from .layout import Store
 
 _WRITE_OUT_BYTES = 16 * MIB
@@ -37,7 +37,7 @@ def _append(target: BinaryIO, offset: int, block: bytes) -> bool:
 
 class Blobs:
     def __init__(self, store: Store, digests: DigestCache) -> None:
-        self._directory, self._digests = store.files, digests
+        self._directory, self._download_lock, self._digests = store.files, store.download_lock, digests
 
     def path(self, digest: str) -> Path:
         if not re.fullmatch(r"[0-9a-f]{64}", digest):
@@ -98,8 +98,9 @@ class Blobs:
     def download(self, digest: str, url: str, headers: Mapping[str, str], **how: Any) -> Path:
         from .._system.download import download  # a survey does not need it, and urllib is slow to load
 
-        if not self.has(digest):
-            download(url, headers, digest, make_directory(self._directory) / self.path(digest).name, **how)
+        with locked(self._download_lock):
+            if not self.has(digest):
+                download(url, headers, digest, make_directory(self._directory) / self.path(digest).name, **how)
         return self.path(digest)
 
     def prune(self, wanted: Collection[str]) -> None:

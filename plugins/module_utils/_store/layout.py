@@ -42,6 +42,8 @@ class Store:
         self.journal = self.private / "journal.jsonl"
         self.black_box = self.private / "black-box.jsonl"
         self.digests = self.private / "digests.json"
+        self.download = self.private / "download.json"
+        self.download_lock = self.private / "download.lock"
         self.worker_lock = self.private / "worker.lock"
         self.submit_lock = self.private / "submit.lock"
 

@@ -84,9 +84,12 @@ class Executor:
         )
 
     def _with_source(self, call: Callable[[dict[str, Any]], T]) -> T:
-        declared, source = self._declaration, self._declaration.tensorrt_source
-        packaging = {"source": source and source.to_json(), "lock_timeout": declared.tensorrt_apt_lock_timeout}
-        return self.store.with_source(source, Sources(declared.pins), lambda: call(packaging))
+        declared, timeout = self._declaration, self._declaration.tensorrt_apt_lock_timeout
+        return self.store.with_source(
+            declared.tensorrt_source,
+            Sources(declared.pins),
+            lambda source: call({"source": source, "lock_timeout": timeout}),
+        )
 
     def stage_upgrade(self) -> Turn:
         """All that can be found out and fetched while the device is still in service."""

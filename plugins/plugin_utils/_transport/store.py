@@ -6,16 +6,19 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._contract.codec import encode
 from ...module_utils._contract.job import Job, Model, PackageSource
 from ...module_utils._contract.survey import JobReport, JobState, Outcome, Phase, Survey
 from ...module_utils._errors import Cause, FleetError, tolerating
-from ...module_utils._system.download import public_url
+from ...module_utils._system.download import MAX_BYTES, public_url
 from ...module_utils._system.files import read_blocks
 from ...module_utils._system.meter import Meter
+from ...module_utils._tensorrt.source import MAX_BYTES as MAX_SOURCE_BYTES
 from .._cache import Cache
 from .._declaration.preparation import Shipment
 from .._declaration.sources import Sources
@@ -24,6 +27,7 @@ from .link import Body, Link, T
 Slot = Callable[[], contextlib.AbstractContextManager[None]]  # leave to transfer
 
 _POLL_SECONDS = 30
+_DOWNLOAD_POLL_SECONDS = 6  # a little more than a Meter takes to tell
 _MAX_RESUMES = 12
 _MAX_SETBACKS = 3
 LARGE_BYTES = 1 << 20  # less than this is not worth a wait, or a connection of its own
@@ -73,18 +77,29 @@ class RemoteStore:
                         Cause.TRANSFER,
                     )
 
-    def download(self, model: Model) -> None:
+    def _download(self, model: str | None, url: str, **wanted: Any) -> None:
+        wanted.update(url=url, watcher=uuid.uuid4().hex, seconds=_DOWNLOAD_POLL_SECONDS)
         with self._slot():
-            self._link.progress(model.name, f"downloading {public_url(model.url or '')}")
-            self.ask("download", digest=model.onnx, url=model.url, headers=model.url_headers)
+            progress = ""
+            while progress is not None:
+                self._link.progress(model, f"downloading {progress or public_url(url)}")
+                progress = self.ask("download", **wanted)
 
-    def with_source(self, source: PackageSource | None, sources: Sources, call: Callable[[], T]) -> T:
-        """A local repository is large, so it is sent only once ``call`` has said that the device needs it."""
-        if source and source.sha256 and not source.url:
-            with tolerating(Cause.NEEDS_CONTROLLER):
-                return call()
+    def download(self, model: Model) -> None:
+        self._download(model.name, model.url or "", digest=model.onnx, headers=model.url_headers, limit=MAX_BYTES)
+
+    def with_source(self, source: PackageSource | None, sources: Sources, call: Callable[[Any], T]) -> T:
+        """A local repository is large, so the device gets it only once ``call`` has said that it is needed."""
+        if not (source and source.sha256):
+            return call(encode(source))
+        by_digest = PackageSource(source.sha256).to_json()
+        with tolerating(Cause.NEEDS_CONTROLLER):
+            return call(by_digest)
+        if source.url:
+            self._download(None, source.url, digest=source.sha256, headers={}, limit=MAX_SOURCE_BYTES)
+        else:
             self.send({source.sha256: sources.path(source.sha256)}, self.ask("wait", seconds=0))
-        return call()
+        return call(by_digest)
 
     def start(self, shipment: Shipment, held: Mapping[str, int]) -> int:
         """The number of the job, which may be one that was running already."""

@@ -84,7 +84,9 @@ argument_specs:
         type: int
         default: 95
       trt_engines_cooldown_timeout:
-        description: Seconds to wait for it to cool.
+        description: >-
+          Seconds to wait for it to cool. The first wait comes before any service is stopped. If a build heats the board
+          again, the services stay down while it cools for the next.
         type: int
         default: 300
       trt_engines_build_power_mode:

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
@@ -14,7 +15,12 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[:sent])
+        body, rate = body[:sent], self.server.rates.pop(0) if self.server.rates else None
+        step = int(rate / 20) if rate else len(body) + 1
+        with contextlib.suppress(ConnectionError):
+            for start in range(0, len(body), step):
+                self.wfile.write(body[start : start + step])
+                time.sleep(0.05 if rate else 0)
 
     def do_GET(self):
         server = self.server
@@ -33,7 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
 @contextlib.contextmanager
 def serving(content):
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
-        vars(server).update(content=content, requests=[], ranges=True, redirects={}, statuses=[], cuts=[])
+        vars(server).update(content=content, requests=[], ranges=True, redirects={}, statuses=[], cuts=[], rates=[])
         server.address = f"127.0.0.1:{server.server_port}"
         server.url = f"http://{server.address}/m.onnx"
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))

@@ -1,0 +1,89 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A download that the controller watches. An answer cannot come in parts, so it runs in a process of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import time
+
+from .._contract.codec import Record
+from .._errors import Cause, FleetError, failures_of
+from .._store.blobs import Blobs
+from .._store.layout import Store
+from .._system.digests import DigestCache
+from .._system.download import download, public_url
+from .._system.files import locked, make_directory, read_lines, remove, write_json
+
+_POLL_SECONDS = 0.1
+_UNWATCHED_SECONDS = 60  # then the run has ended, and the link is wanted for other things
+_MAX_STARTS = 3
+
+
+class _Report(Record):
+    watcher: str
+    starts: int = 0
+    progress: str = ""
+    failure: FleetError | None = None
+
+
+class WatchedDownload:
+    def __init__(self, store: Store, watcher: str, digest: str, url: str, headers: dict[str, str], limit: int) -> None:
+        """``watcher`` tells this download's report from one that an earlier run has left."""
+        self._store, self._watcher, self._url = store, watcher, url
+        self._target = Blobs(store, DigestCache(store.digests)).path(digest)
+        self._download = functools.partial(download, url, headers, digest, self._target, limit)
+
+    def _read(self) -> _Report:
+        own = (each for each in read_lines(self._store.download) if each.get("watcher") == self._watcher)
+        return next(map(_Report.from_json, own), _Report(self._watcher))
+
+    def _write(self, report: _Report) -> None:
+        write_json(self._store.download, report.to_json(), 0o600)
+
+    def _fetch(self, report: _Report) -> None:
+        def tell(line: str) -> None:
+            if time.time() - self._store.download_lock.stat().st_mtime > _UNWATCHED_SECONDS:
+                remove(self._store.download)
+                raise SystemExit
+            self._write(report.replace(progress=line))
+
+        make_directory(self._target.parent)
+        for failure in failures_of(lambda: self._download(tell)):
+            self._write(report.replace(failure=failure))
+
+    def _start(self, report: _Report) -> None:
+        """The new process inherits the caller's lock."""
+        if report.failure:
+            raise report.failure
+        if report.starts == _MAX_STARTS:
+            raise FleetError(
+                f"The download of {public_url(self._url)} was killed {report.starts} times. "
+                "Find out what stops it (collect_diagnostics gathers the evidence), then run again.",
+                Cause.DOWNLOAD,
+            )
+        self._write(report := _Report(self._watcher, report.starts + 1))
+        if os.fork():
+            return
+        try:
+            os.setsid()
+            for stream in range(3):
+                os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+            self._fetch(report)
+        finally:
+            os._exit(0)
+
+    def watch(self, seconds: float) -> str | None:
+        """How far it is after ``seconds``, or None as soon as the file is whole."""
+        deadline = time.monotonic() + seconds
+        while not self._target.exists():
+            with contextlib.suppress(BlockingIOError), locked(self._store.download_lock, wait=False):
+                if not self._target.exists():
+                    self._start(self._read())
+            if (report := self._read()).starts:
+                os.utime(self._store.download_lock)
+            if time.monotonic() >= deadline:
+                return report.progress
+            time.sleep(_POLL_SECONDS)
+        return None
