@@ -51,7 +51,7 @@ lint: venv
 	ANSIBLE_COLLECTIONS_PATH=$(CURDIR)/collections $(BIN)/ansible-lint --offline </dev/null
 
 unit: venv
-	$(BIN)/pytest -q -n auto tests/unit
+	$(BIN)/pytest -q -n auto --dist worksteal tests/unit
 
 chaos: venv
 	$(BIN)/python -m tests.chaos $(CHAOS)

@@ -26,13 +26,20 @@ def shared_models():
     return directory
 
 
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """As an operator's projects share one. To fill it imports onnx twice, which takes longer than the rest of a run."""
+    return tmp_path_factory.mktemp("controller-cache")
+
+
 @pytest.fixture
-def make_site(needs_fleet, tmp_path):
+def make_site(needs_fleet, tmp_path, shared_cache):
     """Boots devices, given as name=profile, beside a project that holds tiny.onnx."""
     sites = []
 
     def make(login="root", **devices):
         sites.append(Site.up(tmp_path / "site", devices, login))
+        sites[0].environment["EDGEFLEET_CACHE"] = str(shared_cache)
         models.tiny(tmp_path / "site" / "tiny.onnx")
         return sites[0]
 

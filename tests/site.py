@@ -55,6 +55,10 @@ class Site:
     def open(cls, directory):
         return cls(directory, Fleet(Path(directory) / "fleet"))
 
+    def use_own_cache(self):
+        """In place of the one that tests share, so that the controller has to download and compute."""
+        self.environment["EDGEFLEET_CACHE"] = str(self.directory / "cache")
+
     def declare(self, host=None, **variables):
         """Add to the variables of the whole fleet, or of one host."""
         path = self.inventory / (f"host_vars/{host}.yml" if host else "group_vars/all.yml")

@@ -30,6 +30,7 @@ def first_release(released):
 
     @contextlib.contextmanager
     def using(site):
+        site.use_own_cache()
         today = site.environment["ANSIBLE_COLLECTIONS_PATH"]
         site.environment["ANSIBLE_COLLECTIONS_PATH"] = str(released / "collections")
         yield

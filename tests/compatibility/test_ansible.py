@@ -43,6 +43,7 @@ def run(directory, program, *arguments, **environment):
 def test_the_headline_command(make_site, which):
     site = make_site(login="operator", canary="orin-nano-jp6.2", second="orin-nano-jp6.2", five="xavier-nx-jp5.1")
     site.programs = programs(which)
+    site.use_own_cache()
     said = subprocess.run([site.programs / "ansible", "--version"], input="", capture_output=True, text=True).stdout
     minor = int(re.search(r"core 2\.(\d+)", said)[1])
     assert minor == 18 if which == "oldest" else minor >= 20

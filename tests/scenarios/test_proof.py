@@ -96,6 +96,7 @@ def test_mistakes_and_refusals_change_no_device(make_site):
 
 def test_a_model_from_a_server_a_command_prefix_and_the_timing_cache(make_site):
     site, asked = make_site(orin="orin-nx-jp6.2"), []
+    site.use_own_cache()
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def log_message(self, *arguments):

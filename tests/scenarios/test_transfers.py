@@ -84,6 +84,7 @@ def test_rollout_max_transfers_bounds_how_many_receive_at_once(three):
 
 def test_the_next_wave_downloads_ahead_too_and_each_device_only_once(three):
     site, links = three
+    site.use_own_cache()
     content = (site.directory / "large.onnx").read_bytes()
     site.fleet.fault("b", "slow-build=4")
     with serving(content) as server:
@@ -102,6 +103,7 @@ def test_the_next_wave_downloads_ahead_too_and_each_device_only_once(three):
 @pytest.mark.parametrize("pipelining", [True, False])
 def test_a_download_under_the_bound_shows_how_far_it_is(make_site, pipelining):
     site = make_site(login="operator", orin="orin-nano-jp6.2")
+    site.use_own_cache()
     large_model(site)
     content = (site.directory / "large.onnx").read_bytes()
     with serving(content) as server:
