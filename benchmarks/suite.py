@@ -1,4 +1,4 @@
-"""The project's own tests, in a new clone that has installed nothing yet."""
+"""The project's own tests, in a new clone of the last commit that has installed nothing yet."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.site import CHECKOUT, snapshot
+from tests.site import CHECKOUT
 
 from .measuring import Row
 
 
 def suite() -> Iterator[Row]:
     with tempfile.TemporaryDirectory(prefix="edgefleet-bench-", dir="/var/tmp") as directory:
-        clone = snapshot(Path(directory) / "clone")
+        clone = Path(directory) / "clone"
+        # With its history, which the compatibility tests check out.
+        subprocess.run(["git", "clone", "--quiet", CHECKOUT, clone], check=True)
         (clone.parent / "shared").symlink_to(CHECKOUT.parent / "shared")
         for target, work in (("test", "`make test`, cold"), ("unit", "`make unit`")):
             started = time.monotonic()
