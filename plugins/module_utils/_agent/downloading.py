@@ -15,6 +15,7 @@ from .._store.layout import Store
 from .._system.digests import DigestCache
 from .._system.download import download, public_url
 from .._system.files import locked, make_directory, read_lines, remove, write_json
+from .._system.process import fork_detached
 
 _POLL_SECONDS = 0.1
 _UNWATCHED_SECONDS = 60  # then the run has ended, and the link is wanted for other things
@@ -64,15 +65,7 @@ class WatchedDownload:
                 Cause.DOWNLOAD,
             )
         self._write(report := _Report(self._watcher, report.starts + 1))
-        if os.fork():
-            return
-        try:
-            os.setsid()
-            for stream in range(3):
-                os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-            self._fetch(report)
-        finally:
-            os._exit(0)
+        fork_detached(lambda: self._fetch(report))
 
     def watch(self, seconds: float) -> str | None:
         """How far it is after ``seconds``, or None as soon as the file is whole."""

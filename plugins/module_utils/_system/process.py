@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 from pathlib import Path
-from typing import Mapping, NamedTuple, Sequence
+from typing import Callable, Mapping, NamedTuple, Sequence
 
 from .._errors import Cause, FleetError
 
@@ -74,3 +74,16 @@ def run_checked(argv: Sequence[str], *, cause: Cause = Cause.SYSTEM, timeout: fl
     if done.status:
         raise FleetError(f"`{' '.join(argv)}` failed with {done.describe()}. Correct that and run again.", cause)
     return done.output
+
+
+def fork_detached(work: Callable[[], object]) -> None:
+    """Do it in a process that outlives this one, in a session of its own. It says nothing, and may fail."""
+    if os.fork():
+        return
+    try:
+        os.setsid()
+        for stream in range(3):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        work()
+    finally:
+        os._exit(0)

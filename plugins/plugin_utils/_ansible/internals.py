@@ -24,6 +24,7 @@ from ansible.utils.display import Display
 
 from ...module_utils._errors import Cause, FleetError, explain
 from ...module_utils._system.files import widen_pipe, write_file
+from ...module_utils._system.process import fork_detached
 from .._declaration.variables import plain
 from .._transport.link import Body, Link, first_bytes
 from .._transport.store import LARGE_BYTES
@@ -174,23 +175,18 @@ class AnsibleAction(ActionBase, Link):
 
     def in_background(self, work: Callable[[], object], is_wanted: Callable[[], bool]) -> None:
         """With this task's connection, in a process that outlives the task. It says nothing, and may fail."""
-        if os.fork():
-            return
 
         def watch() -> None:
             while is_wanted():
                 time.sleep(0.2)
             os.killpg(0, signal.SIGKILL)
 
-        try:
-            os.setsid()
+        def run() -> None:
             Display()._final_q = None  # to be killed while writing to it would block the whole run
-            for stream in range(3):
-                os.dup2(os.open(os.devnull, os.O_RDWR), stream)
             threading.Thread(target=watch, daemon=True).start()
             work()
-        finally:
-            os._exit(0)
+
+        fork_detached(run)
 
     def module(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         fqcn, wrap = f"edgefleet.jetson.{name}", self.is_async and not self._connection.has_native_async
