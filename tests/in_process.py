@@ -9,23 +9,23 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey imp
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders import supervise
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import ModelVersion
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import (
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import (
     Companion,
-    Job,
-    JobAction,
+    Order,
+    Action,
     Model,
     Options,
 )
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import create_job
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory, write_file
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker import conditions
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Context
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.running import run_job
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import conditions
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.context import Context
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.running import run_job
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.undoing import newest_change
 
 
@@ -59,7 +59,7 @@ class Device:
 
     def job(self, *models, action="build", absent=(), partial=False, **options):
         options, run = Options(**{"verify": False, **options}), f"{next(self._serial):06d}"
-        return Job(options, list(models), list(absent), partial, JobAction(action), run=run)
+        return Order(options, list(models), list(absent), partial, Action(action), run=run)
 
     def submit(self, job):
         self.store.create()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._contract.survey import Outcome
+from ..module_utils._contract.report import Outcome
 from ..plugin_utils._ansible.actions import RolloutAction
 from ..plugin_utils._plan.changes import reach_of
 

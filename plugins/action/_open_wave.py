@@ -9,7 +9,7 @@ from ..plugin_utils._ansible.actions import RolloutAction
 from ..plugin_utils._declaration.sources import Sources
 from ..plugin_utils._plan import rollout
 from ..plugin_utils._plan.records import HostRecord
-from ..plugin_utils._transport.store import LARGE_BYTES
+from ..plugin_utils._delivery.store import LARGE_BYTES
 
 
 class ActionModule(RolloutAction):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._ansible.actions import DeviceAction
-from ..plugin_utils._transport.store import RemoteStore
+from ..plugin_utils._delivery.store import RemoteStore
 
 
 class ActionModule(DeviceAction):

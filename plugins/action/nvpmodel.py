@@ -6,7 +6,7 @@ from typing import Any
 
 from ..module_utils._errors import Cause, FleetError
 from ..plugin_utils._ansible.actions import DeviceAction
-from ..plugin_utils._transport.power import set_power_mode
+from ..plugin_utils._delivery.power import set_power_mode
 
 _STAND_FOR = {name: f"jetson_power_{name}" for name in ("mode", "allow_reboot", "reboot_timeout")}
 

@@ -9,7 +9,7 @@ from ..plugin_utils._ansible.actions import DeviceAction
 from ..plugin_utils._declaration.package_source import pin_source
 from ..plugin_utils._declaration.sources import Pins, Sources
 from ..plugin_utils._declaration.values import Mistakes
-from ..plugin_utils._transport.store import RemoteStore
+from ..plugin_utils._delivery.store import RemoteStore
 
 _STAND_FOR = {"source": "tensorrt_source", "project_dir": "trt_engines_project_dir", "root": "trt_engines_root"}
 

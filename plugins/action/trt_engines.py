@@ -7,7 +7,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._contract.codec import encode
-from ..module_utils._contract.survey import Outcome
+from ..module_utils._contract.report import Outcome
 from ..plugin_utils._ansible.actions import DeviceAction, now
 from ..plugin_utils._ansible.executor import Executor, plan_turn
 from ..plugin_utils._declaration.host import read_declaration

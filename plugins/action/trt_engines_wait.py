@@ -7,7 +7,7 @@ from typing import Any
 from ..plugin_utils._ansible.actions import DeviceAction
 from ..plugin_utils._declaration.values import boolean, integer
 from ..plugin_utils._declaration.variables import MODULE_OPTIONS
-from ..plugin_utils._transport.store import RemoteStore
+from ..plugin_utils._delivery.store import RemoteStore
 
 _STAND_FOR = {name: MODULE_OPTIONS[name] for name in ("root", "reconnect_timeout")}
 

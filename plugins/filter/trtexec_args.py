@@ -52,7 +52,7 @@ from ansible.errors import AnsibleFilterError
 from ansible.utils.display import Display
 
 from ..module_utils._builders.trtexec import TrtexecBuilder
-from ..module_utils._contract.survey import Installation
+from ..module_utils._contract.report import Installation
 from ..module_utils._errors import FleetError
 from ..module_utils._tensorrt.arguments import BuildCommand, BuildFiles, ModelTraits
 from ..module_utils._tensorrt.versions import version_text

@@ -55,7 +55,6 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._board import clocks
 from ..module_utils._board.identity import require_jetson
 from ..module_utils._module import answer
-from ..module_utils._system import systemd
 
 
 def set_clocks(module: AnsibleModule) -> dict[str, Any]:
@@ -63,19 +62,10 @@ def set_clocks(module: AnsibleModule) -> dict[str, Any]:
     if module.params["state"] == "released" and not clocks.has_unit():
         return {"locked": clocks.are_locked(), "persistent": False}
     locked = module.params["state"] == "locked"
-    persistent = locked and module.params["persist"]
-    has_unit = systemd.is_installed(clocks.UNIT, clocks.UNIT_TEXT) if persistent else clocks.has_unit()
-    # Saved clocks mean that some may be locked, though not all are.
-    before = {"locked": clocks.are_locked() or (clocks.can_restore() and not locked), "persistent": has_unit}
-    after = {"locked": locked, "persistent": persistent}
-    if not module.check_mode:
-        if not persistent:
-            systemd.uninstall(clocks.UNIT)
-        if before["locked"] != locked:
-            (clocks.lock if locked else clocks.restore)()
-        if persistent:
-            systemd.install(clocks.UNIT, clocks.UNIT_TEXT)
-    return {"changed": before != after, "diff": {"before": before, "after": after}, **after}
+    wanted = clocks.ClockState(locked, persistent=locked and module.params["persist"])
+    before = clocks.arrange(wanted, check_mode=module.check_mode)
+    diff = {"before": before._asdict(), "after": wanted._asdict()}
+    return {"changed": before != wanted, "diff": diff, **wanted._asdict()}
 
 
 def main() -> None:

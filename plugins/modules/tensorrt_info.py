@@ -65,7 +65,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._board.identity import read_board
 from ..module_utils._builders.choice import builder_of
-from ..module_utils._contract.job import Options
+from ..module_utils._contract.order import Options
 from ..module_utils._module import BUILDER_OPTIONS, answer
 from ..module_utils._system.dpkg import installed_packages
 from ..module_utils._tensorrt.installation import find_installation, not_installed

@@ -66,7 +66,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._agent.packaging import Packaging
 from ..module_utils._board.identity import read_board
-from ..module_utils._contract.job import PackageSource
+from ..module_utils._contract.order import PackageSource
 from ..module_utils._errors import Cause, FleetError
 from ..module_utils._module import answer, changes_result
 from ..module_utils._store.layout import Store

@@ -65,14 +65,14 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._agent.engine_info import engine_info
-from ..module_utils._contract.job import Job, Options
+from ..module_utils._contract.order import Options, Order
 from ..module_utils._module import BUILDER_OPTIONS, answer
 from ..module_utils._store.layout import Store
 
 
 def describe(params: dict[str, Any]) -> dict[str, Any]:
-    job = Job(Options(**{name: params[name] for name in BUILDER_OPTIONS}), partial=True)
-    return {"engines": engine_info(Store(params["root"]), job, name=params["name"], path=params["path"])}
+    order = Order(Options(**{name: params[name] for name in BUILDER_OPTIONS}), partial=True)
+    return {"engines": engine_info(Store(params["root"]), order, name=params["name"], path=params["path"])}
 
 
 def main() -> None:

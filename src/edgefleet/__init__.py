@@ -3,7 +3,7 @@
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.belief import Belief
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report as LogReport
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import Progress
 
 from .access import Access
 from .events import Event, HostStatus, Message, Step

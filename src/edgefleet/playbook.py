@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import AS_JSON
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import AS_JSON
 
 from .access import Access
 from .events import Event, Message, translate

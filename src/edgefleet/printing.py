@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.summary import some_hosts
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import printable
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import printable
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text

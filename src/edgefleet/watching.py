@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import Progress
 from rich.console import Console, Group
 from rich.live import Live
 from rich.table import Table

@@ -17,8 +17,8 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._system import sy
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.dpkg import Package
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import is_locked
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker import main as worker
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker import running, settling, switching
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import main as worker
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import running, settling, switching
 
 from tests.chaos.disk import Disk
 from tests.chaos.model import is_sick

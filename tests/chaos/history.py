@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Check, JobAction, PackageUpgrade
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Check, Action, PackageUpgrade
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
 from tests.chaos.device import ChaosDevice, Cut
@@ -29,8 +29,8 @@ _RECORDS = (
 )
 # What a step may fail with although nothing happened to the device meanwhile.
 _REFUSALS = {
-    JobAction.ROLLBACK: (Cause.NO_PREVIOUS_RELEASE, Cause.INVALID_RELEASE, Cause.CHANGED_MEANWHILE),
-    JobAction.ACTIVATE: (Cause.NOT_STAGED,),
+    Action.ROLLBACK: (Cause.NO_PREVIOUS_RELEASE, Cause.INVALID_RELEASE, Cause.CHANGED_MEANWHILE),
+    Action.ACTIVATE: (Cause.NOT_STAGED,),
 }
 _WRITES_OF_A_JOB, _WRITES_OF_A_BOOT = 330, 60
 
@@ -99,18 +99,18 @@ class History:
     # What happens.
 
     def _change_of(self, job):
-        if job.action == JobAction.ROLLBACK:
+        if job.action == Action.ROLLBACK:
             targets = {name: each and each.version for name, each in job.targets.items()}
             return lambda world: world.switch(targets, rejects=True)
         declared = {**{model.name: model.label for model in job.models}, **dict.fromkeys(job.absent)}
-        return (lambda world: world) if job.action == JobAction.STAGE else lambda world: world.rebuild(declared)
+        return (lambda world: world) if job.action == Action.STAGE else lambda world: world.rebuild(declared)
 
     def _work(self, job):
         """Returns the failure, and whether the device has settled."""
         found = self.device.look(job)
         if found.blockers or not (found.work or job.upgrade):
             failure = next(iter(found.blockers), None)
-            return failure, not failure and job.action != JobAction.ROLLBACK
+            return failure, not failure and job.action != Action.ROLLBACK
         self.is_settled = False
         outcome = self.device.carry_out(job)
         assert outcome or self.device.is_full, "the worker left no result"
@@ -137,7 +137,7 @@ class History:
             model.worlds = before
             if not failure:
                 model.surely(lambda world: change(world.forgive() if job.options.retry else world))
-                self.engines_fit |= job.action in (JobAction.BUILD, JobAction.ACTIVATE)
+                self.engines_fit |= job.action in (Action.BUILD, Action.ACTIVATE)
         self.check()
         self.check_application()
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.preparation import prepare
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.conversion import judge_arrays

@@ -11,7 +11,7 @@ from .._board.facts import read_l4t
 from .._board.modes import parse_mask
 from .._builders.choice import builder_of
 from .._contract.belief import Belief, Finding
-from .._contract.job import Options
+from .._contract.order import Options
 from .._engines.attempt import ORDINARY_RESETS
 from .._errors import Cause, FleetError, explain
 from .._system import systemd

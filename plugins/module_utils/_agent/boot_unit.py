@@ -8,7 +8,7 @@ import sys
 
 from .._board import clocks
 from .._contract.codec import digest_value
-from .._contract.job import Job, Options
+from .._contract.order import Options, Order
 from .._store.layout import Store
 from .._system import systemd
 
@@ -63,15 +63,15 @@ def is_outdated(store: Store, stored: Options, options: Options) -> bool:
     return stored != options.lasting() or not systemd.is_installed(unit_name(store), unit_text(store, options))
 
 
-def arrange(store: Store, job: Job, *, publishes: bool) -> list[str]:
+def arrange(store: Store, order: Order, *, publishes: bool) -> list[str]:
     """A device gets the unit only if there can be something to do at boot. Returns warnings."""
-    options = job.options
+    options = order.options
     if not systemd.is_usable():
         return []
-    undoable = options.stop_services or options.health_command or options.build_power_mode or job.upgrade
+    undoable = options.stop_services or options.health_command or options.build_power_mode or order.upgrade
     if options.self_repair or options.metrics_file or undoable or publishes:
         systemd.install(unit_name(store), unit_text(store, options))
-    elif not job.partial:
+    elif not order.partial:
         systemd.uninstall(unit_name(store))
     early = [unit for unit, can_wait in _applications(store, options).items() if not can_wait]
     return [f"{unit} starts too early in a boot to wait for the engines' repair" for unit in early]

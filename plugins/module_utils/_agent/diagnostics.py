@@ -54,9 +54,9 @@ def _secrets(store: Store) -> list[str]:
     models, commands = [], [Holdings(store).options.trtexec]
     for files in all_jobs(store):
         with contextlib.suppress(FleetError):
-            job = files.read().job
-            models += job.models
-            commands.append(job.options.trtexec)
+            order = files.read().job
+            models += order.models
+            commands.append(order.options.trtexec)
     models += [model for release in Holdings(store).all_releases() for model in release.recipes().values()]
     return secrets_of(models, commands)
 

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from .._builders.choice import builder_of
-from .._contract.job import Job
-from .._contract.survey import EngineState
+from .._contract.order import Order
+from .._contract.report import EngineState
 from .._engines.staleness import judge_alone
 from .._errors import Cause, FleetError
 from .._store.holdings import Holdings
 from .._store.layout import Store
-from .._store.releases import Release
+from .._store.releases import StoredRelease
 from .._system.digests import DigestCache
 from .._tensorrt.header import read_header, read_metadata
 from .inspection import Inspection
 
 
-def _ours(device: Inspection, release: Release, name: str) -> dict[str, Any]:
+def _ours(device: Inspection, release: StoredRelease, name: str) -> dict[str, Any]:
     record = release.engines[name]
     verdict = judge_alone(name, record, None, device.platform)
     origin = {part: record.parts.get(part) for part in device.platform._fields}
@@ -57,9 +57,9 @@ def describe(device: Inspection, path: Path) -> dict[str, Any]:
     return {**_foreign(device, path, header.metadata_bytes if header else 0), **found}
 
 
-def engine_info(store: Store, job: Job, *, name: str | None, path: str | None) -> list[dict[str, Any]]:
+def engine_info(store: Store, order: Order, *, name: str | None, path: str | None) -> list[dict[str, Any]]:
     store.require_readable()
-    device = Inspection(store, job, DigestCache(store.digests), Holdings(store))
+    device = Inspection(store, order, DigestCache(store.digests), Holdings(store))
     if path:
         return [describe(device, Path(path))]
     if name and name not in device.live.engines:

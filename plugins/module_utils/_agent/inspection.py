@@ -1,13 +1,14 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""A device held against a job. The survey reports this and the worker acts on it, so the two agree."""
+"""A device held against an order. The survey reports this and the worker acts on it, so the two agree."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from .._board import clocks, facts
-from .._contract.job import Job, JobAction, Model
-from .._contract.survey import BoardFacts, EngineAction, EngineState, Installation
+from .._contract.order import Action, Model, Order
+from .._contract.release import PinnedModel
+from .._contract.report import BoardFacts, EngineAction, EngineState, Installation
 from .._engines import staleness
 from .._engines.attempt import strikes
 from .._engines.claims import as_declared, standing
@@ -18,19 +19,19 @@ from .._errors import Cause, FleetError
 from .._store.holdings import Holdings
 from .._store.journal import Journal
 from .._store.layout import Store
-from .._store.releases import Release
+from .._store.releases import StoredRelease
 from .._system.digests import DigestCache
 from .._system.dpkg import installed_packages, upstream_version
 from .._tensorrt.installation import find_installation, not_installed
 
 
 class Inspection:
-    def __init__(self, store: Store, job: Job, digests: DigestCache, holdings: Holdings) -> None:
-        self.store, self.job, self.digests, self.holdings = store, job, digests, holdings
+    def __init__(self, store: Store, order: Order, digests: DigestCache, holdings: Holdings) -> None:
+        self.store, self.order, self.digests, self.holdings = store, order, digests, holdings
         self.packages = installed_packages()
         board = BoardFacts.from_json(facts.gather(self.packages, store.root))
         self.board = board.replace(clocks_unit_is_outdated=clocks.unit_is_outdated())
-        self.installation = found = find_installation(job.options, self.packages, self.board.is_jetson)
+        self.installation = found = find_installation(order.options, self.packages, self.board.is_jetson)
         self.platform = Platform(
             builder=found.builder if found else None,
             version=found.version if found else None,
@@ -40,29 +41,83 @@ class Inspection:
         )
         self.live, self.state = holdings.live, holdings.state
         self.journal = Journal(store)
-        version = upstream_version(job.upgrade.version) if job.upgrade else self.platform.version
-        known = [] if job.options.retry else [*self.state.rejections, *job.held_back]
-        self.rejections = in_force(known, job, version, self.live.name)
+        version = upstream_version(order.upgrade.version) if order.upgrade else self.platform.version
+        self.failed_health = in_force(self.state.rejections, order, self.live.engines, version)
+        self.rejections = [] if order.options.retry or order.goes_back else self.failed_health
         self.verdicts = self._judge()
-        self.claims = as_declared(self.state.claims, job.models)
+        self.claims = as_declared(self.state.claims, order.models)
+        if order.publishing:
+            self.claims = as_declared(self.claims, order.publishing)
 
     def _judge(self) -> dict[str, Verdict]:
-        job, live = self.job, self.live
-        pinned = {name for entry in self.rejections for name in entry.engines}
-        models = {model.name: model for model in job.models if model.name not in pinned}
-        verdicts = {name: self._judge_model(model) for name, model in models.items()}
-        for name, record in ((name, record) for name, record in live.engines.items() if name not in models):
-            verdict = self.judge_alone(live, name)
-            in_scope = not job.partial or any(model.name == name for model in job.models)
-            if name in job.absent and name not in pinned:
-                verdict = Verdict(name, verdict.state, ["it is declared absent"], EngineAction.REMOVE)
-            elif in_scope and (verdict.state == EngineState.INVALID or record.is_salvaged) and name in live.recipes():
-                # It stays in the release, so it has to work: build it as it was declared when it went live.
-                verdict = self._judge_model(live.recipes()[name])
-            verdicts[name] = verdict
+        order = self.order
+        verdicts = {model.name: self._judge_model(model) for model in order.models}
+        for name, wanted in order.release.models.items() if order.release else ():
+            if name not in verdicts:
+                verdicts[name] = self._judge_kept(name, wanted)
+
+        for name in self.live.engines:
+            if name in verdicts:
+                continue
+            if name in order.absent or order.release:
+                why = "it is declared absent" if name in order.absent else "it is not in the release"
+                verdicts[name] = Verdict(name, self.judge_alone(self.live, name).state, [why], EngineAction.REMOVE)
+            else:
+                verdicts[name] = self._judge_carried(name)
         return verdicts
 
-    def judge_alone(self, release: Release, name: str) -> Verdict:
+    def _judge_carried(self, name: str) -> Verdict:
+        """A live model stays in the release, so it has to work: it is built as it was declared when it went live."""
+        verdict = self.judge_alone(self.live, name)
+        is_broken = verdict.state == EngineState.INVALID or self.live.engines[name].is_salvaged
+        if is_broken and not self.order.partial and name in self.live.recipes():
+            return self._judge_model(self.live.recipes()[name])
+        return verdict
+
+    def keeping(self, name: str, wanted: PinnedModel) -> list[StoredRelease]:
+        """The releases that have this model, the live one first."""
+        engine = self.order.engines.get(name, "")
+        return [
+            release
+            for release in (*self.holdings.kept, self.holdings.staged)
+            if name in release.engines
+            and release.engines[name].pinned() == wanted
+            and release.engines[name].sha256.startswith(engine)
+        ]
+
+    def _judge_kept(self, name: str, wanted: PinnedModel) -> Verdict:
+        """A model that the order names, and does not bring."""
+        keeping = self.keeping(name, wanted)
+        is_live = self.live in keeping
+        if is_live and self.judge_alone(self.live, name).state != EngineState.INVALID:
+            return self._judge_carried(name)
+
+        state = EngineState.OUTDATED if name in self.live.engines else EngineState.MISSING
+        reasons = [f"it should run {wanted.version}"]
+        if is_live:
+            state = EngineState.INVALID
+        for release in keeping:
+            if self.judge_alone(release, name).state != EngineState.INVALID:
+                return Verdict(name, state, reasons, EngineAction.SWITCH, source=release.name)
+        if is_live:
+            return self._judge_carried(name)
+
+        recipes = [release.recipes()[name] for release in keeping if name in release.recipes()]
+        if recipes and self.order.action != Action.ROLLBACK:
+            return self._judge_model(recipes[0])
+        return Verdict(name, state, reasons, EngineAction.BUILD)
+
+    def lacking(self) -> list[str]:
+        """The models that the order names and does not bring, and of which no working engine is here."""
+        brought = {model.name for model in self.order.models}
+        return [
+            name
+            for name, verdict in self.verdicts.items()
+            if name not in brought
+            and (verdict.action == EngineAction.BUILD or (verdict.state == EngineState.INVALID and not verdict.action))
+        ]
+
+    def judge_alone(self, release: StoredRelease, name: str) -> Verdict:
         return staleness.judge_alone(name, release.engines[name], release.damage(name, self.digests), self.platform)
 
     def _judge_model(self, model: Model) -> Verdict:
@@ -72,9 +127,9 @@ class Inspection:
                     f"{model.name}: device_plugins names {path}, which the device lacks.", Cause.MISSING_LIBRARY
                 )
         parts = key_parts(model, self.platform, [self.digests.digest(Path(path)) for path in model.device_plugins])
-        options = self.job.options.lasting() if self.job.action == JobAction.ACTIVATE else self.job.options
+        options = self.order.options.lasting() if self.order.action == Action.ACTIVATE else self.order.options
 
-        def judge_in(release: Release) -> Verdict:
+        def judge_in(release: StoredRelease) -> Verdict:
             record = release.engines.get(model.name)
             damage = release.damage(model.name, self.digests) if record else None
             return staleness.judge(model, parts, record, damage, options)
@@ -96,7 +151,7 @@ class Inspection:
                 break
         return staleness.with_what_needs_no_build(verdict, model, live)
 
-    def source(self, verdict: Verdict) -> Release:
+    def source(self, verdict: Verdict) -> StoredRelease:
         return self.holdings.release(verdict.source) if verdict.source else self.live
 
     def uses_builder(self) -> list[str]:
@@ -127,14 +182,14 @@ class Inspection:
 
     def require_installation(self) -> Installation:
         if not self.installation:
-            raise not_installed(self.job.options, self.board.is_jetson)
+            raise not_installed(self.order.options, self.board.is_jetson)
         return self.installation
 
     def resets(self) -> int:
         return len(strikes(self.journal.attempts))
 
     def quarantine(self) -> FleetError | None:
-        if self.resets() < self.job.options.max_resets:
+        if self.resets() < self.order.options.max_resets:
             return None
         told = "; ".join(f"{attempt.model} {attempt.tell()}" for attempt in strikes(self.journal.attempts))
         return FleetError(

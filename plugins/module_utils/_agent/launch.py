@@ -6,17 +6,19 @@ from __future__ import annotations
 import os
 import subprocess
 import time
+from pathlib import Path
 
 from .._board import clocks, sensors
-from .._contract.job import Job
-from .._contract.survey import JobReport, JobState, Outcome
+from .._contract.order import Order, Receipt
+from .._contract.report import JobProgress, JobState, Outcome
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
 from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
+from .._store.orders import keep_receipt, last_receipt, require_next
 from .._system import systemd
-from .._system.files import locked, read_blocks, read_text, write_file
+from .._system.files import locked, read_text, rename, sync
 from .._system.process import environment, run_checked
 from .boot_unit import worker_command
 
@@ -26,10 +28,10 @@ POLL_SECONDS = 0.2
 _GATHER_SECONDS = 5
 
 
-def job_properties(store: Store, job: Job) -> list[str]:
+def job_properties(store: Store, order: Order) -> list[str]:
     stopped = f"ExecStopPost={systemd.command_line(worker_command(store, 'stopped'))}"
     # By default systemd stops the whole unit when the kernel kills one process in it for memory.
-    return ["OOMPolicy=continue", *[stopped] * bool(job.options.stop_services)]
+    return ["OOMPolicy=continue", *[stopped] * bool(order.options.stop_services)]
 
 
 def _detach(store: Store, files: JobFiles) -> None:
@@ -69,23 +71,45 @@ def _start(store: Store, files: JobFiles) -> None:
         time.sleep(POLL_SECONDS / 4)
 
 
-def submit(store: Store, blobs: Blobs, job: Job, worker: str) -> int | None:
+def _install_worker(store: Store, blob: Path) -> None:
+    """As a second name of the file that was sent, which takes no room."""
+    if not (store.worker.exists() and store.worker.samefile(blob)):
+        link = store.private / ".worker.tmp"
+        link.unlink(missing_ok=True)
+        blob.chmod(0o600)
+        os.link(blob, link)
+        rename(link, store.worker)
+
+
+def submit(store: Store, blobs: Blobs, order: Order, worker: str) -> int | None:
     """The number of the job that does this; None while a different job runs."""
+    require_next(store, order)
     unfinished = open_jobs(store)
-    same = next((files for files in unfinished if files.asks_for(job)), None)
+    same = next((files for files in unfinished if files.asks_for(order) and not files.revocation.exists()), None)
     if store.worker_runs():
         return same.number if same else None
-    write_file(store.worker, read_blocks(blobs.require(worker)), 0o600)
+
+    _install_worker(store, blobs.require(worker))
     for files in unfinished:
         if files is not same:
             files.finish(Outcome(FleetError("Another job took this one's place. Run again.", Cause.REPLACED)))
     locked_for_good = clocks.are_locked() and not Holdings(store).state.pending.clocks
-    files = same or create_job(store, job, clocks_locked=locked_for_good)
+    files = same or create_job(store, order, clocks_locked=locked_for_good)
+    keep_receipt(store, Receipt.of(order, files.number))
     _start(store, files)
     return files.number
 
 
-def watch(store: Store, files: JobFiles, *, seen: int, seconds: float, resume: bool) -> JobReport:
+def revoke(store: Store, receipt_name: str) -> None:
+    """The job of that order ends, and switches nothing that it has not switched yet."""
+    receipt = last_receipt(store)
+    for files in open_jobs(store):
+        if receipt and (receipt.name, receipt.job) == (receipt_name, files.number):
+            files.revocation.touch()
+            sync(files.directory)
+
+
+def watch(store: Store, files: JobFiles, *, seen: int, seconds: float, resume: bool) -> JobProgress:
     """Wait for the job to end or to report, for at most ``seconds``."""
     files.read()
     with locked(store.submit_lock):
@@ -97,5 +121,5 @@ def watch(store: Store, files: JobFiles, *, seen: int, seconds: float, resume: b
         finished, progress, waited = files.is_finished(), files.progress(), time.monotonic() - started
         if finished or not running or waited > seconds or (len(progress) > seen and waited > _GATHER_SECONDS):
             state = JobState.FINISHED if finished else JobState.RUNNING if running else JobState.INTERRUPTED
-            return JobReport(state, progress[seen:], sensors.uptime(), files.result())
+            return JobProgress(state, progress[seen:], sensors.uptime(), files.result())
         time.sleep(POLL_SECONDS)

@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import Iterator
 
-from .._contract.job import Placement
-from .._contract.survey import Survey
+from .._contract.order import Placement
+from .._contract.report import Report
 from .._errors import Cause, FleetError
 from .._store.foreign_paths import directory_of, replace_in
 from .._store.layout import Store
@@ -17,7 +17,7 @@ from .._system.exposition import Sample, engine_samples, exposition
 from .inspection import Inspection
 
 
-def _status(found: Survey, failure: FleetError | None) -> str:
+def _status(found: Report, failure: FleetError | None) -> str:
     if found.quarantine:
         return "quarantined"
     if failure:
@@ -25,7 +25,7 @@ def _status(found: Survey, failure: FleetError | None) -> str:
     return "staged" if found.staged else "stale" if found.reasons else "current"
 
 
-def _samples(store: Store, found: Survey, failure: FleetError | None) -> Iterator[Sample]:
+def _samples(store: Store, found: Report, failure: FleetError | None) -> Iterator[Sample]:
     own, board = {"store": store.root}, found.board
     yield Sample("host_status", {**own, "status": _status(found, failure), "cause": failure and failure.cause})
     setup = {
@@ -40,7 +40,7 @@ def _samples(store: Store, found: Survey, failure: FleetError | None) -> Iterato
         yield from engine_samples({**own, "model": name}, *shown, (facts.get("latency") or {}).get("mean_ms"))
 
 
-def write(store: Store, name: str, found: Survey, failure: FleetError | None) -> None:
+def write(store: Store, name: str, found: Report, failure: FleetError | None) -> None:
     """``failure`` is that of the last job. The directory is the exporter's, so no link in it is followed."""
     text = exposition(_samples(store, found, failure or found.standing_failure))
     with directory_of(Path(name)) as directory:
@@ -53,8 +53,8 @@ def discard(name: str) -> None:
             os.unlink(Path(name).name, dir_fd=directory)
 
 
-def is_outdated(device: Inspection, found: Survey) -> bool:
+def is_outdated(device: Inspection, found: Report) -> bool:
     """Of a device with no other work, whose last failure is therefore over."""
-    name = device.job.options.metrics_file
+    name = device.order.options.metrics_file
     is_wrong = name and (found.last_failure or not os.path.isfile(name))
     return bool(found.engines and (is_wrong or name != device.holdings.options.metrics_file))

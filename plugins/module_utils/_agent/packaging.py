@@ -6,15 +6,14 @@ from __future__ import annotations
 from pathlib import Path
 
 from .._board.facts import read_l4t
-from .._contract.job import PackageSource
+from .._contract.order import PackageSource, PackageUpgrade
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
-from .._store.holdings import Holdings
 from .._store.layout import Store
 from .._system.apt import Apt
 from .._system.digests import DigestCache
 from .._system.dpkg import dependencies, installed_packages
-from .._system.files import entries, locked, make_directory, remove
+from .._system.files import entries, make_directory, remove
 from .._tensorrt import packages, support
 from .._tensorrt.installation import packaged_version, trtexec_path
 from .._tensorrt.source import MAX_BYTES, apt_with
@@ -38,20 +37,19 @@ class Packaging:
         return apt_with(self._source, (store.create() if self._source else store).source, deb, self._lock_timeout)
 
     def choose(self, spec: VersionSpec) -> str:
+        """The version that the device will have, as apt names it."""
         tool = self._apt()
+        found = packaged_version(self._installed)
+        if found and spec.matches(found):
+            return self._installed[packages.TOOL].version if packages.TOOL in self._installed else found
         problem = tool.update()
         return support.choose(spec, list(tool.offers(packages.TOOL)), self._l4t, problem)
 
-    def stage(self, version: str, *, allow_no_way_back: bool) -> list[str]:
+    def stage(self, wanted: PackageUpgrade) -> list[str]:
         """Returns the packages that it will remove."""
-        store = self._store.create()
-        with locked(store.submit_lock):
-            # An upgrade that is under way needs the packages that it was staged with, to go on or to go back.
-            if store.worker_runs() or Holdings(store).state.pending.packages:
-                return []
-            changes = Upgrade(store.packages, store.kept_packages, self._apt()).stage(
-                version, self._l4t, allow_no_way_back=allow_no_way_back, keeps=bool(self._source)
-            )
+        changes = Upgrade(self._store.packages, self._store.kept_packages, self._apt()).stage(
+            wanted.version, self._l4t, allow_no_way_back=wanted.allow_no_way_back, keeps=bool(self._source)
+        )
         return [change.name for change in changes if not change.new]
 
     def _forecast(self, spec: VersionSpec | None, hold: bool) -> list[str]:

@@ -1,20 +1,24 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The requests of a turn: receive, start, follow."""
+"""The requests of a turn: receive, start, follow, and the device's copy of the log."""
 
 from __future__ import annotations
 
+import contextlib
 import time
 from typing import Any, BinaryIO
 
-from .._contract.job import Job
-from .._contract.survey import JobReport
+from .._contract.order import Order, Receipt
+from .._contract.report import JobProgress
+from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
 from .._store.clock import set_clock
 from .._store.jobs import JobFiles
 from .._store.layout import Store
+from .._store.orders import keep_log_entries, last_receipt, log_entries
+from .._store.room import RESERVE_BYTES, keep_reserve, make_room
 from .._system.busy import require_idle
 from .._system.digests import DigestCache
-from .._system.files import locked
+from .._system.files import locked, sync
 from . import launch
 
 
@@ -23,20 +27,60 @@ class Requests:
         self._store, self._now, self._body = store, now, body
 
     def receive(
-        self, sizes: dict[str, int], offsets: dict[str, int], job: Any = None, worker: str = ""
+        self,
+        sizes: dict[str, int],
+        offsets: dict[str, int],
+        order: Any = None,
+        worker: str = "",
+        log: dict[str, Any] | None = None,
     ) -> tuple[dict[str, int], int | None]:
         """The body holds each file from its offset on. Returns the offsets that are still lacking, and the job."""
         store, started = self._store.create(), time.monotonic()
-        blobs = Blobs(store, digests := DigestCache(store.digests))
+        wanted = Order.from_json(order) if order else None
+        if wanted and wanted.goes_back and not store.worker_runs():
+            make_room(store, RESERVE_BYTES)
+
+        digests = DigestCache(store.digests)
+        blobs = Blobs(store, digests)
         blobs.lacking(sizes)  # refuses, if there is no room for all of it
         for digest, offset in offsets.items():
             if not blobs.receive(digest, sizes[digest], offset, self._body):
                 break
+
         with locked(store.submit_lock):
             lacking = blobs.lacking(sizes)
             digests.save()
             set_clock(store, self._now + time.monotonic() - started)
-            return lacking, launch.submit(store, blobs, Job.from_json(job), worker) if job and not lacking else None
+            if lacking or not wanted:
+                return lacking, None
+            if log:
+                self._take_log(**log)
+            return lacking, launch.submit(store, blobs, wanted, worker)
+
+    def _take_log(self, add: dict[str, Any], drop: list[str], seen: list[str], alarming: list[str]) -> None:
+        """An order is refused if an entry of an ``alarming`` kind has come that its author has not ``seen``."""
+        news = log_entries(self._store).keys() - {*seen, *add}
+        if any(kind in name for name in news for kind in alarming):
+            raise FleetError(
+                "Another run has changed the release log meanwhile, so this order was refused. "
+                "Look at `edgefleet log`, then run again if you still want it.",
+                Cause.CHANGED_MEANWHILE,
+            )
+        keep_log_entries(self._store, add, drop)
+
+    def read_log(self, names: list[str]) -> dict[str, Any]:
+        return {name: entry for name, entry in log_entries(self._store).items() if name in names}
+
+    def keep_log(self, add: dict[str, Any], drop: list[str], revoke: str | None) -> Receipt | None:
+        """Returns the last receipt, by which the controller sees whether an order has come since its survey."""
+        store = self._store.create()
+        with locked(store.submit_lock):
+            if revoke:
+                launch.revoke(store, revoke)
+            with contextlib.suppress(OSError):  # on a full disk, the other devices' copies must do
+                keep_log_entries(store, add, drop)
+            keep_reserve(store)
+            return last_receipt(store)
 
     def download(self, seconds: float, **wanted: Any) -> str | None:
         from .downloading import WatchedDownload  # urllib is slow to load
@@ -50,10 +94,18 @@ class Requests:
             time.sleep(launch.POLL_SECONDS)
         return Blobs(self._store, DigestCache(self._store.digests)).held()
 
-    def watch(self, job: int, seen: int, seconds: float, resume: bool) -> JobReport:
+    def watch(self, job: int, seen: int, seconds: float, resume: bool) -> JobProgress:
         if resume:
             set_clock(self._store, self._now)
         return launch.watch(self._store, JobFiles(self._store, job), seen=seen, seconds=seconds, resume=resume)
 
-    def idle(self, command: list[str]) -> None:
-        require_idle(command)
+    def open_turn(self, busy_command: list[str], owes_tasks: bool) -> None:
+        require_idle(busy_command)
+        if owes_tasks:
+            self._store.create().turn.touch()
+            sync(self._store.private)
+
+    def close_turn(self) -> None:
+        if self._store.turn.exists():
+            self._store.turn.unlink()
+            sync(self._store.private)

@@ -6,7 +6,7 @@ from __future__ import annotations
 import glob
 import re
 
-from .._contract.job import Options
+from .._contract.order import Options
 from .._errors import Cause, FleetError
 from .._store.holdings import Holdings
 from .._store.layout import Store

@@ -8,8 +8,8 @@ from typing import Any
 
 from .._board.modes import choose_mode
 from .._contract.history import Ground
-from .._contract.job import Job, JobAction, Placement
-from .._contract.survey import EngineState, EngineStatus, EngineWork, PowerMode, Survey
+from .._contract.order import Action, Order, Placement, Receipt
+from .._contract.report import EngineState, EngineStatus, EngineWork, Outcome, PowerMode, Report
 from .._engines.attempt import attempts_at
 from .._engines.claims import Claim, claims_of, standing
 from .._engines.staleness import Verdict
@@ -17,8 +17,9 @@ from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
 from .._store.foreign_paths import is_writable, owner_ids, require_publishable, require_writable
 from .._store.holdings import Holdings
-from .._store.jobs import all_jobs
+from .._store.jobs import JobFiles, all_jobs
 from .._store.layout import Store
+from .._store.orders import last_receipt, log_entries
 from .._store.publish import Publisher
 from .._store.state import Pending
 from .._system import systemd
@@ -28,12 +29,12 @@ from .._system.dpkg import dependencies
 from . import boot_unit, metrics
 from .black_box import close_interrupted
 from .inspection import Inspection
-from .way_back import way_back
+from .kept_engines import require_kept
 
 
 def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMode | None:
     """The mode to build in, if it is another than the one that the engines will run in."""
-    names, board = device.job.options.build_power_mode, device.board
+    names, board = device.order.options.build_power_mode, device.board
     if not names or not board.power_mode:
         return None
     building = choose_mode(board.power_modes, names, "trt_engines_build_power_mode")
@@ -65,13 +66,13 @@ def _engine_status(device: Inspection, verdict: Verdict) -> EngineStatus:
 
 def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
     def publishable() -> None:
-        for claim in (claim for model in device.job.models for claim in claims_of(model)):
+        for claim in (claim for model in device.order.publishing or device.order.models for claim in claims_of(model)):
             require_publishable(Path(claim.path))
             owner_ids(claim.placement)
             is_changing = claim.model in device.verdicts and device.verdicts[claim.model].action
             if is_changing or claim not in device.state.claims:
                 require_writable(Path(claim.path))
-        if metrics_file := device.job.options.metrics_file:
+        if metrics_file := device.order.options.metrics_file:
             require_publishable(Path(metrics_file))
             require_writable(Path(metrics_file))
 
@@ -80,15 +81,15 @@ def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
         build_mode(device, choose_mode(modes, running_mode) if running_mode and modes else None)
 
     def has_systemd() -> None:
-        options = device.job.options
+        options = device.order.options
         if (options.self_repair or options.stop_services or options.restart_services) and not systemd.is_usable():
             raise FleetError(
                 "Services and self-repair need systemd, and root. Unset them for this host.", Cause.SERVICE
             )
 
-    if device.job.action == JobAction.ROLLBACK:
-        return failures_of(lambda: way_back(device))
-    return failures_of(publishable, buildable_mode, has_systemd)
+    if device.order.action == Action.ROLLBACK:
+        return failures_of(lambda: require_kept(device))
+    return failures_of(lambda: require_kept(device), publishable, buildable_mode, has_systemd)
 
 
 def _or_misowned(claim: Claim) -> str:
@@ -113,15 +114,13 @@ def _repairs(device: Inspection, interrupted: bool) -> list[str]:
 
 
 def _maintenance(device: Inspection, repairs: list[str], waits: bool) -> list[str]:
-    if device.job.action == JobAction.ROLLBACK:
-        # What a switch that was cut short has made live is not there to stay.
-        is_needed = device.state.pending.switch or failures_of(lambda: way_back(device)) or way_back(device)
-        targets = device.job.targets if is_needed else {}
-        return [f"{name}: go back to {each.version if each else 'not having it'}" for name, each in targets.items()]
+    if device.order.action == Action.ROLLBACK:
+        return ["an interrupted switch must be finished"] if device.state.pending.switch else []
+
     work = [*repairs, *(f"{name}: publish changed" for name in device.moved_paths() if not waits)]
-    if device.verdicts and boot_unit.is_outdated(device.store, device.holdings.options, device.job.options):
+    if device.verdicts and boot_unit.is_outdated(device.store, device.holdings.options, device.order.options):
         work.append("self-repair must be set up or turned off")
-    if device.job.options.retry and (device.resets() or device.state.rejections):
+    if device.order.options.retry and (device.resets() or device.failed_health):
         work.append("trt_engines_retry is set")
     return work
 
@@ -131,27 +130,37 @@ def _kept_versions(device: Inspection) -> dict[str, list[str]]:
     return {name: [version for model, version in pairs if model == name] for name, _ in pairs}
 
 
-def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_job: bool = False) -> Survey:
+def _outcome_of(store: Store, receipt: Receipt | None) -> Outcome | None:
+    if not receipt:
+        return None
+    job = JobFiles(store, receipt.job)
+    if job.is_finished():
+        return Outcome(job.failure())
+    return None if job.request.exists() else Outcome()  # later repairs have pushed it out
+
+
+def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_job: bool = False) -> Report:
     """``running_mode`` is the power mode that the device is about to get."""
     store, board, verdicts = device.store, device.board, device.verdicts
-    running, is_rollback = not inside_job and store.worker_runs(), device.job.action == JobAction.ROLLBACK
+    running, is_rollback = not inside_job and store.worker_runs(), device.order.action == Action.ROLLBACK
     interrupted = not running and bool(close_interrupted(store, device.journal) or device.state.pending != Pending())
     if device.state.pending.power_mode:  # the worker has borrowed another mode, and will give it back
         board = board.replace(power_mode=device.state.pending.power_mode)
     repairs, staged = [] if running else _repairs(device, interrupted), device.is_staged()
-    waits = staged and device.job.action == JobAction.STAGE
+    waits = staged and device.order.action == Action.STAGE
     actions = {name: EngineWork(each.action, each.reasons) for name, each in verdicts.items() if each.action}
-    found = Survey(
+    receipt = last_receipt(store)
+    found = Report(
         board=board,
         tensorrt=device.installation,
         release=device.live.name,
         engines={name: _engine_status(device, verdict) for name, verdict in verdicts.items()},
         actions={} if waits else actions,
-        maintenance=["a job is running"] if running and not is_rollback else _maintenance(device, repairs, waits),
+        maintenance=["a job is running"] if running else _maintenance(device, repairs, waits),
         blockers=_blockers(device, running_mode or []),
         rejected=device.rejections,
         resets=device.resets(),
-        quarantine=None if device.job.options.retry else device.quarantine(),
+        quarantine=None if device.order.options.retry else device.quarantine(),
         last_failure=next((job.failure() for job in reversed(all_jobs(store)) if job.is_finished()), None),
         files=Blobs(store, device.digests).held(),
         staged=staged,
@@ -160,14 +169,21 @@ def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_
         rolled_back=[each for each in device.state.rejections if each.why == Ground.ROLLBACK],
         history=device.state.history,
         job_runs=running,
+        is_switching=device.state.pending.switch is not None,
         jetpack_unfinished=store.jetpack.exists(),
+        releases=[release.pinned() for release in device.holdings.kept],
+        lacking=device.lacking(),
+        receipt=receipt,
+        receipt_outcome=_outcome_of(store, receipt),
+        entries=sorted(log_entries(store)),
+        in_turn=store.turn.exists(),
     )
     if not (found.work or inside_job or is_rollback) and metrics.is_outdated(device, found):
         return found.replace(maintenance=["the metrics file must be written or removed"])
     return found
 
 
-def _with_provisioning(found: Survey, device: Inspection, base: dict[str, Any], hold: bool) -> Survey:
+def _with_provisioning(found: Report, device: Inspection, base: dict[str, Any], hold: bool) -> Report:
     # Imported here, since a module's sources are compiled anew on every call and most surveys need neither.
     from .._system.base import pending_steps
     from .._tensorrt.packages import pending_changes
@@ -182,15 +198,15 @@ def _with_provisioning(found: Survey, device: Inspection, base: dict[str, Any], 
 def answer_survey(
     *,
     root: str,
-    job: dict[str, Any],
+    order: dict[str, Any],
     read_only: bool,
     drop_partial: bool = False,
     ask_busy: bool = False,
     power_mode: list[str] | None = None,
     provision: dict[str, Any] | None = None,
     with_removals: bool = False,
-) -> Survey:
-    store, wanted = Store(root).open(), Job.from_json(job)
+) -> Report:
+    store, wanted = Store(root).open(), Order.from_json(order)
     device = Inspection(
         store, wanted, DigestCache(store.digests, trusted=not wanted.options.deep_check), Holdings(store)
     )
@@ -205,6 +221,9 @@ def answer_survey(
         found = found.replace(busy=next(iter(failures_of(lambda: require_idle(wanted.options.busy_command))), None))
     if not read_only and store.private.is_dir():
         device.digests.save()
+        for job in all_jobs(store):
+            if job.is_finished():  # earlier releases kept them
+                job.forget_credentials()
         if drop_partial and not found.work:
             Blobs(store, device.digests).drop_partial()
     return found

@@ -6,11 +6,11 @@ from __future__ import annotations
 from typing import Any
 
 from .._contract.belief import Belief
-from .._contract.job import Options, PackageSource
+from .._contract.order import Options, PackageSource, PackageUpgrade
+from .._store.holdings import Holdings
 from .._store.layout import Store
 from .._system.apt import Apt
-from .._system.busy import require_idle
-from .._system.process import run_checked
+from .._system.files import locked
 from .._tensorrt import packages
 from .._tensorrt.versions import VersionSpec
 from . import beliefs, diagnostics, jetpack, scratch
@@ -28,25 +28,20 @@ class Upkeep:
     def choose_tensorrt(self, spec: str, **packaging: Any) -> str:
         return self._packaging(**packaging).choose(VersionSpec(spec))
 
-    def stage(self, version: str, allow_no_way_back: bool, **packaging: Any) -> list[str]:
-        return self._packaging(**packaging).stage(version, allow_no_way_back=allow_no_way_back)
+    def stage(self, upgrade: Any, source: Any) -> list[str]:
+        """What the order's job would do first, while the device still serves. Returns the packages that will go."""
+        wanted = PackageUpgrade.from_json(upgrade)
+        with locked(self._store.create().submit_lock):
+            # An upgrade that is under way needs the packages that it was staged with, to go on or to go back.
+            if self._store.worker_runs() or Holdings(self._store).state.pending.packages:
+                return []
+            return self._packaging(source, wanted.lock_timeout).stage(wanted)
 
     def begin_jetpack(self, services: list[str], lock_timeout: int) -> None:
         jetpack.begin(self._store, Apt(lock_timeout), services)
 
     def hold(self, hold: bool, lock_timeout: int) -> None:
         packages.set_holds(Apt(lock_timeout), hold)
-
-    def jetpack_state(self) -> tuple[bool, list[str]]:
-        """Whether it needs a reboot, and the services that ran before."""
-        return jetpack.needs_reboot(self._store), jetpack.services(self._store)
-
-    def finish_jetpack(self) -> None:
-        jetpack.finish(self._store)
-
-    def reboot(self, busy_command: list[str]) -> None:
-        require_idle(busy_command)
-        run_checked(["systemctl", "reboot"])
 
     def uninstall(self, **how: Any) -> list[str]:
         return uninstall(self._store, **how)

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from .._errors import Cause, FleetError, tolerating
 from .._system import systemd
@@ -133,3 +134,28 @@ def restore() -> None:
             f"jetson_clocks did not restore {stuck[0]} ({done.describe()}). Reboot the board.", Cause.CLOCKS
         )
     _SAVED.unlink()
+
+
+class ClockState(NamedTuple):
+    locked: bool
+    persistent: bool
+
+
+def arrange(wanted: ClockState, *, check_mode: bool = False) -> ClockState:
+    """Returns how they were."""
+    # Saved clocks mean that some may be locked, though not all are.
+    before = ClockState(
+        locked=are_locked() or (can_restore() and not wanted.locked),
+        persistent=systemd.is_installed(UNIT, UNIT_TEXT) if wanted.persistent else has_unit(),
+    )
+    if check_mode:
+        return before
+    if not wanted.persistent:
+        systemd.uninstall(UNIT)
+    if wanted.locked and not before.locked:
+        lock()
+    elif before.locked and not wanted.locked:
+        restore()
+    if wanted.persistent:
+        systemd.install(UNIT, UNIT_TEXT)
+    return before

@@ -6,7 +6,7 @@ from __future__ import annotations
 import re
 from typing import Any, Sequence
 
-from .._contract.survey import PowerMode
+from .._contract.report import PowerMode
 from .._errors import Cause, FleetError
 
 _SECTION = re.compile(r"<\s*(\w+)(.*?)>")

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from .._contract.survey import PowerMode
+from .._contract.report import PowerMode
 from .._errors import Cause, FleetError
 from .._system.files import read_text
 from .._system.process import run

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Sequence
 
 from .._contract.codec import digest_value
 from .._contract.engine import EngineRecord
-from .._contract.job import Model
+from .._contract.order import Model
+from .._contract.report import Installation
 from .._contract.settings import BuildSettings
-from .._contract.survey import Installation
 from .._errors import Cause, FleetError
 from .._system.process import Completed, run
 from .._tensorrt.report import Report, read_report

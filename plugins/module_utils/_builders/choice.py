@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Callable
 
-from .._contract.survey import Installation
+from .._contract.report import Installation
 from .builder import Builder
 from .rtx import RtxBuilder
 from .trtexec import TrtexecBuilder

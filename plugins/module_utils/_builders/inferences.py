@@ -7,12 +7,12 @@ import enum
 import math
 from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
-from .._contract.job import Model, TensorSpec
+from .._contract.order import Model, TensorSpec
+from .._contract.report import Installation
 from .._contract.settings import BuildSettings, shape_text
-from .._contract.survey import Installation
 from .._errors import Cause
-from .._gate import tensors
-from .._gate.tensors import Tensor
+from .._proof import tensors
+from .._proof.tensors import Tensor
 from .._system.files import remove, require_room
 from .._tensorrt.arguments import Inference, pair_formats, run_arguments
 from .._tensorrt.exports import dumped_outputs, exported_outputs

@@ -6,11 +6,11 @@ from __future__ import annotations
 from typing import Mapping
 
 from .._contract.engine import CheckResult
-from .._contract.job import Model
+from .._contract.order import Model
 from .._contract.settings import BuildSettings
 from .._errors import Cause
-from .._gate.judgement import judge, tell_wrong_answers
-from .._gate.tensors import Tensor
+from .._proof.judgement import judge, tell_wrong_answers
+from .._proof.tensors import Tensor
 from .builder import BuildFailure
 from .work_directory import WorkDirectory
 

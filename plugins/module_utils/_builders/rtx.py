@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .._contract.engine import EngineRecord
-from .._contract.job import Model
+from .._contract.order import Model
 from .._contract.settings import BuildSettings
 from .._errors import Cause, FleetError
 from .._tensorrt.arguments import conversion_covers

@@ -10,10 +10,10 @@ import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import BinaryIO, Iterator, Sequence
+from typing import BinaryIO, Callable, Iterator, Sequence
 
 from .._board import sensors
-from .._contract.job import Model
+from .._contract.order import Model
 from .._engines.secrets import redact, secrets_of
 from .._errors import Cause, FleetError, Stopped
 from .._store.layout import Store
@@ -86,7 +86,7 @@ class _Log:
         return (self._head + self._tail).decode(errors="replace")
 
 
-def _follow(child: subprocess.Popen[bytes], log: _Log, deadline: float) -> bool:
+def _follow(child: subprocess.Popen[bytes], log: _Log, deadline: float, require_wanted: Callable[[], None]) -> bool:
     """Whether the child ended in time. Its own children may keep the pipe open, so the pipe's end is not awaited."""
     with selectors.DefaultSelector() as selector:
         if child.stdout:
@@ -102,14 +102,16 @@ def _follow(child: subprocess.Popen[bytes], log: _Log, deadline: float) -> bool:
             if ended and not ready:
                 return True
             log.sync_if_due()
+            require_wanted()
     return False
 
 
 class Supervisor:
     """Runs the commands of one attempt, into one log."""
 
-    def __init__(self, store: Store, log: Path, model: Model, seconds: int) -> None:
+    def __init__(self, store: Store, log: Path, model: Model, seconds: int, require_wanted: Callable[[], None]) -> None:
         self._store, self._log, self._model, self._seconds = store, log, model, seconds
+        self._require_wanted = require_wanted
 
     def _spawn(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
         try:
@@ -133,7 +135,7 @@ class Supervisor:
             log = _Log(file, secrets_of([self._model]))
             try:
                 write_json(self._store.work / "builder.json", {"pid": child.pid, "mark": _process_mark(child.pid)})
-                in_time = _follow(child, log, time.monotonic() + self._seconds)
+                in_time = _follow(child, log, time.monotonic() + self._seconds, self._require_wanted)
             finally:
                 kill_group(child.pid)
                 log.add(b"", last=True)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from .._contract.engine import EngineRecord
-from .._contract.job import Model
+from .._contract.order import Model
+from .._contract.report import Installation
 from .._contract.settings import BuildSettings
-from .._contract.survey import Installation
 from .._errors import Cause, FleetError
 from .._system.process import run
 from .._tensorrt.arguments import BuildCommand, BuildFiles, Inference, ModelTraits, run_arguments

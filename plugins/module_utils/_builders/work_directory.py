@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from .._contract.job import Model, conversion_variant
+from .._contract.order import Model, conversion_variant
 from .._contract.settings import BuildSettings
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs

@@ -8,6 +8,7 @@ from typing import Any, Mapping
 
 from .codec import Record, digest_value
 from .history import ModelVersion
+from .release import SHORT, PinnedModel
 from .settings import BuildSettings, Profile
 
 _BOOKKEEPING = ("parts", "declaration", "check_key", "fallback", "job", "built_with", "label", "with_header")
@@ -88,7 +89,10 @@ class EngineRecord(Record):
         return not self.key
 
     def as_version(self) -> ModelVersion:
-        return ModelVersion(self.version, self.identity[:16], self.sha256[:16])
+        return ModelVersion(self.version, self.identity[:SHORT], self.sha256[:SHORT])
+
+    def pinned(self) -> PinnedModel:
+        return PinnedModel(self.identity[:SHORT], self.declaration[:SHORT], self.onnx_sha256[:SHORT], self.version)
 
     def to_facts(self) -> dict[str, Any]:
         shown = {name: value for name, value in self.to_json(defaults=True).items() if name not in _BOOKKEEPING}

@@ -9,7 +9,7 @@ from .codec import Record, Word
 
 
 class ModelVersion(Record):
-    """One model of one release. The target of `rollback --to` has only the version."""
+    """One model of one release."""
 
     version: str
     identity: str | None = None  # the start of it
@@ -52,6 +52,8 @@ class Ground(Word):
 
 
 class Rejection(Record):
+    """One of the health check's binds the device. One of a rollback's is only told: the log decides."""
+
     why: Ground
     # What differs from the release that stayed: a model's declaration, or its identity if only its files differ.
     # None for a model that it lacked.
@@ -61,16 +63,11 @@ class Rejection(Record):
     health_command: str | None = None
     returned_to: str | None = None
     versions: dict[str, str] = field(default_factory=dict)  # those that differ too
-    elsewhere: str | None = None  # the host that was rolled back, if it is another
 
     @property
     def message(self) -> str:
         models = ", ".join(f"{name} {self.versions.get(name, '')}".strip() for name in sorted(self.engines))
-        if self.elsewhere:
-            fate = f"was rolled back on {self.elsewhere}, so it is not shipped here"
-        else:
-            fate = f"{'failed its health check' if self.why == Ground.HEALTH else 'was rolled back'} and stays rejected"
         return (
-            f"The release with {f'TensorRT {self.tensorrt}' if self.tensorrt else models} {fate}. "
-            "Change its declaration, or run with -e trt_engines_retry=true."
+            f"The release with {f'TensorRT {self.tensorrt}' if self.tensorrt else models} failed its health check and "
+            "stays rejected. Change its declaration, or run with -e trt_engines_retry=true."
         )

@@ -8,7 +8,7 @@ from typing import Mapping, Sequence
 
 from .._contract.codec import Record
 from .._contract.engine import EngineRecord
-from .._contract.job import Model, Placement
+from .._contract.order import Model, Placement
 
 
 class Claim(Record):

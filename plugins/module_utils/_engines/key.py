@@ -8,7 +8,8 @@ from typing import Any, Mapping, NamedTuple, Sequence
 from .._board.modes import parse_mask
 from .._contract.codec import digest_value
 from .._contract.engine import identity_of
-from .._contract.job import Model
+from .._contract.order import Model
+from .._contract.release import SHORT, PinnedModel
 
 
 class Platform(NamedTuple):
@@ -59,6 +60,10 @@ def declaration(model: Model) -> str:
 
 def identity(model: Model) -> str:
     return identity_of(declaration(model), model.companion_digests)
+
+
+def pinned(model: Model) -> PinnedModel:
+    return PinnedModel(identity(model)[:SHORT], declaration(model)[:SHORT], model.onnx[:SHORT], model.version)
 
 
 def key_parts(model: Model, platform: Platform, device_plugins: Sequence[str] = ()) -> dict[str, Any]:

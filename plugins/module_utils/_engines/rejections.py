@@ -8,8 +8,9 @@ from typing import Collection, Mapping, Sequence
 from .._contract.codec import digest_value
 from .._contract.engine import EngineRecord
 from .._contract.history import Ground, Rejection
-from .._contract.job import Job
-from .key import declaration, identity
+from .._contract.order import Order
+from .._contract.release import SHORT
+from .key import identity
 
 Engines = Mapping[str, EngineRecord]
 
@@ -43,30 +44,25 @@ def _only(entry: Rejection, names: Collection[str]) -> Rejection | None:
     return entry.replace(engines={name: entry.engines[name] for name in names}) if names else None
 
 
-def _rolled_back(entry: Rejection, job: Job, live: str | None) -> Rejection | None:
-    """Each model counts by itself, so that a change of one does not bring back another."""
-    marks: dict[str, list[str | None]] = {name: [None] for name in job.absent}
-    marks.update({each.name: [declaration(each), identity(each)] for each in job.models if each.name in entry.engines})
-    unsaid = job.partial and live is not None and entry.returned_to == live
-    return _only(
-        entry, [name for name, mark in entry.engines.items() if (mark in marks[name] if name in marks else unsaid)]
-    )
+def _identities_after(order: Order, live: Engines) -> dict[str, str]:
+    if order.release:
+        return {name: model.identity for name, model in order.release.models.items()}
+    carried = {name: record.identity[:SHORT] for name, record in live.items() if name not in order.absent}
+    return {**carried, **{model.name: identity(model)[:SHORT] for model in order.models}}
 
 
-def _is_declared_whole(entry: Rejection, job: Job, tensorrt: str | None) -> bool:
-    declared = {**{model.name: identity(model) for model in job.models}, **dict.fromkeys(job.absent)}
-    # A job that names only some models says nothing of the rest, which so count as unchanged.
-    rejected = entry.release if entry.tensorrt else entry.engines
-    if any(declared.get(name, was if job.partial else None) != was for name, was in rejected.items()):
+def _asks_for(order: Order, entry: Rejection, live: Engines, tensorrt: str | None) -> bool:
+    wanted = _identities_after(order, live)
+    failed = entry.release if entry.tensorrt else entry.engines
+    if not failed or any(wanted.get(name) != (mark and mark[:SHORT]) for name, mark in failed.items()):
         return False
-    is_same_check = entry.health_command in (None, digest_value(job.options.health_command))
-    return bool(rejected) and is_same_check and entry.tensorrt in (None, tensorrt)
+    is_same_check = entry.health_command in (None, digest_value(order.options.health_command))
+    return is_same_check and entry.tensorrt in (None, tensorrt)
 
 
-def in_force(entries: Sequence[Rejection], job: Job, tensorrt: str | None, live: str | None) -> list[Rejection]:
-    """The part of them that the job declares."""
-    whole = [each for each in entries if each.why == Ground.HEALTH and _is_declared_whole(each, job, tensorrt)]
-    return [*whole, *filter(None, (_rolled_back(each, job, live) for each in entries if each.why != Ground.HEALTH))]
+def in_force(entries: Sequence[Rejection], order: Order, live: Engines, tensorrt: str | None) -> list[Rejection]:
+    """The failed health checks that the order would repeat."""
+    return [entry for entry in entries if entry.why == Ground.HEALTH and _asks_for(order, entry, live, tensorrt)]
 
 
 def lifted_by(entries: Sequence[Rejection], live: Engines) -> list[Rejection]:

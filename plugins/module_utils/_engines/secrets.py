@@ -7,7 +7,7 @@ import re
 from typing import Iterable, Sequence
 from urllib.parse import unquote, urlsplit
 
-from .._contract.job import Model
+from .._contract.order import Model
 
 # Hiding "1" or "on" wherever it stands would ruin a log and hide nothing.
 _SHORTEST = 4

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from .._contract.codec import digest_value
 from .._contract.engine import EngineRecord
-from .._contract.job import Model, Options
-from .._contract.survey import EngineAction, EngineState
+from .._contract.order import Model, Options
+from .._contract.report import EngineAction, EngineState
 from .key import Platform, check_key, differences, platform_differences
 
 _SALVAGED = "its record was lost"

@@ -69,7 +69,8 @@ class Blobs:
         offsets = {digest: held.get(digest, 0) for digest in missing}
         if offsets:
             needed = sum(sizes[digest] - offset for digest, offset in offsets.items())
-            require_room(self._directory, needed + _SPARE_BYTES, "Sending the models")
+            spare = _SPARE_BYTES if needed > MIB else 0  # the worker alone must fit where there is little room
+            require_room(self._directory, needed + spare, "Sending the models")
         return offsets
 
     def receive(self, digest: str, size: int, offset: int, source: BinaryIO) -> bool:

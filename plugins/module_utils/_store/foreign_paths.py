@@ -12,7 +12,7 @@ import stat
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from .._contract.job import Placement
+from .._contract.order import Placement
 from .._errors import Cause, FleetError
 from .._system.digests import DigestCache
 from .._system.files import BLOCK

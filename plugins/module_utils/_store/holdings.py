@@ -9,15 +9,17 @@ from typing import Any, Mapping
 
 from .._contract.engine import EngineRecord
 from .._contract.history import HISTORY_KEPT, ModelChange, Reason, Switch
-from .._contract.job import Model, Options
+from .._contract.order import Model, Options
 from .._engines.claims import claims_of
 from .layout import FORMAT, Store
-from .releases import Manifest, Release, create_release, delete_release, point_current, release_names
+from .releases import Manifest, StoredRelease, create_release, delete_release, point_current, release_names
 from .spared import Spared
 from .state import DeviceState, Pending
 
 
-def _switch(before: Release, after: Release, reason: Reason, time: str | None = None, run: str = "") -> Switch:
+def _switch(
+    before: StoredRelease, after: StoredRelease, reason: Reason, time: str | None = None, run: str = ""
+) -> Switch:
     old, new = ({name: each.as_version() for name, each in side.engines.items()} for side in (before, after))
     changes = {
         name: ModelChange(old.get(name), new.get(name)) for name in {**old, **new} if old.get(name) != new.get(name)
@@ -28,7 +30,7 @@ def _switch(before: Release, after: Release, reason: Reason, time: str | None = 
 class Holdings:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._releases: dict[str | None, Release] = {}
+        self._releases: dict[str | None, StoredRelease] = {}
         self._file = store.spared(store.state, DeviceState.from_json)
         self._options = store.spared(store.options, Options.from_json, 0o600)
         self.state = self._file.content or DeviceState(Pending(), {}, [])
@@ -59,13 +61,13 @@ class Holdings:
         name = Path(os.readlink(self._store.current)).name if self._store.current.is_symlink() else None
         return name if self.release(name).engines or name in release_names(self._store) else None
 
-    def release(self, name: str | None) -> Release:
+    def release(self, name: str | None) -> StoredRelease:
         if name not in self._releases:
-            self._releases[name] = Release(self._store, name)
+            self._releases[name] = StoredRelease(self._store, name)
         return self._releases[name]
 
     @property
-    def live(self) -> Release:
+    def live(self) -> StoredRelease:
         """If the link is gone, the release that it should lead to."""
         pending = self.state.pending.switch
         return self.release(
@@ -73,15 +75,15 @@ class Holdings:
         )
 
     @property
-    def staged(self) -> Release:
+    def staged(self) -> StoredRelease:
         return self.release(self.state.staged)
 
     @property
-    def kept(self) -> list[Release]:
+    def kept(self) -> list[StoredRelease]:
         """The live release, and those that were before it."""
         return [self.release(name) for name in dict.fromkeys([self.live.name, *(self.state.recent or [])]) if name]
 
-    def all_releases(self) -> list[Release]:
+    def all_releases(self) -> list[StoredRelease]:
         return [self.release(name) for name in dict.fromkeys([self.live.name, *release_names(self._store)])]
 
     @property
@@ -129,7 +131,9 @@ class Holdings:
             time = max(filter(None, [time, history[-1].time if history else None]), default=None)
             history[:] = [*history, _switch(self.release(name), live, reason, time, run)][-HISTORY_KEPT:]
 
-    def create(self, records: Mapping[str, EngineRecord], files: Mapping[tuple[str, str | None], Path]) -> Release:
+    def create(
+        self, records: Mapping[str, EngineRecord], files: Mapping[tuple[str, str | None], Path]
+    ) -> StoredRelease:
         """Under a number that no release had before."""
         self.state.last_release = 1 + max([self.state.last_release, *map(int, release_names(self._store))])
         self.save()
@@ -140,7 +144,7 @@ class Holdings:
         release.mend()
         return release
 
-    def prune(self, keep: int) -> list[Release]:
+    def prune(self, keep: int) -> list[StoredRelease]:
         """Returns those that stay."""
         stay = [*self.kept[:keep], self.staged]
         models = {name for release in stay for name in release.engines}

@@ -4,10 +4,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
+from dataclasses import field
 
 from .._contract.codec import Record
-from .._contract.job import Job
-from .._contract.survey import Outcome, Phase
+from .._contract.order import Order
+from .._contract.report import Outcome, Phase
 from .._errors import Cause, FleetError, tolerating
 from .._system.files import append_line, entries, make_directory, read_json, read_lines, remove, write_json
 from .layout import Store
@@ -18,7 +20,8 @@ _KEPT = 10
 class JobRequest(Record):
     identity: str
     clocks_locked: bool
-    job: Job
+    job: Order
+    proxies: dict[str, str] = field(default_factory=dict)  # the login's variables, which systemd does not hand on
 
 
 class JobFiles:
@@ -29,15 +32,17 @@ class JobFiles:
         self.output = self.directory / "worker.log"
         self._progress = self.directory / "progress.jsonl"
         self._result = self.directory / "result.json"
+        self.revocation = self.directory / "revoked"
+        self.reboots = self.directory / "reboots.json"  # by purpose, the boot in which the job asked for one
 
     def read(self) -> JobRequest:
         with contextlib.suppress(FleetError, TypeError):
             return JobRequest.from_json(read_json(self.request))
         raise FleetError(f"The device has no job {self.number}, or it is damaged. Run again.", Cause.NO_SUCH_JOB)
 
-    def asks_for(self, job: Job) -> bool:
+    def asks_for(self, order: Order) -> bool:
         with tolerating(Cause.NO_SUCH_JOB):
-            return self.read().identity == job.identity()
+            return self.read().identity == order.identity()
         return False
 
     def report(self, model: str | None, phase: str, uptime: float) -> None:
@@ -59,7 +64,18 @@ class JobFiles:
             return Outcome.from_json({"failure": read_json(self._result).get("failure")}).failure
         return None
 
+    def forget_credentials(self) -> None:
+        with tolerating(Cause.NO_SUCH_JOB):
+            request = self.read()
+            bare = request.replace(job=request.job.without_credentials(), proxies={})
+            if bare != request:
+                try:
+                    write_json(self.request, bare.to_json(), 0o600)
+                except OSError:  # a full disk
+                    remove(self.request)
+
     def finish(self, outcome: Outcome) -> None:
+        self.forget_credentials()
         write_json(self._result, outcome.to_json())
 
 
@@ -71,11 +87,12 @@ def open_jobs(store: Store) -> list[JobFiles]:
     return [job for job in all_jobs(store) if job.request.exists() and not job.is_finished()]
 
 
-def create_job(store: Store, job: Job, *, clocks_locked: bool = False) -> JobFiles:
+def create_job(store: Store, order: Order, *, clocks_locked: bool = False) -> JobFiles:
     earlier = all_jobs(store)
     files = JobFiles(store, earlier[-1].number + 1 if earlier else 1)
     make_directory(files.directory, 0o700)
-    write_json(files.request, JobRequest(job.identity(), clocks_locked, job).to_json(), 0o600)
+    proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+    write_json(files.request, JobRequest(order.identity(), clocks_locked, order, proxies).to_json(), 0o600)
     for old in earlier[:-_KEPT]:
         if old.is_finished() or not old.request.exists():
             remove(old.directory)

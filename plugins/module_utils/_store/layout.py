@@ -39,6 +39,10 @@ class Store:
         self.worker = self.private / "worker.pyz"
         self.state = self.private / "state.json"
         self.options = self.private / "options.json"
+        self.receipt = self.private / "receipt.json"
+        self.log_copy = self.private / "release-log.json"
+        self.turn = self.private / "turn"  # it exists from the operator's tasks before a turn until those after it
+        self.reserve = self.private / "reserve"
         self.journal = self.private / "journal.jsonl"
         self.black_box = self.private / "black-box.jsonl"
         self.digests = self.private / "digests.json"

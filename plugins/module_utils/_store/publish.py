@@ -12,7 +12,7 @@ from pathlib import Path
 from .._engines.claims import Claim, standing
 from .._errors import Cause, FleetError, failures_of
 from .._system.digests import DigestCache
-from .._system.files import read_blocks
+from .._system.files import BLOCK, free_bytes, read_blocks
 from .._tensorrt.header import framed
 from .foreign_paths import digest_in, directory_of, is_published, replace_in, require_publishable, status_in
 from .holdings import Holdings
@@ -45,6 +45,15 @@ class Publisher:
         if claim.placement.has_header and not with_header:
             raise FleetError(f"the live {claim.model} has no metadata of Ultralytics'. Declare it, and rebuild.")
         return framed(with_header.metadata) if with_header and claim.placement.has_header else b""
+
+    def clear_full_disks(self) -> None:
+        """Where a new copy would not fit beside our old one, that goes first."""
+        for claim in self.outdated():
+            path, source = Path(claim.path), self._live.file(*claim.file)
+            if claim.path in self._copies and source.is_file() and free_bytes(path) < source.stat().st_size + BLOCK:
+                with contextlib.suppress(FleetError, OSError), directory_of(path) as directory:
+                    if self._is_ours(path, digest_in(directory, path.name)):
+                        os.unlink(path.name, dir_fd=directory)
 
     def outdated(self) -> list[Claim]:
         """Those whose copy is missing or wrong."""

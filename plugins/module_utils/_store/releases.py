@@ -10,7 +10,8 @@ from typing import Any, Mapping
 
 from .._contract.codec import Record
 from .._contract.engine import EngineRecord
-from .._contract.job import Model
+from .._contract.order import Model
+from .._contract.release import Release
 from .._engines.key import declaration
 from .._system.digests import DigestCache, digest_file
 from .._system.files import entries, make_directory, read_blocks, remove, rename, sync, write_file, write_json
@@ -34,7 +35,7 @@ def release_names(store: Store) -> list[str]:
     return [path.name for path in entries(store.releases) if path.name.isdecimal() and path.is_dir()]
 
 
-class Release:
+class StoredRelease:
     """A name of None stands for no release: it has no engines."""
 
     def __init__(self, store: Store, name: str | None) -> None:
@@ -57,6 +58,10 @@ class Release:
     @property
     def versions(self) -> dict[str, str]:
         return {name: record.version for name, record in self.engines.items()}
+
+    def pinned(self) -> Release:
+        built_with = [record.parts["version"] for record in self.engines.values() if "version" in record.parts]
+        return Release({name: record.pinned() for name, record in self.engines.items()}, min(built_with, default=""))
 
     def file(self, name: str, companion: str | None = None) -> Path:
         return self.directory / (f"{name}.files/{companion}" if companion else f"{name}.engine")
@@ -120,7 +125,7 @@ class Release:
             self._file.mend(self._manifest)
 
     def describe(self, records: Mapping[str, EngineRecord], recipes: Mapping[str, Model]) -> None:
-        stored = {name: model.replace(url=None, url_headers={}) for name, model in recipes.items()}
+        stored = {name: model.without_credentials() for name, model in recipes.items()}
         if stored != self.recipes():
             self._recipes.write(stored)
         if records != self.engines:
@@ -130,7 +135,7 @@ class Release:
 
 def create_release(
     store: Store, name: str, manifest: Manifest, files: Mapping[tuple[str, str | None], Path]
-) -> Release:
+) -> StoredRelease:
     """It arrives whole, by one rename. ``files`` are by model and companion."""
     remove(store.unfinished)
     directory = make_directory(store.unfinished)
@@ -141,7 +146,7 @@ def create_release(
             os.link(source, directory / f"{model}.engine")
     write_json(directory / _MANIFEST, manifest.to_json())
     rename(directory, store.releases / name)
-    return Release(store, name)
+    return StoredRelease(store, name)
 
 
 def delete_release(store: Store, name: str) -> None:

@@ -7,8 +7,8 @@ from dataclasses import field
 
 from .._contract.codec import Record
 from .._contract.history import Reason, Rejection, Switch
-from .._contract.job import Placement
-from .._contract.survey import PowerMode
+from .._contract.order import Placement
+from .._contract.report import PowerMode
 from .._engines.claims import Claim
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, Collection, Iterator, Sequence
 
 from .._errors import Cause, FleetError
-from .._gate.tensors import BLOCK_VALUES, CODES, Tensor, item_bytes, raw_blocks
+from .._proof.tensors import BLOCK_VALUES, CODES, Tensor, item_bytes, raw_blocks
 
 _BLOCK_BYTES = 1 << 19
 _HEAD_BYTES = 1 << 16

@@ -10,8 +10,8 @@ import shutil
 import sys
 from typing import Mapping, Sequence
 
-from .._contract.job import Options
-from .._contract.survey import Installation
+from .._contract.order import Options
+from .._contract.report import Installation
 from .._errors import Cause, FleetError
 from .._system.dpkg import Package, upstream_version
 from .._system.process import run

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Callable
 
 from .._contract.codec import digest_value
-from .._contract.job import PackageSource
+from .._contract.order import PackageSource
 from .._errors import Cause, FleetError
 from .._system.apt import Apt
 from .._system.files import MIB, entries, make_directory, read_text, remove, require_room, write_file

@@ -7,7 +7,7 @@ import operator
 import re
 from typing import Any
 
-from .._contract.survey import Installation
+from .._contract.report import Installation
 from .._errors import Cause, FleetError
 from .._system.dpkg import upstream_version
 from .._tensorrt.installation import version_tuple

@@ -18,8 +18,8 @@ from ansible.utils.display import Display
 
 from ...module_utils._contract.codec import encode
 from ...module_utils._contract.history import Rejection
-from ...module_utils._contract.job import JobAction
-from ...module_utils._contract.survey import Outcome
+from ...module_utils._contract.order import Action
+from ...module_utils._contract.report import Outcome
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.files import make_directory, write_file
 from .._declaration.host import Declaration, read_declaration
@@ -28,12 +28,12 @@ from .._declaration.variables import VARIABLES, misspellings, named_overrides, p
 from .._facts.recalling import recall
 from .._facts.store import DIRECTORIES_VARIABLE, DIRECTORY_VARIABLE, FORMER_VARIABLE
 from .._plan.records import INSTALLING, HostRecord, Operation, Reach
-from .._transport.progress import AS_JSON, Progress, printable
+from .._delivery.progress import AS_JSON, Progress, printable
 from .executor import Executor, Turn
 from .internals import AnsibleAction
 from .ledger import Ledger
 
-_ACTIONS = {Operation.ROLLBACK: JobAction.ROLLBACK, Operation.ACTIVATE: JobAction.ACTIVATE}
+_ACTIONS = {Operation.ROLLBACK: Action.ROLLBACK, Operation.ACTIVATE: Action.ACTIVATE}
 # The playbook, and the variables that it needs.
 _UPGRADES = {
     Operation.UPGRADE: ("upgrade_tensorrt", ("tensorrt_version",)),
@@ -144,7 +144,7 @@ class RolloutAction(DeviceAction):
                 with_source=operation in INSTALLING,
                 downloads=operation != Operation.VALIDATE,
             )
-            if playbook and declaration.job.action == JobAction.STAGE:
+            if playbook and declaration.job.action == Action.STAGE:
                 mistakes.add(
                     "", "an upgrade cannot be staged: the live engines would not load. Unset trt_engines_stage."
                 )

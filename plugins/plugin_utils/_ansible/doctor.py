@@ -8,15 +8,15 @@ from typing import Any
 from ...module_utils._agent.scratch import SUFFIX
 from ...module_utils._builders.inferences import EXPORTS_DATA_DEPENDENT
 from ...module_utils._contract.belief import Belief, Finding
-from ...module_utils._contract.survey import Outcome, Survey
+from ...module_utils._contract.report import Outcome, Report
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._module import BUILDER_OPTIONS
 from ...module_utils._tensorrt.installation import version_tuple
 from .._cache import Cache
 from .._declaration.host import Declaration, read_declaration
 from .._plan.records import Operation
-from .._transport.link import Link
-from .._transport.store import RemoteStore
+from .._delivery.link import Link
+from .._delivery.store import RemoteStore
 from .executor import Executor, plan_turn
 
 _SAMPLES: dict[str, dict[str, Any]] = {
@@ -73,7 +73,7 @@ class Doctor:
         turn = plan_turn(Operation.ENGINES, declaration, executor.survey(Operation.ENGINES))
         return Outcome(turn.plan.failure) if turn.plan.failure else executor.store.follow(executor.start_job(turn))
 
-    def try_beliefs(self, survey: Survey, *, check_mode: bool) -> list[Belief]:
+    def try_beliefs(self, survey: Report, *, check_mode: bool) -> list[Belief]:
         """``survey`` is of the real store."""
         if survey.busy or survey.job_runs:
             raise survey.busy or FleetError("It is building. Run again when that is done.", Cause.BUSY)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.job import Model, PackageUpgrade
-from ...module_utils._contract.survey import Survey
+from ...module_utils._contract.order import Model, PackageUpgrade
+from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._module import BUILDER_OPTIONS
 from .._declaration.host import Declaration
@@ -18,9 +18,9 @@ from .._declaration.sources import Sources
 from .._plan.host import HostPlan, Step, plan_host
 from .._plan.jetpack import require_reached
 from .._plan.records import INSTALLING, Operation
-from .._transport.link import Link, T
-from .._transport.power import reboot, set_power_mode
-from .._transport.store import RemoteStore, Slot
+from .._delivery.link import Link, T
+from .._delivery.power import reboot, set_power_mode
+from .._delivery.store import RemoteStore, Slot
 
 
 class Turn(Record):
@@ -28,7 +28,7 @@ class Turn(Record):
 
     operation: Operation
     declaration: Declaration
-    survey: Survey
+    survey: Report
     plan: HostPlan
     shipment: Shipment
 
@@ -47,7 +47,7 @@ class Turn(Record):
         return self
 
 
-def plan_turn(operation: Operation, declaration: Declaration, survey: Survey) -> Turn:
+def plan_turn(operation: Operation, declaration: Declaration, survey: Report) -> Turn:
     plan, shipment = plan_host(operation, declaration, survey), Shipment(declaration.job)
     rejected = [name for each in survey.rejected for name in each.engines]
     try:
@@ -64,7 +64,7 @@ class Executor:
         self._link, self._declaration = link, declaration
         self.store = RemoteStore(link, declaration.trt_engines_root, declaration.trt_engines_reconnect_timeout, slot)
 
-    def survey(self, operation: Operation, *, read_only: bool = False, **request: bool) -> Survey:
+    def survey(self, operation: Operation, *, read_only: bool = False, **request: bool) -> Report:
         declared = self._declaration
         provision = (
             {"base": declared.base, "hold": declared.tensorrt_hold} if operation == Operation.PROVISION else None
@@ -78,7 +78,7 @@ class Executor:
             **request,
         )
 
-    def _survey_again(self, operation: Operation) -> Survey:
+    def _survey_again(self, operation: Operation) -> Report:
         return self._link.with_reconnect(
             lambda: self.survey(operation), self._declaration.trt_engines_reconnect_timeout
         )

@@ -26,9 +26,9 @@ from ...module_utils._errors import Cause, FleetError, explain
 from ...module_utils._system.files import widen_pipe, write_file
 from ...module_utils._system.process import fork_detached
 from .._declaration.variables import plain
-from .._transport.link import Body, Link, first_bytes
-from .._transport.store import LARGE_BYTES
-from .._transport.zipapp import worker_bytes
+from .._delivery.link import Body, Link, first_bytes
+from .._delivery.store import LARGE_BYTES
+from .._delivery.zipapp import worker_bytes
 
 _PIPED_BYTES = 32 << 20
 _KEEPALIVES = "-o ServerAliveInterval=10 -o ServerAliveCountMax=3"

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from ...module_utils._contract.job import Model
+from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
 from .engine import Span, plain_copies, spans, told
 

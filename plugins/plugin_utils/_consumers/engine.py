@@ -6,7 +6,7 @@ from __future__ import annotations
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ...module_utils._contract.job import Model, TensorSpec
+from ...module_utils._contract.order import Model, TensorSpec
 
 
 class Span(NamedTuple):

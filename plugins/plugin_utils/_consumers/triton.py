@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from ...module_utils._contract.job import Model, TensorSpec
+from ...module_utils._contract.order import Model, TensorSpec
 from ...module_utils._errors import FleetError
 from .engine import plain_copies, spans, told
 from .pbtxt import Message, parse

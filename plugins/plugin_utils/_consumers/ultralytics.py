@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._contract.job import Model
+from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.header import MAX_METADATA_BYTES
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from ...module_utils._contract.job import Companion, Model
+from ...module_utils._contract.order import Companion, Model
 from ...module_utils._errors import Cause, FleetError, tolerating
 from .._consumers import deepstream, triton, ultralytics
 from .values import Mistakes

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._contract.codec import R
-from ...module_utils._contract.job import Check, Model
+from ...module_utils._contract.order import Check, Model
 from ...module_utils._contract.reference import Reference
 from ...module_utils._errors import Cause, FleetError
 from .._onnx.findings import Converted, Overflow

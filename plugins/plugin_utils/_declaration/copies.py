@@ -7,7 +7,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Any
 
-from ...module_utils._contract.job import Placement
+from ...module_utils._contract.order import Placement
 from ...module_utils._errors import FleetError
 from . import values
 from .values import Reader, boolean, list_of, shown, text

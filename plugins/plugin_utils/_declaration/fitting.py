@@ -8,10 +8,10 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._contract.job import METHOD, Check, Model, TensorSpec
+from ...module_utils._contract.order import METHOD, Check, Model, TensorSpec
 from ...module_utils._contract.settings import BuildSettings, shape_text
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._gate.tensors import CODES
+from ...module_utils._proof.tensors import CODES
 from .._onnx.findings import Graph
 from . import shapes
 from .sources import Sources

@@ -9,7 +9,7 @@ from dataclasses import field
 from typing import Any
 
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.job import Job, JobAction, Options, PackageSource
+from ...module_utils._contract.order import Order, Action, Options, PackageSource
 from .models import Models, read_models
 from .package_source import pin_source
 from .sources import Pins, Sources
@@ -18,7 +18,7 @@ from .variables import MODULE_OPTIONS, SPECS, read_variables
 
 
 class Declaration(Record):
-    job: Job
+    job: Order
     pins: Pins
     has_models: bool
     # The variables that the controller acts on itself. The device's are in the job.
@@ -86,8 +86,8 @@ def read_declaration(
 
     options = Options(**taken(Options, MODULE_OPTIONS))
     options = options.replace(lock_clocks=variables["jetson_power_lock_clocks"] == "build")
-    action = JobAction.STAGE if variables["trt_engines_stage"] else JobAction.BUILD
-    job = Job(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
+    action = Action.STAGE if variables["trt_engines_stage"] else Action.BUILD
+    job = Order(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
     return Declaration(
         job, sources.pins, bool(variables["trt_engines_models"]), warnings=warnings, **taken(Declaration, {})
     )

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...module_utils._contract.job import Check, Companion, Model, Placement
+from ...module_utils._contract.order import Check, Companion, Model, Placement
 from ...module_utils._contract.settings import BuildSettings, Profile
 from ...module_utils._errors import FleetError
 from ...module_utils._system.download import public_url

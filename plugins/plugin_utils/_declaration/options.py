@@ -13,7 +13,7 @@ from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE
 
 from ...doc_fragments.model import ModuleDocFragment
 from ...module_utils._builders.rtx import COMPUTE_CAPABILITIES
-from ...module_utils._contract.job import CopyFormat
+from ...module_utils._contract.order import CopyFormat
 from ...module_utils._contract.settings import BuildSettings
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, MEMORY_POOLS, TACTIC_SOURCES

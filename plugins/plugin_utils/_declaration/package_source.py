@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._contract.job import PackageSource
+from ...module_utils._contract.order import PackageSource
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.source import MAX_BYTES
 from . import values

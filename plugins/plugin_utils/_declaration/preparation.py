@@ -10,19 +10,19 @@ from pathlib import Path
 from ...module_utils._builders.builder import Builder
 from ...module_utils._builders.choice import builder_of
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.job import Conversion, Job, Model, conversion_variant
+from ...module_utils._contract.order import Conversion, Order, Model, conversion_variant
 from ...module_utils._contract.reference import Reference
 from ...module_utils._contract.settings import BuildSettings
-from ...module_utils._contract.survey import Installation
+from ...module_utils._contract.report import Installation
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._gate.judgement import tell_wrong_answers
+from ...module_utils._proof.judgement import tell_wrong_answers
 from .computing import Computations
 from .host import Declaration
 from .sources import Sources
 
 
 class Shipment(Record):
-    job: Job
+    job: Order
     files: dict[str, Path] = field(default_factory=dict)  # by digest
 
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._contract.job import TensorSpec
+from ...module_utils._contract.order import TensorSpec
 from ...module_utils._contract.settings import POINTS, Profile, shape_text
 from ...module_utils._errors import FleetError
 from . import values

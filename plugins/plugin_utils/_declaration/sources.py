@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ...module_utils._contract.codec import Record, digest_value
-from ...module_utils._contract.job import Model
+from ...module_utils._contract.order import Model
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.download import download
 from ...module_utils._tensorrt.header import read_header

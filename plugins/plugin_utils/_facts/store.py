@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils._contract.codec import encode
 from ...module_utils._contract.history import HISTORY_KEPT, Reason, Switch
-from ...module_utils._contract.survey import Survey
+from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError, tolerating
 from ...module_utils._system.files import make_directory, write_file
 from .._plan.records import HostRecord, Status
@@ -49,7 +49,7 @@ def _now() -> str:
     return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def facts_from_survey(survey: Survey) -> dict[str, Any]:
+def facts_from_survey(survey: Report) -> dict[str, Any]:
     board = survey.board
     return {
         "last_seen": _now(),
@@ -118,7 +118,7 @@ class FactsStore:
         make_directory(self.directory)
         write_file(self.path(host), [json.dumps(facts).encode(), b"\n"])
 
-    def report(self, record: HostRecord, survey: Survey | None, *, judged: bool = True) -> None:
+    def report(self, record: HostRecord, survey: Report | None, *, judged: bool = True) -> None:
         """Without a survey, the old facts stay, with their date. Unless ``judged``, so does their status."""
         facts = self.previous(record.name)
         if survey:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...module_utils._contract.job import Conversion, Model
+from ...module_utils._contract.order import Conversion, Model
 from ...module_utils._contract.reference import Reference
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._gate.judgement import Judgement, judge
-from ...module_utils._gate.tensors import BLOCK_VALUES, Tensor
+from ...module_utils._proof.judgement import Judgement, judge
+from ...module_utils._proof.tensors import BLOCK_VALUES, Tensor
 from .._cache import Cache
 from .findings import Converted
 from .flow import Flow

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.job import Conversion, TensorSpec
+from ...module_utils._contract.order import Conversion, TensorSpec
 
 
 class Graph(Record):

@@ -12,7 +12,7 @@ from typing import Any
 
 from onnx import TensorProto
 
-from ...module_utils._contract.job import TensorSpec
+from ...module_utils._contract.order import TensorSpec
 from . import operators
 from .network import Network
 from .nodes import bodies, reads, with_inner_nodes

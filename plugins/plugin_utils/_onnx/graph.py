@@ -12,7 +12,7 @@ import numpy
 import onnx
 from google.protobuf.message import DecodeError
 
-from ...module_utils._contract.job import TensorSpec
+from ...module_utils._contract.order import TensorSpec
 from ...module_utils._errors import FleetError
 from .findings import Graph, InputArray
 from .input_roles import with_roles

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._contract.job import TensorSpec
+from ...module_utils._contract.order import TensorSpec
 from .nodes import all_graphs, attribute
 from .operators import GATHERING, RESHAPING, SHAPE_ARITHMETIC, SHAPE_OPERANDS
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
-from ...module_utils._contract.job import Model
+from ...module_utils._contract.order import Model
 from .._cache import Cache
 from . import operators
 from .findings import Overflow

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...module_utils._contract.job import Model
+from ...module_utils._contract.order import Model
 from ...module_utils._contract.reference import Reference
 from ...module_utils._contract.settings import shape_text
 from ...module_utils._errors import Cause, FleetError

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ...module_utils._contract.job import Model
-from ...module_utils._gate.tensors import CODES, seeded_tensor
+from ...module_utils._contract.order import Model
+from ...module_utils._proof.tensors import CODES, seeded_tensor
 
 Arrays = dict[str, Any]
 _PREAMBLE = r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(cc|h):\d+"

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ...module_utils._board.modes import choose_mode
 from ...module_utils._contract.codec import digest_value
 from ...module_utils._contract.history import Ground, Rejection
-from ...module_utils._contract.job import JobAction
-from ...module_utils._contract.survey import Survey
+from ...module_utils._contract.order import Action
+from ...module_utils._contract.report import Report
 from ...module_utils._engines import key
 from ...module_utils._engines.key import declared_parts, identity
 from ...module_utils._errors import FleetError
@@ -21,7 +21,7 @@ from .jetpack import is_below
 from .records import JETPACK_CHANGE, POWER_CHANGE, Need, Reach, Standing
 
 
-def _candidates(declaration: Declaration, survey: Survey | None) -> Iterator[tuple[Need, bool]]:
+def _candidates(declaration: Declaration, survey: Report | None) -> Iterator[tuple[Need, bool]]:
     """With whether the host has it. A model's version is one change, and its settings and files are a second."""
     job, engines = declaration.job, survey.engines if survey else {}
     tried = {name for each in (survey.rejected if survey else []) if not each.elsewhere for name in each.engines}
@@ -52,9 +52,9 @@ def _candidates(declaration: Declaration, survey: Survey | None) -> Iterator[tup
         yield Need(f"{POWER_CHANGE} {', '.join(modes)}"), is_set or bool(board and not board.is_jetson)
 
 
-def reach_of(declaration: Declaration, survey: Survey | None, before: Reach) -> Reach:
+def reach_of(declaration: Declaration, survey: Report | None, before: Reach) -> Reach:
     """A change that has reached a host stays so: if the host loses it, to bring it back is a repair."""
-    if declaration.job.action in (JobAction.ROLLBACK, JobAction.REPAIR):  # these name no models
+    if declaration.job.action in (Action.ROLLBACK, Action.REPAIR):  # these name no models
         return before
     changes = {
         need.change: has or before.changes.get(need.change, False) for need, has in _candidates(declaration, survey)
@@ -65,7 +65,7 @@ def reach_of(declaration: Declaration, survey: Survey | None, before: Reach) -> 
     return Reach(kind, {**earlier, **changes}, before.group, declaration.rollout_stop_after)
 
 
-def standing_of(declaration: Declaration, survey: Survey) -> Standing:
+def standing_of(declaration: Declaration, survey: Report) -> Standing:
     needs: dict[str, Need] = {}
     for need, has_it in _candidates(declaration, survey):
         if not has_it and (
@@ -80,7 +80,7 @@ def standing_of(declaration: Declaration, survey: Survey) -> Standing:
         needs_repair=survey.needs_repair or bool(clock_work(declaration, survey.board)),
         may_retry=declaration.job.options.retry,
         rolled_back=survey.rolled_back,
-        history=survey.history if declaration.job.action == JobAction.ROLLBACK else [],
+        history=survey.history if declaration.job.action == Action.ROLLBACK else [],
         kept=survey.kept,
         rollback_to=declaration.trt_engines_rollback_to,
     )

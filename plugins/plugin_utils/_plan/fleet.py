@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...module_utils._contract.history import Rejection, Switch
-from ...module_utils._contract.job import JobAction
+from ...module_utils._contract.order import Action
 from ...module_utils._errors import Cause
 from .._declaration.host import Declaration
 from .changes import held_back
@@ -70,6 +70,6 @@ def amended(operation: Operation, declaration: Declaration, amendment: Amendment
         return operation, declaration.with_job(**changes)
     # With no models named, the device keeps those that are live whole.
     options = declaration.job.options.lasting()
-    repair = declaration.with_job(models=[], absent=[], partial=False, action=JobAction.REPAIR, options=options)
+    repair = declaration.with_job(models=[], absent=[], partial=False, action=Action.REPAIR, options=options)
     modes = [] if amendment.keeps_power_mode else declaration.jetson_power_mode
     return Operation.REBUILD, repair.replace(tensorrt_version="", rollout_jetpack_tasks=None, jetson_power_mode=modes)

@@ -9,8 +9,8 @@ from dataclasses import field
 from ...module_utils._board.modes import choose_mode
 from ...module_utils._builders.choice import builder_of
 from ...module_utils._contract.codec import Record, Word, digest_value, encode
-from ...module_utils._contract.job import Job, JobAction
-from ...module_utils._contract.survey import BoardFacts, EngineAction, Installation, Survey
+from ...module_utils._contract.order import Order, Action
+from ...module_utils._contract.report import BoardFacts, EngineAction, Installation, Report
 from ...module_utils._engines.key import declared_parts
 from ...module_utils._errors import Cause, FleetError, not_staged
 from ...module_utils._system.dpkg import upstream_version
@@ -43,7 +43,7 @@ class HostPlan(Record):
     installation: Installation | None = None  # the TensorRT that will build, if there is a job and that is known
 
 
-def device_class(declaration: Declaration, survey: Survey) -> str:
+def device_class(declaration: Declaration, survey: Report) -> str:
     """Hosts of one class build the same on the same, so that one can be the canary of the rest."""
     models = {
         model.name: [declared_parts(model), encode(model.fallbacks), model.device_plugins]
@@ -53,7 +53,7 @@ def device_class(declaration: Declaration, survey: Survey) -> str:
     return digest_value([survey.board.module, l4t, survey.tensorrt and survey.tensorrt.version, models])
 
 
-def _installation_work(operation: Operation, declaration: Declaration, survey: Survey) -> list[str]:
+def _installation_work(operation: Operation, declaration: Declaration, survey: Report) -> list[str]:
     """Why this operation will install another TensorRT, if it will."""
     found, spec = survey.tensorrt, VersionSpec(declaration.tensorrt_version)
     if operation not in INSTALLING or (found and spec.matches(found.version)):
@@ -76,7 +76,7 @@ def _installation_work(operation: Operation, declaration: Declaration, survey: S
     )
 
 
-def _tensorrt_warnings(survey: Survey) -> list[str]:
+def _tensorrt_warnings(survey: Report) -> list[str]:
     found, board = survey.tensorrt, survey.board
     if not (found and found.packaged):
         return []
@@ -106,7 +106,7 @@ def clock_work(declaration: Declaration, board: BoardFacts) -> list[str]:
     return ["the unit that locks the clocks at boot is outdated"] * board.clocks_unit_is_outdated
 
 
-def require_dla(job: Job, board: BoardFacts) -> None:
+def require_dla(job: Order, board: BoardFacts) -> None:
     mistakes, cores = Mistakes(), board.dla_cores if board.is_jetson else 0
     for model in job.models:
         for core in {settings.dla_core for settings in (model.settings, *model.fallbacks)}:
@@ -119,7 +119,7 @@ def require_dla(job: Job, board: BoardFacts) -> None:
     mistakes.raise_any()
 
 
-def require_buildable(job: Job, installation: Installation, stale: Collection[str]) -> list[str]:
+def require_buildable(job: Order, installation: Installation, stale: Collection[str]) -> list[str]:
     """Returns warnings for the hints that this TensorRT lacks, of the models that are ``stale``."""
     builder, mistakes, warnings = builder_of(installation), Mistakes(), []
     if job.options.verify and job.models and not builder.has_gpu:
@@ -143,10 +143,10 @@ def require_buildable(job: Job, installation: Installation, stale: Collection[st
     return warnings
 
 
-def _installation(declaration: Declaration, survey: Survey) -> Installation | None:
+def _installation(declaration: Declaration, survey: Report) -> Installation | None:
     """The TensorRT that is to build, held against tensorrt_version."""
     job, found = declaration.job, survey.tensorrt
-    if job.action == JobAction.ROLLBACK or not (job.models or declaration.tensorrt_version):
+    if job.action == Action.ROLLBACK or not (job.models or declaration.tensorrt_version):
         return None
     if not found:
         raise not_installed(job.options, survey.board.is_jetson)
@@ -155,7 +155,7 @@ def _installation(declaration: Declaration, survey: Survey) -> Installation | No
     return found
 
 
-def _obstacle(operation: Operation, survey: Survey, plan: HostPlan, *, installing: bool) -> FleetError | None:
+def _obstacle(operation: Operation, survey: Report, plan: HostPlan, *, installing: bool) -> FleetError | None:
     rejected = [each.message for each in survey.rejected if each.tensorrt and operation != Operation.ROLLBACK]
     uses_builder = installing or any(each.uses_builder for each in survey.actions.values())
     unproven = sorted({*plan.builds, *(name for name, each in survey.actions.items() if each.uses_builder)})
@@ -173,7 +173,7 @@ def _obstacle(operation: Operation, survey: Survey, plan: HostPlan, *, installin
     return next(filter(None, found), None)
 
 
-def plan_host(operation: Operation, declaration: Declaration, survey: Survey) -> HostPlan:
+def plan_host(operation: Operation, declaration: Declaration, survey: Report) -> HostPlan:
     job, plan = declaration.job, HostPlan(survey.reasons, warnings=[*declaration.warnings, *_tensorrt_warnings(survey)])
     sets_power = survey.board.is_jetson and operation not in (Operation.ROLLBACK, Operation.ENGINES)
     try:

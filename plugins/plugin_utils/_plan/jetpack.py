@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ...module_utils._contract.survey import Survey
+from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._tensorrt.installation import version_tuple
 from ...module_utils._tensorrt.support import stock_of
@@ -11,12 +11,12 @@ from ...module_utils._tensorrt.versions import VersionSpec
 from .._declaration.host import Declaration
 
 
-def is_below(declaration: Declaration, survey: Survey) -> bool:
+def is_below(declaration: Declaration, survey: Report) -> bool:
     wanted = version_tuple(declaration.rollout_jetpack_l4t or "")
     return survey.board.is_jetson and version_tuple(survey.board.l4t or "") < wanted
 
 
-def jetpack_work(declaration: Declaration, survey: Survey) -> list[str]:
+def jetpack_work(declaration: Declaration, survey: Report) -> list[str]:
     now, wanted = survey.board.l4t, declaration.rollout_jetpack_l4t
     if not is_below(declaration, survey):
         return ["an upgrade of JetPack must be finished"] * survey.jetpack_unfinished
@@ -35,7 +35,7 @@ def jetpack_work(declaration: Declaration, survey: Survey) -> list[str]:
     return [f"L4T is {now}, not {wanted}"]
 
 
-def require_reached(declaration: Declaration, survey: Survey) -> None:
+def require_reached(declaration: Declaration, survey: Report) -> None:
     if is_below(declaration, survey):
         raise FleetError(
             f"After rollout_jetpack_tasks L4T is {survey.board.l4t}, not {declaration.rollout_jetpack_l4t}. "

@@ -8,7 +8,7 @@ from dataclasses import field
 from ...module_utils._contract.belief import Belief
 from ...module_utils._contract.codec import Record, Word
 from ...module_utils._contract.history import ModelVersion, Rejection, Switch
-from ...module_utils._contract.survey import Outcome, Survey
+from ...module_utils._contract.report import Outcome, Report
 from ...module_utils._errors import Cause, FleetError
 
 # Where it is set, it names the directory in which a run keeps its plan from one round to the next.
@@ -167,7 +167,7 @@ class HostRecord(Record, frozen=False):
         self.status, self.reasons, self.failure = Status.WAITING, [why, *self.reasons], None
         self.has_work, self.builds, self.bytes_to_send = False, [], 0
 
-    def take_survey(self, survey: Survey, reasons: list[str]) -> None:
+    def take_survey(self, survey: Report, reasons: list[str]) -> None:
         is_staged = survey.staged and not survey.needs_repair and reasons == survey.reasons
         self.status = Status.STAGED if is_staged else Status.STALE if reasons else Status.CURRENT
         self.reasons, self.failure, self.versions = reasons, None, survey.versions

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._contract.belief import Finding
 from ...module_utils._contract.codec import encode
 from ...module_utils._errors import Cause
-from .._transport.progress import printable
+from .._delivery.progress import printable
 from .records import FAILED, HostRecord, Operation, Run, Status
 from .rollout import awaited, forecast, is_bad
 

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from ...module_utils._builders.choice import DEFAULT_BUILDER
-from ...module_utils._contract.survey import Installation
+from ...module_utils._contract.report import Installation
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.support import objection
 from ...module_utils._tensorrt.versions import VersionSpec

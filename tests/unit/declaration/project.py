@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.choice import builder_of
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.preparation import prepare

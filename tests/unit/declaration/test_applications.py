@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Placement
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Placement
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._consumers import pbtxt
 from hypothesis import given, settings

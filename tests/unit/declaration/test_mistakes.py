@@ -6,7 +6,7 @@ import re
 
 import onnx
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Job
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Order
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration import options
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.findings import Graph
@@ -160,7 +160,7 @@ JUNK = st.recursive(
 def test_junk_is_a_mistake_or_a_job(project, changes, override):
     with contextlib.suppress(FleetError):
         job = project.declare({**DYNAMIC, **changes}, trt_engines_overrides={"m": override}).job
-        assert Job.from_json(json.loads(json.dumps(job.to_json(), allow_nan=False))) == job
+        assert Order.from_json(json.loads(json.dumps(job.to_json(), allow_nan=False))) == job
 
 
 @settings(quick, max_examples=150)

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.module_utils._gate.tensors import CODES, seeded_tensor
+from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.tensors import CODES, seeded_tensor
 from onnx import TensorProto, helper
 
 from tests.unit.declaration.project import DYNAMIC, STATIC

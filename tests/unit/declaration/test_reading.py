@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import TensorSpec
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import TensorSpec
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.versions import VersionSpec
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.skeleton import read_skeleton
@@ -84,7 +84,7 @@ def test_weights_are_not_loaded(project):
 
 WARM_RUN = """
 import sys
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration import host, preparation
 declaration = host.read_declaration({{"trt_engines_models": [{model}]}})
 preparation.prepare(declaration, Installation("trtexec", "11.0", []))

@@ -3,10 +3,10 @@
 import os
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import JobAction
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Action
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import open_jobs
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.context import Context
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.settling import settle
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.context import Context
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.settling import settle
 
 from tests.chaos.disk import KILL, LOSES_ALL, LOSES_DATA, Disk
 
@@ -23,8 +23,8 @@ def test_current_is_always_one_whole_release_and_the_next_run_finishes(device, m
     old, new = releases[before], releases[1 if action == "rollback" else before + 1]
     job = device.rollback() if action == "rollback" else release(before + 1)
     if action == "activate":
-        device.run(job.replace(action=JobAction.STAGE))
-        job = job.replace(action=JobAction.ACTIVATE)
+        device.run(job.replace(action=Action.STAGE))
+        job = job.replace(action=Action.ACTIVATE)
     disk, images = Disk(device.directory), {}
 
     def capture(call):

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Placement
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Placement
 
 HEADED = {"format": "ultralytics"}
 

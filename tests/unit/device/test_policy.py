@@ -1,7 +1,7 @@
 import itertools
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.policy import CURES, decide
 from hypothesis import given, settings

@@ -5,7 +5,7 @@ import os
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker import switching
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import switching
 
 
 @pytest.fixture

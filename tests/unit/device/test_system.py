@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.supervise import Supervisor
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.secrets import redact, secrets_of
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError

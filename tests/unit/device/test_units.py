@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import boot_unit, launch
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import clocks
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Job, Options
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Order, Options
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
 
@@ -100,7 +100,7 @@ def test_a_cycle_would_be_seen(boot):
 
 def test_the_clocks_wait_for_the_fan_and_a_jobs_own_unit_is_sound(boot):
     store = Store("/data/a+b@c/engines")
-    settings = launch.job_properties(store, Job(Options(stop_services=["robot"])))
+    settings = launch.job_properties(store, Order(Options(stop_services=["robot"])))
     boot.add("job.service", RUN + "\n".join(settings))
     boot.add(boot_unit.unit_name(store), boot_unit.unit_text(store, Options()))
     assert boot.complaints() == ""

@@ -10,16 +10,16 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import bla
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import power, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.trtexec import TrtexecBuilder
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import digest_value
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Check, Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Check, Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import Platform, key_parts
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Stopped
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.journal import Journal
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import digests, systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import locked
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker import preflight
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.main import main
-from ansible_collections.edgefleet.jetson.plugins.module_utils._worker.timing_cache import TimingCache
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import preflight
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.main import main
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.timing_cache import TimingCache
 
 from tests.unit.parsers.server import serving
 

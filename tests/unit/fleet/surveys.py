@@ -1,10 +1,10 @@
 """A healthy Orin Nano's survey, to change."""
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import (
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import (
     BoardFacts,
     Installation,
     PowerMode,
-    Survey,
+    Report,
 )
 
 MODES = [PowerMode(0, "15W", "240"), PowerMode(1, "25W", "240"), PowerMode(3, "7W", "252")]
@@ -17,4 +17,4 @@ def board(**changes):
 
 def survey(**changes):
     tensorrt = Installation("trtexec", "10.3.0.30", ["trtexec"], packaged=True)
-    return Survey(board(), tensorrt, "000001", {}, [], 0, None, {}, {}).replace(**changes)
+    return Report(board(), tensorrt, "000001", {}, [], 0, None, {}, {}).replace(**changes)

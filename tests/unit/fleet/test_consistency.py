@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import yaml
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Options
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Options
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import (
     MODULE_OPTIONS,
     SPECS,
@@ -78,8 +78,8 @@ def test_device_code_is_python_3_8_and_the_standard_library():
 
 # Each may import those before it.
 LAYERS = [
-    *("_errors", "_contract", "_system", "_gate", "_tensorrt", "_board", "_engines", "_store", "_builders", "_agent"),
-    *("_worker", "_module", "_cache", "_onnx", "_consumers", "_declaration", "_transport", "_plan", "_facts"),
+    *("_errors", "_contract", "_system", "_proof", "_tensorrt", "_board", "_engines", "_store", "_builders", "_agent"),
+    *("_steps", "_module", "_cache", "_onnx", "_consumers", "_declaration", "_delivery", "_plan", "_facts"),
     "_ansible",
 ]
 

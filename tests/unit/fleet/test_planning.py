@@ -6,16 +6,16 @@ import time
 from unittest import mock
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Job, Options
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import EngineAction, EngineWork
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Order, Options
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import EngineAction, EngineWork
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._ansible.executor import Executor, Turn, plan_turn
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._cache import Cache
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.preparation import Shipment
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.host import Step, device_class, plan_host
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records import Operation
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.store import RemoteStore
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.zipapp import worker_bytes
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.store import RemoteStore
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.zipapp import worker_bytes
 
 from tests.unit.declaration.project import STATIC, Project
 from tests.unit.fleet.surveys import MODES, board, survey
@@ -126,7 +126,7 @@ def test_a_truncated_worker_in_the_cache_is_not_sent(project):
             sent.append(b"".join(body.blocks()))
             return {}, 1
 
-    store, shipment = RemoteStore(Recording(), "/store", 0), Shipment(Job(Options()))
+    store, shipment = RemoteStore(Recording(), "/store", 0), Shipment(Order(Options()))
     store.start(shipment, {})
     (worker,) = Cache().files.iterdir()
     worker.write_bytes(sent[0][:100])

@@ -9,9 +9,9 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history
     Rejection,
     Switch,
 )
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import EngineState, EngineStatus
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import EngineState, EngineStatus
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import declaration, identity
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.changes import reach_of, standing_of

@@ -14,7 +14,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records imp
     Run,
     Status,
 )
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._transport.progress import Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import Progress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

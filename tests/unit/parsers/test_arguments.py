@@ -5,9 +5,9 @@ from ansible.errors import AnsibleFilterError
 from ansible_collections.edgefleet.jetson.plugins.filter import trtexec_args as filter_module
 from ansible_collections.edgefleet.jetson.plugins.filter.trtexec_args import trtexec_args
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.choice import builder_of
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.job import Model
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Model
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import Installation
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.arguments import (
     BuildCommand,

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import PowerMode
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import PowerMode
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import dpkg
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.header import read_header

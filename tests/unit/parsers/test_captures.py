@@ -3,7 +3,7 @@
 import re
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes, sensors
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.survey import PowerMode
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import PowerMode
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, dpkg
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.installation import packaged_version
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import read_report

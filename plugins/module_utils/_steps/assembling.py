@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Mapping, NamedTuple
 
 from .._contract.engine import EngineRecord, WithHeader
-from .._contract.job import Model
-from .._store.releases import Release
+from .._contract.order import Model
+from .._store.releases import StoredRelease
 from .._system.digests import digest_file
 from .._system.files import make_directory, read_blocks, write_file
 from .._tensorrt.header import framed
@@ -22,7 +22,7 @@ class Engine(NamedTuple):
     recipe: Model | None = None
 
     @classmethod
-    def of(cls, release: Release, name: str) -> Engine:
+    def of(cls, release: StoredRelease, name: str) -> Engine:
         return cls(release.file(name), release.engines[name], release.recipes().get(name))
 
     def _with_header(self, model: Model) -> WithHeader | None:
@@ -47,7 +47,7 @@ def companion_source(context: Context, digest: str) -> Path:
     return context.blobs.require(digest)
 
 
-def restore_companions(context: Context, release: Release) -> None:
+def restore_companions(context: Context, release: StoredRelease) -> None:
     for name, record in release.engines.items():
         for file, digest in record.files.items():
             if not release.is_intact(name, file, context.digests):
@@ -55,7 +55,7 @@ def restore_companions(context: Context, release: Release) -> None:
                 write_file(make_directory(target.parent) / target.name, read_blocks(source))
 
 
-def _holds(context: Context, release: Release, engines: Mapping[str, Engine]) -> bool:
+def _holds(context: Context, release: StoredRelease, engines: Mapping[str, Engine]) -> bool:
     def is_same(name: str, engine: Engine) -> bool:
         record = release.engines[name]
         is_whole = engine.path == release.file(name) or release.is_intact(name, None, context.digests)
@@ -64,7 +64,7 @@ def _holds(context: Context, release: Release, engines: Mapping[str, Engine]) ->
     return release.engines.keys() == engines.keys() and all(is_same(*each) for each in engines.items())
 
 
-def release_with(context: Context, engines: Mapping[str, Engine]) -> Release:
+def release_with(context: Context, engines: Mapping[str, Engine]) -> StoredRelease:
     """One that has these very files already, or else a new one. The same files are never kept twice."""
     holdings = context.holdings
     for release in (holdings.live, *holdings.kept, *filter(lambda each: each.name, [holdings.staged])):
@@ -78,6 +78,6 @@ def release_with(context: Context, engines: Mapping[str, Engine]) -> Release:
     return holdings.create({name: engine.record for name, engine in engines.items()}, files)
 
 
-def describe_release(release: Release, engines: Mapping[str, Engine]) -> None:
+def describe_release(release: StoredRelease, engines: Mapping[str, Engine]) -> None:
     recipes = {name: engine.recipe for name, engine in engines.items() if engine.recipe}
     release.describe({name: engine.record for name, engine in engines.items()}, recipes)

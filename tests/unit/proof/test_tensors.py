@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.module_utils._gate import tensors
+from ansible_collections.edgefleet.jetson.plugins.module_utils._proof import tensors
 
 
 def test_seeded_inputs_are_the_same_in_fp16():

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 from .._board import clocks, power, sensors
-from .._contract.survey import PowerMode
+from .._contract.report import PowerMode
 from .._system import systemd
 from .._system.files import is_locked, locked
 from .context import Context
@@ -29,7 +29,7 @@ def take_the_gpu(context: Context, held: contextlib.ExitStack) -> bool:
 
 def stop_services(context: Context) -> None:
     active = [name for name in context.options.stop_services if systemd.is_active(name)]
-    if owed := {*active, *(context.job.after_jetpack or [])}:
+    if owed := {*active, *context.owed_services}:
         context.report(None, "stopping services")
         context.intend(services=sorted({*owed, *(context.state.pending.services or [])}))
         systemd.control("stop", active)

@@ -17,9 +17,9 @@ from .._builders.inferences import engine_tensors
 from .._builders.supervise import Supervisor
 from .._builders.work_directory import WorkDirectory
 from .._contract.engine import EngineRecord
-from .._contract.job import Model, conversion_variant
+from .._contract.order import Model, conversion_variant
+from .._contract.report import EngineAction
 from .._contract.settings import BuildSettings, describe
-from .._contract.survey import EngineAction
 from .._engines.attempt import AttemptState, BuildAttempt, attempts_at, known_failures
 from .._engines.key import check_key, declaration
 from .._engines.policy import Decision, decide
@@ -54,6 +54,7 @@ class EngineMaker:
         model = self._model
         declared, *fallbacks = model.variants()
         while not (engine := self._find_waiting()):
+            self._context.require_wanted()
             decision = decide(declared, fallbacks, self._failures(), self._signature, self._memory_mib)
             self._require_no_quarantine()
             if decision.settings is None:
@@ -91,10 +92,11 @@ class EngineMaker:
 
     def _work_directory(self, settings: BuildSettings, workspace_mib: int) -> WorkDirectory:
         context, model = self._context, self._model
+        context.require_wanted()
         proof_bytes = self._builder.proof_bytes(model, settings) if context.options.verify else 0
         preflight.require_fit(context, model, workspace_mib, proof_bytes)
         log = make_directory(context.store.logs) / f"{context.journal.next_id():06d}-{model.name}.log"
-        supervisor = Supervisor(context.store, log, model, context.options.build_timeout)
+        supervisor = Supervisor(context.store, log, model, context.options.build_timeout, context.require_wanted)
         return WorkDirectory(context.store, context.blobs, model, supervisor)
 
     def _attempt(self, record: EngineRecord, work: Callable[[], EngineRecord]) -> EngineRecord | None:

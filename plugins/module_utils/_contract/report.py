@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What a device tells the controller: how it stands against a job, and how a job has ended."""
+"""What a device tells the controller: how it stands against an order, and how a job has ended."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from dataclasses import field
 
 from .._errors import Cause, FleetError
 from .codec import Record, Word
-from .history import Ground, Rejection, Switch
+from .history import Rejection, Switch
+from .order import Receipt
+from .release import Release
 
 
 class EngineState(Word):
@@ -95,7 +97,7 @@ class EngineStatus(Record):
     identity: str | None = None
 
 
-class Survey(Record):
+class Report(Record):
     """Two are equal if they lead to the same plan."""
 
     board: BoardFacts
@@ -109,18 +111,26 @@ class Survey(Record):
     files: dict[str, int] = field(compare=False)  # by digest, the bytes that it holds
     last_failure: FleetError | None = field(default=None, compare=False)
     busy: FleetError | None = field(default=None, compare=False)
-    rejected: list[Rejection] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list)  # the order has failed its health check here before
     maintenance: list[str] = field(default_factory=list)  # work for a job, other than on an engine
     base_changes: list[str] = field(default_factory=list)
     package_changes: list[str] = field(default_factory=list)
     removals: list[str] = field(default_factory=list)  # the packages that another TensorRT is likely to take away
     jetpack_unfinished: bool = False
     job_runs: bool = False
+    is_switching: bool = False  # what is live has yet to be confirmed
     staged: bool = False  # all that differs from the declaration waits in a release
     needs_repair: bool = False  # what is live is not whole, whatever is declared
     kept: dict[str, list[str]] = field(default_factory=dict, compare=False)  # each model's versions
     rolled_back: list[Rejection] = field(default_factory=list, compare=False)  # whether or not it is declared now
     history: list[Switch] = field(default_factory=list, compare=False)
+    # What is live, and then what is kept. Each has the TensorRT that built it.
+    releases: list[Release] = field(default_factory=list, compare=False)
+    lacking: list[str] = field(default_factory=list)  # models of the order's release that it has no working engine of
+    receipt: Receipt | None = field(default=None, compare=False)
+    receipt_outcome: Outcome | None = field(default=None, compare=False)  # once its job has ended; only the failure
+    entries: list[str] = field(default_factory=list, compare=False)  # the names of those that it keeps of the log
+    in_turn: bool = field(default=False, compare=False)  # the operator's tasks after its turn have yet to run
 
     @property
     def versions(self) -> dict[str, str]:
@@ -139,16 +149,15 @@ class Survey(Record):
 
     @property
     def standing_failure(self) -> FleetError | None:
-        """A release that failed its health check is a failure until it is dealt with. A rollback was a decision."""
-        unhealthy = (each for each in self.rejected if each.why == Ground.HEALTH)
-        return next((FleetError(each.message, Cause.REJECTED) for each in unhealthy), None)
+        """A release that failed its health check is a failure until it is dealt with."""
+        return FleetError(self.rejected[0].message, Cause.REJECTED) if self.rejected else None
 
 
 class Outcome(Record):
     failure: FleetError | None = None
     warnings: list[str] = field(default_factory=list)
     built: list[str] = field(default_factory=list)
-    survey: Survey | None = None
+    survey: Report | None = None
     degraded: list[str] = field(default_factory=list)  # of those built, which may be staged
 
 
@@ -158,7 +167,7 @@ class Phase(Record):
     uptime: float
 
 
-class JobReport(Record):
+class JobProgress(Record):
     state: JobState
     progress: list[Phase]
     uptime: float

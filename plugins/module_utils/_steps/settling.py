@@ -9,6 +9,7 @@ from .._agent.black_box import close_interrupted
 from .._builders.supervise import end_orphan
 from .._contract.history import Reason
 from .._errors import FleetError, failures_of
+from .._store.room import keep_reserve
 from .._store.state import Pending
 from .._system.apt import Apt
 from .._system.files import entries, remove
@@ -61,7 +62,7 @@ def tidy(context: Context, *, succeeded: bool) -> None:
     if context.state.pending != Pending() or context.holdings.damaged():
         return
     kept = context.holdings.prune(context.options.keep_releases)
-    models = [*context.job.models, *(model for release in kept for model in release.recipes().values())]
+    models = [*context.order.models, *(model for release in kept for model in release.recipes().values())]
     context.blobs.prune({context.digests.digest(store.worker), *(digest for each in models for digest in each.files())})
     latest = {attempt.model: f"{attempt.model}.{attempt.key[:16]}" for attempt in context.journal.attempts}
     for path in entries(store.built):
@@ -71,3 +72,4 @@ def tidy(context: Context, *, succeeded: bool) -> None:
         remove(path)
     remove(store.unfinished)
     context.journal.compact()
+    keep_reserve(store)

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._contract.codec import encode
-from ...module_utils._contract.job import Job, Model, PackageSource
-from ...module_utils._contract.survey import JobReport, JobState, Outcome, Phase, Survey
+from ...module_utils._contract.order import Order, Model, PackageSource
+from ...module_utils._contract.report import JobProgress, JobState, Outcome, Phase, Report
 from ...module_utils._errors import Cause, FleetError, tolerating
 from ...module_utils._system.download import MAX_BYTES, public_url
 from ...module_utils._system.files import read_blocks
@@ -43,8 +43,8 @@ class RemoteStore:
     def ask(self, operation: str, **request: Any) -> Any:
         return self._link.with_reconnect(lambda: self.ask_once(operation, **request), self._timeout)
 
-    def survey(self, job: Job, **request: Any) -> Survey:
-        return Survey.from_json(self.ask_once("survey", job=job.to_json(), **request))
+    def survey(self, job: Order, **request: Any) -> Report:
+        return Report.from_json(self.ask_once("survey", job=job.to_json(), **request))
 
     def send(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> int | None:
         """What the device lacks. The job in ``then`` rides along, and its number comes back."""
@@ -115,7 +115,7 @@ class RemoteStore:
         self._link.reconnect()  # a shared SSH connection keeps the options, keepalives too, of whoever opened it
         seen, resumes, last, resume = 0, 0, list[Phase](), False
         while True:
-            report = JobReport.from_json(self.ask("watch", job=number, seen=seen, seconds=_POLL_SECONDS, resume=resume))
+            report = JobProgress.from_json(self.ask("watch", job=number, seen=seen, seconds=_POLL_SECONDS, resume=resume))
             seen, last = seen + len(report.progress), report.progress or last[-1:] * (not resume)
             for each in last:
                 ongoing = report.state == JobState.RUNNING and each is last[-1]

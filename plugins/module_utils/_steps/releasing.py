@@ -4,13 +4,12 @@
 from __future__ import annotations
 
 from .._agent.inspection import Inspection
-from .._agent.way_back import way_back
 from .._contract.history import Reason
-from .._contract.job import Job, JobAction
-from .._contract.survey import EngineAction, EngineState
+from .._contract.order import Action
+from .._contract.report import EngineAction, EngineState
 from .._engines.staleness import Verdict
 from .._errors import Cause, FleetError
-from .._store.releases import Release
+from .._store.releases import StoredRelease
 from . import switching
 from .assembling import Engine, describe_release, release_with, restore_companions
 from .context import Context
@@ -20,7 +19,7 @@ from .making import EngineMaker
 def _engine(context: Context, device: Inspection, verdict: Verdict) -> Engine:
     name, model = verdict.name, verdict.model
     if not model:
-        return Engine.of(device.live, name)
+        return Engine.of(device.source(verdict), name)
     # Under force, this very job may have put the engine live before it was interrupted.
     is_done = verdict.state == EngineState.CURRENT and device.live.engines[name].job == context.number
     if is_done or name not in device.uses_builder():
@@ -32,21 +31,22 @@ def _engine(context: Context, device: Inspection, verdict: Verdict) -> Engine:
     )
 
 
-def _reason(job: Job, old: Release, new: Release) -> Reason:
-    before, after = ({name: record.identity for name, record in each.engines.items()} for each in (old, new))
-    if job.upgrade or job.after_jetpack is not None:
+def _reason(context: Context, old: StoredRelease, new: StoredRelease) -> Reason:
+    order = context.order
+    if order.upgrade or order.jetpack:
         return Reason.UPGRADE
-    if job.action == JobAction.ACTIVATE:
+    if order.action == Action.ACTIVATE:
         return Reason.ACTIVATE
-    was_asked = job.options.force or job.options.retry
-    return Reason.REPAIR if job.action == JobAction.REPAIR or (before == after and not was_asked) else Reason.REBUILD
+    is_same = old.pinned().models == new.pinned().models
+    was_asked = order.options.force or order.options.retry
+    return Reason.REPAIR if context.at_boot or (is_same and not was_asked) else Reason.REBUILD
 
 
 def _stage(context: Context, device: Inspection, engines: dict[str, Engine]) -> None:
     """What an earlier job has staged for other models stays staged."""
-    job, earlier = context.job, context.holdings.staged
-    named = {*(model.name for model in job.models), *job.absent}
-    engines.update({name: Engine.of(earlier, name) for name in earlier.engines if job.partial and name not in named})
+    order, earlier = context.order, context.holdings.staged
+    named = {*(model.name for model in order.models), *order.absent}
+    engines.update({name: Engine.of(earlier, name) for name in earlier.engines if order.partial and name not in named})
     if device.moved_paths() or any(verdict.action for verdict in device.verdicts.values()):
         release = release_with(context, engines)
         if release in context.holdings.kept:  # a new label waits for the switch too
@@ -62,30 +62,27 @@ def _stage(context: Context, device: Inspection, engines: dict[str, Engine]) -> 
     switching.publish(context)
 
 
-def release_declared(context: Context, device: Inspection) -> None:
-    job, live = context.job, device.live
+def release_ordered(context: Context, device: Inspection) -> None:
+    order, live = context.order, device.live
     wanted = [verdict for verdict in device.verdicts.values() if verdict.action != EngineAction.REMOVE]
     engines = {verdict.name: _engine(context, device, verdict) for verdict in wanted}
     if device.uses_builder() and context.inspect().platform != device.platform:
         raise FleetError("TensorRT or the power mode changed during the build. Run again.", Cause.CHANGED_MEANWHILE)
-    if job.action == JobAction.STAGE:
+    if order.action == Action.STAGE:
         _stage(context, device, engines)
         return
     release = release_with(context, engines)
     describe_release(release, engines)
-    if release is live:
+    if order.goes_back and release is not live:
+        switching.go_back(context, release, device.claims)
+    elif release is live:
         context.note_switch(Reason.RELABEL)
         switching.move_copies(context, device.claims)
     else:
-        switching.go_live(context, release, device.claims, _reason(job, live, release))
-    if context.state.staged == release.name or not (job.partial or job.action == JobAction.REPAIR):
+        switching.go_live(context, release, device.claims, _reason(context, live, release))
+
+    # What is staged is of the declared release, so an order of an earlier one leaves it.
+    is_declared = order.action in (Action.BUILD, Action.ACTIVATE) and not order.partial
+    if is_declared or context.state.staged == release.name:
         context.state.staged = None
     context.holdings.save()
-
-
-def roll_back(context: Context) -> None:
-    if sources := way_back(context.inspect()):
-        engines = {name: Engine.of(source, name) for name, source in sources.items()}
-        release = release_with(context, engines)
-        describe_release(release, engines)
-        switching.go_back(context, release)

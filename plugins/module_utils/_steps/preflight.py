@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from .._board import sensors
-from .._contract.job import Model
+from .._contract.order import Model
 from .._errors import Cause, FleetError
 from .._system.busy import require_idle
 from .._system.files import MIB, require_room

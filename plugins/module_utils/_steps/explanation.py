@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from .._contract.job import Model
+from .._contract.order import Model
 from .._engines.attempt import BuildAttempt
 from .._errors import Cause, FleetError
 

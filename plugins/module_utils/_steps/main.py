@@ -10,8 +10,8 @@ import sys
 from typing import Callable, Sequence
 
 from .._builders import rtx_child
-from .._contract.job import Job, JobAction
-from .._contract.survey import EngineState
+from .._contract.order import Action, Order
+from .._contract.report import EngineState
 from .._errors import FleetError, Stopped, explain
 from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, create_job, open_jobs
@@ -35,11 +35,13 @@ def _run(store: Store, files: JobFiles, *, at_boot: bool = False) -> None:
     from .running import run_job
 
     if not files.is_finished():
-        run_job(Context(store, files.read().job, files, at_boot=at_boot), files)
+        request = files.read()
+        os.environ.update(request.proxies)
+        run_job(Context(store, request.job, files, at_boot=at_boot), files)
 
 
 def _boot(store: Store) -> None:
-    context = Context(store, Job(Holdings(store).options, partial=True), at_boot=True)
+    context = Context(store, Order(Holdings(store).options, partial=True), at_boot=True)
     for failure in settle(context):
         print(failure.message, file=sys.stderr)
     if context.options.metrics_file:  # before a repair, which may never end
@@ -54,9 +56,9 @@ def _boot(store: Store) -> None:
     if not invalid:
         return
     models = [model for name, model in device.live.recipes().items() if name in invalid]
-    job = context.job.replace(models=models, action=JobAction.REPAIR)
-    files = next((each for each in open_jobs(store) if each.asks_for(job)), None)
-    files = files or create_job(store, job)
+    order = context.order.replace(models=models, action=Action.REPAIR)
+    files = next((each for each in open_jobs(store) if each.asks_for(order)), None)
+    files = files or create_job(store, order)
     if sum(event.phase == "started" for event in files.progress()) < _REPAIR_STARTS:
         _run(store, files, at_boot=True)
 

@@ -6,7 +6,8 @@ from __future__ import annotations
 from .._agent.inspection import Inspection
 from .._board import sensors
 from .._contract.history import Reason
-from .._contract.job import Job
+from .._contract.order import Order
+from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
 from .._store.clock import read_clock
 from .._store.holdings import Holdings
@@ -17,28 +18,33 @@ from .._system.digests import DigestCache
 
 
 class Context:
-    def __init__(self, store: Store, job: Job, files: JobFiles | None = None, *, at_boot: bool = False) -> None:
-        self.store, self.job, self.options = store, job, job.options
+    def __init__(self, store: Store, order: Order, files: JobFiles | None = None, *, at_boot: bool = False) -> None:
+        self.store, self.order, self.options = store, order, order.options
         self.number = files.number if files else 0
         # At boot the user's services wait for us, so we must not wait for them.
         self.at_boot = at_boot
         self.holdings = Holdings(store)
         self.state, self.intend = self.holdings.state, self.holdings.intend
         self.journal = Journal(store)
-        self.digests = DigestCache(store.digests, trusted=not job.options.deep_check)
+        self.digests = DigestCache(store.digests, trusted=not order.options.deep_check)
         self.blobs = Blobs(store, self.digests)
         self.warnings: list[str] = []
-        self._files = files
+        self.owed_services: list[str] = []  # they ran before an upgrade of JetPack, and may since have died
+        self.files = files
 
     def inspect(self) -> Inspection:
-        return Inspection(self.store, self.job, self.digests, self.holdings)
+        return Inspection(self.store, self.order, self.digests, self.holdings)
 
     def report(self, model: str | None, phase: str) -> None:
-        if self._files:
-            self._files.report(model, phase, sensors.uptime())
+        if self.files:
+            self.files.report(model, phase, sensors.uptime())
+
+    def require_wanted(self) -> None:
+        if self.files and self.files.revocation.exists():
+            raise FleetError("Its release was rolled back while this job ran, so nothing went live.", Cause.REPLACED)
 
     def note_switch(self, reason: Reason) -> None:
-        self.holdings.note_switch(reason, read_clock(self.store), self.job.run)
+        self.holdings.note_switch(reason, read_clock(self.store), self.order.run)
 
     def warn(self, *warnings: str) -> None:
         self.warnings += [warning for warning in warnings if warning not in self.warnings]

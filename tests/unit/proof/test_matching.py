@@ -2,8 +2,8 @@ import itertools
 
 import numpy as np
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.reference import Presence
-from ansible_collections.edgefleet.jetson.plugins.module_utils._gate.rows import _matching
-from ansible_collections.edgefleet.jetson.plugins.module_utils._gate.values import RelativeError
+from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.rows import _matching
+from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.values import RelativeError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.row_candidates import find_candidates
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.tolerances import Leeway
 from hypothesis import given, settings

@@ -10,7 +10,8 @@ from .._engines.claims import Claim
 from .._engines.rejections import lifted_by, rejection
 from .._errors import Cause, FleetError, failures_of
 from .._store.publish import Publisher
-from .._store.releases import Release, point_current
+from .._store.releases import StoredRelease, point_current
+from .._store.room import RESERVE_BYTES, make_room
 from .._store.state import PendingSwitch
 from .._system import systemd
 from .._system.busy import require_idle
@@ -72,10 +73,12 @@ def move_copies(context: Context, claims: list[Claim]) -> None:
     context.intend(switch=None, packages=None)
 
 
-def go_live(context: Context, new: Release, claims: list[Claim], reason: Reason) -> None:
+def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: Reason) -> None:
     """Until the switch is confirmed, whoever settles the store ends at the old release and the old paths."""
     old, state, options = context.holdings.live, context.state, context.options
     require_idle(options.busy_command)
+    context.require_wanted()
+    conditions.stop_services(context)  # with no build they still run, and would go on with the old engines
     context.report(None, "switching")
     back = PendingSwitch(old.name, options.restart_services, state.claims)
     context.intend(switch=back)
@@ -113,6 +116,8 @@ def end_switch(context: Context, *, restart: bool = True) -> None:
     state.claims = state.claims if pending.claims is None else pending.claims
     context.note_switch(pending.reason)
     publisher = Publisher(context.holdings, context.digests)
+    if pending.reason == Reason.ROLLBACK:
+        publisher.clear_full_disks()
     failure = publisher.place_all()
     publisher.withdraw_all()
     context.warn(*publisher.notes)
@@ -123,13 +128,16 @@ def end_switch(context: Context, *, restart: bool = True) -> None:
         raise first
 
 
-def go_back(context: Context, target: Release) -> None:
+def go_back(context: Context, target: StoredRelease, claims: list[Claim]) -> None:
     """Whoever settles the store from here on ends at the target."""
     require_idle(context.options.busy_command)
+    context.require_wanted()
     context.report(None, "going back")
+    largest_copy = max((record.size for record in target.engines.values() if claims), default=0)
+    make_room(context.store, largest_copy + RESERVE_BYTES // 2)
     rejected = rejection(Ground.ROLLBACK, context.holdings.live.engines, target.engines)
     context.state.rejections += [rejected.replace(returned_to=target.name)] if rejected.engines else []
-    context.intend(switch=PendingSwitch(target.name, context.options.restart_services, reason=Reason.ROLLBACK))
+    context.intend(switch=PendingSwitch(target.name, context.options.restart_services, claims, Reason.ROLLBACK))
     conditions.stop_services(context)
     for failure in failures_of(lambda: end_switch(context, restart=False), lambda: _serve(context)):
         raise FleetError(f"The earlier version is live, but: {failure.message}", failure.cause)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.outputs import check_outputs
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.module_utils._gate.tensors import Tensor
+from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.tensors import Tensor
 
 
 def changed(array, index, value):

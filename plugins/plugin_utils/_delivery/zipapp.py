@@ -17,7 +17,7 @@ import os, sys
 
 if os.geteuid() == 0 and os.path.isdir({unpacked!r}):
     sys.path.insert(0, {unpacked!r})
-from edgefleet_worker._worker.main import main
+from edgefleet_worker._steps.main import main
 
 main()
 """

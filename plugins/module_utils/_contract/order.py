@@ -8,8 +8,8 @@ from typing import Any
 
 from .codec import Record, Word, digest_value
 from .engine import version_of
-from .history import ModelVersion, Rejection
 from .reference import Reference
+from .release import SHORT, Release
 from .settings import BuildSettings
 
 METHOD = 2
@@ -124,6 +124,9 @@ class Model(Record):
     def as_declared(self) -> Model:
         return self.replace(converted={}, reference=Reference(), overflowing=[], renamed_onnx=None)
 
+    def without_credentials(self) -> Model:
+        return self.replace(url=None, url_headers={})
+
     def files(self) -> set[str]:
         graphs = [Conversion(self.onnx, self.external_data), *self.converted.values()]
         return {
@@ -169,12 +172,12 @@ class Options(Record):
         return self.replace(force=False, retry=False, deep_check=False)
 
 
-class JobAction(Word):
+class Action(Word):
     BUILD = "build"
     STAGE = "stage"
     ACTIVATE = "activate"
-    ROLLBACK = "rollback"
-    REPAIR = "repair"
+    ROLLBACK = "rollback"  # to engines that are kept
+    REPAIR = "repair"  # of a release that is not the declared one
 
 
 class PackageSource(Record):
@@ -186,27 +189,79 @@ class PackageSource(Record):
     key: str | None = None  # base64
 
 
-class PackageUpgrade(Record):
-    version: str
+class PackageInstall(Record):
+    version: str  # as tensorrt_version
     hold: bool
     lock_timeout: int
 
 
-class Job(Record):
+class PackageUpgrade(Record):
+    version: str  # as apt names it
+    hold: bool
+    lock_timeout: int
+    allow_no_way_back: bool = False
+
+
+class Power(Record):
+    mode: list[str]  # of which the first that the board has is taken
+    locks_clocks: bool | None  # None leaves them alone
+    allow_reboot: bool
+    reboot_timeout: int
+
+
+class Order(Record):
     options: Options
-    models: list[Model] = field(default_factory=list)
+    models: list[Model] = field(default_factory=list)  # those that it brings, with their files
     absent: list[str] = field(default_factory=list)
-    partial: bool = False  # live engines that are not named here are left alone
-    action: JobAction = JobAction.BUILD
+    partial: bool = False  # live engines that it does not bring are not repaired
+    action: Action = Action.BUILD
+
+    # With a release, its other models are taken from the store, and no model outside it stays live.
+    release: Release | None = None
+    engines: dict[str, str] = field(default_factory=dict)  # by model, the digest of the only kept engine that will do
+    publishing: list[Model] = field(default_factory=list)  # today's paths, if the release is an earlier one
+    goes_back: bool = False  # what is live is rejected, so nothing returns to it
+
+    base: dict[str, Any] | None = None  # the options of jetson_base
+    install: PackageInstall | None = None
     upgrade: PackageUpgrade | None = None
-    held_back: list[Rejection] = field(default_factory=list)  # rolled back on other hosts
-    # Of a rollback: what each model goes back to (None: it goes away), and the release that its operator saw live.
-    targets: dict[str, ModelVersion | None] = field(default_factory=dict)
-    seen: str | None = None
+    source: PackageSource | None = None
+    jetpack: str | None = None  # the L4T to which the operator's tasks have led
+    power: Power | None = None
+
+    number: int = 0
+    replaces: list[str] = field(default_factory=list)  # by the names of their receipts
+    rollout: str = ""  # this and the wave are entries of the log. An order of the operator's own play has none
+    wave: str = ""
     run: str = ""
-    # If it ends an upgrade of JetPack: the services that ran before, and may since have died of their engines.
-    after_jetpack: list[str] | None = None
+
+    def without_credentials(self) -> Order:
+        return self.replace(
+            models=[model.without_credentials() for model in self.models],
+            source=self.source.replace(url=None, apt=None) if self.source else None,
+        )
 
     def identity(self) -> str:
         """The same for two controllers that ask for the same."""
-        return digest_value(self.replace(models=[model.as_declared() for model in self.models], run="").to_json())
+        asked = self.without_credentials().replace(number=0, replaces=[], rollout="", wave="", run="")
+        return digest_value(asked.replace(models=[model.as_declared() for model in asked.models]).to_json())
+
+
+class Receipt(Record):
+    """Of the last order that a device took."""
+
+    number: int
+    identity: str
+    job: int
+    release: str | None
+    rollout: str
+    wave: str
+
+    @classmethod
+    def of(cls, order: Order, job: int) -> Receipt:
+        release = order.release.digest if order.release else None
+        return cls(order.number, order.identity()[:SHORT], job, release, order.rollout, order.wave)
+
+    @property
+    def name(self) -> str:
+        return f"{self.number}-{self.identity}"

@@ -1,0 +1,140 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Bring a device to what an order says. It needs nothing but the order and its files, and is safe to repeat."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .._agent import boot_unit, jetpack, metrics
+from .._agent.inspection import Inspection
+from .._agent.kept_engines import require_kept
+from .._agent.packaging import Packaging
+from .._builders.choice import builder_of
+from .._contract.history import Ground
+from .._contract.order import Action, Model, PackageUpgrade
+from .._errors import Cause, FleetError, failures_of, not_staged, tolerating
+from .._store.state import PendingPackages
+from .._system.apt import Apt
+from .._system.busy import require_idle
+from .._system.dpkg import upstream_version
+from .._system.files import remove
+from .._tensorrt import packages
+from .._tensorrt.upgrade import Upgrade
+from .._tensorrt.versions import VersionSpec
+from . import conditions, preflight
+from .context import Context
+from .releasing import release_ordered
+from .setting_up import set_up
+
+
+def _fetch(context: Context, model: Model) -> None:
+    def tell(line: str) -> None:
+        context.report(model.name, f"downloading {line}")
+
+    if model.url and not context.blobs.has(model.onnx):
+        from .._system.download import public_url  # urllib is slow to load, and most jobs need none
+
+        tell(public_url(model.url))
+        context.blobs.download(model.onnx, model.url, model.url_headers, tell=tell)
+
+
+def _upgrade_of(context: Context, wanted: PackageUpgrade) -> Upgrade:
+    return Upgrade(context.store.packages, context.store.kept_packages, Apt(wanted.lock_timeout))
+
+
+def _fetch_packages(context: Context, wanted: PackageUpgrade) -> None:
+    with tolerating(Cause.APT):
+        _upgrade_of(context, wanted).require_staged(wanted.version)
+        return
+    context.report(None, f"fetching TensorRT {wanted.version}")
+    Packaging(context.store, context.order.source, wanted.lock_timeout).stage(wanted)
+
+
+def _change_packages(context: Context, wanted: PackageUpgrade) -> Inspection:
+    upgrade = _upgrade_of(context, wanted)
+    upgrade.require_staged(wanted.version)
+    context.report(None, f"installing TensorRT {wanted.version}")
+    context.intend(packages=PendingPackages(upgrade.note_marks(), wanted.lock_timeout))
+    upgrade.apply(hold=wanted.hold)
+    device = context.inspect()
+    VersionSpec(upstream_version(wanted.version)).require(found := device.require_installation())
+    builder_of(found).require_working()
+    return device
+
+
+def _pending_upgrade(device: Inspection) -> PackageUpgrade | None:
+    wanted, installed = device.order.upgrade, device.packages.get(packages.TOOL)
+    return None if wanted and installed and installed.version == wanted.version else wanted
+
+
+def _review_rejections(context: Context, device: Inspection) -> None:
+    """A failed health check counts while its release is declared, and until trt_engines_retry."""
+    order, state = context.order, context.state
+    if device.rejections:
+        raise FleetError(device.rejections[0].message, Cause.REJECTED)
+    if order.options.retry:
+        context.journal.forgive(before_job=context.number)
+    if order.action in (Action.BUILD, Action.ACTIVATE) and not order.partial:
+        state.rejections = [entry for entry in state.rejections if entry.why != Ground.HEALTH]
+    elif order.options.retry:
+        state.rejections = [entry for entry in state.rejections if entry not in device.failed_health]
+    context.holdings.save()
+
+
+def _keep_options(context: Context, device: Inspection) -> None:
+    """For the boot unit."""
+    earlier = context.holdings.options.metrics_file
+    if earlier and earlier != context.options.metrics_file:
+        metrics.discard(earlier)
+    context.holdings.keep_options(context.options)
+    context.warn(*boot_unit.arrange(context.store, context.order, publishes=bool(device.claims)))
+
+
+def _take_the_board(context: Context, device: Inspection, until_settled: contextlib.ExitStack) -> Inspection:
+    """All that takes time and needs no GPU has come before, while the application still served."""
+    if quarantine := device.quarantine():
+        raise quarantine
+    if conditions.take_the_gpu(context, until_settled):
+        device = context.inspect()
+    preflight.cool_down(context)
+    require_idle(context.options.busy_command)
+    if device.board.is_jetson:
+        conditions.lock_clocks(context)
+    conditions.stop_services(context)
+    return device
+
+
+def _reconcile_engines(context: Context, until_settled: contextlib.ExitStack) -> None:
+    order, device = context.order, context.inspect()
+    _review_rejections(context, device)
+    require_kept(device)
+    if not context.at_boot and order.action != Action.ROLLBACK:
+        _keep_options(context, device)
+    if order.action == Action.ACTIVATE and device.uses_builder():
+        raise not_staged(device.uses_builder())
+
+    for verdict in device.verdicts.values():
+        if verdict.model:
+            _fetch(context, verdict.model)
+    if upgrade := _pending_upgrade(device):
+        _fetch_packages(context, upgrade)
+    if upgrade or device.uses_builder():
+        device = _take_the_board(context, device, until_settled)
+    if upgrade:
+        device = _change_packages(context, upgrade)
+
+    release_ordered(context, device)
+    if order.upgrade:
+        _upgrade_of(context, order.upgrade).finish()
+        remove(context.store.source)
+
+
+def reconcile(context: Context, until_settled: contextlib.ExitStack) -> None:
+    """What it borrows is noted in the store, or entered in ``until_settled``."""
+    context.require_wanted()
+    set_up(context)
+    failures = failures_of(lambda: _reconcile_engines(context, until_settled))
+    if context.order.jetpack:  # what is left of it is a rebuild
+        jetpack.finish(context.store)
+    if failures:
+        raise failures[0]

@@ -1,0 +1,74 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""One job, from its request to its result."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+
+from .._agent import metrics
+from .._agent.inspection import Inspection
+from .._agent.survey import survey
+from .._board import clocks
+from .._contract.order import Action
+from .._contract.report import Outcome, Report
+from .._errors import Cause, FleetError, explain, failures_of
+from .._store.jobs import JobFiles
+from .context import Context
+from .reconcile import reconcile
+from .settling import settle, tidy
+
+
+def _work(context: Context, clocks_locked: bool, until_settled: contextlib.ExitStack) -> None:
+    for failure in settle(context):
+        # An application that does not start may be waiting for these engines, and this job may move a bad path.
+        if failure.cause not in (Cause.SERVICE, Cause.PUBLISH):
+            raise failure
+    if clocks_locked and not clocks.are_locked():  # a reboot has come between
+        clocks.lock()
+    reconcile(context, until_settled)
+
+
+def _survey_now(context: Context) -> Report | None:
+    order = context.order.replace(options=context.options.lasting(), upgrade=None)
+    if order.action == Action.ACTIVATE:
+        order = order.replace(action=Action.BUILD)
+    with contextlib.suppress(FleetError, OSError):
+        return survey(Inspection(context.store, order, context.digests, context.holdings), inside_job=True)
+    return None
+
+
+def _keep_metrics(context: Context, found: Report | None, failure: FleetError | None) -> None:
+    if found and (name := context.options.metrics_file):
+        for error in failures_of(lambda: metrics.write(context.store, name, found, failure)):
+            context.warn(f"trt_engines_metrics_file was not written: {error.message}")
+
+
+def refresh_metrics(context: Context) -> None:
+    found = _survey_now(context)
+    _keep_metrics(context, found, found.last_failure if found else None)
+
+
+def run_job(context: Context, files: JobFiles) -> None:
+    """The caller holds the worker's lock."""
+    failures = []
+    context.report(None, "started")
+    with contextlib.ExitStack() as until_settled:
+        try:
+            _work(context, files.read().clocks_locked, until_settled)
+        except (FleetError, OSError) as error:
+            failures.append(explain(error))
+        except Exception as error:  # a fault of ours must still end the job, and give the services back
+            traceback.print_exc()
+            failures.append(FleetError(f"The worker failed with {error!r}. Please report this as a bug.", Cause.WORKER))
+        failures += settle(context)
+    context.warn(*(later.message for later in failures[1:] if later.message != failures[0].message))
+    for failure in failures_of(lambda: tidy(context, succeeded=not failures)):
+        context.warn(f"Old files were not pruned: {failure.message}")
+    after = _survey_now(context)
+    _keep_metrics(context, after, next(iter(failures), None))
+    context.digests.save()
+    records = [*context.holdings.live.engines.items(), *context.holdings.staged.engines.items()]
+    built = {name: record for name, record in records if record.job == context.number}
+    degraded = [name for name, record in built.items() if record.degraded]
+    files.finish(Outcome(next(iter(failures), None), context.warnings, sorted(built), after, degraded))

@@ -1,0 +1,29 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Room to go back in, on a disk that is full: that is when a rollback is needed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from .._system.files import MIB, entries, free_bytes, remove
+from .layout import Store
+
+RESERVE_BYTES = MIB
+
+
+def keep_reserve(store: Store) -> None:
+    if not store.reserve.exists() and free_bytes(store.root) > 4 * RESERVE_BYTES:
+        with contextlib.suppress(OSError):
+            store.reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros may take no room
+
+
+def make_room(store: Store, needed: int) -> None:
+    """Give up what can be had again, the cheapest first, until so many bytes are free."""
+    received = sorted(entries(store.files), key=lambda path: (path.suffix != ".part", -path.stat().st_size))
+    # The worker's own blob is a second name of it, and frees nothing.
+    models = [path for path in received if path.stat().st_nlink == 1]
+    for path in (store.reserve, *entries(store.logs), *entries(store.timing), *models):
+        if free_bytes(store.root) >= needed:
+            return
+        remove(path)

@@ -1,0 +1,70 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The inputs of one call of `assign`, with the questions that its parts share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ...module_utils._contract.release import Release
+from ...module_utils._contract.report import Report
+from .hosts import Host, HostState, Operation, Run, has_tensorrt, is_below, platform_in, runs
+from .log import HostRelease, Log
+from .should_run import should_run
+
+_NOT_ASKED = HostState()
+
+
+@dataclass(frozen=True)
+class Fleet:
+    inventory: Mapping[str, Host]
+    states: Mapping[str, HostState]  # of the run's hosts
+    run: Run
+
+    def state(self, host: str) -> HostState:
+        return self.states.get(host, _NOT_ASKED)
+
+    @functools.cached_property
+    def reports(self) -> dict[str, Report]:
+        """Of the hosts that answer."""
+        return {
+            name: state.report
+            for name, state in self.states.items()
+            if state.report and not state.is_skipped and name in self.inventory
+        }
+
+    @functools.cached_property
+    def platforms(self) -> dict[str, str]:
+        return {name: platform_in(report) for name, report in self.reports.items()}
+
+    def in_run(self) -> Iterator[Host]:
+        for name, state in self.states.items():
+            if name in self.inventory and not state.is_skipped:
+                yield self.inventory[name]
+
+    def should_run(self, log: Log, host: str, *, but: str | None = None) -> HostRelease | None:
+        has_engines = host not in self.reports or bool(self.states[host].live.models)
+        return should_run(log, host, self.platforms.get(host), has_engines=has_engines, but=but)
+
+    def wanted(self, log: Log, host: Host) -> Release | None:
+        """The release that its declaration asks for. None if it asks for nothing, or cannot be read."""
+        if host.asked is None or self.state(host.name).is_skipped:
+            return None
+        step = self.should_run(log, host.name)
+        wanted = host.asked.over(step.release if step else self.state(host.name).live)
+        # A host with no models may be no Jetson at all.
+        is_ours = step or wanted.models or host.name in self.states
+        return wanted if is_ours else None
+
+    def runs_whole(self, host: str, release: Release) -> bool:
+        """As an order of that release would leave it."""
+        report = self.reports.get(host)
+        if not report or report.is_switching or not runs(self.inventory[host], self.states[host], release):
+            return False
+        awaits_jetpack = is_below(report, release.l4t) or report.jetpack_unfinished
+        return has_tensorrt(report, release) and not (self.run.operation == Operation.JETPACK and awaits_jetpack)
+
+    def count(self, amount: str, hosts: int) -> int:
+        """Of a number, or of a percentage of so many hosts."""
+        return int(float(amount[:-1]) * hosts / 100) if amount.endswith("%") else int(amount)

@@ -1,0 +1,225 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What `assign` is given: the run, each host as it is declared, and each host as it was last seen. All are frozen."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import field
+
+from ...module_utils._board.modes import choose_mode
+from ...module_utils._contract.codec import Record, Word
+from ...module_utils._contract.order import Order
+from ...module_utils._contract.release import Release
+from ...module_utils._contract.report import Report
+from ...module_utils._errors import Cause, FleetError
+from ...module_utils._tensorrt.installation import version_tuple
+from ...module_utils._tensorrt.versions import VersionSpec
+from .changes import NOTHING
+from .entries import Author
+
+CANARIES = "canaries"  # as a ring's size
+
+
+class Operation(Word):
+    REBUILD = "rebuild"
+    PROVISION = "provision"
+    UPGRADE = "upgrade"
+    JETPACK = "jetpack"
+    ACTIVATE = "activate"
+    ROLLBACK = "rollback"
+    AUDIT = "audit"
+    DOCTOR = "doctor"
+    VALIDATE = "validate"
+    UNINSTALL = "uninstall"
+    ENGINES = "engines"  # the engines alone, as the trt_engines module does it
+
+
+INSTALLING = (Operation.PROVISION, Operation.UPGRADE)
+
+
+class Policy(Record):
+    waves: list[str] = field(default_factory=lambda: ["100%"])
+    max_in_flight: int = 25
+    max_failures: str = "0"
+    allow_degraded: bool = False
+    allow_offline: bool = False
+    max_transfers: int | None = None
+    take_over: bool = False
+
+
+class Run(Record):
+    id: str  # the moment at which it began
+    operation: Operation
+    check_mode: bool = False
+    policy: Policy = field(default_factory=Policy)
+    author: Author = field(default_factory=Author)
+    hosts: list[str] = field(default_factory=list)  # those within its limit, in the inventory's order
+    log_height: int = 0  # as it began. What others have added since, its operator has not seen
+    when: str = ""
+    has_decided: bool = False  # `assign` has been called before
+    until_done: bool = False
+    round: int = 0
+    has_mistakes: bool = False  # in the declarations, found before any device was changed
+
+    @property
+    def changes_hosts(self) -> bool:
+        return not self.check_mode and self.operation != Operation.AUDIT
+
+
+class Declared(Record):
+    release: Release
+    absent: list[str] = field(default_factory=list)
+
+    def over(self, base: Release) -> Release:
+        """Only `absent` removes a model, so those that are no longer declared come along."""
+        own = self.release
+        carried = {name: model for name, model in base.models.items() if not self.names(name)}
+        if not carried and (own.l4t or not base.l4t):
+            return own
+        return own.replace(models={**own.models, **carried}, l4t=own.l4t or base.l4t)
+
+    def names(self, model: str) -> bool:
+        return model in self.release.models or model in self.absent
+
+
+class Host(Record):
+    name: str
+    declared: Declared | None = None  # None if it cannot be read
+    only: Declared | None = None  # the part of it that trt_engines_only names
+    rollback_to: dict[str, str] = field(default_factory=dict)
+    stages: bool = False
+    retries: bool = False
+    forces: bool = False
+    ring: str | None = None
+    group: str | None = None
+    group_limit: int | None = None
+    is_named_canary: bool = False
+    has_tasks: bool = False  # of the operator's, or a question, around its turn
+    has_tasks_after: bool = False
+
+    @property
+    def asked(self) -> Declared | None:
+        return self.only or self.declared
+
+
+class HostPlan(Record):
+    """What an order would do on a host, or what stands in its way."""
+
+    reasons: list[str] = field(default_factory=list)
+    has_work: bool = False
+    has_upkeep: bool = False  # work that it has whichever release it runs
+    builds: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    failure: FleetError | None = None
+    needs_packages: bool = False  # which TensorRT it will get has yet to be asked, and the packages fetched
+    needs_jetpack: bool = False
+    upgrades: bool = False
+    bytes_to_send: int = 0
+    downloads: bool = False
+
+
+class Turn(Record):
+    """One order of this run to one host."""
+
+    order: Order
+    wave: int  # the canaries' is 0
+    device_class: str
+    round: int = 0
+    job: int | None = None
+    was_carried_out: bool = False
+    is_over: bool = False  # the operator's tasks after it have run too
+    failure: FleetError | None = None
+    changed: bool = False
+    built: list[str] = field(default_factory=list)
+    degraded: list[str] = field(default_factory=list)
+    seconds: float = 0
+
+
+class HostState(Record):
+    report: Report | None = None
+    plan: HostPlan = field(default_factory=HostPlan)  # for what is declared
+    silence: FleetError | None = None  # why there is no report
+    is_skipped: bool = False  # it is no Jetson, and has no models
+    turns: list[Turn] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    log_height_offered: int = 0
+    was_revoked: bool = False
+    has_left_the_play: bool = False
+
+    @property
+    def live(self) -> Release:
+        return self.report.releases[0] if self.report and self.report.releases else NOTHING
+
+
+# Only these count against a release.
+_AGAINST_THE_RELEASE = {
+    *(Cause.BAD_OPTION, Cause.BAD_QUANTIZATION, Cause.BAD_SHAPES, Cause.BUILDER_ERROR, Cause.CHECK_FAILED, Cause.DLA),
+    *(Cause.ENGINE_MISMATCH, Cause.FP16_CONVERSION, Cause.HARD_RESET, Cause.HEALTH, Cause.KILLED, Cause.KTM_ASSERTION),
+    *(Cause.MISSING_LIBRARY, Cause.ONNX_UNREADABLE, Cause.OUT_OF_MEMORY, Cause.PROFILE_MISMATCH, Cause.QUARANTINED),
+    *(Cause.REJECTED, Cause.TIMEOUT, Cause.UNKNOWN, Cause.UNSUPPORTED_GPU, Cause.UNSUPPORTED_OP),
+    Cause.WORKSPACE_TOO_SMALL,
+}
+# After these nobody knows whose fault it was, or whether the host has obeyed.
+_IN_DOUBT = {
+    *(Cause.CHANGED_MEANWHILE, Cause.INTERRUPTED, Cause.JETPACK, Cause.MODULE, Cause.REPLACED, Cause.TASK),
+    *(Cause.UNFINISHED, Cause.UNREACHABLE, Cause.WORKER),
+}
+
+
+def counts_against_release(failure: FleetError | None) -> bool:
+    return failure is not None and failure.cause in _AGAINST_THE_RELEASE
+
+
+def is_hosts_own(failure: FleetError, operation: Operation) -> bool:
+    """Such as a full disk. An upgrade of JetPack has no way back, so there every failure gives pause."""
+    if failure.cause in (Cause.BUSY, Cause.OFFLINE):
+        return True
+    return operation != Operation.JETPACK and failure.cause not in _AGAINST_THE_RELEASE | _IN_DOUBT
+
+
+def platform_of(module: str | None, tensorrt: str | None) -> str:
+    return f"{module or 'unknown'} {tensorrt or 'none'}"
+
+
+def platform_in(report: Report) -> str:
+    return platform_of(report.board.module, report.tensorrt.version if report.tensorrt else None)
+
+
+def device_class(platform: str, release: Release) -> str:
+    """Hosts of one class build the same on the same, so that one can be the canary of the rest."""
+    return f"{platform} {release.builds}"
+
+
+def has_power_mode(report: Report, release: Release) -> bool:
+    board = report.board
+    if not (release.power_mode and board.is_jetson):
+        return True
+    with contextlib.suppress(FleetError):
+        wanted = choose_mode(board.power_modes, release.power_mode)
+        return board.power_mode is not None and board.power_mode.id == wanted.id
+    return False
+
+
+def has_tensorrt(report: Report, release: Release) -> bool:
+    if not release.tensorrt:
+        return True
+    return report.tensorrt is not None and VersionSpec(release.tensorrt).matches(report.tensorrt.version)
+
+
+def is_below(report: Report, l4t: str) -> bool:
+    return report.board.is_jetson and version_tuple(report.board.l4t or "") < version_tuple(l4t)
+
+
+def has_models(host: Host, state: HostState, release: Release) -> bool:
+    """A host need not get a model that is no longer declared, if it has others."""
+    live = state.live.models
+    if live == release.models:
+        return True
+    if not live or not host.declared or any(release.models.get(name) != model for name, model in live.items()):
+        return False
+    return not any(host.declared.names(name) for name in release.models if name not in live)
+
+
+def runs(host: Host, state: HostState, release: Release) -> bool:
+    """But for its TensorRT, which only an upgrade changes."""
+    return state.report is not None and has_models(host, state, release) and has_power_mode(state.report, release)

@@ -1,0 +1,262 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The release log as a value: it never changes, and reads an entry only when it is asked about it."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
+
+from ...module_utils._contract.release import Release
+from .changes import parts
+from .entries import (
+    Began,
+    Entry,
+    Failed,
+    Joined,
+    Lifted,
+    Past,
+    Rejected,
+    Stable,
+    Stamp,
+    TookOver,
+    WaveEntry,
+    height_of,
+    id_of,
+    kind_of,
+)
+from .progress import Progress, progress_of
+
+E = TypeVar("E", bound=Entry)
+
+
+class Source(Protocol):
+    def entry(self, name: str) -> Entry: ...
+
+    def wave_names(self, rollout: str) -> Collection[str]: ...
+
+
+class HostRelease(NamedTuple):
+    """One host's release of one rollout."""
+
+    rollout: str
+    release: Release
+    began: Began | None  # None for one from before the log
+    has_run: bool = False  # it is of the host's own past
+    was_stable: bool = False  # it is of a past, and had not come to rest at a ring
+
+
+class Objection(NamedTuple):
+    rejection: Rejected
+    part: str
+
+
+class Log:
+    def __init__(
+        self,
+        source: Source,
+        names: Collection[str],
+        added: Mapping[str, Entry] | None = None,
+        learned: Collection[str] = (),
+    ) -> None:
+        """``names`` are the source's entries but for the waves. ``learned`` are the ids that only devices told of."""
+        self._source = source
+        self._added = added or {}
+        self.names = sorted({*names, *(name for name in self._added if "/" not in name)})
+        self.learned = learned
+        self._progress: dict[str, Progress] = {}
+        self._of_kind: dict[str, list[Any]] = {}
+        self._rejections_of: dict[str, list[Objection]] = {}
+
+    def plus(self, entries: Collection[Entry], *, are_learned: bool = False) -> Log:
+        learned = {*self.learned, *(entry.id for entry in entries)} if are_learned else self.learned
+        log = Log(self._source, self.names, {**self._added, **{entry.name: entry for entry in entries}}, learned)
+        touched = {entry.rollout for entry in entries if isinstance(entry, WaveEntry)}
+        log._progress = {rollout: each for rollout, each in self._progress.items() if rollout not in touched}
+        return log
+
+    def entry(self, name: str) -> Entry:
+        return self._added.get(name) or self._source.entry(name)
+
+    def wave_names(self, rollout: str) -> list[str]:
+        added = (name for name in self._added if name.startswith(f"waves/{rollout}/"))
+        return sorted({*self._source.wave_names(rollout), *added})
+
+    def has(self, name: str) -> bool:
+        return name in self._added or name in (self._source.wave_names(name.split("/")[1]) if "/" in name else self._set)
+
+    @functools.cached_property
+    def _set(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+    @property
+    def height(self) -> int:
+        return height_of(self.names[-1]) if self.names else 0
+
+    def stamp(self, run: str, when: str, *, rollout: str | None = None, parents: Collection[str] = ()) -> Stamp:
+        """For the next entry. A rollout's waves are ordered among themselves."""
+        names = self.wave_names(rollout) if rollout else self.names
+        height = height_of(names[-1]) if names else 0
+        heads = [id_of(name) for name in names[-50:] if height_of(name) == height]
+        return Stamp(height + 1, sorted({*heads, *parents}), run, when)
+
+    @functools.cached_property
+    def _by_kind(self) -> dict[str, list[str]]:
+        names = collections.defaultdict(list)
+        for name in self.names:
+            names[kind_of(name)].append(name)
+        return names
+
+    def names_of(self, kind: type[Entry]) -> Sequence[str]:
+        return self._by_kind.get(kind.kind, ())
+
+    def all(self, kind: type[E]) -> list[E]:
+        """The oldest first."""
+        if kind.kind not in self._of_kind:
+            self._of_kind[kind.kind] = [self.entry(name) for name in self.names_of(kind)]
+        return self._of_kind[kind.kind]
+
+    def rollouts(self) -> Iterator[Began]:
+        """The newest first."""
+        for name in reversed(self.names_of(Began)):
+            yield cast(Began, self.entry(name))
+
+    def progress(self, rollout: str) -> Progress:
+        if rollout not in self._progress:
+            self._progress[rollout] = progress_of(self.entry(name) for name in self.wave_names(rollout))
+        return self._progress[rollout]
+
+    # A host's releases.
+
+    @functools.cached_property
+    def pasts(self) -> dict[str, Past]:
+        return {host: past for entry in self.all(TookOver) for past in entry.pasts for host in past.hosts}
+
+    @functools.cached_property
+    def joins(self) -> dict[str, Joined]:
+        return {host: entry for entry in self.all(Joined) for host in entry.peers}
+
+    def _peers(self, host: str, height: int = 0) -> Iterator[str]:
+        """The hosts whose place this one takes in entries of that height: the one it joined, and so on."""
+        seen = {host}
+        while (entry := self.joins.get(host)) and height < entry.stamp.height and entry.peers[host] not in seen:
+            host = entry.peers[host]
+            seen.add(host)
+            yield host
+
+    def release_in(self, began: Began, host: str) -> Release | None:
+        release = began.releases.get(host)
+        if release or host not in self.joins:
+            return release
+        return next(filter(None, map(began.releases.get, self._peers(host, began.stamp.height))), None)
+
+    def timeline(self, host: str) -> Iterator[HostRelease]:
+        """Its releases, the newest first, rejected ones too."""
+        for began in self.rollouts():
+            if release := self.release_in(began, host):
+                yield HostRelease(began.id, release, began)
+
+        owner = next((name for name in (host, *self._peers(host)) if name in self.pasts), None)
+        if owner is None:
+            return
+        past = self.pasts[owner]
+        standing = [each for each in past.releases if each.release and not each.is_undone]
+        for each in reversed(standing):
+            may_rest = past.is_declared and each is standing[-1]
+            yield HostRelease(each.rollout, cast(Release, each.release), None, owner == host, not may_rest)
+
+    def hosts(self) -> set[str]:
+        return {*self.pasts, *self.joins, *(host for began in self.rollouts() for host in began.releases)}
+
+    def has_passed(self, host: str, step: HostRelease) -> bool:
+        return step.has_run or host in self.progress(step.rollout).passed
+
+    def has_reached(self, host: str, step: HostRelease) -> bool:
+        return step.has_run or host in self.progress(step.rollout).reached
+
+    # Stability.
+
+    @functools.cached_property
+    def _stable(self) -> dict[str, list[Stable]]:
+        found = collections.defaultdict(list)
+        for entry in self.all(Stable):
+            found[entry.rollout].append(entry)
+        return found
+
+    def stable_entries(self, rollout: str) -> Sequence[Stable]:
+        return self._stable.get(rollout, ())
+
+    def is_stable(self, host: str, step: HostRelease, *, below: float = float("inf")) -> bool:
+        """With ``below``, whether it was so before an entry of that height."""
+        if step.was_stable:
+            return True
+        return any(entry.stamp.height < below and host not in entry.but for entry in self.stable_entries(step.rollout))
+
+    # Rejections and failures.
+
+    @functools.cached_property
+    def _lifts(self) -> dict[str, list[Lifted]]:
+        found = collections.defaultdict(list)
+        for entry in self.all(Lifted):
+            found[entry.entry].append(entry)
+        return found
+
+    def lifts_of(self, entry: Entry) -> Sequence[Lifted]:
+        return self._lifts.get(entry.id, ())
+
+    def is_lifted(self, entry: Entry, host: str, part: str | None = None) -> bool:
+        for lift in self.lifts_of(entry):
+            if lift.parts is not None and part not in lift.parts:
+                continue
+            if lift.hosts is None or not {host, *self._peers(host, lift.stamp.height)}.isdisjoint(lift.hosts):
+                return True
+        return False
+
+    @functools.cached_property
+    def rejected_rollouts(self) -> dict[str, Rejected]:
+        return {entry.rollout: entry for entry in self.all(Rejected) if entry.rollout}
+
+    def objections(self, host: str, release: Release) -> list[Objection]:
+        """What is rejected in that release, for this host."""
+        if release.digest not in self._rejections_of:
+            own = parts(release)
+            self._rejections_of[release.digest] = [
+                Objection(entry, part) for entry in self.all(Rejected) for part in entry.parts if part in own
+            ]
+        found = self._rejections_of[release.digest]
+        return [each for each in found if not self.is_lifted(each.rejection, host, each.part)]
+
+    def is_rejected(self, host: str, step: HostRelease) -> bool:
+        return step.rollout in self.rejected_rollouts or bool(self.objections(host, step.release))
+
+    def target(self, host: str) -> HostRelease | None:
+        """Its newest release that is not rejected."""
+        return next((step for step in self.timeline(host) if not self.is_rejected(host, step)), None)
+
+    @functools.cached_property
+    def failures(self) -> list[Failed]:
+        """But for those that are over for every host."""
+        return [entry for entry in self.all(Failed) if all(lift.hosts for lift in self.lifts_of(entry))]
+
+
+class Draft:
+    """A log, and the entries that one call of `assign` has added to it."""
+
+    def __init__(self, log: Log, run: str, when: str) -> None:
+        self.log = log
+        self.entries: list[Entry] = []
+        self._run = run
+        self._when = when
+
+    def make(self, kind: type[E], *, parents: Collection[str] = (), **fields: Any) -> E:
+        rollout = fields["rollout"] if issubclass(kind, WaveEntry) else None
+        return kind(self.log.stamp(self._run, self._when, rollout=rollout, parents=parents), **fields)
+
+    def put(self, entry: E) -> E:
+        self.entries.append(entry)
+        self.log = self.log.plus([entry])
+        return entry
+
+    def add(self, kind: type[E], *, parents: Collection[str] = (), **fields: Any) -> E:
+        return self.put(self.make(kind, parents=parents, **fields))

@@ -1,0 +1,141 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Where each host stands: what is declared for it, what it should run, and whether a ring keeps it out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ...module_utils._contract.release import Release
+from .beginning import objections_to
+from .changes import NOTHING, Differences
+from .entries import Stable
+from .fleet import Fleet
+from .hosts import Host, Operation
+from .log import Draft, HostRelease, Log, Objection
+from .results import recent
+from .rings import Admission, Member, Preference, admit
+
+
+class Position(NamedTuple):
+    wanted: Release | None
+    offer: HostRelease | None  # its newest release, if that is the wanted one
+    objections: list[Objection]  # to the wanted one
+
+
+def positions(log: Log, fleet: Fleet) -> dict[str, Position]:
+    found = {}
+    for host in fleet.inventory.values():
+        wanted, target = fleet.wanted(log, host), log.target(host.name)
+        if target and wanted == target.release:
+            is_offered = fleet.run.operation != Operation.ROLLBACK
+            found[host.name] = Position(wanted, target if is_offered else None, [])
+        else:
+            found[host.name] = Position(wanted, None, objections_to(log, fleet, host, wanted) if wanted else [])
+    return found
+
+
+def _is_owed(log: Log, fleet: Fleet, host: str, step: HostRelease) -> bool:
+    """A stable release is for every host. But a ring that is set before a run has come to a host still holds there."""
+    if not log.is_stable(host, step):
+        return False
+    if step.began is None or host not in step.began.releases:
+        return True
+    is_empty = host in fleet.reports and not fleet.states[host].live.models
+    return is_empty or host in (log.progress(step.rollout).missed or ())
+
+
+def _baseline(log: Log, host: str, on_trial: set[str]) -> Release:
+    """The stable release that it has had."""
+    first = None
+    for step in log.timeline(host):
+        if step.rollout not in on_trial and log.is_stable(host, step) and not log.is_rejected(host, step):
+            if log.has_passed(host, step):
+                return step.release
+            first = first or step.release
+    return first or NOTHING
+
+
+def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Preference | None:
+    earlier = [step for step in recent(log, host) if step.rollout != offer.rollout and log.has_reached(host, step)]
+    was_rolled_back = any(log.is_rejected(host, step) for step in earlier)
+    was_on_trial = any(not (log.is_rejected(host, step) or log.is_stable(host, step)) for step in earlier)
+    report, state = fleet.reports.get(host), fleet.state(host)
+    if report is None and not was_on_trial:
+        return None
+    has_failed = state.plan.failure is not None or any(turn.failure for turn in state.turns)
+    return Preference(
+        was_not_on_trial=not was_on_trial,
+        is_unable=report is None or has_failed,
+        is_not_staged=not (report and report.staged),
+        was_not_rolled_back=not was_rolled_back,
+    )
+
+
+def _is_inside(log: Log, fleet: Fleet, host: Host, offer: HostRelease) -> bool:
+    progress = log.progress(offer.rollout)
+    if log.has_reached(host.name, offer) or (host.stages and host.name in progress.staged):
+        return True
+    return _is_owed(log, fleet, host.name, offer)
+
+
+def _kind(log: Log, fleet: Fleet, host: str, wanted: Release) -> str | None:
+    turns = (log.progress(step.rollout).classes.get(host) for step in recent(log, host))
+    known = fleet.platforms.get(host) or next(filter(None, turns), None)
+    return f"{known.split()[0]} {wanted.builds}" if known else None
+
+
+def _may_have_it_unheard(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> bool:
+    is_unheard = offer.began is not None and host in offer.began.unheard
+    return is_unheard and host not in fleet.reports and host not in log.pasts
+
+
+def rings(log: Log, fleet: Fleet, where: Mapping[str, Position], differences: Differences) -> Admission:
+    ringed = [host for host in fleet.inventory.values() if host.ring and where[host.name].wanted]
+    inside = {
+        host.name for host in ringed if (offer := where[host.name].offer) and _is_inside(log, fleet, host, offer)
+    }
+    on_trial = {offer.rollout for host in ringed if host.name not in inside and (offer := where[host.name].offer)}
+
+    members = []
+    for host in ringed:
+        name, wanted, offer = host.name, where[host.name].wanted or NOTHING, where[host.name].offer
+        changes = differences.between(_baseline(log, name, on_trial), wanted).all
+        if not changes:
+            continue
+        has, needs = changes, frozenset[str]()
+        if name not in inside and not (offer and _may_have_it_unheard(log, fleet, name, offer)):
+            step = fleet.should_run(log, name, but=offer.rollout if offer else None)
+            lacking = differences.between(step.release if step else NOTHING, wanted)
+            has, needs = changes - lacking.all, changes & lacking.changes
+        preference = _preference(log, fleet, name, offer) if offer and needs else None
+        kind = _kind(log, fleet, name, wanted)
+        members.append(Member(name, str(host.ring), changes, has, needs, kind, host.group, host.is_named_canary, preference))
+    return admit(members)
+
+
+def enter_stable(
+    draft: Draft, fleet: Fleet, where: Mapping[str, Position], limited: set[str], unproven: set[str]
+) -> None:
+    """``limited`` are the changes that a ring limits, and ``unproven`` the rollouts that have canaries to pass."""
+    log, differences = draft.log, Differences()
+    offers: dict[str, dict[str, HostRelease]] = {}
+    for name, position in where.items():
+        if position.offer and position.offer.rollout not in unproven:
+            offers.setdefault(position.offer.rollout, {})[name] = position.offer
+
+    for rollout, steps in offers.items():
+        if all(log.is_stable(name, step) for name, step in steps.items()):
+            continue
+        if not any(log.has_passed(name, step) for name, step in steps.items()):
+            continue
+        if any(failed.rollout == rollout and failed.is_canary and failed.host in steps for failed in log.failures):
+            continue
+        changes = (differences.between(_baseline(log, name, {rollout}), step.release) for name, step in steps.items())
+        if limited and any(difference.all & limited for difference in changes):
+            continue
+        began = next(iter(steps.values())).began
+        listed = [*began.releases, *log.joins] if began else [*log.pasts, *log.joins]
+        # A host that is not in this inventory may have a ring of its own.
+        others = {name for name in listed if name not in steps and any(s.rollout == rollout for s in recent(log, name))}
+        draft.add(Stable, rollout=rollout, but=sorted(others))

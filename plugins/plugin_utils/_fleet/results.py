@@ -1,0 +1,177 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Enter in the log how turns have ended: those of this run, and those that another run did not see out."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...module_utils._errors import Cause, FleetError
+from .entries import Failed, Lifted, Result, WaveBegan, WaveEnded
+from .fleet import Fleet
+from .hosts import Turn, counts_against_release, device_class, is_hosts_own
+from .log import Draft, HostRelease, Log
+from .should_run import own_failure, wave_failures
+
+
+class _Ending(NamedTuple):
+    host: str
+    step: HostRelease
+    result: Result | None  # None if the log has it already
+    failure: FleetError | None = None
+    wave: str = ""
+    owes_tasks: bool = False
+
+
+def recent(log: Log, host: str) -> Iterator[HostRelease]:
+    """The releases that a host can have a turn for: down to the one that it has passed and that stands."""
+    for step in log.timeline(host):
+        yield step
+        if log.has_passed(host, step) and not log.is_rejected(host, step):
+            return
+
+
+def _result_of(failure: FleetError | None, fleet: Fleet) -> Result:
+    if failure is None:
+        return Result.PASSED
+    if counts_against_release(failure):
+        return Result.FAILED
+    return Result.WITHDRAWN if is_hosts_own(failure, fleet.run.operation) else Result.LOST
+
+
+def _own_turn(fleet: Fleet, host: str, step: HostRelease, turn: Turn) -> _Ending:
+    result = _result_of(turn.failure, fleet)
+    if result == Result.PASSED and turn.degraded:
+        result = Result.DEGRADED
+    if result == Result.WITHDRAWN and fleet.runs_whole(host, step.release):
+        result = Result.LOST
+    owes_tasks = fleet.inventory[host].has_tasks_after and not turn.is_over
+    return _Ending(host, step, result, turn.failure, turn.order.wave, owes_tasks)
+
+
+def _open_turn(log: Log, fleet: Fleet, host: str, step: HostRelease, wave: WaveBegan) -> _Ending | None:
+    """None while it may go on. An order that has not come yet may still be on its way."""
+    for turn in fleet.state(host).turns:
+        if turn.order.wave == wave.id:
+            return _own_turn(fleet, host, step, turn)
+
+    report = fleet.reports.get(host)
+    owes_tasks = fleet.inventory[host].has_tasks_after
+    if report is None:
+        is_given_up = fleet.inventory[host].retries and not fleet.run.has_decided
+        return _Ending(host, step, Result.LOST, owes_tasks=owes_tasks) if is_given_up else None
+    if report.job_runs:
+        return None
+
+    receipt, outcome = report.receipt, report.receipt_outcome
+    if receipt and receipt.wave == wave.id and outcome:
+        result = _result_of(outcome.failure, fleet)
+        if result == Result.PASSED and owes_tasks:  # they may yet fail
+            return None
+        if result == Result.PASSED and any(engine.degraded for engine in report.engines.values()):
+            result = Result.DEGRADED
+        return _Ending(host, step, result, outcome.failure, wave.id, owes_tasks)
+
+    target = log.target(host)
+    if log.is_rejected(host, step) or (target and target.rollout != step.rollout and wave.stages):
+        return _Ending(host, step, Result.LOST, owes_tasks=owes_tasks)
+    if fleet.runs_whole(host, step.release) and not (owes_tasks or report.needs_repair):
+        return _Ending(host, step, Result.FOUND)
+    return None
+
+
+def _ended_unseen(log: Log, fleet: Fleet, host: str, step: HostRelease) -> _Ending | None:
+    """A turn that was lost, or that the log never knew of."""
+    report = fleet.reports.get(host)
+    if report is None or report.job_runs or log.has_passed(host, step):
+        return None
+    receipt, outcome = report.receipt, report.receipt_outcome
+    if receipt and outcome and receipt.rollout == step.rollout and counts_against_release(outcome.failure):
+        is_entered = any(entry.wave == receipt.wave and entry.host == host for entry in log.all(Failed))
+        return None if is_entered else _Ending(host, step, None, outcome.failure, receipt.wave)
+    return None
+
+
+def _enter_failure(draft: Draft, fleet: Fleet, ending: _Ending, cause: Cause) -> None:
+    log, host, step = draft.log, ending.host, ending.step
+    if log.has_passed(host, step) or own_failure(log, host, step):  # a repair that fails holds no later run
+        return
+    progress = log.progress(step.rollout)
+    own_class = progress.classes.get(host) or device_class(fleet.platforms[host], step.release)
+    stages = host in progress.staged and host not in progress.reached
+    is_proven = progress.is_proven(own_class, stages=stages)
+    is_canary = not (is_proven or (fleet.run.policy.allow_degraded and progress.degraded.get((own_class, stages))))
+    allowed = fleet.count(fleet.run.policy.max_failures, len(step.began.releases) if step.began else 0)
+    draft.add(
+        Failed,
+        rollout=step.rollout,
+        release=step.release.digest,
+        wave=ending.wave,
+        host=host,
+        device_class=own_class,
+        cause=str(cause),
+        is_canary=is_canary,
+        halts=not is_canary and len(wave_failures(log, host, step.rollout)) >= allowed,
+    )
+
+
+def _enter(draft: Draft, fleet: Fleet, endings: list[_Ending]) -> None:
+    """Failures first: if this is cut short, the turn is still open, and is ended again."""
+    by_rollout = collections.defaultdict(list)
+    for ending in endings:
+        if ending.failure and counts_against_release(ending.failure):
+            _enter_failure(draft, fleet, ending, ending.failure.cause)
+        failed = own_failure(draft.log, ending.host, ending.step)
+        wave = draft.log.progress(ending.step.rollout).open.get(ending.host)
+        # Staging runs no health check.
+        proves = not (failed and wave and wave.stages and failed.cause in (Cause.HEALTH, Cause.REJECTED))
+        if failed and proves and ending.result in (Result.PASSED, Result.DEGRADED, Result.FOUND):
+            draft.add(Lifted, entry=failed.id, why=f"{ending.host} has passed")
+        if ending.result:
+            by_rollout[ending.step.rollout].append(ending)
+
+    for rollout, ended in by_rollout.items():
+        results = collections.defaultdict(list)
+        for ending in ended:
+            results[str(ending.result)].append(ending.host)
+        owing = [ending.host for ending in ended if ending.owes_tasks]
+        draft.add(WaveEnded, rollout=rollout, results=dict(results), owing=owing)
+
+
+def enter_turns(draft: Draft, fleet: Fleet) -> None:
+    log, endings = draft.log, []
+    for host in fleet.in_run():
+        had_turn = any(turn.is_over for turn in fleet.states[host.name].turns)
+        for step in recent(log, host.name):
+            progress = log.progress(step.rollout)
+            if wave := progress.open.get(host.name):
+                ending = _open_turn(log, fleet, host.name, step, wave)
+                if ending is None and had_turn:  # for another rollout, whose order has taken this one's place
+                    ending = _Ending(host.name, step, Result.LOST)
+            elif host.name in progress.owing and had_turn:
+                ending = _Ending(host.name, step, Result.WITHDRAWN)
+            else:
+                ending = _ended_unseen(log, fleet, host.name, step)
+            if ending:
+                endings.append(ending)
+    _enter(draft, fleet, endings)
+
+
+def enter_findings(draft: Draft, fleet: Fleet) -> None:
+    """Hosts that run their newest release with no order of its rollout, or whose health check has refused it."""
+    log, endings = draft.log, []
+    for host, report in fleet.reports.items():
+        step = log.target(host)
+        if step is None or report.job_runs or log.has_passed(host, step):
+            continue
+        progress = log.progress(step.rollout)
+        if host in progress.open or host in progress.owing or report.in_turn:
+            continue
+        refusal = fleet.states[host].plan.failure
+        if fleet.runs_whole(host, step.release):
+            endings.append(_Ending(host, step, Result.FOUND))
+        elif refusal and refusal.cause == Cause.REJECTED and not own_failure(log, host, step):
+            if fleet.wanted(log, fleet.inventory[host]) == step.release:
+                endings.append(_Ending(host, step, Result.FAILED, refusal))
+    _enter(draft, fleet, endings)

@@ -1,0 +1,64 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Which release a host should run, by the log alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .entries import Failed, Purpose
+from .hosts import device_class
+from .log import HostRelease, Log
+
+
+def own_failure(log: Log, host: str, step: HostRelease) -> Failed | None:
+    own = (entry for entry in log.failures if entry.host == host and entry.release == step.release.digest)
+    return next(own, None)
+
+
+def _is_still_on_trial(log: Log, failed: Failed) -> bool:
+    target = log.target(failed.host)
+    return target is not None and target.rollout == failed.rollout
+
+
+def canary_failures(log: Log, host: str, step: HostRelease, platform: str | None) -> Iterator[Failed]:
+    """Those that hold this host's class. Within a class, releases may differ in what is not built."""
+    for entry in log.failures if platform else ():
+        if not entry.is_canary or entry.device_class != device_class(str(platform), step.release):
+            continue
+        is_same = entry.release == step.release.digest
+        if is_same or (entry.rollout == step.rollout and _is_still_on_trial(log, entry)):
+            if not log.is_lifted(entry, host):
+                yield entry
+
+
+def wave_failures(log: Log, host: str, rollout: str) -> list[Failed]:
+    past_the_canaries = (entry for entry in log.failures if entry.rollout == rollout and not entry.is_canary)
+    return [entry for entry in past_the_canaries if not log.is_lifted(entry, host)]
+
+
+def _has_failed(log: Log, host: str, step: HostRelease, platform: str | None) -> bool:
+    if step.began and step.began.purpose == Purpose.ROLLBACK:  # the operator has named it
+        return False
+    return bool(own_failure(log, host, step) or next(canary_failures(log, host, step, platform), None))
+
+
+def should_run(
+    log: Log, host: str, platform: str | None, *, has_engines: bool = True, but: str | None = None
+) -> HostRelease | None:
+    """Its release of the newest rollout that has reached it or is stable, and is neither rejected nor failed.
+
+    The rollout ``but`` counts only if the host has passed it.
+    """
+    for step in log.timeline(host):
+        if log.is_rejected(host, step):
+            continue
+        if log.has_passed(host, step):
+            return step
+        if step.rollout == but or _has_failed(log, host, step, platform):
+            continue
+        if log.has_reached(host, step):
+            return step
+        is_halted = has_engines and any(entry.halts for entry in wave_failures(log, host, step.rollout))
+        if log.is_stable(host, step) and not is_halted:
+            return step
+    return None
