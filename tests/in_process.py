@@ -8,25 +8,25 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import ins
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders import supervise
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import ModelVersion
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import (
-    Companion,
-    Order,
     Action,
+    Companion,
     Model,
     Options,
+    Order,
 )
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.release import Release
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import pinned
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import conditions
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.context import Context
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.running import run_job
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import create_job
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory, write_file
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import conditions
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.context import Context
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.running import run_job
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.undoing import newest_change
 
 
 class Device:
@@ -51,11 +51,21 @@ class Device:
         return built.replace(publish=self._paths(publish), label=label, companions=companions)
 
     def rollback(self, **to):
-        """The job, as a controller would plan it now."""
-        job = self.job(action="rollback", partial=True)
-        found = self.survey(job)
-        named = {name: ModelVersion(version) for name, version in to.items()}
-        return job.replace(targets=named or newest_change({"it": found.history}).get("it", {}), seen=found.release)
+        """The order to go back to the release before the live one, or to these versions of some models."""
+        live, *earlier = self.survey(self.job()).releases
+        if not to:
+            return self.going_back(earlier[0])
+        kept = {(name, model.version): model for release in (*earlier, live) for name, model in release.models.items()}
+        named = {name: kept[name, version] for name, version in to.items()}
+        return self.going_back(Release({**live.models, **named}))
+
+    def going_back(self, release, **options):
+        return self.job(action="rollback", **options).replace(release=release, goes_back=True)
+
+    def release(self, *models, kept=(), **options):
+        """An order with a release. It brings `models`, and only names those in `kept`."""
+        release = Release({model.name: pinned(model) for model in (*models, *kept)})
+        return self.job(*models, **options).replace(release=release)
 
     def job(self, *models, action="build", absent=(), partial=False, **options):
         options, run = Options(**{"verify": False, **options}), f"{next(self._serial):06d}"
@@ -77,7 +87,7 @@ class Device:
         return self.work(job, self.submit(job))
 
     def survey(self, job):
-        return answer_survey(root=str(self.store.root), job=job.to_json(), read_only=True)
+        return answer_survey(root=str(self.store.root), order=job.to_json(), read_only=True)
 
     def live(self):
         """What each live engine was built from."""
