@@ -70,7 +70,8 @@ class Inspection:
         """A live model stays in the release, so it has to work: it is built as it was declared when it went live."""
         verdict = self.judge_alone(self.live, name)
         is_broken = verdict.state == EngineState.INVALID or self.live.engines[name].is_salvaged
-        if is_broken and not self.order.partial and name in self.live.recipes():
+        may_build = not self.order.partial and self.order.action != Action.ROLLBACK
+        if is_broken and may_build and name in self.live.recipes():
             return self._judge_model(self.live.recipes()[name])
         return verdict
 
@@ -163,10 +164,11 @@ class Inspection:
 
         def waits(verdict: Verdict) -> bool:
             record = staged.engines.get(verdict.name)
-            if not (record and verdict.model):
+            if not record or verdict.action == EngineAction.REMOVE:
                 return not record and verdict.action == EngineAction.REMOVE
-            is_same_engine = record.sha256 == self.source(verdict).digest(verdict.name)
-            return is_same_engine and record.files == verdict.model.companion_digests
+            source = self.source(verdict).engines[verdict.name]
+            files = verdict.model.companion_digests if verdict.model else source.files
+            return record.sha256 == source.sha256 and record.files == files
 
         is_ready = staged.name and (changing or self.moved_paths()) and not self.uses_builder()
         return bool(is_ready) and all(map(waits, changing))

@@ -94,6 +94,8 @@ def submit(store: Store, blobs: Blobs, order: Order, worker: str) -> int | None:
         if files is not same:
             files.finish(Outcome(FleetError("Another job took this one's place. Run again.", Cause.REPLACED)))
     locked_for_good = clocks.are_locked() and not Holdings(store).state.pending.clocks
+    if same:
+        same.renew(order)
     files = same or create_job(store, order, clocks_locked=locked_for_good)
     keep_receipt(store, Receipt.of(order, files.number))
     _start(store, files)
@@ -107,11 +109,14 @@ def revoke(store: Store, receipt_name: str) -> None:
         if receipt and (receipt.name, receipt.job) == (receipt_name, files.number):
             files.revocation.touch()
             sync(files.directory)
+            if not store.worker_runs():  # it was interrupted, and may never be resumed
+                files.forget_credentials()
 
 
 def watch(store: Store, files: JobFiles, *, seen: int, seconds: float, resume: bool) -> JobProgress:
     """Wait for the job to end or to report, for at most ``seconds``."""
-    files.read()
+    if not files.is_finished():
+        files.read()  # refuses a job that is not there
     with locked(store.submit_lock):
         if resume and not (store.worker_runs() or files.is_finished()):
             _start(store, files)

@@ -3,7 +3,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
+from typing import Iterator
 
 from .._board.facts import read_l4t
 from .._contract.order import PackageSource, PackageUpgrade
@@ -27,29 +29,35 @@ class Packaging:
         self._installed = installed_packages()
         self._l4t = read_l4t(self._installed)
 
-    def _apt(self) -> Apt:
+    @contextlib.contextmanager
+    def _apt(self) -> Iterator[Apt]:
         store, source = self._store, self._source or PackageSource()
 
         def deb() -> Path:
             blobs, digest = Blobs(store, DigestCache(store.digests)), source.sha256 or ""
             return blobs.download(digest, source.url, {}, limit=MAX_BYTES) if source.url else blobs.require(digest)
 
-        return apt_with(self._source, (store.create() if self._source else store).source, deb, self._lock_timeout)
+        try:
+            yield apt_with(self._source, (store.create() if self._source else store).source, deb, self._lock_timeout)
+        finally:
+            if source.apt:  # the line may hold a password
+                remove(store.source)
 
     def choose(self, spec: VersionSpec) -> str:
         """The version that the device will have, as apt names it."""
-        tool = self._apt()
-        found = packaged_version(self._installed)
-        if found and spec.matches(found):
-            return self._installed[packages.TOOL].version if packages.TOOL in self._installed else found
-        problem = tool.update()
-        return support.choose(spec, list(tool.offers(packages.TOOL)), self._l4t, problem)
+        with self._apt() as tool:
+            found = packaged_version(self._installed)
+            if found and spec.matches(found):
+                return self._installed[packages.TOOL].version if packages.TOOL in self._installed else found
+            problem = tool.update()
+            return support.choose(spec, list(tool.offers(packages.TOOL)), self._l4t, problem)
 
     def stage(self, wanted: PackageUpgrade) -> list[str]:
         """Returns the packages that it will remove."""
-        changes = Upgrade(self._store.packages, self._store.kept_packages, self._apt()).stage(
-            wanted.version, self._l4t, allow_no_way_back=wanted.allow_no_way_back, keeps=bool(self._source)
-        )
+        with self._apt() as tool:
+            changes = Upgrade(self._store.packages, self._store.kept_packages, tool).stage(
+                wanted.version, self._l4t, allow_no_way_back=wanted.allow_no_way_back, keeps=bool(self._source)
+            )
         return [change.name for change in changes if not change.new]
 
     def _forecast(self, spec: VersionSpec | None, hold: bool) -> list[str]:
@@ -80,7 +88,10 @@ class Packaging:
         if check_mode and (self._source or not spec or not tool.offers(packages.TOOL)):
             return self._forecast(spec, hold)
         support.require_supported(spec.prefix if spec else (), self._l4t)
-        tool = self._apt()
+        with self._apt() as tool:
+            return self._install_with(tool, spec, hold=hold, check_mode=check_mode)
+
+    def _install_with(self, tool: Apt, spec: VersionSpec | None, *, hold: bool, check_mode: bool) -> list[str]:
         problem = None if check_mode else tool.update()
         version = support.choose(spec, list(tool.offers(packages.TOOL)), self._l4t, problem) if spec else None
         pins = packages.pins(tool, version, self._l4t)

@@ -14,7 +14,7 @@ from .._store.blobs import Blobs
 from .._store.clock import set_clock
 from .._store.jobs import JobFiles
 from .._store.layout import Store
-from .._store.orders import keep_log_entries, last_receipt, log_entries
+from .._store.orders import keep_log_entries, last_receipt, log_entries, require_next
 from .._store.room import RESERVE_BYTES, keep_reserve, make_room
 from .._system.busy import require_idle
 from .._system.digests import DigestCache
@@ -54,10 +54,12 @@ class Requests:
             if lacking or not wanted:
                 return lacking, None
             if log:
-                self._take_log(**log)
+                self._take_log(wanted, **log)
             return lacking, launch.submit(store, blobs, wanted, worker)
 
-    def _take_log(self, add: dict[str, Any], drop: list[str], seen: list[str], alarming: list[str]) -> None:
+    def _take_log(
+        self, order: Order, add: dict[str, Any], drop: list[str], seen: list[str], alarming: list[str]
+    ) -> None:
         """An order is refused if an entry of an ``alarming`` kind has come that its author has not ``seen``."""
         news = log_entries(self._store).keys() - {*seen, *add}
         if any(kind in name for name in news for kind in alarming):
@@ -66,7 +68,12 @@ class Requests:
                 "Look at `edgefleet log`, then run again if you still want it.",
                 Cause.CHANGED_MEANWHILE,
             )
-        keep_log_entries(self._store, add, drop)
+        require_next(self._store, order)  # one that is refused leaves no entry, which would alarm the run that won
+        try:
+            keep_log_entries(self._store, add, drop)
+        except OSError:
+            if not order.goes_back:  # a full disk must not stop that
+                raise
 
     def read_log(self, names: list[str]) -> dict[str, Any]:
         return {name: entry for name, entry in log_entries(self._store).items() if name in names}

@@ -136,7 +136,7 @@ def _outcome_of(store: Store, receipt: Receipt | None) -> Outcome | None:
     job = JobFiles(store, receipt.job)
     if job.is_finished():
         return Outcome(job.failure())
-    return None if job.request.exists() else Outcome()  # later repairs have pushed it out
+    return None if job.directory.exists() else Outcome()  # later repairs have pushed it out
 
 
 def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_job: bool = False) -> Report:

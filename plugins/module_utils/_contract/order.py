@@ -238,6 +238,7 @@ class Order(Record):
     def without_credentials(self) -> Order:
         return self.replace(
             models=[model.without_credentials() for model in self.models],
+            publishing=[model.without_credentials() for model in self.publishing],
             source=self.source.replace(url=None, apt=None) if self.source else None,
         )
 

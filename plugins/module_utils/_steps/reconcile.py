@@ -98,6 +98,7 @@ def _take_the_board(context: Context, device: Inspection, until_settled: context
         device = context.inspect()
     preflight.cool_down(context)
     require_idle(context.options.busy_command)
+    context.require_wanted()
     if device.board.is_jetson:
         conditions.lock_clocks(context)
     conditions.stop_services(context)

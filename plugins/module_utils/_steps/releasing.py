@@ -45,9 +45,10 @@ def _reason(context: Context, old: StoredRelease, new: StoredRelease) -> Reason:
 def _stage(context: Context, device: Inspection, engines: dict[str, Engine]) -> None:
     """What an earlier job has staged for other models stays staged."""
     order, earlier = context.order, context.holdings.staged
-    named = {*(model.name for model in order.models), *order.absent}
+    changing = [name for name, verdict in device.verdicts.items() if verdict.action]
+    named = {*(model.name for model in order.models), *order.absent, *changing}
     engines.update({name: Engine.of(earlier, name) for name in earlier.engines if order.partial and name not in named})
-    if device.moved_paths() or any(verdict.action for verdict in device.verdicts.values()):
+    if device.moved_paths() or changing:
         release = release_with(context, engines)
         if release in context.holdings.kept:  # a new label waits for the switch too
             labels = {name: record.label for name, record in release.engines.items()}
@@ -68,6 +69,7 @@ def release_ordered(context: Context, device: Inspection) -> None:
     engines = {verdict.name: _engine(context, device, verdict) for verdict in wanted}
     if device.uses_builder() and context.inspect().platform != device.platform:
         raise FleetError("TensorRT or the power mode changed during the build. Run again.", Cause.CHANGED_MEANWHILE)
+    context.require_wanted()
     if order.action == Action.STAGE:
         _stage(context, device, engines)
         return

@@ -45,7 +45,7 @@ def _reboot(context: Context, purpose: str, trigger: Callable[[], object], timeo
     raise FleetError("The board agreed to reboot, but did not. Reboot it by hand.", Cause.REBOOT_REQUIRED)
 
 
-def _finish_jetpack(context: Context, l4t: str, wanted: Power) -> None:
+def _finish_jetpack(context: Context, l4t: str, wanted: Power | None) -> None:
     found = read_l4t(installed_packages())
     if version_tuple(found or "") < version_tuple(l4t):
         raise FleetError(
@@ -56,7 +56,7 @@ def _finish_jetpack(context: Context, l4t: str, wanted: Power) -> None:
     context.owed_services = jetpack.services(context.store)
     if not jetpack.needs_reboot(context.store):
         return
-    if not wanted.allow_reboot:
+    if not (wanted and wanted.allow_reboot):
         raise FleetError(
             "JetPack is upgraded and needs a reboot; until then its engines may not load. Reboot it, or set "
             "jetson_power_allow_reboot: true. Then run upgrade_jetpack again.",
@@ -94,7 +94,7 @@ def _set_mode(context: Context, wanted: Power) -> None:
 
 def set_up(context: Context) -> None:
     order = context.order
-    if order.jetpack and order.power:
+    if order.jetpack:
         _finish_jetpack(context, order.jetpack, order.power)
 
     if order.base and (steps := pending_steps(**order.base)):

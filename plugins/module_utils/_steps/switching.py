@@ -42,8 +42,19 @@ def _require_health(context: Context) -> None:
 def _serve(context: Context) -> None:
     conditions.restore_clocks(context)
     _restart_services(context, context.options.restart_services)
+    _start_application(context)
+
+
+def _start_application(context: Context) -> None:
     conditions.start_services(context)
     _require_health(context)
+
+
+def _services_to_restart(context: Context) -> list[str]:
+    """If a switch is cut short: by then, any of them may run the wrong engines."""
+    stopped = context.state.pending.services or []
+    running = filter(systemd.is_active, context.options.stop_services)
+    return list(dict.fromkeys([*context.options.restart_services, *stopped, *running]))
 
 
 def publish(context: Context) -> None:
@@ -77,10 +88,10 @@ def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: R
     """Until the switch is confirmed, whoever settles the store ends at the old release and the old paths."""
     old, state, options = context.holdings.live, context.state, context.options
     require_idle(options.busy_command)
-    context.require_wanted()
     conditions.stop_services(context)  # with no build they still run, and would go on with the old engines
+    context.require_wanted()  # as late as can be: a service may take minutes to stop
     context.report(None, "switching")
-    back = PendingSwitch(old.name, options.restart_services, state.claims)
+    back = PendingSwitch(old.name, _services_to_restart(context), state.claims)
     context.intend(switch=back)
     point_current(context.store, new.name)
     state.claims = claims
@@ -107,8 +118,8 @@ def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: R
     _confirm(context, superseded=old.name if reason == Reason.REPAIR else None, packages=None)
 
 
-def end_switch(context: Context, *, restart: bool = True) -> None:
-    """Arrive where a switch that was not confirmed is to end."""
+def end_switch(context: Context, *, restart: list[str] | None = None) -> None:
+    """Arrive where a switch that was not confirmed is to end. ``restart`` replaces the services that it has noted."""
     pending, state = context.state.pending.switch, context.state
     if not pending:
         return
@@ -122,7 +133,7 @@ def end_switch(context: Context, *, restart: bool = True) -> None:
     publisher.withdraw_all()
     context.warn(*publisher.notes)
     # Before it is confirmed: after that, nothing would tell that the application has yet to load these engines.
-    failures = failures_of(lambda: _restart_services(context, pending.restart if restart else []))
+    failures = failures_of(lambda: _restart_services(context, pending.restart if restart is None else restart))
     _confirm(context)
     for first in filter(None, [*failures, failure]):
         raise first
@@ -137,7 +148,13 @@ def go_back(context: Context, target: StoredRelease, claims: list[Claim]) -> Non
     make_room(context.store, largest_copy + RESERVE_BYTES // 2)
     rejected = rejection(Ground.ROLLBACK, context.holdings.live.engines, target.engines)
     context.state.rejections += [rejected.replace(returned_to=target.name)] if rejected.engines else []
-    context.intend(switch=PendingSwitch(target.name, context.options.restart_services, claims, Reason.ROLLBACK))
+    switch = PendingSwitch(target.name, _services_to_restart(context), claims, Reason.ROLLBACK)
+    context.intend(switch=switch, packages=None)  # the target fits the packages that are installed now
     conditions.stop_services(context)
-    for failure in failures_of(lambda: end_switch(context, restart=False), lambda: _serve(context)):
-        raise FleetError(f"The earlier version is live, but: {failure.message}", failure.cause)
+    failures = failures_of(
+        lambda: conditions.restore_clocks(context),
+        lambda: end_switch(context, restart=context.options.restart_services),
+        lambda: _start_application(context),
+    )
+    if failures:
+        raise FleetError(f"The earlier version is live, but: {failures[0].message}", failures[0].cause)

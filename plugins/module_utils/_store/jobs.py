@@ -24,6 +24,10 @@ class JobRequest(Record):
     proxies: dict[str, str] = field(default_factory=dict)  # the login's variables, which systemd does not hand on
 
 
+def _proxies() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
+
+
 class JobFiles:
     def __init__(self, store: Store, number: int) -> None:
         self.number = number
@@ -39,6 +43,13 @@ class JobFiles:
         with contextlib.suppress(FleetError, TypeError):
             return JobRequest.from_json(read_json(self.request))
         raise FleetError(f"The device has no job {self.number}, or it is damaged. Run again.", Cause.NO_SUCH_JOB)
+
+    def write(self, request: JobRequest) -> None:
+        write_json(self.request, request.to_json(), 0o600)
+
+    def renew(self, order: Order) -> None:
+        """The same order may come again with other credentials, when the first ones have expired."""
+        self.write(self.read().replace(job=order, proxies=_proxies()))
 
     def asks_for(self, order: Order) -> bool:
         with tolerating(Cause.NO_SUCH_JOB):
@@ -65,14 +76,13 @@ class JobFiles:
         return None
 
     def forget_credentials(self) -> None:
-        with tolerating(Cause.NO_SUCH_JOB):
+        try:
             request = self.read()
             bare = request.replace(job=request.job.without_credentials(), proxies={})
             if bare != request:
-                try:
-                    write_json(self.request, bare.to_json(), 0o600)
-                except OSError:  # a full disk
-                    remove(self.request)
+                self.write(bare)
+        except (FleetError, OSError):  # it is damaged, or the disk is full
+            remove(self.request)
 
     def finish(self, outcome: Outcome) -> None:
         self.forget_credentials()
@@ -91,8 +101,7 @@ def create_job(store: Store, order: Order, *, clocks_locked: bool = False) -> Jo
     earlier = all_jobs(store)
     files = JobFiles(store, earlier[-1].number + 1 if earlier else 1)
     make_directory(files.directory, 0o700)
-    proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
-    write_json(files.request, JobRequest(order.identity(), clocks_locked, order, proxies).to_json(), 0o600)
+    files.write(JobRequest(order.identity(), clocks_locked, order, _proxies()))
     for old in earlier[:-_KEPT]:
         if old.is_finished() or not old.request.exists():
             remove(old.directory)

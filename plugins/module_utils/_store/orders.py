@@ -16,7 +16,9 @@ def last_receipt(store: Store) -> Receipt | None:
 
 
 def keep_receipt(store: Store, receipt: Receipt) -> None:
-    store.spared(store.receipt, Receipt.from_json).write(receipt)
+    """Its number never falls: a late copy of an old order would let in the orders that replaced that one."""
+    kept = store.spared(store.receipt, Receipt.from_json)
+    kept.write(receipt.replace(number=max(receipt.number, kept.content.number if kept.content else 0)))
 
 
 def require_next(store: Store, order: Order) -> None:

@@ -6,7 +6,7 @@ from __future__ import annotations
 import contextlib
 import os
 
-from .._system.files import MIB, entries, free_bytes, remove
+from .._system.files import MIB, entries, free_bytes, remove, write_file
 from .layout import Store
 
 RESERVE_BYTES = MIB
@@ -15,7 +15,7 @@ RESERVE_BYTES = MIB
 def keep_reserve(store: Store) -> None:
     if not store.reserve.exists() and free_bytes(store.root) > 4 * RESERVE_BYTES:
         with contextlib.suppress(OSError):
-            store.reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros may take no room
+            write_file(store.reserve, [os.urandom(RESERVE_BYTES)], 0o600)  # zeros may take no room
 
 
 def make_room(store: Store, needed: int) -> None:
