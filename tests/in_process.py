@@ -41,6 +41,9 @@ class Device:
         self._contents[digest] = content.encode()
         return digest
 
+    def content(self, digest):
+        return self._contents[digest]
+
     def _paths(self, names):
         return [str(self.directory / name) for name in names]
 

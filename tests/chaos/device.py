@@ -12,13 +12,15 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import ins
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.requests import Requests
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.trtexec import TrtexecBuilder
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import main as worker
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import reconcile, running, settling, switching
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store import room
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import JobFiles
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.orders import last_receipt
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.dpkg import Package
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import is_locked
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import main as worker
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import running, settling, switching
 
 from tests.chaos.disk import Disk
 from tests.chaos.model import is_sick
@@ -85,7 +87,7 @@ class ChaosDevice(Device):
         for owner, name, played in (
             (inspection, "installed_packages", lambda: {"libnvinfer-bin": Package(self.version, held=True)}),
             (TrtexecBuilder, "require_working", lambda builder: None),
-            *((each, "Upgrade", lambda *_: packages) for each in (running, settling)),
+            *((each, "Upgrade", lambda *_: packages) for each in (reconcile, settling)),
             *((each, "settle", self._settle) for each in (running, worker)),
             (systemd, "is_usable", lambda: True),
             (systemd, "ordered_after", lambda names: set()),
@@ -94,6 +96,7 @@ class ChaosDevice(Device):
             (systemd, "is_active", lambda name: self.serving is not None),
             (systemd, "control", self._control),
             (switching, "run", lambda *_, **__: Completed(int(self.serving is None or is_sick(self.serving)), "")),
+            (room, "RESERVE_BYTES", 64),
             (launch, "_start", lambda store, files: None),
             (worker, "signal", SimpleNamespace(signal=lambda *_: None, SIGTERM=None)),
             (worker, "print", lambda *_, **__: None),
@@ -163,10 +166,12 @@ class ChaosDevice(Device):
         self._booting, self.serving = False, self.live()
 
     def look(self, job):
-        return answer_survey(root=str(self.store.root), job=job.to_json(), read_only=False, drop_partial=True)
+        return answer_survey(root=str(self.store.root), order=job.to_json(), read_only=False, drop_partial=True)
 
     def offer(self, job):
         """As a controller: send what the job needs, and ask for it. None while another runs."""
+        if last := last_receipt(self.store):
+            job = job.replace(number=last.number + 1, replaces=[last.name])
         files = {digest: self._contents[digest] for model in job.models for digest in model.files()}
         files[digest := hashlib.sha256(_WORKER).hexdigest()] = _WORKER
         sizes, lacking = {each: len(data) for each, data in files.items()}, {}
@@ -176,6 +181,11 @@ class ChaosDevice(Device):
             if not lacking:
                 break
         return number
+
+    def revoke(self):
+        """As a controller that has rejected the release of the last order."""
+        if last := last_receipt(self.store):
+            Requests(self.store.open(), 1e9, io.BytesIO()).keep_log({}, [], last.name)
 
     def carry_out(self, job):
         """None if the worker ended without a result."""

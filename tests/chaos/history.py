@@ -8,17 +8,19 @@ import traceback
 from pathlib import Path
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Check, Action, PackageUpgrade
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Action, Check, PackageUpgrade
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.release import Release
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
 from tests.chaos.device import ChaosDevice, Cut
 from tests.chaos.disk import KILL, LOSES_ALL, LOSES_DATA
-from tests.chaos.model import Model, Operator, World, is_sick
+from tests.chaos.model import Model, Operator, is_sick
 
 STEPS = 10
 _MEMORY = "/dev/shm"
 _FOREIGN = b"the application's own"
-_SERVED = {"stop_services": ["app"], "restart_services": ["app"], "health_command": ["test"], "health_timeout": 1}
+_CHECKED = {"verify": True, "health_command": ["test"], "health_timeout": 1}
+_SERVICE_LISTS = (["stop_services"], ["restart_services"], ["stop_services", "restart_services"])
 _RECORDS = (
     "store.json",
     "current",
@@ -29,7 +31,7 @@ _RECORDS = (
 )
 # What a step may fail with although nothing happened to the device meanwhile.
 _REFUSALS = {
-    Action.ROLLBACK: (Cause.NO_PREVIOUS_RELEASE, Cause.INVALID_RELEASE, Cause.CHANGED_MEANWHILE),
+    Action.ROLLBACK: (Cause.NO_PREVIOUS_RELEASE, Cause.INVALID_RELEASE),
     Action.ACTIVATE: (Cause.NOT_STAGED,),
 }
 _WRITES_OF_A_JOB, _WRITES_OF_A_BOOT = 330, 60
@@ -39,8 +41,11 @@ class History:
     def __init__(self, seed, device):
         self.random, self.device, self.log = random.Random(seed), device, []
         self.operator, self.model = Operator(self.random), Model()
-        self.options = {**_SERVED, "verify": True, "self_repair": self.random.random() < 0.5, "max_resets": 100}
+        self.options = {**_CHECKED, "self_repair": self.random.random() < 0.5, "max_resets": 100}
         self.options.update(keep_releases=self.random.randint(1, 3))
+        self.options.update({name: ["app"] for name in self.random.choice(_SERVICE_LISTS)})
+        self.has_releases = self.random.random() < 0.7  # or its orders are those of an operator's own play
+        self.is_revoked = False
         self.mishaps, self._tensorrt = collections.Counter(), 0
         self.is_settled = self.engines_fit = self.is_whole = True
 
@@ -52,14 +57,24 @@ class History:
             models.append(
                 self.device.model(name, version, [path], version, [labels]).replace(check=Check(finite=False))
             )
+        if self.has_releases:
+            return self.device.release(*models, **self.options, **options)
         absent = [name for name, version in declared.items() if not version]
         return self.device.job(*models, absent=absent, **self.options, **options)
 
     def _rollback_job(self):
-        kept = self.device.survey(self.job()).kept
-        name = self.random.choice([None, *sorted(kept)])
-        job = self.device.rollback(**({name: self.random.choice(kept[name])} if name else {}))
-        return job.replace(options=self.job().options)
+        """To a kept release, or to a kept version of one model."""
+        declared = self.job()
+        kept = self.device.survey(declared).releases
+        healthy = [release for release in kept if not is_sick(release.versions)]
+        if not healthy:
+            return declared
+        target = self.random.choice(healthy[1:] or healthy)
+        name = self.random.choice([None, *sorted(target.models.keys() & healthy[0].models.keys())])
+        if name:
+            target = Release({**healthy[0].models, name: target.models[name]})
+        publishing = self.random.choice([[], declared.models])
+        return self.device.going_back(target, **self.options).replace(publishing=publishing)
 
     # What must be true.
 
@@ -99,15 +114,18 @@ class History:
     # What happens.
 
     def _change_of(self, job):
-        if job.action == Action.ROLLBACK:
-            targets = {name: each and each.version for name, each in job.targets.items()}
-            return lambda world: world.switch(targets, rejects=True)
+        if job.action == Action.STAGE:
+            return lambda world: world
+        if job.release:
+            return lambda world: world.become(job.release.versions)
         declared = {**{model.name: model.label for model in job.models}, **dict.fromkeys(job.absent)}
-        return (lambda world: world) if job.action == Action.STAGE else lambda world: world.rebuild(declared)
+        return lambda world: world.switch(declared)
 
     def _work(self, job):
         """Returns the failure, and whether the device has settled."""
         found = self.device.look(job)
+        if found.rejected:
+            return found.standing_failure, False
         if found.blockers or not (found.work or job.upgrade):
             failure = next(iter(found.blockers), None)
             return failure, not failure and job.action != Action.ROLLBACK
@@ -119,8 +137,6 @@ class History:
 
     def attempt(self, job):
         model, change, before = self.model, self._change_of(job), set(self.model.worlds)
-        if job.options.retry:
-            model.perhaps(World.forgive)
         model.perhaps(change)
         try:
             failure, settles = self._work(job)
@@ -131,12 +147,13 @@ class History:
         self.log.append(f"  {failure and failure.cause}: {self.device.live()}")
         is_sick_job = is_sick({model.name: model.label for model in job.models})
         if not self.device.is_full and not (is_sick_job and not failure):
-            expected = [*_REFUSALS.get(job.action, ()), *[Cause.HEALTH] * is_sick_job]
+            expected = [*_REFUSALS.get(job.action, ()), *[Cause.HEALTH, Cause.REJECTED] * is_sick_job]
+            expected += [Cause.REPLACED] * self.is_revoked
             expected += [Cause.BUILDER_ERROR] * self.device.builds_fail
             assert not failure or failure.cause in expected, f"{failure.cause}: {failure}"
             model.worlds = before
             if not failure:
-                model.surely(lambda world: change(world.forgive() if job.options.retry else world))
+                model.surely(change)
                 self.engines_fit |= job.action in (Action.BUILD, Action.ACTIVATE)
         self.check()
         self.check_application()
@@ -179,7 +196,15 @@ class History:
             later.append(other)
             return True
 
-        mishap = self.random.choice(["cut", "cut", "cut", "kill", "full", "second", None])
+        def revocation():
+            if not device.is_between_requests():
+                return False
+            self._note("revocation", writes)
+            self.is_revoked = True
+            device.revoke()
+            return True
+
+        mishap = self.random.choice(["cut", "cut", "cut", "kill", "full", "second", "revoke", None])
         if mishap == "cut":
             self._expect_cut(writes)
         elif mishap:
@@ -187,6 +212,7 @@ class History:
                 "kill": lambda: (self._note("kill", writes), device.cut(KILL)),
                 "full": lambda: (self._note("full disk", writes), setattr(device, "is_full", True)),
                 "second": second_controller,
+                "revoke": revocation,
             }
             device.expect(kinds[mishap], writes)
         try:
@@ -203,7 +229,7 @@ class History:
                 self.check()
             self.check_application()
         device.expect(None, 0)
-        device.is_full = device.builds_fail = False
+        device.is_full = device.builds_fail = self.is_revoked = False
         for other in later:
             self.attempt(other)
 
@@ -223,7 +249,8 @@ class History:
             self.endure(self.job(action="activate"))
 
     def roll_back(self):
-        self.log.append(f"  {(job := self._rollback_job()).targets}")
+        job = self._rollback_job()
+        self.log.append(f"  {job.release and job.release.versions}")
         self.endure(job)
 
     def retry(self):

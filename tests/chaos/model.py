@@ -18,8 +18,9 @@ class World(NamedTuple):
         """Every model is as declared, unless that is rejected."""
         return self.switch(dict(set(declared.items()) - self.rejected))
 
-    def forgive(self):
-        return self._replace(rejected=frozenset())
+    def become(self, release):
+        """A device does what its order says: what is rejected is for the controller to know."""
+        return self._replace(live=frozenset(release.items()))
 
 
 def is_sick(live):

@@ -4,9 +4,9 @@ import os
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Action
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import open_jobs
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.settling import settle
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import open_jobs
 
 from tests.chaos.disk import KILL, LOSES_ALL, LOSES_DATA, Disk
 

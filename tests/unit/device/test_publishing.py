@@ -4,6 +4,7 @@ import errno
 import os
 
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Action
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import switching
 
@@ -30,14 +31,22 @@ def read_only(device, monkeypatch):
 
 def test_a_path_that_was_added_outlasts_a_rollback(device):
     device.run(device.job(device.model("a", "a1")))
-    job = device.job(device.model("a", "a2", ["a.plan"]))
-    device.run(job)
-    device.run(device.rollback())
+    device.run(device.job(device.model("a", "a2", ["a.plan"])))
+    back = device.rollback()
+    device.run(back)
     assert device.copy("a.plan") == "a1"
     (device.directory / "a.plan").unlink()
-    device.run(job)
+    earlier = device.job(action="repair").replace(release=back.release)
+    device.run(earlier)
     assert device.copy("a.plan") == "a1"
-    device.run(device.job(device.model("a", "a2", ["moved.plan"])))
+    device.run(earlier.replace(publishing=[device.model("a", "a2", ["moved.plan"])]))
+    assert (device.copy("a.plan"), device.copy("moved.plan")) == (None, "a1")
+
+
+def test_a_rollback_publishes_at_todays_paths(device):
+    for content in ("a1", "a2"):
+        device.run(device.job(device.model("a", content, ["a.plan"])))
+    device.run(device.rollback().replace(publishing=[device.model("a", "a2", ["moved.plan"])]))
     assert (device.copy("a.plan"), device.copy("moved.plan")) == (None, "a1")
 
 
@@ -47,9 +56,11 @@ def test_a_renamed_model_takes_over_its_path_and_a_rollback_gives_it_back(device
     device.run(device.job(device.model("old", "v1", ["a.plan"])))
     job = device.job(device.model(name, "v2", ["a.plan"]), absent=absent)
     assert (device.run(job).survey.work, device.copy("a.plan")) == ([], "v2")
-    device.run(device.rollback())
-    assert (device.run(job).survey.work, device.copy("a.plan")) == ([], "v1")
-    device.run(device.job(*job.models, absent=absent, retry=True))
+    back = device.rollback().replace(publishing=job.models)
+    device.run(back)
+    earlier = back.replace(action=Action.REPAIR, goes_back=False)
+    assert (device.survey(earlier).work, device.copy("a.plan")) == ([], "v1")
+    device.run(job)
     device.run(device.job(device.model(name, "v2")))
     assert device.copy("a.plan") is None
 

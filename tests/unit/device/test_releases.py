@@ -1,9 +1,8 @@
-"""What is declared, what is kept and what is rejected decide what is live."""
+"""What is ordered, what is kept and what has failed its health check decide what is live."""
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import sensors
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import Ground, Rejection
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import identity
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.release import Release
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.clock import set_clock
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.releases import point_current
 
@@ -15,8 +14,16 @@ def versions(device, *contents, **options):
     return result
 
 
+def models(device, contents):
+    return [device.model(each[0], each, label=f"v{each[1:]}") for each in contents.split()]
+
+
 def declare(device, contents, **options):
-    return device.job(*(device.model(each[0], each, label=f"v{each[1:]}") for each in contents.split()), **options)
+    return device.job(*models(device, contents), **options)
+
+
+def release(device, brought, kept="", **options):
+    return device.release(*models(device, brought), kept=models(device, kept), **options)
 
 
 def history(device):
@@ -46,44 +53,71 @@ def test_a_kept_engine_that_is_damaged_is_built_again(device):
 
 def test_a_rollback_keeps_what_it_leaves_and_a_second_one_does_nothing(device):
     versions(device, "a1", "a2", "a3", keep_releases=3)
-    after = device.run(device.rollback().replace(options=device.job(keep_releases=3).options)).survey
+    back = device.going_back(device.rollback().release, keep_releases=3)
+    after = device.run(back).survey
     assert (device.live(), after.kept) == ({"a": "a2"}, {"a": ["v2", "v3", "v1"]})
-    assert device.survey(device.rollback()).work == []
-    assert (versions(device, "a3").built, device.live()) == ([], {"a": "a2"})
-    assert (versions(device, "a3", retry=True).built, device.live()) == ([], {"a": "a3"})
+    assert [each.versions["a"] for each in after.releases] == ["v2", "v3", "v1"]
+    assert device.survey(back).work == []
+    assert device.run(back).survey.history == after.history
 
 
-def test_a_change_of_one_model_does_not_bring_back_another_that_was_rolled_back(device):
+def test_what_was_rolled_back_is_reported_until_it_is_ordered_again(device):
     versions(device, "a1 b1", "a2 b2")
-    device.run(device.rollback())
-    after = versions(device, "a2 b3").survey
-    assert device.live() == {"a": "a1", "b": "b3"}
-    assert [each.message.partition(". ")[0] for each in after.rejected] == [
-        "The release with a v2 was rolled back and stays rejected"
-    ]
-    versions(device, "a1 b3", "a2 b3")
-    assert device.live() == {"a": "a1", "b": "b3"}
+    assert [each.versions for each in device.run(device.rollback()).survey.rolled_back] == [{"a": "v2", "b": "v2"}]
+    assert device.survey(declare(device, "a2 b1")).rejected == []
+    result = versions(device, "a2 b1")
+    assert (result.built, device.live()) == ([], {"a": "a2", "b": "b1"})
+    assert [each.versions for each in result.survey.rolled_back] == [{"b": "v2"}]
 
 
-def test_a_rollback_to_a_version_moves_that_model_alone_and_lifts_its_rejection(device):
+def test_a_rollback_takes_each_model_from_the_release_that_has_it(device):
     versions(device, "a1 b1", "a2 b2")
-    device.run(device.rollback(a="v1"))
+    assert device.run(device.rollback(a="v1")).built == []
     assert device.live() == {"a": "a1", "b": "b2"}
-    device.run(device.rollback(a=device.model("a", "a2").onnx[:8]))
+    device.run(device.rollback(a="v2"))
     assert (device.live(), device.survey(declare(device, "a2 b2")).reasons) == ({"a": "a2", "b": "b2"}, [])
-    assert "a v9 is not kept on this device (it has v2, v1)" in device.run(device.rollback(a="v9")).failure.message
 
 
-def test_a_rollback_does_not_undo_a_release_that_its_operator_never_saw(device):
-    versions(device, "a1", "a2", keep_releases=3)
-    planned = device.rollback()
-    versions(device, "a3", keep_releases=3)
-    assert (device.run(planned).failure.cause, device.live()) == ("changed_meanwhile", {"a": "a3"})
+def test_a_rollback_to_a_version_that_is_not_kept_changes_no_model(device):
+    versions(device, "a1 b1", "a2 b2")
+    back = device.going_back(release(device, "a9 b1").release)
+    found = device.survey(back)
+    assert (found.lacking, [each.cause for each in found.blockers]) == (["a"], ["no_previous_release"])
+    assert "a v9 is not kept on this device (it has v2, v1)" in device.run(back).failure.message
+    assert device.live() == {"a": "a2", "b": "b2"}
 
 
-def test_the_first_release_cannot_be_rolled_back(device):
-    versions(device, "a1")
-    assert (device.run(device.rollback()).failure.cause, device.live()) == ("no_previous_release", {"a": "a1"})
+def test_a_rollback_builds_nothing_though_a_model_that_stays_is_damaged(device):
+    versions(device, "a1 b1", "a2 b1")
+    (device.store.current / "b.engine").write_text("rot")
+    result = device.run(device.rollback())
+    assert (result.failure, device.live()["a"], device.builds) == (None, "a1", list("aba"))
+    assert (result.survey.lacking, result.survey.needs_repair) == (["b"], True)
+
+
+def test_nothing_outside_a_release_stays_live(device):
+    device.run(device.job(device.model("a", "a1", label="v1"), device.model("b", "b1", ["b.plan"])))
+    order = release(device, "c1", kept="a1")
+    assert device.survey(order).work == ["c: not built yet", "b: it is not in the release"]
+    after = device.run(order).survey
+    assert (device.live(), device.copy("b.plan"), after.work) == ({"a": "a1", "c": "c1"}, None, [])
+    assert after.releases[0] == order.release.replace(tensorrt=device.version)
+    device.run(device.going_back(Release()))
+    assert device.live() == {}
+
+
+def test_a_release_that_lacks_a_model_builds_and_switches_none(device):
+    versions(device, "a1 b1")
+    assert device.run(release(device, "a2", kept="b2")).failure.cause == "no_previous_release"
+    assert (device.live(), device.builds) == ({"a": "a1", "b": "b1"}, ["a", "b"])
+
+
+def test_a_kept_engine_that_a_release_names_is_built_again_but_not_by_a_rollback(device):
+    versions(device, "a1", "a2")
+    (device.store.releases / "000001" / "a.engine").write_text("rot")
+    assert device.run(device.rollback()).failure.cause == "invalid_release"
+    assert device.run(release(device, "", kept="a1", action="repair")).built == ["a"]
+    assert device.live() == {"a": "a1"}
 
 
 def test_a_repair_is_no_change_and_does_not_push_out_the_release_before(device):
@@ -94,21 +128,35 @@ def test_a_repair_is_no_change_and_does_not_push_out_the_release_before(device):
     assert history(device) == [("rebuild", "v1"), ("rebuild", "v2"), ("repair", "v2"), ("rollback", "v1")]
 
 
-def test_a_forced_build_is_a_change_and_its_rollback_rejects_nothing(device):
+def test_a_forced_build_is_rolled_back_by_its_engines_digest_and_that_rejects_nothing(device):
     versions(device, "a1", "a2")
     engine = (device.store.current / "a.engine").read_text()
-    versions(device, "a2", force=True)
-    device.run(device.rollback())
-    assert (device.store.current / "a.engine").read_text() == engine
-    assert device.survey(declare(device, "a2")).reasons == []
+    forced = versions(device, "a2", force=True).survey.history[-1]
+    assert (forced.reason, device.survey(device.rollback()).work) == ("rebuild", [])
+    after = device.run(device.rollback().replace(engines={"a": forced.changes["a"].before.engine})).survey
+    assert ((device.store.current / "a.engine").read_text(), after.rolled_back) == (engine, [])
 
 
-def test_after_a_failed_health_check_there_is_nothing_left_to_undo(device):
+def test_a_release_that_failed_its_health_check_is_not_kept_and_is_refused_until_a_retry(device):
     versions(device, "a1", "a2")
-    assert versions(device, "a3", health_command=["false"], health_timeout=1).failure.cause == "health"
+    check = {"health_command": ["test", "-e", str(device.directory / "well")], "health_timeout": 1}
+    result = device.run(release(device, "a3", **check))
+    assert (result.failure.cause, result.survey.kept) == ("health", {"a": ["v2", "v1"]})
     assert history(device)[-2:] == [("rebuild", "v3"), ("health", "v2")]
-    after = device.run(device.rollback()).survey
-    assert (device.live(), after.kept) == ({"a": "a2"}, {"a": ["v2", "v1"]})
+
+    (device.directory / "well").touch()
+    assert device.run(release(device, "a2", action="repair", **check)).failure is None
+    assert device.run(release(device, "a3 b1", **check)).failure.cause == "rejected"
+    assert (device.live(), device.builds) == ({"a": "a2"}, list("aaa"))
+    assert device.run(release(device, "a3", retry=True, **check)).survey.rejected == []
+    assert device.live() == {"a": "a3"}
+
+
+def test_a_failed_health_check_does_not_undo_a_rollback(device):
+    versions(device, "a1", "a2")
+    back = device.going_back(device.rollback().release, health_command=["false"], health_timeout=1)
+    assert device.run(back).failure.message.startswith("The earlier version is live, but: The health check failed")
+    assert device.live() == {"a": "a1"}
 
 
 def test_a_switch_has_the_controllers_time_whatever_the_device_thinks(device, monkeypatch):
@@ -164,7 +212,6 @@ def test_companions_switch_publish_and_roll_back_with_the_engine_and_build_nothi
     device.run(changed)
     assert (labels(), device.builds) == (("dog", "dog"), ["a"])
     device.run(device.rollback())
-    device.run(changed)
     assert labels() == ("cat", "cat")
 
     for files, expected in (([("new.txt", "fox", "app/labels")], ("fox", "fox")), ([], (None, None))):
@@ -184,13 +231,14 @@ def test_a_damaged_companion_is_put_right_with_no_switch(device, harm):
     assert (device.store.current / "a.files" / "labels.txt").read_text() == "cat"
 
 
-def test_a_version_that_is_held_back_stays_away_and_the_other_models_move(device):
-    versions(device, "a1 b1")
-    job = declare(device, "a2 b2")
-    held = Rejection(Ground.ROLLBACK, {"a": identity(job.models[0])}, versions={"a": "v2"}, elsewhere="orin-07")
-    after = device.run(job.replace(held_back=[held])).survey
-    assert (device.live(), after.rolled_back) == ({"a": "a1", "b": "b2"}, [])
-    assert "a v2 was rolled back on orin-07" in after.reasons[0]
+@pytest.mark.parametrize("partial", [False, True])
+def test_a_release_is_staged_with_the_models_that_it_takes_from_the_store(device, partial):
+    versions(device, "a1 b1", "a2 b2")
+    versions(device, "c1", action="stage", partial=True)
+    after = device.run(release(device, "a3", kept="b1", action="stage", partial=partial)).survey
+    assert (after.staged, after.work, device.live()) == (True, [], {"a": "a2", "b": "b2"})
+    assert device.run(release(device, "a3", kept="b1", action="activate")).built == []
+    assert device.live() == {"a": "a3", "b": "b1"}
 
 
 def test_the_history_shows_a_link_that_was_moved_by_hand_and_never_runs_backwards(device):
@@ -202,11 +250,11 @@ def test_the_history_shows_a_link_that_was_moved_by_hand_and_never_runs_backward
     assert (history(device)[2:], times) == ([("unknown", "v1"), ("rebuild", "v2")], sorted(times))
 
 
-@pytest.mark.parametrize("keep", [1, 2])
-def test_a_rollback_after_an_upgrade_says_how_to_get_the_earlier_tensorrt(device, keep):
-    device.run(device.job(device.model("m", "v1"), keep_releases=keep))
+def test_a_rollback_to_the_engines_of_another_tensorrt_is_refused(device):
+    versions(device, "a1")
     device.version = "10.7.0.23"
-    device.run(device.job(device.model("m", "v1"), keep_releases=keep).replace(after_jetpack=[]))
-    told = device.run(device.rollback()).failure.message
-    assert f"set tensorrt_version to {'10.3.0.30' if keep == 2 else 'the earlier one'} and run upgrade_tensorrt" in told
-    assert "declare" not in told.lower()
+    after = versions(device, "a2").survey
+    assert [each.tensorrt for each in after.releases] == ["10.7.0.23", "10.3.0.30"]
+    failure = device.run(device.rollback()).failure
+    assert (failure.cause, device.live()) == ("invalid_release", {"a": "a2"})
+    assert "TensorRT changed from 10.3.0.30 to 10.7.0.23" in failure.message

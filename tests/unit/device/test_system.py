@@ -13,10 +13,12 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._system.busy impo
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory
 
 
-def supervised(tmp_path, script, seconds=60):
+def supervised(tmp_path, script, require_wanted=lambda: None):
     store = Store(tmp_path)
     make_directory(store.work)
-    supervisor = Supervisor(store, tmp_path / "log", Model("m", "", environment={"TOKEN": "s3cret"}), seconds)
+    supervisor = Supervisor(
+        store, tmp_path / "log", Model("m", "", environment={"TOKEN": "s3cret"}), 60, require_wanted
+    )
     return supervisor.run([sys.executable, "-c", script])
 
 
@@ -35,6 +37,16 @@ def test_a_huge_log_keeps_its_start_and_its_end(tmp_path):
 def test_a_builder_whose_child_keeps_the_pipe_open_still_ends(tmp_path):
     done = supervised(tmp_path, "import subprocess; subprocess.Popen(['sleep', '600']); print('done')")
     assert done == (0, "done\n")
+
+
+def test_a_builder_is_ended_once_its_engine_is_no_longer_wanted(tmp_path):
+    def until_it_has_spoken():
+        if (tmp_path / "log").read_text():
+            raise FleetError("revoked")
+
+    with pytest.raises(FleetError, match="revoked"):
+        supervised(tmp_path, "import os, time; print(os.getpid(), flush=True); time.sleep(50)", until_it_has_spoken)
+    assert not os.path.exists(f"/proc/{int((tmp_path / 'log').read_text())}")
 
 
 @pytest.mark.parametrize(

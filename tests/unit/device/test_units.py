@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import boot_unit, launch
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import clocks
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Order, Options
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Options, Order
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
 

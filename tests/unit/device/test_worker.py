@@ -14,12 +14,12 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order i
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import Platform, key_parts
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Stopped
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.journal import Journal
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system import digests, systemd
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import locked
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import preflight
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.main import main
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.timing_cache import TimingCache
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.journal import Journal
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system import digests, systemd
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import locked
 
 from tests.unit.parsers.server import serving
 
@@ -130,18 +130,14 @@ def test_a_disk_that_fills_during_the_build_is_named(device):
     assert device.live() == {"a": "a1"}
 
 
-def test_a_rollback_pins_what_it_undid_and_lets_the_rest_move(device):
+def test_an_earlier_release_is_built_again_from_the_store_for_a_new_tensorrt(device):
     a1, a2, b1, b2 = (device.model(content[0], content) for content in ("a1", "a2", "b1", "b2"))
-    device.run(device.job(a1, b1))
-    device.run(device.job(a2, b1))
+    device.run(device.release(a1, b1))
+    device.run(device.release(a2, b1))
     device.run(device.rollback())
-    device.run(device.job(a2, b2))
-    assert device.live() == {"a": "a1", "b": "b2"}
     device.version = "10.7.0.23"
-    assert device.run(device.job(a2, b2)).built == ["a", "b"]
+    assert device.run(device.release(b2, kept=[a1])).built == ["a", "b"]
     assert device.live() == {"a": "a1", "b": "b2"}
-    device.run(device.job(a2, b2, retry=True))
-    assert device.live() == {"a": "a2", "b": "b2"}
 
 
 def test_a_first_release_that_is_unhealthy_gives_back_the_file_it_displaced(device):
@@ -150,8 +146,8 @@ def test_a_first_release_that_is_unhealthy_gives_back_the_file_it_displaced(devi
     job = device.job(device.model("a", "a1", ["a.plan"]), health_command=["false"], health_timeout=1)
     assert device.run(job).failure.cause == "health"
     assert (device.live(), theirs.read_text()) == ({}, "the application's own")
-    assert device.survey(job).actions == {}
-    assert device.survey(device.job(*job.models, health_command=["true"])).actions["a"].action == "build"
+    assert (device.run(job).failure.cause, device.builds) == ("rejected", ["a"])
+    assert device.run(device.job(*job.models, health_command=["true"])).failure is None
 
 
 def test_publishing_follows_no_link(device):
@@ -225,6 +221,15 @@ def test_the_key_is_that_of_format_1_and_ignores_what_does_not_go_into_an_engine
     other = model.replace(name="b", check=Check(compare=True), publish=["/a"], fallbacks=[BuildSettings()])
     assert digest_value(key_parts(other, platform)) == digest_value(key_parts(model, platform))
     assert key_parts(model, platform._replace(gpu_mask="252")) != key_parts(model, platform)
+
+
+def test_another_calibration_cache_makes_another_engine(device):
+    model = device.model("a", "a1", precision="int8")
+    first, second = (model.replace(calibration_cache=device.model("", ranges).onnx) for ranges in ("narrow", "wide"))
+    device.run(device.job(first))
+    assert device.survey(device.job(second)).work == ["a: the calibration cache changed"]
+    assert device.run(device.job(second)).built == ["a"]
+    assert device.release(first).release.digest != device.release(second).release.digest
 
 
 def test_what_a_later_release_added_to_the_files_is_kept(device, monkeypatch):
@@ -318,7 +323,7 @@ def test_a_download_and_the_wait_to_cool_come_before_any_service_is_stopped(devi
     order = []
     monkeypatch.setattr(sensors, "temperatures", lambda: {"gpu": 60 if "cooling" in order else 99})
     monkeypatch.setattr(preflight, "time", mock.Mock(monotonic=lambda: 0, sleep=lambda _: order.append("cooling")))
-    monkeypatch.setattr(systemd, "is_active", lambda name: True)
+    monkeypatch.setattr(systemd, "is_active", lambda name: "stop" not in order)
     monkeypatch.setattr(systemd, "control", lambda verb, names, **how: names and order.append(verb))
     with serving(b"weights") as server:
         server.requests = mock.Mock(append=lambda headers: order.append("download"))

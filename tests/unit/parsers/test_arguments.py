@@ -6,8 +6,8 @@ from ansible_collections.edgefleet.jetson.plugins.filter import trtexec_args as 
 from ansible_collections.edgefleet.jetson.plugins.filter.trtexec_args import trtexec_args
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.choice import builder_of
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Model
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.arguments import (
     BuildCommand,
