@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from typing import Any
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore
 
 from tests.links import connection_of
 from tests.site import STORE, Site, pad_model

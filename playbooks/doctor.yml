@@ -9,13 +9,15 @@
   gather_facts: false
   tasks:
     - name: Check the declarations  # noqa: run-once[task]
-      edgefleet.jetson._open_run:
+      edgefleet.jetson._rollout:
+        step: open
         operation: doctor
       run_once: true
       register: _rollout_check
 
     - name: Read the board, and build tiny models in a scratch store
-      edgefleet.jetson._doctor:
+      edgefleet.jetson._rollout:
+        step: doctor
         dest: "{{ diagnostics_dir | default('diagnostics') }}"
       become: true
       when: not _rollout_check.mistakes

@@ -9,13 +9,15 @@
   gather_facts: false
   tasks:
     - name: Check the declarations  # noqa: run-once[task]
-      edgefleet.jetson._open_run:
+      edgefleet.jetson._rollout:
+        step: open
         operation: uninstall
       run_once: true
       register: _rollout_check
 
     - name: Remove the engines, the store, the units and the holds
-      edgefleet.jetson._uninstall:
+      edgefleet.jetson._rollout:
+        step: uninstall
       become: true
       when: not _rollout_check.mistakes
 

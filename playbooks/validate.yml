@@ -9,12 +9,14 @@
   gather_facts: false
   tasks:
     - name: Check the declarations  # noqa: run-once[task]
-      edgefleet.jetson._open_run:
+      edgefleet.jetson._rollout:
+        step: open
         operation: validate
       run_once: true
 
     - name: Hold the models against the declared TensorRT
-      edgefleet.jetson._validate:
+      edgefleet.jetson._rollout:
+        step: validate
 
 - name: Sum up
   ansible.builtin.import_playbook: plays/summary.yml

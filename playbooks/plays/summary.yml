@@ -5,7 +5,8 @@
   gather_facts: false
   tasks:
     - name: Summary  # noqa: run-once[task]
-      edgefleet.jetson._sum_up:
+      edgefleet.jetson._rollout:
+        step: sum_up
       run_once: true
 
 - name: Set the exit status

@@ -1,47 +1,71 @@
 # GNU General Public License v3.0+ (see COPYING)
-
 from __future__ import annotations
 
 from typing import Any
 
-from ansible.utils.display import Display
-
 from ..module_utils._contract.codec import encode
+from ..module_utils._contract.order import Action, Order
+from ..module_utils._contract.release import Release
 from ..module_utils._contract.report import Outcome
 from ..plugin_utils._ansible.actions import DeviceAction, now
-from ..plugin_utils._ansible.executor import Executor, plan_turn
-from ..plugin_utils._declaration.host import read_declaration
+from ..plugin_utils._ansible.own_play import conclude
+from ..plugin_utils._compile.releases import Target, compile_release
+from ..plugin_utils._declaration.host import Declaration, read_declaration
 from ..plugin_utils._declaration.values import boolean
 from ..plugin_utils._declaration.variables import MODULE_OPTIONS
-from ..plugin_utils._plan.changes import held_back, standing_of
-from ..plugin_utils._plan.records import Operation
+from ..plugin_utils._delivery.push import Manner, PushedDevice
+from ..plugin_utils._fleet.changes import describe
+from ..plugin_utils._fleet.directory import LogDirectories
+from ..plugin_utils._fleet.hosts import Host, HostState, Operation, Run, in_place_of
+from ..plugin_utils._fleet.loop import Survey, unknown_entries
+from ..plugin_utils._fleet.own_play import Leave, leave_for
+
+
+def _version_changes(declaration: Declaration, survey: Survey) -> list[str]:
+    live = Release(HostState(survey.report).live.models)
+    return describe(live, Release(compile_release(declaration).over(live).models))
 
 
 class ActionModule(DeviceAction):
     without_async = "Its job is detached already: set wait: false, and follow it with trt_engines_wait."
 
+    def _leave(self, declaration: Declaration, device: PushedDevice, survey: Survey) -> Leave:
+        logs, order = LogDirectories(self.log_directories), declaration.job
+        log = logs.read()
+        log = log.plus(unknown_entries(log, self.host, device, survey.report), are_learned=True)
+        host = Host(self.host, compile_release(declaration), retries=order.options.retry)
+        run = Run(order.run, Operation.ENGINES, when=order.run)
+        leave = leave_for(log, host, HostState(survey.report, survey.plan), run)
+        if not self.check_mode:
+            logs.add(leave.lifts)
+        return leave
+
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        own = self.options(
-            {name: each for name, each in arguments.items() if name not in MODULE_OPTIONS}, {}, wait=boolean
-        )
+        others = {name: value for name, value in arguments.items() if name not in MODULE_OPTIONS}
+        waits = self.options(others, {}, wait=boolean).get("wait", True)
         arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
         declaration = read_declaration({variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()})
         declaration = declaration.with_job(run=now())
-        survey = Executor(self, declaration).survey(Operation.ENGINES, read_only=self.check_mode)
-        standing = standing_of(declaration, survey)
-        if standing.needs and (held := held_back(standing, self.recall([self.host])[0])):
-            declaration = declaration.with_job(held_back=held)
-            survey = Executor(self, declaration).survey(Operation.ENGINES, read_only=self.check_mode)
-        executor = Executor(self, declaration)
-        turn = plan_turn(Operation.ENGINES, declaration, survey).unblocked()
-        result = {"changed": bool(survey.work), "reasons": survey.work, "diff": {"prepared": "\n".join(survey.work)}}
-        for warning in declaration.warnings:
-            Display().warning(warning)
-        if self.check_mode or not (survey.work or survey.board.is_jetson or declaration.job.models):
-            return {**result, "job": None, "built": turn.plan.builds, "engines": encode(survey.engines)}
-        if not survey.work:
-            return {**result, **self.conclude(self.new_record(), Outcome(survey=survey), changed=False)}
-        job = executor.start_job(turn)
-        if not own.get("wait", True):
+        device = PushedDevice(self, Target(Operation.ENGINES, declaration), Manner(read_only=self.check_mode))
+        survey = device.survey()
+        lifts, refusal = self._leave(declaration, device, survey)
+        changes = [] if refusal else _version_changes(declaration, survey)
+        if refusal:  # what is live is still repaired
+            survey = device.survey_for(Order(declaration.job.options, action=Action.REPAIR))
+        report, plan, _ = survey
+        if plan.failure:
+            raise plan.failure
+        for warning in [*declaration.warnings, *([refusal] if refusal else [])]:
+            self.warn(warning)
+
+        work = report.work
+        result = {"changed": bool(work), "reasons": work, "diff": {"prepared": "\n".join([*changes, *work])}}
+        if self.check_mode or not (work or report.board.is_jetson or declaration.job.models):
+            return {**result, "job": None, "built": plan.builds, "engines": encode(report.engines)}
+        if not work:
+            return {**result, **conclude(self, Outcome(survey=report), changed=False, refusal=refusal)}
+        copy = {"add": {entry.name: entry.content for entry in lifts}, "drop": [], "seen": [], "alarming": []}
+        job = device.start(in_place_of(declaration.job, report.receipt), copy if lifts else None)
+        if not waits:
             return {**result, "job": job}
-        return {**result, **self.conclude(self.new_record(), executor.store.follow(job), changed=True)}
+        return {**result, **conclude(self, device.follow(job), changed=True, refusal=refusal)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._ansible.actions import DeviceAction
+from ..plugin_utils._ansible.own_play import conclude
 from ..plugin_utils._declaration.values import boolean, integer
 from ..plugin_utils._declaration.variables import MODULE_OPTIONS
 from ..plugin_utils._delivery.store import RemoteStore
@@ -20,5 +21,5 @@ class ActionModule(DeviceAction):
         if not options.get("job") or self.check_mode:
             return {"changed": False}
         outcome = RemoteStore(self, options["root"], options["reconnect_timeout"]).follow(options["job"])
-        result = self.conclude(self.new_record(), outcome, changed=True)
+        result = conclude(self, outcome, changed=True)
         return {name: each for name, each in result.items() if name != "engines" or options.get("return_engines", True)}

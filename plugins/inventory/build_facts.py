@@ -9,7 +9,7 @@ version_added: 0.1.0
 description:
   - Gives each host that has facts the variable C(trt_build_facts), and puts it in groups by TensorRT version
     (C(trt_10_3)), module (C(jetson_orin_nano_8gb)) and status (C(trt_stale)), and in C(trt_degraded) if an engine is.
-  - The facts are in C(.build_facts/) beside this source. The playbooks write them there, and nowhere else.
+  - The facts are in C(.build_facts/) beside this source, and the release log is in C(.releases/).
   - The source's name must end in C(build_facts.yml) and sort after the files that define the hosts. It adds no host.
   - With several sources, as in C(-i site1 -i site2), a host belongs to the first one that comes after it.
 author: The edgefleet.jetson maintainers
@@ -43,11 +43,10 @@ from ansible.release import __version__ as ansible_version
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils._errors import FleetError, explain
-from ..plugin_utils._facts.store import (
+from ..plugin_utils._facts import (
     DIRECTORIES_VARIABLE,
     DIRECTORY_NAME,
     DIRECTORY_VARIABLE,
-    FORMER_VARIABLE,
     FactsStore,
 )
 
@@ -86,10 +85,11 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         members: dict[str, list[str]] = {}
         for host in list(inventory.hosts):
             variables = inventory.hosts[host].vars
-            if variables.setdefault(DIRECTORY_VARIABLE, directory) != directory:
-                variables[FORMER_VARIABLE] = directory
+            own = FactsStore(Path(variables.setdefault(DIRECTORY_VARIABLE, directory)))
             try:
-                facts = None if "trt_build_facts" in variables else store.read(host)
+                if own.directory != store.directory:  # release 0.1.0 kept every site's facts beside the last source
+                    store.move_to(own, host)
+                facts = None if "trt_build_facts" in variables else own.read(host)
             except (FleetError, OSError) as error:
                 self.display.warning(explain(error).message)
                 continue

@@ -6,11 +6,11 @@ DOCUMENTATION = r"""
 name: _hosts
 short_description: The hosts of one play of the collection's playbooks
 version_added: 0.1.0
-description: Private. It hands the rollout's plan to C(hosts) and C(serial), which cannot read a host's variables.
+description: Private. It hands a run's hosts to C(hosts), which cannot read a host's variables.
 author: The edgefleet.jetson maintainers
 options:
   _terms:
-    description: V(inventory), V(fleet), V(surveyed), V(waiting), V(waves) or V(bad).
+    description: V(inventory), V(fleet), V(surveyed) or V(bad).
     required: true
 """
 
@@ -19,13 +19,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ansible.errors import AnsibleLookupError
-from ansible.plugins.loader import lookup_loader
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils._ansible.internals import limit_matches_nothing, renderer_of
-from ..plugin_utils._ansible.ledger import Ledger
+from ..plugin_utils._ansible.internals import limit_matches_nothing, matching_hosts, renderer_of
+from ..plugin_utils._ansible.ledger import RunLedger
 from ..plugin_utils._declaration.variables import plain
-from ..plugin_utils._plan import rollout
+from ..plugin_utils._fleet.summary import awaited
 
 _FLEET = "edgefleet_hosts"
 
@@ -54,8 +53,7 @@ class LookupModule(LookupBase):
         if declared is None:
             return ["all"]
         patterns = list(map(str, declared if isinstance(declared, list) else [declared]))
-        matching = lookup_loader.get("ansible.builtin.inventory_hostnames").run
-        if not any(map(str.strip, patterns)) or not matching(patterns, variables):
+        if not any(map(str.strip, patterns)) or not matching_hosts(patterns, variables):
             raise AnsibleLookupError(f"No host matched {_FLEET}, which is {declared!r}. Name a group of the inventory.")
         return patterns
 
@@ -65,17 +63,13 @@ class LookupModule(LookupBase):
             if limit_matches_nothing(variables["groups"]["all"]):
                 raise AnsibleLookupError("No host matched. Add your devices to the inventory, or name it with -i.")
             return [{"hosts": ["all"]}]
-        if terms == ["fleet"] or (terms == ["surveyed"] and not Ledger().goes_on()):
+        ledger = RunLedger()
+        if terms == ["fleet"] or (terms == ["surveyed"] and not ledger.goes_on()):
             return [{"hosts": self._fleet(variables)}]
-        run, records = Ledger().run(), Ledger().records()
-        going = [] if run.check_mode or run.has_mistakes else records
-        batches = rollout.waves(going, run.policy)
-        waves, sizes = [record for batch in batches for record in batch], list(map(len, batches)) or [1]
-        bad = [record for record in records if rollout.is_bad(record, run)][: 1 if run.has_mistakes else None]
-        chosen = {
-            "surveyed": rollout.awaited(records, run),
-            "waiting": rollout.waiting(going),
-            "waves": waves,
-            "bad": bad,
-        }[terms[0]]
-        return [{"hosts": [_pattern(each.name) for each in chosen] or ["!all"], "serial": sizes, "any": bool(chosen)}]
+        run, standing = ledger.run(), ledger.standing()
+        if terms == ["surveyed"]:
+            hosts = awaited(standing, run) if standing.is_final else run.hosts
+        else:
+            bad = [host for host, verdict in standing.verdicts.items() if verdict.is_bad(run)]
+            hosts = bad[:1] if run.has_mistakes or standing.refusal else bad
+        return [{"hosts": [_pattern(host) for host in hosts] or ["!all"]}]

@@ -5,16 +5,17 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..module_utils._contract.codec import digest_value, encode
 from ..module_utils._errors import Cause, FleetError
 from ..module_utils._system.digests import DigestCache, digest_file
-from ..module_utils._system.files import locked, make_directory, read_json, rename, write_file, write_json
+from ..module_utils._system.files import locked, make_directory, read_blocks, read_json, rename, write_file, write_json
 
 T = TypeVar("T")
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -33,6 +34,8 @@ class Cache:
                 Cause.DECLARATION,
             ) from None
         self.digests = DigestCache(self.directory / "digests.json")
+        self.assembled = self.directory / "assembled"  # earlier models, each beside its external data
+        self._kept = self.directory / "kept"
         self._used: set[str] = set()
 
     def add(self, path: Path) -> str:
@@ -53,6 +56,14 @@ class Cache:
         self.digests.save()
         return intact
 
+    def keep(self, owner: Any, files: Mapping[str, Path]) -> None:
+        """These files, by digest, stay until their owner names others. One that is at its path is copied in."""
+        write_json(make_directory(self._kept) / f"{digest_value(owner)}.json", {"files": sorted(files)})
+        for digest, path in files.items():
+            with contextlib.suppress(OSError):  # the project and the address are still there to look in
+                if not (self.files / digest).exists() and self.digests.digest(path) == digest:
+                    self.add_bytes(read_blocks(path))
+
     def _recall(self, path: Path) -> dict[str, Any]:
         with contextlib.suppress(FleetError):
             entry = read_json(path)
@@ -64,6 +75,13 @@ class Cache:
     def _prune(self) -> None:
         """What no run has used for 30 days. Use shows in the entries: to touch a file would be to hash it again."""
         oldest, used = time.time() - _KEPT_SECONDS, set()
+        for path in self._kept.glob("*.json"):
+            with contextlib.suppress(FleetError):
+                used.update(read_json(path).get("files", []))
+        for path in self.assembled.glob("*"):
+            with contextlib.suppress(OSError):
+                if path.stat().st_mtime < oldest:
+                    shutil.rmtree(path)
         for path in (*self.directory.glob(f"*-[0-9]/{_DIGEST}*"), *self.files.glob(f"{_DIGEST}*")):
             with contextlib.suppress(FleetError, OSError):
                 if path.name not in used and path.stat().st_mtime < oldest:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils import _errors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import printable
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable
 
 from . import printing
 from .arguments import HANDED_ON, PLAYBOOK_COMMANDS, build_parser

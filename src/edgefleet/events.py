@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import AS_JSON, Progress, printable
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import AS_JSON, Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore
 
 from .report.reading import entries, mapping, moment, text
 from .report.rows import host_row, readable_facts

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import (
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import (
     DIRECTORIES_VARIABLE,
     DIRECTORY_VARIABLE,
-    FORMER_VARIABLE,
     FactsStore,
 )
 
@@ -88,10 +87,7 @@ def read_inventory(directory: Path, selection: Sequence[str], access: Access, *,
         advice = "No host matched. Add your devices to the inventory, or name it with -i, and check -l."
         raise FleetError(f"{advice}\n{complaints}".strip(), Cause.INVENTORY)
     try:
-        stores = {
-            host: FactsStore(directory / variables[host][DIRECTORY_VARIABLE], variables[host].get(FORMER_VARIABLE))
-            for host in hosts
-        }
+        stores = {host: FactsStore(directory / variables[host][DIRECTORY_VARIABLE]) for host in hosts}
     except KeyError:
         raise FleetError(
             "The inventory has no build_facts source, so it keeps no facts. Add a file zz-build_facts.yml to the "

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import (
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import (
     VERDICT,
     FactsStore,
     joined_history,

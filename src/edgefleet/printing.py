@@ -6,8 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.summary import some_hosts
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import printable
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable, some_hosts
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore
 
 from .access import Access
 from .artifacts import read_jobs

@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable, Mapping
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records import LEDGER
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.summary import some_hosts
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.rounds import LEDGER, LEDGER_KEY
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import some_hosts
+from cryptography.fernet import Fernet
 
 from .events import Event, Message, Step
 from .results import RunResult
@@ -41,8 +42,8 @@ def in_rounds(
 ) -> RunResult:
     """``play`` takes more environment, and whether it is the first round. A turn that has begun is never cut short."""
     deadline, pause, told = time.monotonic() + seconds, float(_FIRST_PAUSE_SECONDS), list[str]()
-    with tempfile.TemporaryDirectory(prefix="edgefleet-") as directory:  # private: the plan holds secrets
-        environment = {LEDGER: f"{directory}/ledger"}
+    with tempfile.TemporaryDirectory(prefix="edgefleet-") as directory:
+        environment = {LEDGER: f"{directory}/ledger", LEDGER_KEY: Fernet.generate_key().decode()}
         result = play(environment, True)
         while result.awaited and time.monotonic() < deadline:
             waiting = f"Waiting for {some_hosts(result.awaited)}"

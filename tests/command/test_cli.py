@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, blank_facts
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore, blank_facts
 
 import edgefleet
 

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 import onnxruntime
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.preparation import prepare
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.preparation import prepare
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.conversion import judge_arrays
 
 from tests.virtual_fleet.onboard.trtexec import graph

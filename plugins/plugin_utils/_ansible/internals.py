@@ -5,12 +5,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import os
 import re
 import shlex
-import signal
-import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,18 +15,18 @@ from ansible import constants, context
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.module_utils import basic
 from ansible.plugins.action import ActionBase
+from ansible.plugins.loader import lookup_loader
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
 from ...module_utils._errors import Cause, FleetError, explain
 from ...module_utils._system.files import widen_pipe, write_file
-from ...module_utils._system.process import fork_detached
 from .._declaration.variables import plain
-from .._delivery.link import Body, Link, first_bytes
-from .._delivery.store import LARGE_BYTES
+from .._delivery.link import Body, Link
 from .._delivery.zipapp import worker_bytes
+from .._fleet.hosts import LARGE_BYTES
 
-_PIPED_BYTES = 32 << 20
+_CALLBACKS_OF_LINES = ("default", "awx_display")
 _KEEPALIVES = "-o ServerAliveInterval=10 -o ServerAliveCountMax=3"
 _PYTHON_TOO_OLD = r"requires Python (3\.\d+) or newer on the target"
 
@@ -47,6 +43,11 @@ def setting(name: str) -> Any:
 def limit_matches_nothing(hosts: list[str]) -> bool:
     limit = context.CLIARGS.get("subset")
     return not context.CLIARGS.get("syntax") and (not hosts or (limit in constants.LOCALHOST and limit not in hosts))
+
+
+def matching_hosts(patterns: list[str], variables: Mapping[str, Any]) -> list[str]:
+    """Of the whole inventory, whatever the limit."""
+    return list(plain(lookup_loader.get("ansible.builtin.inventory_hostnames").run(patterns, variables)))
 
 
 def renderer_of(lookup: LookupBase) -> Callable[[Any], Any]:
@@ -102,14 +103,20 @@ class AnsibleAction(ActionBase, Link):
             result["ansible_facts"] = {**self._discovered, **result.get("ansible_facts", {})}
         return result
 
+    def _declared_variables(self) -> Mapping[str, Any]:
+        """As the user has set them. Among the task's own, Ansible has by now put the connection's defaults."""
+        if self._task.delegate_to:
+            return self.task_vars["hostvars"].get(self._task.delegate_to) or {}
+        manager = self._task.get_variable_manager()
+        host = manager._inventory.get_host(self.host)
+        return manager.get_vars(play=self._task.get_play(), host=host, task=self._task, include_hostvars=False)
+
     def _supply_connection_defaults(self) -> None:
         """Installed, the collection has no ansible.cfg of its own. What the user has set stays."""
         connection = self._connection
         # Locally it saves nothing, and under PYTHONUNBUFFERED Python reads a piped module, model and all, byte by byte.
         if connection.has_option("pipelining") and not self.is_local:
-            # By now Ansible has put its own default among the task's variables. `vars` is from before that.
-            own = None if self._task.delegate_to else self.task_vars.get("vars")
-            declared = own or self.task_vars["hostvars"].get(self._task.delegate_to or self.host) or {}
+            declared = self._declared_variables()
             _, origin = constants.config.get_config_value_and_origin(
                 "pipelining", plugin_type="connection", plugin_name=connection._load_name, variables=declared
             )
@@ -117,6 +124,16 @@ class AnsibleAction(ActionBase, Link):
                 connection.set_option("pipelining", True)
         if connection.has_option("ssh_extra_args"):  # ssh takes the first value that it meets, and these come last
             connection.set_option("ssh_extra_args", f"{connection.get_option('ssh_extra_args') or ''} {_KEEPALIVES}")
+
+    def tell(self, text: str, *, colour: str | None = None) -> None:
+        """Beside a callback that prints a document, such as JSON, it goes to standard error."""
+        if not self._task.no_log:
+            is_lines = str(constants.DEFAULT_STDOUT_CALLBACK).rpartition(".")[2] in _CALLBACKS_OF_LINES
+            Display().display(text, color=colour, stderr=not is_lines)
+
+    def warn(self, text: str) -> None:
+        if not self._task.no_log:
+            Display().warning(text)
 
     def render(self, value: Any) -> Any:
         return self._templar.template(value)
@@ -167,26 +184,12 @@ class AnsibleAction(ActionBase, Link):
         if self.is_async or not (self._is_pipelining_enabled("new") and (python := self._python())):
             return None
         command = f"{self._compute_environment_string()} {shlex.join([*shlex.split(python), '-IS', '-c', program])}"
-        streams = body and self.can_stream
-        with _as_fleet_errors(), self._streaming(body) if body and streams else contextlib.nullcontext():
-            head += first_bytes(None if streams else body, _PIPED_BYTES)
+        has_body = body is not None and body.size > 0
+        if has_body and not self.can_stream:
+            return None
+        with _as_fleet_errors(), self._streaming(body) if body and has_body else contextlib.nullcontext():
             done = self._low_level_execute_command(command.strip(), in_data=head)
         return f"{done['stdout']}\n{done['stderr']}"
-
-    def in_background(self, work: Callable[[], object], is_wanted: Callable[[], bool]) -> None:
-        """With this task's connection, in a process that outlives the task. It says nothing, and may fail."""
-
-        def watch() -> None:
-            while is_wanted():
-                time.sleep(0.2)
-            os.killpg(0, signal.SIGKILL)
-
-        def run() -> None:
-            Display()._final_q = None  # to be killed while writing to it would block the whole run
-            threading.Thread(target=watch, daemon=True).start()
-            work()
-
-        fork_detached(run)
 
     def module(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         fqcn, wrap = f"edgefleet.jetson.{name}", self.is_async and not self._connection.has_native_async

@@ -1,79 +1,150 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Where the forks of one run keep its plan and its records."""
+"""Where the processes of one run keep what it knows."""
 
 from __future__ import annotations
 
 import json
 import os
 import urllib.parse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from ...module_utils._system.files import read_json, remove, write_json
+from cryptography.fernet import Fernet
+
+from ...module_utils._contract.codec import digest_value
+from ...module_utils._system.files import read_json, remove
 from .._declaration.host import Declaration
-from .._facts.store import FactsStore
-from .._plan.records import LEDGER, HostRecord, Operation, Run
-from .executor import Turn
+from .._delivery.rounds import LEDGER, LEDGER_KEY
+from .._facts import FactsStore
+from .._fleet.directory import DIRECTORY_NAME
+from .._fleet.hosts import Host, HostState, Operation, Run
+from .._fleet.summary import Standing
+from .._fleet.verdicts import Verdict
 from .internals import run_directory
-from .transfers import Transfers
+from .reading import Reading
+
+# Declarations hold secrets, and a run that is killed leaves its files behind. So they are encrypted with a key that
+# is only in memory: Ansible imports this module before it forks.
+_CIPHER = Fernet(os.environ.get(LEDGER_KEY) or Fernet.generate_key())
+_FOLDERS = ("hosts", "states", "declarations", "verdicts", "notes", "slots")
 
 
-class Ledger:
-    def __init__(self) -> None:
+class RunLedger:
+    def __init__(self, read_others: Callable[[], Iterator[Reading]] = lambda: iter(())) -> None:
         self.outlasts_the_playbook = LEDGER in os.environ
-        self._directory = Path(os.environ.get(LEDGER) or run_directory())
-        self._hosts, self._turns, self._run = (self._directory / name for name in ("hosts", "turns", "run.json"))
-        self._declarations = self._directory / "declarations"
-        self.transfers = Transfers(self._directory / "transfers")
+        self.directory = Path(os.environ.get(LEDGER) or run_directory())
+        self._read_others = read_others
+
+    def _path(self, folder: str, name: str) -> Path:
+        return self.directory / folder / urllib.parse.quote(name, safe="")
+
+    def _write(self, folder: str, name: str, content: bytes) -> None:
+        """Whole for every reader. Nothing here need outlast a loss of power."""
+        scratch = self.directory / f".{os.getpid()}"
+        scratch.write_bytes(content)
+        scratch.rename(self._path(folder, name))
+
+    def _save(self, folder: str, name: str, content: Mapping[str, Any]) -> None:
+        self._write(folder, name, json.dumps(content).encode())
 
     def begin(self) -> None:
-        remove(self._directory)
-        for directory in (self._directory, self._hosts, self._turns, self._declarations):
-            directory.mkdir(0o700)  # a turn holds its models' secrets
-        self.transfers.begin()
+        remove(self.directory)
+        self.directory.mkdir(0o700)
+        for folder in _FOLDERS:
+            (self.directory / folder).mkdir()
 
     def goes_on(self) -> bool:
-        """Whether an earlier round has made the plan."""
-        return self.outlasts_the_playbook and self._run.exists()
+        """Whether an earlier round has begun this run."""
+        return self.outlasts_the_playbook and bool(self.note("run"))
 
-    def declared_once(self, host: str, read: Callable[[], Declaration]) -> Declaration:
-        """A host that comes late gets what was declared when the run began."""
-        path = _path(self._declarations, host)
-        if not self.outlasts_the_playbook:
-            return read()
-        if not path.exists():
-            path.write_text(json.dumps(read().to_json()))
-        return Declaration.from_json(read_json(path))
+    def note(self, name: str) -> dict[str, Any]:
+        return read_json(self._path("notes", name))
 
-    def has(self, host: str) -> bool:
-        return _path(self._hosts, host).exists()
+    def save_note(self, name: str, content: Mapping[str, Any]) -> None:
+        self._save("notes", name, content)
 
     def run(self) -> Run:
         """Before the first play, as under --syntax-check, one that changes nothing."""
-        return Run.from_json(read_json(self._run)) if self._run.exists() else Run(Operation.AUDIT, check_mode=True)
+        content = self.note("run")
+        return Run.from_json(content) if content else Run("", Operation.AUDIT, check_mode=True)
 
     def save_run(self, run: Run) -> None:
-        write_json(self._run, run.to_json())
+        self.save_note("run", run.to_json())
 
-    def save(self, record: HostRecord, turn: Turn | None = None) -> None:
-        for directory, content in ((self._hosts, record), (self._turns, turn)):
-            if content:
-                _path(directory, record.name).write_text(json.dumps(content.to_json()))
+    # What is declared. It is read once, so a host that comes late gets what was declared when the run began.
 
-    def record(self, host: str) -> HostRecord:
-        return HostRecord.from_json(read_json(_path(self._hosts, host)))
+    def has_read(self, host: str) -> bool:
+        return self._path("hosts", host).exists()
 
-    def records(self) -> list[HostRecord]:
-        found = [HostRecord.from_json(read_json(path)) for path in self._hosts.glob("*")]
-        return sorted(found, key=lambda record: record.position)
+    def save_reading(self, reading: Reading, facts_directory: str | None = None) -> None:
+        content = reading.declaration.to_json()
+        key = digest_value(content)
+        if not self._path("declarations", key).exists():
+            self._write("declarations", key, _CIPHER.encrypt(json.dumps(content).encode()))
+        self._save(
+            "hosts", reading.host.name, {"host": reading.host.to_json(), "declaration": key, "facts": facts_directory}
+        )
 
-    def turn(self, host: str) -> Turn:
-        return Turn.from_json(read_json(_path(self._turns, host)))
+    def host(self, name: str) -> Host:
+        return Host.from_json(read_json(self._path("hosts", name))["host"])
 
-    def facts(self, record: HostRecord) -> FactsStore:
-        """With no build_facts source, facts last for the run only, and leave it as artifacts."""
-        return FactsStore(Path(record.facts_directory or self._directory / "facts"), record.former_facts_directory)
+    def inventory(self) -> dict[str, Host]:
+        names = sorted(urllib.parse.unquote(path.name) for path in (self.directory / "hosts").iterdir())
+        return {name: self.host(name) for name in names}
 
+    def read_the_rest(self) -> bool:
+        if self.note("read"):
+            return False
+        readings = list(self._read_others())
+        for reading in readings:
+            self.save_reading(reading)
+        self.save_note("read", {"others": len(readings)})
+        return bool(readings)
 
-def _path(directory: Path, host: str) -> Path:
-    return directory / urllib.parse.quote(host, safe="")
+    def _declaration(self, key: str) -> Declaration:
+        return Declaration.from_json(json.loads(_CIPHER.decrypt(self._path("declarations", key).read_bytes())))
+
+    def declaration_key(self, host: str) -> str:
+        return str(read_json(self._path("hosts", host))["declaration"])
+
+    def declaration(self, host: str) -> Declaration:
+        return self._declaration(self.declaration_key(host))
+
+    def declarations(self) -> dict[str, Declaration]:
+        """Each once, by its key."""
+        return {path.name: self._declaration(path.name) for path in (self.directory / "declarations").iterdir()}
+
+    # What has happened.
+
+    def state(self, name: str) -> HostState:
+        return HostState.from_json(read_json(self._path("states", name)))
+
+    def save_state(self, name: str, state: HostState) -> None:
+        self._save("states", name, state.to_json())
+
+    def save_verdict(self, host: str, verdict: Verdict) -> None:
+        """One that needs no `assign`: of a mistake, or of the doctor, `validate` or `uninstall`."""
+        self._save("verdicts", host, verdict.to_json())
+
+    def has_verdict(self, host: str) -> bool:
+        return self._path("verdicts", host).exists()
+
+    def standing(self) -> Standing:
+        standing = Standing.from_json(self.note("standing"))
+        own = {host: self._path("verdicts", host) for host in self.run().hosts if self.has_verdict(host)}
+        return standing.replace(
+            verdicts={host: Verdict.from_json(read_json(path)) for host, path in own.items()} or standing.verdicts
+        )
+
+    # With no build_facts source, the facts and the log last for the run only, and leave it as artifacts.
+
+    def facts_in(self, directory: str | None) -> FactsStore:
+        return FactsStore(Path(directory or self.directory / "facts"))
+
+    def facts(self, host: str) -> FactsStore:
+        return self.facts_in(read_json(self._path("hosts", host)).get("facts"))
+
+    @property
+    def own_log(self) -> Path:
+        return self.directory / DIRECTORY_NAME

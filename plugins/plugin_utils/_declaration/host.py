@@ -9,7 +9,7 @@ from dataclasses import field
 from typing import Any
 
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.order import Order, Action, Options, PackageSource
+from ...module_utils._contract.order import Action, Options, Order, PackageSource
 from .models import Models, read_models
 from .package_source import pin_source
 from .sources import Pins, Sources
@@ -47,6 +47,7 @@ class Declaration(Record):
     rollout_max_per_group: int | None = None
     trt_engines_rollback_to: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    is_whole: bool = True  # not so, if a model is left out since its ONNX would have to be downloaded
 
     @property
     def base(self) -> dict[str, Any]:
@@ -88,6 +89,7 @@ def read_declaration(
     options = options.replace(lock_clocks=variables["jetson_power_lock_clocks"] == "build")
     action = Action.STAGE if variables["trt_engines_stage"] else Action.BUILD
     job = Order(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
+    has_models = bool(variables["trt_engines_models"])
     return Declaration(
-        job, sources.pins, bool(variables["trt_engines_models"]), warnings=warnings, **taken(Declaration, {})
+        job, sources.pins, has_models, warnings=warnings, is_whole=not sources.has_declined, **taken(Declaration, {})
     )

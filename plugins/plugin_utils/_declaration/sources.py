@@ -33,6 +33,7 @@ class Sources:
     def __init__(self, pins: Pins, project_dir: str | None = None, *, downloads: bool = True) -> None:
         self.cache, self.pins, self._downloads = Cache(), pins, downloads
         self._project = Path(project_dir or ".").expanduser().absolute()
+        self.has_declined = False  # to download a file
 
     def require_unchanged(self, *digests: str) -> None:
         """With no digests, of every file."""
@@ -73,7 +74,10 @@ class Sources:
         return self.pins.digests.setdefault(str(path), self.cache.digests.digest(path))
 
     def can_fetch(self, sha256: str) -> bool:
-        return self._downloads or self.cache.holds(sha256)
+        if self._downloads or self.cache.holds(sha256):
+            return True
+        self.has_declined = True
+        return False
 
     def fetch(self, url: str, headers: Mapping[str, str], sha256: str) -> Path:
         def fetch() -> str:

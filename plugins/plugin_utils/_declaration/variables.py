@@ -15,6 +15,7 @@ from ansible.module_utils.common.yaml import yaml_load
 from ...module_utils._board.modes import mode_names
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.versions import VersionSpec
+from .._fleet.hosts import CANARIES
 from . import values
 from .copies import device_path
 from .layers import PEERS
@@ -23,7 +24,6 @@ from .package_source import read_source
 from .values import Mistakes, Reader, command, integer, list_of, shown
 
 ROLES = ("trt_engines", "jetson_power", "tensorrt", "jetson_base", "rollout")
-CANARIES = "canaries"
 _PREFIXES = ("trt_engine", "jetson_", "tensorrt_", "rollout_", "edgefleet_")
 _WEEK = 7 * 24 * 3600
 

@@ -6,6 +6,7 @@ from __future__ import annotations
 import abc
 import base64
 import json
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +18,11 @@ from .zipapp import STARTED, bootstrap
 T = TypeVar("T")
 _MODULE_BYTES = 8 << 20
 _MAX_PAUSE_SECONDS = 10
+# As OpenSSH, sshpass and paramiko say it.
+_REFUSED_LOGIN = re.compile(
+    r"Permission denied \(|Permission denied, please|Too many authentication failures|Host key verification failed"
+    r"|Invalid/incorrect (username/)?password|Failed to authenticate|host key mismatch"
+)
 # A board that is going down kills modules before it drops the link. A module that keeps dying is broken.
 GOING_DOWN, _DEATHS_FORGIVEN = (Cause.UNREACHABLE, Cause.MODULE), 3
 
@@ -26,7 +32,17 @@ class Body(NamedTuple):
     blocks: Callable[[], Iterator[bytes]]  # anew for each try
 
 
-def first_bytes(body: Body | None, count: int) -> bytes:
+def at_first_call(error: FleetError) -> FleetError:
+    """A host that cannot be reached is only offline. One that answers, and lets nobody in, is not."""
+    if error.cause != Cause.UNREACHABLE:
+        return error
+    if _REFUSED_LOGIN.search(error.message):
+        advice = "It answers, but the login failed. Check the user, the key or password, and its host key."
+        return FleetError(f"{advice} {error.message}", Cause.LOGIN)
+    return FleetError(error.message, Cause.OFFLINE)
+
+
+def _first_bytes(body: Body | None, count: int) -> bytes:
     """For a way that cannot stream. The device says what it still lacks."""
     gathered = bytearray()
     for block in body.blocks() if body else ():
@@ -52,7 +68,7 @@ class Link(abc.ABC):
 
     @abc.abstractmethod
     def pipe(self, program: str, head: bytes, body: Body | None) -> str | None:
-        """What that Python program prints. None if this connection cannot feed one. The body may be cut short."""
+        """What that Python program prints. None if this connection cannot feed one its body."""
 
     @abc.abstractmethod
     def worker(self) -> bytes: ...
@@ -70,7 +86,7 @@ class Link(abc.ABC):
     def call(self, request: Mapping[str, Any], body: Body | None = None) -> Any:
         answer = self._piped(request, body)
         if answer is None:
-            piece = base64.b64encode(first_bytes(body, _MODULE_BYTES)).decode()
+            piece = base64.b64encode(_first_bytes(body, _MODULE_BYTES)).decode()
             # As one string each way: Ansible walks every value of a structure, several times.
             return json.loads(self.module("_request", {"request": json.dumps({**request, "body": piece})})["reply"])
         if "failure" in answer:

@@ -6,14 +6,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from .._fleet.wording import printable
+
 # Where it is set, progress is told as JSON, for a program to read.
 AS_JSON = "EDGEFLEET_JSON_PROGRESS"
 _LINE = re.compile(r"\[(?P<host>\S+)\] (?P<wave>[^|]*) \| (?P<model>\S+) \| (?P<phase>.*) \| (?P<m>\d+):(?P<s>\d\d)")
-
-
-def printable(text: str) -> str:
-    """A device's text, without what would steer a terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
 class Progress(NamedTuple):

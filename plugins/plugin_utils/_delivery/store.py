@@ -8,20 +8,22 @@ import hashlib
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._contract.codec import encode
-from ...module_utils._contract.order import Order, Model, PackageSource
-from ...module_utils._contract.report import JobProgress, JobState, Outcome, Phase, Report
+from ...module_utils._contract.order import Model, PackageSource
+from ...module_utils._contract.report import JobProgress, JobState, Outcome, Phase
 from ...module_utils._errors import Cause, FleetError, tolerating
 from ...module_utils._system.download import MAX_BYTES, public_url
 from ...module_utils._system.files import read_blocks
 from ...module_utils._system.meter import Meter
 from ...module_utils._tensorrt.source import MAX_BYTES as MAX_SOURCE_BYTES
 from .._cache import Cache
-from .._declaration.preparation import Shipment
+from .._compile.preparation import Shipment
 from .._declaration.sources import Sources
+from .._fleet.hosts import LARGE_BYTES
 from .link import Body, Link, T
 
 Slot = Callable[[], contextlib.AbstractContextManager[None]]  # leave to transfer
@@ -30,12 +32,23 @@ _POLL_SECONDS = 30
 _DOWNLOAD_POLL_SECONDS = 6  # a little more than a Meter takes to tell
 _MAX_RESUMES = 12
 _MAX_SETBACKS = 3
-LARGE_BYTES = 1 << 20  # less than this is not worth a wait, or a connection of its own
 
 
 class RemoteStore:
-    def __init__(self, link: Link, root: str, reconnect_timeout: float, slot: Slot = contextlib.nullcontext) -> None:
-        self._link, self._root, self._timeout, self._slot = link, root, reconnect_timeout, slot
+    def __init__(
+        self,
+        link: Link,
+        root: str,
+        reconnect_timeout: float,
+        slot: Slot = contextlib.nullcontext,
+        is_wanted: Callable[[], bool] = lambda: True,
+    ) -> None:
+        """A transfer ends early once it ``is_wanted`` no more. The device keeps what has arrived."""
+        self._link = link
+        self._root = root
+        self._timeout = reconnect_timeout
+        self._slot = slot
+        self._is_wanted = is_wanted
 
     def ask_once(self, operation: str, body: Body | None = None, **request: Any) -> Any:
         return self._link.call({"operation": operation, "root": self._root, "now": time.time(), **request}, body)
@@ -43,11 +56,8 @@ class RemoteStore:
     def ask(self, operation: str, **request: Any) -> Any:
         return self._link.with_reconnect(lambda: self.ask_once(operation, **request), self._timeout)
 
-    def survey(self, job: Order, **request: Any) -> Report:
-        return Report.from_json(self.ask_once("survey", job=job.to_json(), **request))
-
     def send(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> int | None:
-        """What the device lacks. The job in ``then`` rides along, and its number comes back."""
+        """What the device lacks. The order in ``then`` rides along, and its job's number comes back."""
         sizes = {digest: path.stat().st_size for digest, path in files.items()}
         lacking = {digest: held.get(digest, 0) for digest in sizes if held.get(digest) != sizes[digest]}
         total, setbacks = sum(sizes[digest] for digest in lacking), 0
@@ -59,17 +69,21 @@ class RemoteStore:
             done = total - left()
             for digest, offset in lacking.items():
                 for block in read_blocks(files[digest], offset):
+                    if not self._is_wanted():
+                        return
                     yield block
-                    meter.add(len(block), done := done + len(block), total)
+                    done += len(block)
+                    meter.add(len(block), done, total)
 
         with self._slot() if left() > LARGE_BYTES else contextlib.nullcontext():
             meter = Meter(lambda line: self._link.progress(None, f"sending {line}"))
             while True:
                 body = Body(left(), blocks)
                 lacking, number = self.ask("receive", body=body, sizes=sizes, offsets=lacking, **then)
-                if not lacking:
+                if not (lacking and self._is_wanted()):
                     return number
-                setbacks += left() >= body.size
+                if left() >= body.size:
+                    setbacks += 1
                 if setbacks > _MAX_SETBACKS:
                     raise FleetError(
                         f"{files[next(iter(lacking))]} keeps arriving with another digest. If it is being written, "
@@ -81,7 +95,7 @@ class RemoteStore:
         wanted.update(url=url, watcher=uuid.uuid4().hex, seconds=_DOWNLOAD_POLL_SECONDS)
         with self._slot():
             progress = ""
-            while progress is not None:
+            while progress is not None and self._is_wanted():
                 self._link.progress(model, f"downloading {progress or public_url(url)}")
                 progress = self.ask("download", **wanted)
 
@@ -101,28 +115,37 @@ class RemoteStore:
             self.send({source.sha256: sources.path(source.sha256)}, self.ask("wait", seconds=0))
         return call(by_digest)
 
-    def start(self, shipment: Shipment, held: Mapping[str, int]) -> int:
+    def start(self, shipment: Shipment, held: Mapping[str, int], log: Mapping[str, Any] | None) -> int:
         """The number of the job, which may be one that was running already."""
         content, cache = self._link.worker(), Cache()
         worker = cache.once("worker-2", hashlib.sha256(content).hexdigest(), lambda: cache.add_bytes([content]))
         files, started = {worker: cache.files / worker, **shipment.files}, time.monotonic()
-        while not (number := self.send(files, held, job=shipment.job.to_json(), worker=worker)):
+        while not (number := self.send(files, held, order=shipment.order.to_json(), worker=worker, log=log)):
             self._link.progress(None, "waiting for another job to end", time.monotonic() - started)
             held = self.ask("wait", seconds=_POLL_SECONDS)
         return number
 
-    def follow(self, number: int) -> Outcome:
+    def follow(self, number: int, reboot_timeout: float = 0) -> Outcome:
+        """A job that a reset, a shutdown or its own reboot has interrupted is resumed."""
         self._link.reconnect()  # a shared SSH connection keeps the options, keepalives too, of whoever opened it
-        seen, resumes, last, resume = 0, 0, list[Phase](), False
+        seen = resumes = 0
+        is_interrupted = False
+        latest: list[Phase] = []
         while True:
-            report = JobProgress.from_json(self.ask("watch", job=number, seen=seen, seconds=_POLL_SECONDS, resume=resume))
-            seen, last = seen + len(report.progress), report.progress or last[-1:] * (not resume)
-            for each in last:
-                ongoing = report.state == JobState.RUNNING and each is last[-1]
-                self._link.progress(each.model, each.phase, max(0, report.uptime - each.uptime) * ongoing)
-            if report.state == JobState.FINISHED:
-                return report.result
-            resumes += (resume := report.state == JobState.INTERRUPTED)
+            watch = partial(self.ask_once, "watch", job=number, seen=seen, seconds=_POLL_SECONDS, resume=is_interrupted)
+            job = JobProgress.from_json(self._link.with_reconnect(watch, max(self._timeout, reboot_timeout)))
+            seen += len(job.progress)
+            if job.progress or is_interrupted:
+                latest = job.progress
+            for phase in latest:
+                is_ongoing = job.state == JobState.RUNNING and phase is latest[-1]
+                self._link.progress(phase.model, phase.phase, max(0, job.uptime - phase.uptime) if is_ongoing else 0)
+            latest = latest[-1:]
+            if job.state == JobState.FINISHED:
+                return job.result
+            is_interrupted = job.state == JobState.INTERRUPTED
+            if is_interrupted:
+                resumes += 1
             if resumes > _MAX_RESUMES:
                 raise FleetError(
                     f"The job was interrupted {resumes} times. Find out what stops it (collect_diagnostics "

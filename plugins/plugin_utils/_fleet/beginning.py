@@ -110,8 +110,8 @@ def lift(draft: Draft, fleet: Fleet) -> None:
             if failed.host not in fleet.reports:  # otherwise it is tried again where it failed
                 lifts[failed.id, None].append(host.name)
 
-    for (entry, part), hosts in lifts.items():
-        draft.add(Lifted, entry=entry, why="trt_engines_retry", hosts=hosts, parts=[part] if part else None)
+    for (entry, lifted), hosts in lifts.items():
+        draft.add(Lifted, entry=entry, why="trt_engines_retry", hosts=hosts, parts=[lifted] if lifted else None)
 
 
 def _changed(log: Log, fleet: Fleet) -> dict[str, Release]:

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 from ...module_utils._contract.release import PinnedModel, Release

@@ -183,7 +183,8 @@ class WaveEnded(WaveEntry):
 
 
 _KINDS: dict[str, type[Entry]] = {
-    kind.kind: kind for kind in (Began, Forced, TookOver, Joined, Stable, Rejected, Failed, Lifted, WaveBegan, WaveEnded)
+    kind.kind: kind
+    for kind in (Began, Forced, TookOver, Joined, Stable, Rejected, Failed, Lifted, WaveBegan, WaveEnded)
 }
 _NAME = re.compile(rf"(waves/[0-9a-f]{{{ID_LENGTH}}}/)?\d{{6,}}-[a-z-]+-[0-9a-f]{{{ID_LENGTH}}}")
 

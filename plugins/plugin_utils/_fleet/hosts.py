@@ -8,7 +8,7 @@ from dataclasses import field
 
 from ...module_utils._board.modes import choose_mode
 from ...module_utils._contract.codec import Record, Word
-from ...module_utils._contract.order import Order
+from ...module_utils._contract.order import Action, Order, PackageUpgrade, Receipt
 from ...module_utils._contract.release import Release
 from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError
@@ -18,6 +18,7 @@ from .changes import NOTHING
 from .entries import Author
 
 CANARIES = "canaries"  # as a ring's size
+LARGE_BYTES = 1 << 20  # to send less is not worth a wait, or a connection of its own
 
 
 class Operation(Word):
@@ -57,6 +58,7 @@ class Run(Record):
     log_height: int = 0  # as it began. What others have added since, its operator has not seen
     when: str = ""
     has_decided: bool = False  # `assign` has been called before
+    is_over: bool = False  # so it gives no more orders
     until_done: bool = False
     round: int = 0
     has_mistakes: bool = False  # in the declarations, found before any device was changed
@@ -94,7 +96,6 @@ class Host(Record):
     group: str | None = None
     group_limit: int | None = None
     is_named_canary: bool = False
-    has_tasks: bool = False  # of the operator's, or a question, around its turn
     has_tasks_after: bool = False
 
     @property
@@ -107,13 +108,14 @@ class HostPlan(Record):
 
     reasons: list[str] = field(default_factory=list)
     has_work: bool = False
-    has_upkeep: bool = False  # work that it has whichever release it runs
+    has_upkeep: bool = False  # work that it has whichever release it runs, such as its clocks
     builds: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     failure: FleetError | None = None
-    needs_packages: bool = False  # which TensorRT it will get has yet to be asked, and the packages fetched
+    needs_packages: bool = False  # which TensorRT it will get has yet to be asked
     needs_jetpack: bool = False
     upgrades: bool = False
+    upgrade: PackageUpgrade | None = None  # once its packages are staged
     bytes_to_send: int = 0
     downloads: bool = False
 
@@ -124,15 +126,25 @@ class Turn(Record):
     order: Order
     wave: int  # the canaries' is 0
     device_class: str
+    newest: str = ""  # the host's newest rollout, as the order was given
     round: int = 0
     job: int | None = None
-    was_carried_out: bool = False
     is_over: bool = False  # the operator's tasks after it have run too
     failure: FleetError | None = None
     changed: bool = False
     built: list[str] = field(default_factory=list)
     degraded: list[str] = field(default_factory=list)
+    began: float = 0  # its job, by the controller's monotonic clock
     seconds: float = 0
+
+    @property
+    def is_forward(self) -> bool:
+        """Its order is of what is declared, and not of an earlier release."""
+        return self.order.action not in (Action.REPAIR, Action.ROLLBACK)
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.failure.cause if self.failure else None
 
 
 class HostState(Record):
@@ -142,7 +154,7 @@ class HostState(Record):
     is_skipped: bool = False  # it is no Jetson, and has no models
     turns: list[Turn] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    log_height_offered: int = 0
+    hold: str | None = None  # why what is declared can no longer be shipped
     was_revoked: bool = False
     has_left_the_play: bool = False
 
@@ -166,8 +178,17 @@ _IN_DOUBT = {
 }
 
 
+def in_place_of(order: Order, last: Receipt | None) -> Order:
+    """A device takes an order only if that names the last one that it took."""
+    return order.replace(number=last.number + 1, replaces=[last.name]) if last else order.replace(number=1)
+
+
 def counts_against_release(failure: FleetError | None) -> bool:
     return failure is not None and failure.cause in _AGAINST_THE_RELEASE
+
+
+def is_in_doubt(failure: FleetError | None) -> bool:
+    return failure is not None and failure.cause in _IN_DOUBT
 
 
 def is_hosts_own(failure: FleetError, operation: Operation) -> bool:

@@ -84,7 +84,9 @@ class Log:
         return sorted({*self._source.wave_names(rollout), *added})
 
     def has(self, name: str) -> bool:
-        return name in self._added or name in (self._source.wave_names(name.split("/")[1]) if "/" in name else self._set)
+        return name in self._added or name in (
+            self._source.wave_names(name.split("/")[1]) if "/" in name else self._set
+        )
 
     @functools.cached_property
     def _set(self) -> frozenset[str]:

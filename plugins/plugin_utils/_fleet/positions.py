@@ -92,9 +92,7 @@ def _may_have_it_unheard(log: Log, fleet: Fleet, host: str, offer: HostRelease) 
 
 def rings(log: Log, fleet: Fleet, where: Mapping[str, Position], differences: Differences) -> Admission:
     ringed = [host for host in fleet.inventory.values() if host.ring and where[host.name].wanted]
-    inside = {
-        host.name for host in ringed if (offer := where[host.name].offer) and _is_inside(log, fleet, host, offer)
-    }
+    inside = {host.name for host in ringed if (offer := where[host.name].offer) and _is_inside(log, fleet, host, offer)}
     on_trial = {offer.rollout for host in ringed if host.name not in inside and (offer := where[host.name].offer)}
 
     members = []
@@ -110,7 +108,9 @@ def rings(log: Log, fleet: Fleet, where: Mapping[str, Position], differences: Di
             has, needs = changes - lacking.all, changes & lacking.changes
         preference = _preference(log, fleet, name, offer) if offer and needs else None
         kind = _kind(log, fleet, name, wanted)
-        members.append(Member(name, str(host.ring), changes, has, needs, kind, host.group, host.is_named_canary, preference))
+        members.append(
+            Member(name, str(host.ring), changes, has, needs, kind, host.group, host.is_named_canary, preference)
+        )
     return admit(members)
 
 

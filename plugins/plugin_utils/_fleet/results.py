@@ -169,9 +169,9 @@ def enter_findings(draft: Draft, fleet: Fleet) -> None:
         if host in progress.open or host in progress.owing or report.in_turn:
             continue
         refusal = fleet.states[host].plan.failure
+        is_refused = refusal and refusal.cause == Cause.REJECTED and not own_failure(log, host, step)
         if fleet.runs_whole(host, step.release):
             endings.append(_Ending(host, step, Result.FOUND))
-        elif refusal and refusal.cause == Cause.REJECTED and not own_failure(log, host, step):
-            if fleet.wanted(log, fleet.inventory[host]) == step.release:
-                endings.append(_Ending(host, step, Result.FAILED, refusal))
+        elif is_refused and fleet.wanted(log, fleet.inventory[host]) == step.release:
+            endings.append(_Ending(host, step, Result.FAILED, refusal))
     _enter(draft, fleet, endings)

@@ -23,7 +23,8 @@ _OTHER_WAYS = "Name a target with --to MODEL=VERSION (trt_engines_rollback_to)"
 def _newest_logged(log: Log, hosts: Sequence[str]) -> Began | Forced | None:
     began = next((each for each in log.rollouts() if any(log.release_in(each, host) for host in hosts)), None)
     forced = [each for each in log.all(Forced) if not set(each.hosts).isdisjoint(hosts)]
-    return max([*([began] if began else []), *forced], key=lambda entry: entry.name, default=None)
+    entries: list[Began | Forced] = [began, *forced] if began else [*forced]
+    return max(entries, key=lambda entry: entry.name, default=None)
 
 
 def _newest_past(log: Log, hosts: Sequence[str]) -> PastRelease | None:
@@ -102,9 +103,10 @@ def _require_same_packages(log: Log, fleet: Fleet, host: str, step: HostRelease,
 
 def _had_it_stable(log: Log, host: str, part: str, rollout: str, below: float) -> bool:
     for step in log.timeline(host):
-        if step.rollout != rollout and not log.is_rejected(host, step):
-            if log.is_stable(host, step, below=below) or (step.has_run and below == float("inf")):
-                return part in parts(step.release)
+        if step.rollout == rollout or log.is_rejected(host, step):
+            continue
+        if log.is_stable(host, step, below=below) or (step.has_run and below == float("inf")):
+            return part in parts(step.release)
     return False
 
 
@@ -162,7 +164,7 @@ def _known_releases(log: Log, fleet: Fleet, host: str) -> Iterator[Release]:
 
 def _named(log: Log, fleet: Fleet, host: str, name: str, version: str) -> PinnedModel | None:
     """None if the host has never had that model."""
-    versions = {}
+    versions: dict[str, None] = {}
     for release in _known_releases(log, fleet, host):
         if model := release.models.get(name):
             if model.version == version or (len(version) > 5 and model.onnx.startswith(version[: len(model.onnx)])):
@@ -219,7 +221,9 @@ def _go_to_named(draft: Draft, fleet: Fleet) -> None:
     staying = {name: step.release for name in sorted(log.hosts()) if (step := fleet.should_run(log, name))} | releases
     spared = {part: [name for name, release in staying.items() if part in parts(release)] for part in left}
     if left:
-        _reject(draft, draft.make(Rejected, author=fleet.run.author, rollout=None, parts=left, hosts=[*releases]), spared)
+        _reject(
+            draft, draft.make(Rejected, author=fleet.run.author, rollout=None, parts=left, hosts=[*releases]), spared
+        )
     obeyed = {report.receipt.rollout for report in fleet.reports.values() if report.receipt} - {""}
     began = draft.add(
         Began, parents=obeyed, purpose=Purpose.ROLLBACK, author=fleet.run.author, shares=shares_of(releases)

@@ -26,9 +26,9 @@ def canary_failures(log: Log, host: str, step: HostRelease, platform: str | None
         if not entry.is_canary or entry.device_class != device_class(str(platform), step.release):
             continue
         is_same = entry.release == step.release.digest
-        if is_same or (entry.rollout == step.rollout and _is_still_on_trial(log, entry)):
-            if not log.is_lifted(entry, host):
-                yield entry
+        is_alike = entry.rollout == step.rollout and _is_still_on_trial(log, entry)
+        if (is_same or is_alike) and not log.is_lifted(entry, host):
+            yield entry
 
 
 def wave_failures(log: Log, host: str, rollout: str) -> list[Failed]:

@@ -178,7 +178,7 @@ def shares_of(releases: Mapping[str, Release]) -> list[Share]:
 
 
 def _enter_own_plays(draft: Draft, fleet: Fleet, hosts: Sequence[str]) -> None:
-    by_whether_declared = collections.defaultdict(dict[str, Release])
+    by_whether_declared: dict[bool, dict[str, Release]] = collections.defaultdict(dict)
     for name in hosts:
         release = _as_declared(fleet.states[name].live, fleet.inventory[name], fleet.reports[name])
         by_whether_declared[_is_declared(fleet, name)][name] = release

@@ -4,32 +4,18 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ...module_utils._contract.order import Action, Order
 from ...module_utils._errors import Cause
+from .candidates import Candidate, is_in_turn
 from .fleet import Fleet
-from .hosts import Host, Operation, Turn, is_hosts_own
-from .log import HostRelease, Log
-from .results import recent
+from .hosts import Host, Turn, is_hosts_own
+from .log import Log
 from .should_run import canary_failures, own_failure, wave_failures
 from .wording import some_hosts
 
 _CANARIES_TRIED = 3
-
-
-class Candidate(NamedTuple):
-    host: Host
-    step: HostRelease
-    order: Order
-    device_class: str
-    is_move: bool  # the host has not passed this release before
-    is_urgent: bool  # it has no engines, or rejected ones
-
-    @property
-    def stages(self) -> bool:
-        return self.order.action == Action.STAGE
 
 
 class Hold(NamedTuple):
@@ -37,8 +23,48 @@ class Hold(NamedTuple):
     may_end: bool = False  # by itself, so that --until-done waits for it
 
 
+class Schedule(NamedTuple):
+    """If every turn goes well."""
+
+    urgent: list[list[Candidate]]
+    canaries: list[list[Candidate]]
+    waves: list[list[Candidate]]
+
+
+class _CanaryRank(NamedTuple):
+    """False comes before True."""
+
+    is_not_in_turn: bool
+    is_untried: bool  # a fixed cause is tried again where it failed
+    builds_nothing: bool  # so it proves nothing for those that do, however it was named
+    is_not_named: bool
+    failed_before: bool
+    fewer_builds: int
+
+
+class _Batch:
+    def __init__(self, size: int, in_turn: Mapping[str, Host]) -> None:
+        self.candidates: list[Candidate] = []
+        self._size = size
+        self._groups: dict[str | None, dict[str, Host]] = collections.defaultdict(dict)
+        for host in in_turn.values():
+            self._groups[host.group][host.name] = host
+
+    def has_room(self, host: Host) -> bool:
+        if len(self.candidates) >= self._size:
+            return False
+        mates = self._groups[host.group]
+        if host.group is None or host.name in mates:  # it is out of service already
+            return True
+        return all(len(mates) < each.group_limit for each in (host, *mates.values()) if each.group_limit)
+
+    def add(self, candidate: Candidate) -> None:
+        self.candidates.append(candidate)
+        self._groups[candidate.host.group][candidate.host.name] = candidate.host
+
+
 def _is_absence(turn: Turn) -> bool:
-    return turn.failure is not None and turn.failure.cause in (Cause.BUSY, Cause.OFFLINE)
+    return turn.cause in (Cause.BUSY, Cause.OFFLINE)
 
 
 class Waves:
@@ -48,25 +74,18 @@ class Waves:
         self._policy = fleet.run.policy
         self._canaries: dict[str, dict[str, Turn]] = collections.defaultdict(dict)  # of this run, by class and host
         self._failed: dict[str, Turn] = {}  # of this run, past the canaries
-        self._last_wave = 0
+        self.last_wave = 0
         for name, state in fleet.states.items():
             for turn in state.turns:
-                self._last_wave = max(self._last_wave, turn.wave)
+                self.last_wave = max(self.last_wave, turn.wave)
                 if turn.wave == 0:
                     self._canaries[turn.device_class][name] = turn
-                elif turn.failure and not _is_absence(turn) and not turn.order.goes_back:
+                elif turn.failure and not _is_absence(turn) and turn.is_forward and not turn.order.goes_back:
                     self._failed[name] = turn
+                if not turn.failure and turn.is_forward:  # it had vanished, and is back
+                    self._failed.pop(name, None)
         self._taking_part = sum(1 for state in fleet.states.values() if state.turns or state.plan.has_work)
-        self.in_turn = {name for name in fleet.inventory if self._is_in_another_turn(name)}
-
-    def _is_in_another_turn(self, host: str) -> bool:
-        """One that another run began, and that has not ended."""
-        report = self._fleet.reports.get(host)
-        if self._fleet.state(host).turns:
-            return False
-        if report and (report.job_runs or report.in_turn):
-            return True
-        return any(host in self._log.progress(step.rollout).open for step in recent(self._log, host))
+        self.in_turn = {name: host for name, host in fleet.inventory.items() if is_in_turn(log, fleet, name)}
 
     # Canaries.
 
@@ -80,16 +99,16 @@ class Waves:
 
     def is_proven(self, candidate: Candidate) -> bool:
         """Going back is urgent, and what it goes back to has run before."""
-        if candidate.order.goes_back:
+        if candidate.cannot_wait:
             return True
-        if candidate.is_move:
-            name, platform = candidate.host.name, self._fleet.platforms[candidate.host.name]
-            if next(canary_failures(self._log, name, candidate.step, platform), None):
-                return False
-            progress = self._log.progress(candidate.step.rollout)
-            if progress.is_proven(candidate.device_class, stages=candidate.stages):
+        name, progress = candidate.host.name, self._log.progress(candidate.step.rollout)
+        if not candidate.is_move:  # a repair has a canary in each run, since its builds are new
+            if any(not (turn.failure or turn.degraded) for turn in self._canaries[candidate.device_class].values()):
                 return True
-        elif any(not (turn.failure or turn.degraded) for turn in self._canaries[candidate.device_class].values()):
+        elif next(canary_failures(self._log, name, candidate.step, self._fleet.platforms[name]), None):
+            return False
+        goes_by_the_log = candidate.is_move or candidate.is_empty
+        if goes_by_the_log and progress.is_proven(candidate.device_class, stages=candidate.stages):
             return True
         return self._policy.allow_degraded and bool(self._degraded(candidate))
 
@@ -112,8 +131,8 @@ class Waves:
                     return Hold(f"its canary {other} failed", may_end=has_vanished)
         if len(degraded := self._degraded(candidate)) > 1 and name not in degraded:
             return Hold(f"its canaries {' and '.join(degraded[:2])} both degraded (see rollout_allow_degraded)")
-        if len(tried) >= _CANARIES_TRIED:
-            may_end = any(name not in self._fleet.reports or _is_absence(turn) for name, turn in tried.items())
+        if len([turn for turn in tried.values() if turn.round == run.round]) >= _CANARIES_TRIED:
+            may_end = any(other not in self._fleet.reports or _is_absence(turn) for other, turn in tried.items())
             return Hold("no canary of its class finished undegraded", may_end)
 
         progress = log.progress(candidate.step.rollout)
@@ -125,7 +144,7 @@ class Waves:
 
     def _halt(self, candidate: Candidate) -> Hold | None:
         name, step = candidate.host.name, candidate.step
-        if candidate.order.goes_back or (candidate.is_urgent and self._log.is_stable(name, step)):
+        if candidate.is_empty and self._log.is_stable(name, step):
             return None
         failed = set(self._failed)
         # A host that has failed is tried again, so that a cause that is fixed ends the hold.
@@ -144,7 +163,7 @@ class Waves:
         return Hold(why, may_end=have_vanished)
 
     def hold(self, candidate: Candidate) -> Hold | None:
-        return None if candidate.order.goes_back else self._class_hold(candidate) or self._halt(candidate)
+        return None if candidate.cannot_wait else self._class_hold(candidate) or self._halt(candidate)
 
     # Batches.
 
@@ -163,59 +182,63 @@ class Waves:
             fewer_builds=-len(builds),
         )
 
-    def _pack(self, candidates: Iterable[Candidate], sizes: Sequence[int], busy: Sequence[Host]) -> list[list[Candidate]]:
-        """The last size repeats, and a group's limit may leave a wave smaller. ``busy`` hosts count in each."""
+    def _pack(self, candidates: Iterable[Candidate], sizes: Sequence[int]) -> list[list[Candidate]]:
+        """The last size repeats. A group's limit may leave a wave smaller, or keep a host out of every one."""
         batches: list[_Batch] = []
+        empty = _Batch(1, self.in_turn)
         first_with_room: dict[str | None, int] = {}  # by group
         for candidate in candidates:
-            if not _Batch(1, busy).has_room(candidate.host):
+            if not empty.has_room(candidate.host):
                 continue
             index = first_with_room.get(candidate.host.group, 0)
             while index < len(batches) and not batches[index].has_room(candidate.host):
                 index += 1
             if index == len(batches):
-                batches.append(_Batch(sizes[min(index, len(sizes) - 1)], busy))
+                batches.append(_Batch(sizes[min(index, len(sizes) - 1)], self.in_turn))
             batches[index].add(candidate)
             first_with_room[candidate.host.group] = index
         return [batch.candidates for batch in batches]
 
-    def blockers(self, host: Host) -> list[str]:
-        """The hosts of its group that are in another run's turn."""
-        mates = (name for name in self.in_turn if self._fleet.inventory[name].group == host.group)
-        return sorted(name for name in mates if host.group and name != host.name)
-
-    def schedule(self, candidates: Sequence[Candidate]) -> Schedule:
-        """If every turn goes well. Turns that have begun come first, then what cannot wait, then the canaries."""
-        canaries: dict[str, Candidate] = {}
-        unproven = [candidate for candidate in candidates if not self.is_proven(candidate)]
-        for candidate in sorted(unproven, key=self._as_canary):
-            canaries.setdefault(candidate.device_class, candidate)
-        chosen = {candidate.host.name for candidate in canaries.values()}
-        waiting = {candidate.host.name for candidate in unproven} - chosen
-
-        resumed = [each for each in candidates if each.host.name in self.in_turn and each.host.name not in waiting]
-        placed = {candidate.host.name for candidate in resumed}
-        busy = [self._fleet.inventory[name] for name in self.in_turn - {each.host.name for each in candidates}]
-        if waiting & self.in_turn:  # they wait for a canary, and are out of service meanwhile
-            resumed += [each for each in candidates if each.host.name in waiting & self.in_turn and each.order.goes_back]
-
-        most = self._policy.max_in_flight
-        sizes = [max(1, min(self._fleet.count(size, self._hosts(candidates)), most)) for size in self._policy.waves]
-        sizes = sizes[min(self._last_wave, len(sizes) - 1) :]
-        going_back = [each for each in candidates if each.order.goes_back and each.host.name not in placed]
-        placed |= {candidate.host.name for candidate in going_back}
-        rest = [each for each in candidates if each.host.name not in placed | chosen]
-
-        first = [[each for each in resumed if each.host.name not in chosen], *self._pack(going_back, sizes, busy)]
-        trials = [
-            [each for each in resumed if each.host.name in chosen],
-            *self._pack((each for each in canaries.values() if each.host.name not in placed), [most], busy),
-        ]
-        later = self._pack(sorted(rest, key=self._in_wave), sizes, busy)
-        return Schedule(list(filter(None, first)), list(filter(None, trials)), later, self._last_wave + 1)
-
-    def _hosts(self, candidates: Sequence[Candidate]) -> int:
-        return len({each.host.name for each in candidates} | {name for name, each in self._fleet.states.items() if each.turns})
+    def group_hold(self, host: Host) -> Hold | None:
+        if _Batch(1, self.in_turn).has_room(host):
+            return None
+        mates = sorted(name for name, mate in self.in_turn.items() if mate.group == host.group)
+        return Hold(
+            f"its group has no room while {some_hosts(mates)} has not ended its turn. "
+            "Run with it, or with it and -e trt_engines_retry=true if it stays away",
+            may_end=True,
+        )
 
     def _in_wave(self, candidate: Candidate) -> tuple[bool, bool]:
         return candidate.host.name not in self.in_turn, self._failed_before(candidate)
+
+    def _sizes(self, candidates: Sequence[Candidate]) -> list[int]:
+        """Of the waves that are yet to come."""
+        had_turns = {name for name, state in self._fleet.states.items() if state.turns}
+        hosts = len(had_turns | {candidate.host.name for candidate in candidates})
+        sizes = [max(1, min(self._fleet.count(size, hosts), self._policy.max_in_flight)) for size in self._policy.waves]
+        return sizes[min(self.last_wave, len(sizes) - 1) :]
+
+    def schedule(self, candidates: Sequence[Candidate]) -> Schedule:
+        """The waves hold hosts that are yet unproven only if their class has a canary that can go."""
+        room = _Batch(1, self.in_turn)
+        unproven = [candidate for candidate in candidates if not self.is_proven(candidate)]
+        canaries: dict[str, Candidate] = {}
+        for candidate in sorted(unproven, key=self._as_canary):
+            if room.has_room(candidate.host):
+                canaries.setdefault(candidate.device_class, candidate)
+        chosen = {candidate.host.name for candidate in canaries.values()}
+        in_order = sorted(candidates, key=self._in_wave)
+        rest = [each for each in in_order if not each.cannot_wait and each.host.name not in chosen]
+        sizes = self._sizes(candidates)
+        return Schedule(
+            urgent=self._pack((candidate for candidate in in_order if candidate.cannot_wait), sizes),
+            canaries=self._pack(canaries.values(), [self._policy.max_in_flight]),
+            waves=self._pack(rest, sizes),
+        )
+
+    @property
+    def has_halted(self) -> bool:
+        """For good, by failures of this run."""
+        failed = [turn for turn in self._failed.values() if turn.cause != Cause.UNREACHABLE]
+        return len(failed) > self._fleet.count(self._policy.max_failures, self._taking_part)

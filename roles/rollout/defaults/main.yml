@@ -6,3 +6,4 @@ rollout_max_in_flight: 25
 rollout_max_failures: 0
 rollout_allow_degraded: false
 rollout_allow_offline: false
+rollout_take_over: false

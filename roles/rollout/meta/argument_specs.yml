@@ -41,7 +41,7 @@ argument_specs:
         description: No more hosts than this with the same value of that variable have their turn at once, canaries included.
         type: int
       trt_engines_rollback_to:
-        description: For C(rollback), the kept version to go to, by model name. Unset, it undoes the newest change.
+        description: For C(rollback), the kept version to go to, by model name. Unset, it rejects the newest rollout.
         type: dict
       rollout_allow_degraded:
         description: Whether a class goes on although its canaries ended with degraded engines.
@@ -49,6 +49,12 @@ argument_specs:
         default: false
       rollout_allow_offline:
         description: Whether the exit status may be 0 although hosts were offline or busy.
+        type: bool
+        default: false
+      rollout_take_over:
+        description:
+          - Whether to supersede, or go on with, a rollout that devices tell of and this project's release log lacks.
+          - Give it with C(-e), for one run.
         type: bool
         default: false
       rollout_busy_command:

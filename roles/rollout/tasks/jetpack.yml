@@ -2,13 +2,14 @@
 - name: Upgrade while TensorRT's packages are not held
   block:
     - name: Release the holds
-      edgefleet.jetson._set_holds:
-        released: true
+      edgefleet.jetson._rollout:
+        step: release_holds
       become: true
 
     - name: Run the user's tasks that upgrade JetPack
-      ansible.builtin.include_tasks: "{{ _rollout_survey.jetpack }}"
+      ansible.builtin.include_tasks: "{{ _rollout_tasks.jetpack }}"
   always:
     - name: Hold again
-      edgefleet.jetson._set_holds:
+      edgefleet.jetson._rollout:
+        step: hold_again
       become: true

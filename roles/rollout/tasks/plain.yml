@@ -1,7 +1,6 @@
 ---
 # For a wave that needs none of main.yml's optional tasks. Ansible forks for each host even to skip one.
 - name: Take a turn
-  ignore_unreachable: true
   block:
     - name: Build
       ansible.builtin.import_tasks: build.yml

@@ -8,7 +8,7 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import printable
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable
 
 from .attention import count_conditions, needing_attention
 from .latency import latency_classes

@@ -8,7 +8,7 @@ from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import describe
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError, explain
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, blank_facts
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore, blank_facts
 
 from .reading import entries, mapping, number, read_as, text, texts
 

@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.values import nearest
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.validation import buildable_with
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.validation import buildable_with
 
 from tests.unit.declaration.project import DYNAMIC, STATIC
 

@@ -1,6 +1,6 @@
 import json
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts.store import FactsStore, blank_facts
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore, blank_facts
 
 import edgefleet
 from tests.site import Site

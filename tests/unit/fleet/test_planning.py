@@ -11,8 +11,8 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._ansible.executor import Executor, Turn, plan_turn
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._cache import Cache
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.preparation import Shipment
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.host import Step, device_class, plan_host
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.preparation import Shipment
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.planning import Step, device_class, plan_host
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records import Operation
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.store import RemoteStore
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.zipapp import worker_bytes

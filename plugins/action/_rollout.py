@@ -1,0 +1,20 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The one task of the collection's playbooks. `step` names what it does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._ansible.actions import DeviceAction
+from ..plugin_utils._ansible.host_steps import HostSteps
+from ..plugin_utils._ansible.other_steps import OtherSteps
+from ..plugin_utils._ansible.run_steps import RunSteps
+
+
+class ActionModule(DeviceAction):
+    lost_as = "failed"  # a lost host must be recorded, and Ansible runs no rescue for one that is unreachable
+
+    def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        step = arguments.pop("step")
+        steps = next(kind for kind in (RunSteps, HostSteps, OtherSteps) if hasattr(kind, step))
+        return dict(getattr(steps(self), step)(**arguments))

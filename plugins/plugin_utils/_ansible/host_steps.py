@@ -1,0 +1,150 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The steps of a rollout that run for one host."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any
+
+from ...module_utils._contract.order import Order
+from ...module_utils._errors import Cause, FleetError, explain
+from .._delivery.push import PushedDevice
+from .._fleet.assign import Errand
+from .._fleet.hosts import HostState
+from .._fleet.verdicts import OWES_TASKS, Status, Verdict, by_itself
+from .actions import versions_diff
+from .steps import Steps
+
+_NO_SOURCE = (
+    "The inventory has no build_facts source, so no facts and no release log were kept. "
+    "Add one: plugin: edgefleet.jetson.build_facts"
+)
+_LOOK_SECONDS = 0.3
+
+
+def _so_far(state: HostState) -> Verdict:
+    """Until `assign` has held the host against the log."""
+    verdict = by_itself(state)
+    failure = state.turns[-1].failure if state.turns else state.plan.failure
+    failure = state.silence or failure
+    return verdict.failing(failure) if failure and not state.is_skipped else verdict
+
+
+class HostSteps(Steps):
+    @property
+    def _state(self) -> HostState:
+        return self._ledger.state(self._host)
+
+    def _keep_facts(self) -> Verdict:
+        """Only `assign` calls a host current."""
+        state = self._state
+        verdict = _so_far(state)
+        if self._run.check_mode or state.is_skipped or verdict.cause == Cause.NEWER_FORMAT:
+            return verdict
+        told: Verdict | None = verdict
+        if verdict.status == Status.CURRENT:
+            is_owing = state.report is not None and state.report.in_turn
+            told = verdict.because(Status.STALE, OWES_TASKS) if is_owing else verdict if state.turns else None
+        self._ledger.facts(self._host).report(self._host, told, state.report)
+        return verdict
+
+    def _read(self) -> bool:
+        """Returns whether the declaration has no mistake."""
+        try:
+            if not self._ledger.has_read(self._host):
+                self._ledger.save_reading(self._reader.read(self._host), self._action.facts_directory)
+        except (FleetError, OSError) as error:
+            self._ledger.save_verdict(
+                self._host, Verdict().failing(FleetError(explain(error).message, Cause.DECLARATION))
+            )
+            self._ledger.save_run(self._run.replace(has_mistakes=True))
+            return False
+        return True
+
+    def survey(self) -> dict[str, Any]:
+        if not self._read():
+            return {"status": Status.FAILED.value}
+        try:
+            self._ledger.facts(self._host).previous(self._host)  # a newer format stops it before it is changed
+            self._rollout.survey(self._host, self._device())
+            if not (self._action.facts_directory or self._run.check_mode):
+                self._ledger.save_state(self._host, self._state.replace(warnings=[_NO_SOURCE]))
+            return {"status": self._keep_facts().status.value}
+        except (FleetError, OSError) as error:  # the facts cannot be kept
+            self._rollout.lose(self._host, explain(error))
+            return {"status": Status.FAILED.value}
+
+    def show_plan(self) -> dict[str, Any]:
+        verdict = self._ledger.standing().verdicts[self._host]
+        planned = [*verdict.changes, *verdict.reasons, *(f"build {name}" for name in verdict.builds)]
+        return {"changed": True, "diff": {"prepared": "\n".join(f"{self._host}: {line}" for line in planned)}}
+
+    def run_errand(self) -> dict[str, Any]:
+        errand = Errand.from_json(self._ledger.note("errands")[self._host])
+        self._rollout.run_errand(self._host, errand, self._device(is_in_turn=errand.stages_packages))
+        return {"changed": errand.stages_packages and not self._state.plan.failure}
+
+    # A turn.
+
+    def _in_turn(self) -> PushedDevice:
+        self._action.wave = self._rollout.turn(self._host).wave
+        return self._device(is_in_turn=True)
+
+    def open_turn(self) -> dict[str, Any]:
+        self._rollout.open_turn(self._host, self._in_turn())
+        return {}
+
+    def release_holds(self) -> dict[str, Any]:
+        self._in_turn().release_holds()
+        return {"changed": True}
+
+    def hold_again(self) -> dict[str, Any]:
+        self._in_turn().hold_again()
+        return {"changed": True}
+
+    def deliver(self) -> dict[str, Any]:
+        if self._host in self._ledger.note("wave")["hosts"]:
+            self._rollout.deliver(self._host, self._in_turn())
+        return {}
+
+    def _send_ahead(self, wave: dict[str, Any]) -> None:
+        """While the wave builds, and no longer. What does not arrive is sent in its own turn, which tells why."""
+        deadline, looked = time.monotonic() + wave["seconds"], 0.0
+        building = list(wave["hosts"])
+
+        def is_wanted() -> bool:
+            nonlocal looked
+            if time.monotonic() - looked > _LOOK_SECONDS:
+                looked = time.monotonic()
+                while building and self._rollout.turn(building[-1]).cause != Cause.UNFINISHED:
+                    building.pop()
+            return bool(building) and time.monotonic() < deadline
+
+        self._action.is_quiet = True
+        device = self._device(is_wanted=is_wanted)
+        with contextlib.suppress(FleetError, OSError):
+            if is_wanted() and not device.survey_for(Order.from_json(wave["ahead"][self._host])).plan.failure:
+                device.send_ahead()
+
+    def follow(self) -> dict[str, Any]:
+        wave = self._ledger.note("wave")
+        if self._host in wave["ahead"]:
+            self._send_ahead(wave)
+            return {}
+        before = by_itself(self._state).versions
+        self._rollout.follow(self._host, self._in_turn())
+        verdict, changed = self._keep_facts(), self._rollout.turn(self._host).changed
+        # The summary tells the rest, for all hosts together.
+        return {"status": verdict.status.value, "changed": changed, "diff": versions_diff(before, verdict.versions)}
+
+    def note_failure(self, task: str, message: str, cause: str) -> dict[str, Any]:
+        """``cause`` is empty for a task that is not this collection's."""
+        self._rollout.fail(
+            self._host, FleetError(str(message), cause) if cause else FleetError(f"{task}: {message}", Cause.TASK)
+        )
+        return {"status": self._keep_facts().status.value}
+
+    def close_turn(self) -> dict[str, Any]:
+        self._rollout.close_turn(self._host, self._in_turn())
+        return {}

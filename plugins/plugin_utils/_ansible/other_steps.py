@@ -1,0 +1,78 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The steps of the playbooks that are no rollout: the doctor, validate and uninstall."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...module_utils._contract.belief import Finding
+from ...module_utils._errors import Cause, FleetError, explain
+from .._compile.preparation import prepare
+from .._compile.validation import buildable_with
+from .._delivery.doctor import Doctor
+from .._delivery.link import at_first_call
+from .._delivery.store import RemoteStore
+from .._fleet.verdicts import Status, Verdict
+from .steps import Steps
+
+
+class OtherSteps(Steps):
+    def _conclude(self, verdict: Verdict) -> dict[str, Any]:
+        self._ledger.save_verdict(self._host, verdict)
+        return {"status": verdict.status.value}
+
+    def doctor(self, dest: str) -> dict[str, Any]:
+        action, verdict = self._action, Verdict()
+        try:
+            doctor = Doctor(action, self._reader.read(self._host).declaration)
+            report = doctor.survey()
+            # A board whose device tree we cannot read is just what the doctor is for.
+            if not (report.board.is_jetson or report.board.l4t):
+                return self._conclude(Verdict(Status.SKIPPED))
+            verdict = Verdict(beliefs=doctor.try_beliefs(report, check_mode=action.check_mode))
+            if not action.check_mode:
+                archive = action.keep_archive(str(dest), "-doctor", lambda: doctor.close(verdict.beliefs))
+                verdict = verdict.replace(archive=archive)
+            if broken := [belief.name for belief in verdict.beliefs if belief.finding == Finding.NOT_HELD]:
+                raise FleetError(f"Not held: {', '.join(broken)}. Please report it, with the archive.", Cause.BELIEF)
+        except (FleetError, OSError) as error:
+            verdict = verdict.failing(at_first_call(explain(error)))
+        return self._conclude(verdict)
+
+    def validate(self) -> dict[str, Any]:
+        if self._ledger.has_verdict(self._host):  # its mistakes are known
+            return {"status": Status.FAILED.value}
+        try:
+            declaration = self._reader.read(self._host).declaration
+            installation, warnings = buildable_with(declaration)
+            if installation and declaration.tensorrt_version:
+                prepare(declaration, installation)  # a conversion or a reference that fails would fail the rollout
+        except (FleetError, OSError) as error:
+            self._ledger.save_run(self._run.replace(has_mistakes=True))
+            return self._conclude(Verdict().failing(FleetError(explain(error).message, Cause.DECLARATION)))
+        status = Status.VALID if declaration.has_models else Status.SKIPPED
+        return self._conclude(Verdict(status, warnings=[*declaration.warnings, *warnings]))
+
+    def _uninstall(self) -> list[str]:
+        reading, action = self._reader.read(self._host), self._action
+        self._ledger.save_reading(reading, action.facts_directory)
+        declared, facts = reading.declaration, self._ledger.facts(self._host)
+        facts.previous(self._host)  # a newer format must stop it before the device is changed
+        steps = RemoteStore(action, declared.trt_engines_root, 0).ask_once(
+            "uninstall",
+            check_mode=action.check_mode,
+            busy_command=declared.job.options.busy_command,
+            lock_timeout=declared.tensorrt_apt_lock_timeout,
+        )
+        if not action.check_mode:
+            facts.report_uninstalled(self._host)
+        return list(steps)
+
+    def uninstall(self) -> dict[str, Any]:
+        try:
+            steps = self._uninstall()
+        except (FleetError, OSError) as error:
+            return self._conclude(Verdict().failing(at_first_call(explain(error))))
+        verdict = Verdict(Status.UNINSTALLED, steps, changed=bool(steps) and not self._action.check_mode)
+        diff = {"prepared": "\n".join(f"{self._host}: {step}" for step in steps)} if steps else {}
+        return {**self._conclude(verdict), "changed": bool(steps), "diff": diff}

@@ -1,0 +1,160 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""From Ansible's variables to any host's declaration, and to what `assign` is told of it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ansible.errors import AnsibleError
+
+from ...module_utils._contract.codec import digest_value
+from ...module_utils._contract.order import Action
+from ...module_utils._errors import Cause, FleetError
+from .._compile.releases import compile_release
+from .._declaration.host import Declaration, read_declaration
+from .._declaration.values import Mistakes, mapping_or_text, nearest, option_names
+from .._declaration.variables import VARIABLES, misspellings, named_overrides, plain, read_variables
+from .._fleet.hosts import INSTALLING, Declared, Host, Operation, Policy
+from .actions import DeviceAction
+
+# The playbook, and the variables that it needs.
+_UPGRADES = {
+    Operation.UPGRADE: ("upgrade_tensorrt", ("tensorrt_version",)),
+    Operation.JETPACK: ("upgrade_jetpack", ("rollout_jetpack_tasks", "rollout_jetpack_l4t")),
+}
+# A rollback must work even when the models are what is broken.
+_WITHOUT_MODELS = (Operation.ROLLBACK, Operation.DOCTOR, Operation.UNINSTALL)
+
+
+class Reading(NamedTuple):
+    host: Host
+    declaration: Declaration
+
+
+class Reader:
+    def __init__(self, action: DeviceAction, operation: Operation) -> None:
+        self._action = action
+        self._operation = operation
+        self._read: dict[str, Declaration] = {}  # most hosts are declared alike
+
+    def _source(self, host: str) -> Mapping[str, Any]:
+        variables = self._action.task_vars
+        return variables if host == self._action.host else variables["hostvars"][host]
+
+    def _variables(self, host: str, source: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+        is_own = host == self._action.host  # hostvars render the others'
+        try:
+            return {
+                name: plain(self._action.render(source[name]) if is_own else source[name])
+                for name in names
+                if name in source
+            }
+        except AnsibleError as error:
+            raise FleetError(" ".join(str(error).split()), Cause.DECLARATION) from None
+
+    def _group(self, host: str, source: Mapping[str, Any], variable: str | None) -> str | None:
+        if not variable:
+            return None
+        value = self._variables(host, source, [variable]).get(variable)
+        if value in (None, "") or isinstance(value, list | dict):
+            told = f"rollout_group_by names {variable}, and this host has no single value for that. Give it one."
+            raise FleetError(told, Cause.DECLARATION)
+        return str(value).strip().lower()
+
+    def _given(self, host: str, source: Mapping[str, Any], mistakes: Mistakes) -> dict[str, Any]:
+        given = self._variables(host, source, VARIABLES)
+        playbook, needed = _UPGRADES.get(self._operation, ("", ()))
+        if playbook and (not all(map(given.get, needed)) or given.get("trt_engines_only")):
+            mistakes.add("", f"{playbook} needs {' and '.join(needed)}, and all models: unset trt_engines_only.")
+        if self._operation != Operation.JETPACK:
+            given.pop("rollout_jetpack_tasks", None)
+        if self._operation == Operation.AUDIT:
+            given["trt_engines_deep_check"] = True
+        given["trt_engines_rtx_python"] = self._action.rtx_python(given.get("trt_engines_rtx_python"))
+        named = mapping_or_text(given.get("trt_engines_named_overrides") or {})
+        given["trt_engines_named_overrides"] = named | self._variables(host, source, named_overrides(source))
+        return given
+
+    def _declaration(self, given: Mapping[str, Any], *, with_models: bool) -> Declaration:
+        key = digest_value([repr(given), with_models])
+        if key not in self._read:
+            self._read[key] = read_declaration(
+                given,
+                with_models=with_models,
+                with_source=self._operation in INSTALLING,
+                downloads=self._operation not in (Operation.VALIDATE, Operation.ROLLBACK),
+            )
+        return self._read[key]
+
+    def _in_full(self, given: Mapping[str, Any]) -> Declaration | None:
+        """With every model. None if one of them cannot be read."""
+        with contextlib.suppress(FleetError):
+            declaration = self._declaration({**given, "trt_engines_only": []}, with_models=True)
+            return declaration if declaration.is_whole else None
+        return None
+
+    def read(self, host: str) -> Reading:
+        """Raises FleetError with every mistake that it finds."""
+        source, mistakes = self._source(host), Mistakes()
+        mistakes.found += misspellings(source)
+        with mistakes.at():
+            given = self._given(host, source, mistakes)
+            declaration = self._declaration(given, with_models=self._operation not in _WITHOUT_MODELS)
+            if self._operation in _UPGRADES and declaration.job.action == Action.STAGE:
+                mistakes.add(
+                    "", "an upgrade cannot be staged: the live engines would not load. Unset trt_engines_stage."
+                )
+            group = self._group(host, source, declaration.rollout_group_by)
+        mistakes.raise_any()
+
+        declared: Declared | None = compile_release(declaration)
+        only = None
+        if self._operation == Operation.ROLLBACK or given.get("trt_engines_only"):
+            whole = self._in_full(given)
+            if self._operation == Operation.ROLLBACK:
+                declaration = whole or declaration
+            else:
+                only = declared
+            declared = compile_release(whole) if whole else None
+        if self._operation == Operation.ACTIVATE:
+            declaration = declaration.with_job(action=Action.ACTIVATE)
+        options = declaration.job.options
+        described = Host(
+            host,
+            declared,
+            only,
+            rollback_to=declaration.trt_engines_rollback_to,
+            stages=declaration.job.action == Action.STAGE and self._operation != Operation.ROLLBACK,
+            retries=options.retry,
+            forces=options.force,
+            ring=declaration.rollout_stop_after,
+            group=group,
+            group_limit=declaration.rollout_max_per_group,
+            is_named_canary=not {host, *plain(source["group_names"])}.isdisjoint(declaration.rollout_canaries),
+            has_tasks_after=declaration.rollout_after_tasks is not None,
+        )
+        return Reading(described, declaration)
+
+    def _model_names(self, hosts: Iterable[str], wanted: set[str]) -> set[str]:
+        names: set[str] = set()
+        for host in hosts:
+            models = plain(self._action.task_vars["hostvars"][host].get("trt_engines_models"))
+            names |= {str(option_names(model).get("name")) for model in models or [] if isinstance(model, dict)}
+            if wanted <= names:
+                break
+        return names
+
+    def policy(self, hosts: Iterable[str], mistakes: Mistakes) -> Policy:
+        """What is declared once for the whole run. It is read from the first host."""
+        own, groups = self._action.host, self._action.task_vars["groups"]
+        variables = read_variables(self._variables(own, self._source(own), VARIABLES), mistakes)
+        for name in variables["rollout_canaries"]:
+            if name not in groups and name not in groups["all"]:
+                mistakes.add("rollout_canaries", f"there is no host or group {name!r}. {nearest(name, groups['all'])}")
+        only = set(variables["trt_engines_only"])
+        names = self._model_names(hosts, only) if only else set()
+        for name in sorted(only - names) if names else []:
+            mistakes.add("trt_engines_only", f"there is no model {name!r}. {nearest(name, names)}")
+        return Policy(**{name: variables[key] for name in vars(Policy()) if (key := f"rollout_{name}") in variables})

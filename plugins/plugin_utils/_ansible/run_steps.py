@@ -1,0 +1,203 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The steps that run once for all hosts: open the run, decide, and sum up."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._errors import Cause, FleetError, explain
+from .._compile.recipes import Recipes
+from .._declaration.sources import Sources
+from .._declaration.values import Mistakes
+from .._declaration.variables import plain
+from .._fleet.assign import Assignment
+from .._fleet.directory import LogDirectories, read_document
+from .._fleet.hosts import Operation, Run
+from .._fleet.summary import Standing, awaited, run_result
+from .._fleet.verdicts import Status, Verdict
+from .actions import now
+from .author import author_in
+from .internals import matching_hosts, setting
+from .reading import Reader
+from .steps import Steps
+
+_WITHOUT_ASSIGN = (Operation.DOCTOR, Operation.VALIDATE, Operation.UNINSTALL)
+_WITHOUT_FACTS = (Operation.DOCTOR, Operation.VALIDATE)
+# Nothing that the run may yet decide can give such a host a turn.
+_DONE = (Status.CURRENT, Status.SKIPPED, Status.OFFLINE)
+_WAVES_AT_ONE_DEPTH = 50
+_LEAST_SECONDS_AHEAD = 10
+_NO_TASKS = {"has_turn": False, "before": None, "after": None, "jetpack": None}
+
+
+def _wants_artifacts() -> bool:
+    """ansible-runner, and so AWX, sets this variable. Nobody else need pay for carrying every host's facts."""
+    return "AWX_ISOLATED_DATA_DIR" in os.environ or bool(setting("SHOW_CUSTOM_STATS"))
+
+
+class RunSteps(Steps):
+    def _gather_mistakes(self, reader: Reader, hosts: list[str], first: Mistakes) -> None:
+        for host in hosts:
+            own = first if host == self._host else Mistakes()
+            with own.at():
+                reader.read(host)
+            if own.found:
+                failure = FleetError("\n".join(dict.fromkeys(own.found)), Cause.DECLARATION)
+                self._ledger.save_verdict(host, Verdict().failing(failure))
+
+    def _with_log(self, run: Run) -> Run:
+        logs = LogDirectories(self._log_directories)
+        run = run.replace(log_height=logs.read().height)
+        if not run.changes_hosts:
+            return run
+        if _wants_artifacts():
+            self._ledger.save_note("log", {"before": list(logs.documents())})
+        project = self._action.log_directories[0].parent if self._action.log_directories else Path.cwd()
+        return run.replace(author=author_in(project, plain(self._action.task_vars.get("awx_user_name"))))
+
+    def open(self, operation: str, fleet: Sequence[str] = ()) -> dict[str, Any]:
+        """Check the first host's, which most share. Only if they are wrong, gather every host's mistakes at once."""
+        if self._ledger.goes_on():
+            self._ledger.save_run(self._run.replace(round=self._run.round + 1))
+            self._ledger.save_note("standing", self._ledger.standing().replace(is_final=False).to_json())
+            return {"mistakes": False}
+        hosts, first = self._hosts("ansible_play_hosts_all"), Mistakes()
+        run = Run(now(), Operation(operation), self._action.check_mode, hosts=hosts)
+        if run.operation == Operation.UNINSTALL and not self._action.task_vars.get("ansible_limit"):
+            raise FleetError("uninstall removes the live engines, so it needs -l with the hosts to take.", Cause.USAGE)
+        reader = Reader(self._action, run.operation)
+        with first.at():
+            run = run.replace(policy=reader.policy(hosts, first))
+            reader.read(self._host)
+        self._ledger.begin()
+        if first.found:
+            self._gather_mistakes(reader, hosts, first)
+        elif run.operation not in _WITHOUT_ASSIGN:
+            run = self._with_log(run)
+        self._ledger.save_note("fleet", {"patterns": fleet})
+        self._ledger.save_run(
+            run.replace(has_mistakes=bool(first.found), until_done=self._ledger.outlasts_the_playbook)
+        )
+        return {"mistakes": bool(first.found)}
+
+    def _hold_where_files_changed(self, present: Collection[str]) -> None:
+        """What the canary proved is what ships."""
+        changed = {}
+        for key, declaration in self._ledger.declarations().items():
+            try:
+                Sources(declaration.pins).require_unchanged()
+            except FleetError as error:
+                changed[key] = error.message
+        for host in present if changed else ():
+            if why := changed.get(self._ledger.declaration_key(host)):
+                self._ledger.save_state(host, self._ledger.state(host).replace(hold=why))
+
+    def _keep_facts(self, verdicts: Mapping[str, Verdict]) -> dict[str, Verdict]:
+        """Returns the verdicts. A host whose facts cannot be kept has failed."""
+        before, kept = self._ledger.standing().verdicts, dict(verdicts)
+        for host, verdict in verdicts.items():
+            is_same = (
+                host in before and before[host].to_json() == verdict.to_json() and not self._ledger.state(host).turns
+            )
+            if is_same or verdict.status == Status.SKIPPED or verdict.cause == Cause.NEWER_FORMAT:
+                continue
+            try:
+                self._ledger.facts(host).report(host, verdict)
+            except (FleetError, OSError) as error:
+                kept[host] = verdict.failing(explain(error))
+        return kept
+
+    def _decide(self, present: Collection[str]) -> Assignment:
+        if self._run.has_decided:
+            self._hold_where_files_changed(present)
+        assignment = self._rollout.decide(present, now())
+        if assignment.entries:
+            declarations = self._ledger.declarations().values()
+            Recipes(self._log_directories).keep(self._logs.read(), declarations, self._ledger.inventory())
+        verdicts = dict(assignment.verdicts)
+        if not (self._run.check_mode or (assignment.refusal and not self._run.has_decided)):
+            verdicts = self._keep_facts(verdicts)
+        is_final = not (assignment.errands or assignment.turns)
+        standing = Standing(verdicts, list(assignment.canaries), list(assignment.waves), assignment.refusal, is_final)
+        self._ledger.save_note("standing", standing.to_json())
+        return assignment
+
+    def _tasks_of(self, host: str, assignment: Assignment) -> dict[str, Any]:
+        declared = self._ledger.declaration(host)
+        upgrades_jetpack = assignment.turns[host].is_forward and self._ledger.state(host).plan.needs_jetpack
+        return {
+            "has_turn": True,
+            "before": declared.rollout_before_tasks,
+            "after": declared.rollout_after_tasks,
+            "jetpack": declared.rollout_jetpack_tasks if upgrades_jetpack else None,
+            "asks": bool(declared.job.options.busy_command or self._run.until_done),
+        }
+
+    def _wave(self, assignment: Assignment) -> dict[str, Any]:
+        turns = {host: self._tasks_of(host, assignment) for host in assignment.turns}
+        ahead = {host: order.to_json() for host, order in assignment.ahead.items()}
+        took = [turn.seconds for host in self._run.hosts for turn in self._ledger.state(host).turns] if ahead else []
+        self._ledger.save_note(
+            "wave", {"hosts": list(turns), "ahead": ahead, "seconds": max([_LEAST_SECONDS_AHEAD, *took])}
+        )
+        is_plain = not any(tasks[name] for tasks in turns.values() for name in ("before", "after", "jetpack", "asks"))
+        return {"tasks": "plain.yml" if is_plain else "main.yml", "hosts": {**dict.fromkeys(ahead, _NO_TASKS), **turns}}
+
+    def decide(self) -> dict[str, Any]:
+        """Gives the hosts that have something to do next, the role's file of tasks for that, and who may follow."""
+        if self._run.has_mistakes:
+            return {"hosts": {}}
+        assignment = self._decide(self._hosts("ansible_play_hosts"))
+        if self._run.check_mode:
+            planned = [host for host, verdict in assignment.verdicts.items() if verdict.has_work]
+            return {"hosts": dict.fromkeys(planned), "remaining": planned}
+        if assignment.errands:
+            self._ledger.save_note("errands", {host: errand.to_json() for host, errand in assignment.errands.items()})
+            result = {"tasks": "errand.yml", "hosts": dict.fromkeys(assignment.errands)}
+        else:
+            result = self._wave(assignment)
+        remaining = [
+            host
+            for host, verdict in assignment.verdicts.items()
+            if verdict.status not in _DONE or host in result["hosts"] or host in assignment.lacking
+        ]
+        return {**result, "remaining": remaining, "waves": min(max(1, assignment.batches), _WAVES_AT_ONE_DEPTH)}
+
+    def _lose_those_that_left(self) -> bool:
+        """The inventory is read anew for each round. Returns whether a host that is awaited is no longer in it."""
+        fleet = matching_hosts(self._ledger.note("fleet")["patterns"], self._action.task_vars)
+        gone = set(awaited(self._ledger.standing(), self._run)) - set(fleet)
+        for host in gone:
+            told = "It has left the inventory, and has not had its turn. Add it again, or run again without it."
+            self._rollout.lose(host, FleetError(told, Cause.INVENTORY))
+        return bool(gone)
+
+    def _artifacts(self, standing: Standing) -> dict[str, Any]:
+        known = [
+            host
+            for host, verdict in standing.verdicts.items()
+            if verdict.status != Status.SKIPPED and verdict.cause != Cause.NEWER_FORMAT
+        ]
+        artifacts = {"edgefleet_facts": {host: self._ledger.facts(host).previous(host) for host in known}}
+        if before := self._ledger.note("log"):
+            documents = self._logs.documents()
+            added = sorted(documents.keys() - set(before["before"]))
+            artifacts["edgefleet_log"] = {name: read_document(documents[name]) for name in added}
+        return artifacts
+
+    def sum_up(self) -> dict[str, Any]:
+        run = self._run
+        if not (run.has_mistakes or run.operation in _WITHOUT_ASSIGN):
+            has_lost_hosts = run.until_done and self._lose_those_that_left()
+            if has_lost_hosts or not self._ledger.standing().is_final:  # Ansible has dropped the hosts that were left
+                self._decide([])
+        standing = self._ledger.standing()
+        result = run_result(standing, run)
+        self._action.tell("\n".join(result["summary"]), colour=setting("COLOR_OK" if result["ok"] else "COLOR_ERROR"))
+        artifacts: dict[str, Any] = {"edgefleet_result": result}
+        if _wants_artifacts() and not (run.check_mode or run.has_mistakes or run.operation in _WITHOUT_FACTS):
+            artifacts.update(self._artifacts(standing))
+        return {"ansible_stats": {"data": artifacts, "per_host": False, "aggregate": False}}

@@ -1,0 +1,80 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What the steps of the collection's playbooks share."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ...module_utils._contract.order import Order
+from ...module_utils._errors import FleetError
+from .._compile.recipes import Recipes
+from .._compile.releases import Target
+from .._declaration.variables import plain
+from .._delivery.push import Manner, PushedDevice
+from .._fleet.directory import LogDirectories
+from .._fleet.hosts import Run
+from .._fleet.loop import Rollout
+from . import transfers
+from .actions import DeviceAction
+from .internals import matching_hosts
+from .ledger import RunLedger
+from .reading import Reader, Reading
+
+
+class Steps:
+    """Each public method of a subclass is one task. It takes the task's arguments, and gives its result."""
+
+    def __init__(self, action: DeviceAction) -> None:
+        self._action = action
+        self._host = action.host
+        self._ledger = RunLedger(self._others)
+
+    @functools.cached_property
+    def _run(self) -> Run:
+        return self._ledger.run()
+
+    @functools.cached_property
+    def _reader(self) -> Reader:
+        return Reader(self._action, self._run.operation)
+
+    def _others(self) -> Iterator[Reading]:
+        """The fleet's hosts outside the limit. A mistake in one of them stops no run that leaves it out."""
+        for host in matching_hosts(self._ledger.note("fleet")["patterns"], self._action.task_vars):
+            if not self._ledger.has_read(host):
+                with contextlib.suppress(FleetError):
+                    yield self._reader.read(host)
+
+    def _hosts(self, variable: str) -> list[str]:
+        return list(plain(self._action.task_vars[variable]))
+
+    @property
+    def _log_directories(self) -> list[Path]:
+        return self._action.log_directories or [self._ledger.own_log]
+
+    @functools.cached_property
+    def _logs(self) -> LogDirectories:
+        return LogDirectories(self._log_directories, scratch=None if self._run.changes_hosts else self._ledger.own_log)
+
+    @functools.cached_property
+    def _rollout(self) -> Rollout:
+        return Rollout(self._ledger, self._logs)
+
+    def _recipes(self, order: Order) -> Recipes | None:
+        return None if order.rollout in self._logs.read().learned else Recipes(self._log_directories)
+
+    def _device(self, *, is_in_turn: bool = False, is_wanted: Callable[[], bool] = lambda: True) -> PushedDevice:
+        action, limit = self._action, self._run.policy.max_transfers
+        tell = functools.partial(action.progress, None)
+        manner = Manner(
+            read_only=not self._run.changes_hosts,
+            is_in_turn=is_in_turn,
+            may_go_away=self._run.until_done,
+            limits_transfers=limit is not None,
+            slot=functools.partial(transfers.slot, self._ledger.directory / "slots", limit, tell, is_wanted),
+            is_wanted=is_wanted,
+        )
+        target = Target(self._run.operation, self._ledger.declaration(self._host))
+        return PushedDevice(action, target, manner, self._recipes)

@@ -1,0 +1,49 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Complete an order with the models of its release that are no longer declared, and that the device lacks."""
+
+from __future__ import annotations
+
+from ...module_utils._contract.order import Order
+from ...module_utils._contract.report import Report
+from ...module_utils._engines.key import pinned
+from ...module_utils._errors import Cause, FleetError
+from .._declaration.sources import Pins
+from .recipes import Recipes
+from .releases import Target
+
+_NOT_IN_THIS_LOG = (
+    "It should run {name} {version} of a rollout that this project's log lacks. "
+    "Pull the project with its release log, and run again."
+)
+
+
+def with_lacking_models(
+    target: Target, report: Report, declared: Order, recipes: Recipes | None
+) -> tuple[Target, FleetError | None]:
+    """Also returns why a model is still lacking. The device may have the files to build that one by itself."""
+    order, pins = target.declaration.job, target.declaration.pins
+    if order.release is None:
+        return target, None
+    today = {model.name: model for model in declared.models}
+    models = list(order.models)
+    wanted = dict(order.release.models)
+    missing = []
+    for name in report.lacking:
+        if name in today and pinned(today[name]) == wanted[name]:
+            models.append(today[name])
+            continue
+        try:
+            if recipes is None:  # what a device says puts nothing on another
+                raise FleetError(_NOT_IN_THIS_LOG.format(name=name, version=wanted[name].version), Cause.LOG_BEHIND)
+            model, more = recipes.find(name, wanted[name], today.get(name))
+        except FleetError as error:
+            is_forgotten = name not in today and name not in declared.absent and name not in report.kept
+            if is_forgotten and len(wanted) > 1:  # only `absent` removes a model, but nobody asks for this one
+                del wanted[name]
+            else:
+                missing.append(error)
+            continue
+        models.append(model)
+        pins = Pins({**pins.digests, **more.digests}, {**pins.beside_weights, **more.beside_weights})
+    order = order.replace(models=models, release=order.release.replace(models=wanted))
+    return Target(target.operation, target.declaration.replace(job=order, pins=pins)), next(iter(missing), None)

@@ -1,0 +1,210 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""From a host's declaration and its report: what there is to do, or what stands in the way. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ...module_utils._board.modes import choose_mode
+from ...module_utils._builders.choice import DEFAULT_BUILDER, builder_of
+from ...module_utils._contract.order import Action, Order
+from ...module_utils._contract.report import BoardFacts, EngineAction, Installation, Report
+from ...module_utils._errors import Cause, FleetError, not_staged
+from ...module_utils._system.dpkg import upstream_version
+from ...module_utils._tensorrt.installation import comes_from_apt, not_installed, version_tuple
+from ...module_utils._tensorrt.support import objection, require_supported, stock_of
+from ...module_utils._tensorrt.versions import VersionSpec
+from .._declaration.host import Declaration
+from .._declaration.values import Mistakes
+from .._fleet.hosts import INSTALLING, HostPlan, Operation, is_below
+
+
+def _jetpack_work(declaration: Declaration, report: Report) -> list[str]:
+    now, wanted = report.board.l4t, declaration.rollout_jetpack_l4t or ""
+    if not is_below(report, wanted):
+        return ["an upgrade of JetPack must be finished"] if report.jetpack_unfinished else []
+    # Found out afterwards, this would leave a device whose engines do not load.
+    stock = stock_of(wanted)
+    changes_tensorrt = stock and stock != stock_of(now) and report.tensorrt and report.tensorrt.packaged
+    if changes_tensorrt and not VersionSpec(declaration.tensorrt_version).matches(stock[0]):
+        raise FleetError(
+            f"L4T {wanted} brings TensorRT {stock[0]}, but tensorrt_version is {declaration.tensorrt_version}. "
+            "Correct that, or unset it for this run.",
+            Cause.TENSORRT_VERSION,
+        )
+    return [f"L4T is {now}, not {wanted}"]
+
+
+def _installation_work(operation: Operation, declaration: Declaration, report: Report) -> list[str]:
+    """Why this operation will install another TensorRT, if it will."""
+    found, spec = report.tensorrt, VersionSpec(declaration.tensorrt_version)
+    if operation not in INSTALLING or (found and spec.matches(found.version)):
+        return []
+    if not comes_from_apt(declaration.job.options, report.board.is_jetson):
+        raise FleetError(
+            "Only the TensorRT in a Jetson's own packages can be installed or upgraded. "
+            "Change this one yourself, then run rebuild_engines.",
+            Cause.TENSORRT_VERSION,
+        )
+    require_supported(spec.prefix, report.board.l4t)
+    if found and found.foreign_library:  # no package would change what loads
+        spec.require(found)
+    removals = [f"expect apt to remove {', '.join(report.removals)}"] * bool(report.removals)
+    if operation == Operation.PROVISION and not (found and report.release):
+        return [f"TensorRT {spec.text}".strip() + " is not installed", *removals * bool(found)]
+    # Otherwise the version check names the right playbook.
+    return (
+        [f"TensorRT is {found.version}, not {spec.text}", *removals] if operation == Operation.UPGRADE and found else []
+    )
+
+
+def _tensorrt_warnings(report: Report) -> list[str]:
+    found, board = report.tensorrt, report.board
+    if not (found and found.packaged):
+        return []
+    why = objection(version_tuple(found.version), board.l4t) if board.is_jetson else None
+    return [*found.warnings, *filter(None, [why])]
+
+
+def _power_work(declaration: Declaration, board: BoardFacts) -> tuple[list[str], bool]:
+    """The reasons, and whether the change of mode will change the GPU, and so every engine's key."""
+    reasons, changes_gpu, now = [], False, board.power_mode
+    if declaration.jetson_power_mode:
+        wanted = choose_mode(board.power_modes, declaration.jetson_power_mode)
+        if not now or now.id != wanted.id:
+            changes_gpu = any(
+                now and now.id == each.id and each.gpu_mask != wanted.gpu_mask for each in board.power_modes
+            )
+            consequence = ", which has another GPU mask: expect a reboot and new engines" if changes_gpu else ""
+            reasons.append(f"the power mode is {now.name if now else 'not set'}, not {wanted.name}{consequence}")
+    return reasons + _clock_work(declaration, board), changes_gpu
+
+
+def _clock_work(declaration: Declaration, board: BoardFacts) -> list[str]:
+    if declaration.jetson_power_lock_clocks is not True:
+        return ["the clocks are locked at boot, and should not be"] * board.clocks_locked_at_boot
+    if board.is_jetson and not (board.clocks_locked and board.clocks_locked_at_boot):
+        return ["the clocks are not locked" + (" at boot" if board.clocks_locked else "")]
+    return ["the unit that locks the clocks at boot is outdated"] * board.clocks_unit_is_outdated
+
+
+def require_dla(job: Order, board: BoardFacts) -> None:
+    mistakes, cores = Mistakes(), board.dla_cores if board.is_jetson else 0
+    for model in job.models:
+        for core in {settings.dla_core for settings in (model.settings, *model.fallbacks)}:
+            if cores is not None and core is not None and core >= cores:
+                mistakes.add(
+                    model.name,
+                    f"dla_core is {core}, but {board.module or 'this host'} has {cores or 'no'} DLA cores. "
+                    "Set dla_core: false for such boards, in trt_engines_overrides_SUFFIX.",
+                )
+    mistakes.raise_any()
+
+
+def require_buildable(job: Order, installation: Installation, stale: Collection[str]) -> list[str]:
+    """Returns warnings for the hints that this TensorRT lacks, of the models that are ``stale``."""
+    builder, mistakes, warnings = builder_of(installation), Mistakes(), []
+    if job.options.verify and job.models and not builder.has_gpu:
+        raise FleetError(
+            "There is no GPU here to run an engine on, and none goes live unproven. "
+            "To build all the same, set trt_engines_verify: false.",
+            Cause.GPU_UNAVAILABLE,
+        )
+    for model in job.models:
+        for settings in (model.settings, *model.fallbacks):
+            with mistakes.at(model.name):
+                _, lacking = builder.describe(model, settings)
+                warnings += [
+                    f"{model.name}: {each}" for each in lacking if settings is model.settings and model.name in stale
+                ]
+        if job.options.verify and not builder.runs_inferences and (model.check.compare or model.check.max_latency_ms):
+            told = f"the {installation.builder} builder loads an engine but runs no check"
+            mistakes.add(model.name, f"{told}. Set check: false for this host.")
+    if mistakes.found:
+        raise FleetError("\n".join(dict.fromkeys(mistakes.found)), Cause.BAD_OPTION)
+    return warnings
+
+
+def building_installation(
+    declaration: Declaration, report: Report, *, is_installing: bool = False
+) -> Installation | None:
+    """The TensorRT that is to build, held against tensorrt_version. None if none is needed, or it is not chosen yet."""
+    order, found = declaration.job, report.tensorrt
+    if order.action == Action.ROLLBACK or not (order.models or declaration.tensorrt_version):
+        return None
+    if found and order.upgrade:
+        found = found.replace(version=upstream_version(order.upgrade.version))
+    elif is_installing and order.install:
+        found = Installation(DEFAULT_BUILDER, order.install.version, [DEFAULT_BUILDER], packaged=True)
+    elif is_installing:
+        return None
+    if not found:
+        raise not_installed(order.options, report.board.is_jetson)
+    VersionSpec(declaration.tensorrt_version).require(found)
+    return found
+
+
+def _obstacle(operation: Operation, report: Report, plan: HostPlan, *, is_installing: bool) -> FleetError | None:
+    unproven = sorted({*plan.builds, *(name for name, work in report.actions.items() if work.uses_builder)})
+    if report.blockers:
+        return report.blockers[0]
+    if report.standing_failure:
+        return report.standing_failure
+    if operation == Operation.ACTIVATE and unproven:
+        return not_staged(unproven)
+    if report.quarantine and (is_installing or any(work.uses_builder for work in report.actions.values())):
+        return report.quarantine
+    if report.busy and plan.has_work:
+        return report.busy
+    has_failed = report.last_failure and report.last_failure.cause not in (Cause.BUSY, Cause.REPLACED)
+    return report.last_failure if operation == Operation.AUDIT and plan.builds and has_failed else None
+
+
+class Planned(NamedTuple):
+    plan: HostPlan
+    installation: Installation | None = None  # the TensorRT that will build, if there is work and that is known
+
+
+def _work(operation: Operation, declaration: Declaration, report: Report, installing: list[str]) -> HostPlan:
+    order = declaration.job
+    sets_power = report.board.is_jetson and operation != Operation.ENGINES
+    power, changes_gpu = _power_work(declaration, report.board) if sets_power else ([], False)
+    if operation == Operation.ROLLBACK:  # it leaves the clocks alone
+        power = [reason for reason in power if reason not in _clock_work(declaration, report.board)]
+    if installing or changes_gpu:
+        builds = [model.name for model in order.models]
+    else:
+        builds = [name for name, work in report.actions.items() if work.action == EngineAction.BUILD]
+    setting_up = [*report.base_changes, *installing, *report.package_changes, *power]
+    upkeep = [*report.base_changes, *report.package_changes, *report.maintenance]
+    return HostPlan(
+        reasons=[*setting_up, *report.reasons],
+        has_work=bool(setting_up or report.work or builds or order.upgrade or order.jetpack),
+        has_upkeep=bool(upkeep or (sets_power and _clock_work(declaration, report.board))),
+        builds=builds,
+        needs_packages=bool(installing) and not (order.upgrade or order.install),
+        upgrades=operation == Operation.UPGRADE and bool(installing),
+        upgrade=order.upgrade,
+    )
+
+
+def plan_host(operation: Operation, declaration: Declaration, report: Report) -> Planned:
+    order, warnings = declaration.job, [*declaration.warnings, *_tensorrt_warnings(report)]
+    plan = HostPlan(report.reasons, has_work=bool(report.work))
+    try:
+        if operation == Operation.JETPACK and (reasons := _jetpack_work(declaration, report)):
+            require_dla(order, report.board)
+            builds = [model.name for model in order.models]
+            plan = HostPlan(reasons, has_work=True, builds=builds, warnings=warnings, needs_jetpack=True, upgrades=True)
+            return Planned(plan.replace(failure=_obstacle(operation, report, plan, is_installing=True)))
+        installing = _installation_work(operation, declaration, report)
+        plan = _work(operation, declaration, report, installing)
+        require_dla(order, report.board)
+        installation = building_installation(declaration, report, is_installing=bool(installing))
+        if installation and plan.has_work:  # an order holds every model, so this TensorRT must be able to build all
+            warnings += require_buildable(order, installation, report.actions)
+    except FleetError as error:
+        return Planned(plan.replace(failure=error, warnings=warnings))
+    failure = _obstacle(operation, report, plan, is_installing=bool(installing))
+    return Planned(plan.replace(failure=failure, warnings=warnings), installation if plan.has_work else None)

@@ -1,0 +1,68 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Make an order ready for one TensorRT: convert, and compute the references."""
+
+from __future__ import annotations
+
+from dataclasses import field
+from pathlib import Path
+
+from ...module_utils._builders.builder import Builder
+from ...module_utils._builders.choice import builder_of
+from ...module_utils._contract.codec import Record
+from ...module_utils._contract.order import Conversion, Model, Order, conversion_variant
+from ...module_utils._contract.reference import Reference
+from ...module_utils._contract.report import Installation
+from ...module_utils._contract.settings import BuildSettings
+from ...module_utils._errors import Cause, FleetError
+from ...module_utils._proof.judgement import tell_wrong_answers
+from .._declaration.host import Declaration
+from .._declaration.sources import Sources
+from .computing import Computations
+
+
+class Shipment(Record):
+    order: Order
+    files: dict[str, Path] = field(default_factory=dict)  # by digest
+
+
+def _conversion(model: Model, settings: BuildSettings, computations: Computations, *, is_proven: bool) -> Conversion:
+    """One that is known to be wrong travels only if the device will find that too, and has something else to build."""
+    entry, warnings = computations.conversion(model.reference, settings.layer_precisions), []
+    if entry.broken or entry.wrong:
+        told = tell_wrong_answers([*entry.broken, *entry.wrong], model.overflowing_in(settings))
+        blocks = (model.check.finite and entry.broken) or (model.check.compare and entry.wrong)
+        if blocks and not (is_proven and model.fallbacks):
+            raise FleetError(f"converted to FP16, the model {told}", Cause.CHECK_FAILED)
+        warnings += [] if is_proven else [f"converted to FP16, the model {told}"]
+    elif not model.reference.sizes and entry.files.onnx != model.onnx:
+        warnings.append("its FP16 conversion was not run against the original, since onnxruntime cannot run that")
+    return entry.files.replace(warnings=warnings)
+
+
+def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: bool) -> Model:
+    computations = Computations(model, sources)
+    is_proven = verify and builder.runs_inferences and model.check.finite
+    is_judged = is_proven or any(builder.converts(each) for each in model.variants())
+    if is_judged:
+        model = model.replace(reference=computations.reference())
+    if any(each.fp32_on_overflow or (each.uses_fp16 and is_judged) for each in model.variants()):
+        found = computations.overflow()
+        needs_names = any(each.fp32_on_overflow and not builder.converts(each) for each in model.variants())
+        model = model.replace(overflowing=found.layers, renamed_onnx=found.renamed_onnx if needs_names else None)
+    converted = {
+        conversion_variant(each): _conversion(model, each, computations, is_proven=is_proven)
+        for each in model.variants()
+        if builder.converts(each)
+    }
+    return model.replace(converted=converted, reference=model.reference if is_proven else Reference())
+
+
+def prepare(declaration: Declaration, installation: Installation) -> Shipment:
+    job, sources, models = declaration.job, Sources(declaration.pins), []
+    for model in job.models:
+        try:
+            models.append(_prepare_model(model, sources, builder_of(installation), verify=job.options.verify))
+        except FleetError as error:
+            raise FleetError(f"{model.name}: {error.message}", error.cause) from None
+    sent = {digest for model in models for digest in model.files() if not (model.url and digest == model.onnx)}
+    return Shipment(job.replace(models=models), {digest: sources.path(digest) for digest in sorted(sent)})

@@ -1,0 +1,200 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""How each model of the log was declared, so that a host can still build an earlier release.
+
+A recipe holds no secret, and names each file by its digest, with the place where it was.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from ...module_utils._contract.codec import Record, digest_value
+from ...module_utils._contract.order import Model
+from ...module_utils._contract.release import PinnedModel
+from ...module_utils._engines.key import pinned
+from ...module_utils._errors import Cause, FleetError
+from ...module_utils._system.download import public_url
+from ...module_utils._system.files import make_directory
+from .._declaration.host import Declaration
+from .._declaration.sources import Pins, Sources
+from .._fleet.directory import read_document, write_document
+from .._fleet.entries import FORMAT, ID_LENGTH, damaged, require_known_format
+from .._fleet.log import Log
+from .._fleet.results import recent
+
+FOLDER = "models"
+_NAME = re.compile(rf"{FOLDER}/[0-9a-f]+-\d{{6,}}-(?P<id>[0-9a-f]{{{ID_LENGTH}}})")
+
+
+class Place(Record):
+    path: str  # from the inventory's directory; the address, for an ONNX that has one
+    size: int
+
+
+class Recipe(Record):
+    model: Model  # its environment has the names alone
+    places: dict[str, Place]  # by digest
+
+    @property
+    def content(self) -> dict[str, Any]:
+        return {"format": FORMAT, **self.to_json()}
+
+    @property
+    def id(self) -> str:
+        return digest_value(self.content)[:ID_LENGTH]
+
+
+def decode_recipe(name: str, content: Mapping[str, Any], where: str) -> Recipe:
+    require_known_format(content, where)
+    with contextlib.suppress(TypeError, AttributeError, ValueError):
+        recipe = Recipe.from_json({key: value for key, value in content.items() if key != "format"})
+        if (match := _NAME.fullmatch(name)) and match["id"] == recipe.id:
+            return recipe
+    raise damaged(where)
+
+
+def _files_of(model: Model) -> set[str]:
+    return model.files() | ({model.check.inputs} if model.check.inputs else set())
+
+
+def _recipe(model: Model, sources: Sources, directory: Path) -> Recipe:
+    places = {}
+    for digest in sorted(_files_of(model)):
+        path = sources.path(digest)
+        where = public_url(model.url) if model.url and digest == model.onnx else os.path.relpath(path, directory.parent)
+        places[digest] = Place(where, path.stat().st_size)
+    return Recipe(model.without_credentials().replace(environment=dict.fromkeys(model.environment, "")), places)
+
+
+def _needed(log: Log, hosts: Iterable[str]) -> set[tuple[str, str]]:
+    """The models that a host may have to build: down to the release that a rollback would bring back."""
+    releases = {}
+    for host in hosts:
+        newest = len(list(recent(log, host)))
+        for position, step in enumerate(log.timeline(host)):
+            if not log.is_rejected(host, step):
+                releases[step.release.digest] = step.release
+                if position >= newest:
+                    break
+    return {(name, model.identity) for release in releases.values() for name, model in release.models.items()}
+
+
+class Found(NamedTuple):
+    model: Model
+    pins: Pins
+
+
+class Recipes:
+    def __init__(self, directories: Sequence[Path]) -> None:
+        self._directories = directories
+
+    def _of(self, name: str, identity: str) -> list[tuple[Path, Recipe]]:
+        """With the log that has it, the newest first."""
+        found = []
+        for directory in self._directories:
+            for path in sorted(directory.glob(f"{FOLDER}/{identity}-*.json"), reverse=True):
+                recipe = decode_recipe(f"{FOLDER}/{path.stem}", read_document(path), str(path))
+                if recipe.model.name == name:
+                    found.append((directory, recipe))
+        return found
+
+    def keep(self, log: Log, declarations: Iterable[Declaration], hosts: Collection[str]) -> None:
+        """Write down the declared models that the log needs, and have the cache keep the files of all that it needs."""
+        needed, sources = _needed(log, hosts), Sources(Pins())
+        for declaration in declarations:
+            declared = Sources(declaration.pins)
+            for model in declaration.job.models:
+                identity = pinned(model).identity
+                if (model.name, identity) not in needed:
+                    continue
+                with contextlib.suppress(FleetError):  # a file has changed since; the next run writes that one down
+                    for directory in self._directories:
+                        recipe = _recipe(model, declared, directory)
+                        if not any(directory.glob(f"{FOLDER}/{identity}-*-{recipe.id}.json")):
+                            name = f"{identity}-{log.height:06d}-{recipe.id}.json"
+                            write_document(directory / FOLDER / name, recipe.content)
+        files = {
+            digest: directory.parent / place.path
+            for name, identity in needed
+            for directory, recipe in self._of(name, identity)[:1]
+            for digest, place in recipe.places.items()
+        }
+        sources.cache.keep([str(directory) for directory in self._directories], files)
+
+    def find(self, name: str, wanted: PinnedModel, today: Model | None) -> Found:
+        """``today`` is the model that is declared under that name. Raises FleetError if something is nowhere."""
+        recipes = self._of(name, wanted.identity)
+        if not recipes:
+            raise _missing(name, wanted, "The release log does not say how it was declared")
+        directory, recipe = recipes[0]
+        secrets = today.environment if today else {}
+        model = recipe.model.replace(environment={key: secrets.get(key, "") for key in recipe.model.environment})
+        if pinned(model) != wanted:
+            raise _missing(name, wanted, "Its environment had other values than today's, and the log keeps no secret")
+        sources = Sources(Pins())
+        for digest, place in recipe.places.items():
+            path = _locate(sources, digest, place, directory.parent, today)
+            if path is None:
+                raise _missing(
+                    name, wanted, f"{place.path} (sha256 {digest}) is neither in the project nor in the cache"
+                )
+            sources.pins.digests[str(path)] = digest
+        sources.pins.beside_weights[digest_value([model.onnx, model.external_data])] = str(_loadable(model, sources))
+        return Found(model.replace(label=wanted.version if model.label else None), sources.pins)
+
+
+def _missing(name: str, wanted: PinnedModel, why: str) -> FleetError:
+    return FleetError(
+        f"It should run {name} {wanted.version}, and cannot be given that. {why}. "
+        "Put the file back, or declare a version that it may get.",
+        Cause.MISSING_FILE,
+    )
+
+
+def _of_size(directory: Path, size: int) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(directory):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        for path in (Path(folder, name) for name in names):
+            if path.is_file() and path.stat().st_size == size:
+                yield path
+
+
+def _locate(sources: Sources, digest: str, place: Place, inventory: Path, today: Model | None) -> Path | None:
+    """Where it was, in the cache, elsewhere in the project, or at its address."""
+    former = inventory / place.path
+    if former.is_file() and sources.cache.digests.digest(former) == digest:
+        return former
+    if sources.cache.holds(digest):
+        return sources.cache.files / digest
+    for directory in dict.fromkeys([former.parent.resolve(), Path.cwd()]):
+        for path in _of_size(directory, place.size):
+            if sources.cache.digests.digest(path) == digest:
+                return path
+    if "://" not in place.path:
+        return None
+    is_same_server = today and urlsplit(public_url(today.url or ""))[:2] == urlsplit(place.path)[:2]
+    with contextlib.suppress(FleetError):
+        return sources.fetch(place.path, today.url_headers if today and is_same_server else {}, digest)
+    return None
+
+
+def _loadable(model: Model, sources: Sources) -> Path:
+    """The ONNX with its external data beside it, as onnxruntime needs them."""
+    onnx = sources.path(model.onnx)
+    if all(sources.path(digest) == onnx.parent / location for location, digest in model.external_data.items()):
+        return onnx
+    directory = sources.cache.assembled / digest_value([model.onnx, model.external_data])
+    for location, digest in {f"{model.onnx}.onnx": model.onnx, **model.external_data}.items():
+        target = directory / location
+        if not target.exists():
+            scratch = make_directory(target.parent) / f".{os.getpid()}"
+            shutil.copyfile(sources.path(digest), scratch)
+            scratch.rename(target)
+    return directory / f"{model.onnx}.onnx"

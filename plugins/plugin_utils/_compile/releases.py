@@ -1,0 +1,104 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""`compile`: from a declaration to its release, and from an order of `assign`'s to one that a device can carry out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from ...module_utils._contract.order import Action, Order, Power
+from ...module_utils._contract.release import Release
+from ...module_utils._contract.report import Report
+from ...module_utils._engines.key import pinned
+from ...module_utils._errors import FleetError
+from .._declaration.host import Declaration
+from .._declaration.sources import Sources
+from .._fleet.hosts import Declared, HostPlan, Operation
+from .planning import plan_host
+from .preparation import Shipment, prepare
+
+
+def compile_release(declaration: Declaration) -> Declared:
+    """It depends on no device, so a host that is switched off has one too."""
+    order = declaration.job
+    release = Release(
+        {model.name: pinned(model) for model in order.models},
+        declaration.tensorrt_version,
+        declaration.jetson_power_mode,
+        (declaration.rollout_jetpack_l4t or "") if declaration.rollout_jetpack_tasks else "",
+    )
+    return Declared(release, order.absent)
+
+
+class Target(NamedTuple):
+    """What is asked of one device."""
+
+    operation: Operation
+    declaration: Declaration
+
+
+def for_order(target: Target, order: Order) -> Target:
+    """Labels, paths, services and secrets are today's, whichever release the order is of."""
+    operation, declaration = target
+    declared = declaration.job
+    if order.action not in (Action.REPAIR, Action.ROLLBACK):
+        whole = order.replace(
+            options=declared.options, models=declared.models, absent=declared.absent, partial=declared.partial
+        )
+        return Target(operation, declaration.replace(job=whole))
+    release = order.release or Release()
+    earlier = declaration.replace(
+        job=order.replace(options=declared.options.lasting(), publishing=declared.models if order.release else []),
+        tensorrt_version=release.tensorrt if operation == Operation.PROVISION else "",
+        jetson_power_mode=release.power_mode,
+        rollout_jetpack_tasks=None,
+    )
+    if order.action == Action.ROLLBACK:
+        return Target(Operation.ROLLBACK, earlier)
+    return Target(operation if operation == Operation.PROVISION else Operation.REBUILD, earlier)
+
+
+def _with_its_setting_up(target: Target, order: Order, report: Report) -> Order:
+    """Whether or not a step is needed, so that a job that has done some is still the same job."""
+    operation, declared = target
+    if not report.board.is_jetson or operation == Operation.ENGINES:
+        return order
+    locks_clocks = None if operation == Operation.ROLLBACK else declared.jetson_power_lock_clocks is True
+    power = Power(
+        declared.jetson_power_mode,
+        locks_clocks,
+        declared.jetson_power_allow_reboot,
+        declared.jetson_power_reboot_timeout,
+    )
+    return order.replace(
+        power=power,
+        base=declared.base if operation == Operation.PROVISION else None,
+        source=declared.tensorrt_source if order.install or order.upgrade else None,
+    )
+
+
+class Compiled(NamedTuple):
+    plan: HostPlan
+    shipment: Shipment
+
+
+def _bytes_to_send(target: Target, plan: HostPlan, files: Mapping[str, Path], report: Report) -> int:
+    source = target.declaration.tensorrt_source
+    if plan.needs_packages and source and source.sha256 and not source.url:
+        files = {**files, source.sha256: Sources(target.declaration.pins).path(source.sha256)}
+    return sum(max(0, path.stat().st_size - report.files.get(digest, 0)) for digest, path in files.items())
+
+
+def compile_order(target: Target, report: Report) -> Compiled:
+    """For the TensorRT that this device builds with: the order, and its files by digest. The work is cached."""
+    plan, installation = plan_host(*target, report)
+    shipment = Shipment(target.declaration.job)
+    try:
+        if installation and not plan.failure:
+            shipment = prepare(target.declaration, installation)
+        downloads = any(model.url and model.name in plan.builds for model in shipment.order.models)
+        plan = plan.replace(bytes_to_send=_bytes_to_send(target, plan, shipment.files, report), downloads=downloads)
+    except FleetError as error:
+        plan = plan.replace(failure=error)
+    return Compiled(plan, shipment.replace(order=_with_its_setting_up(target, shipment.order, report)))

@@ -1,0 +1,107 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Try the collection's beliefs on one board. Its tiny models go the way of any other, into a store of their own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...module_utils._agent.scratch import SUFFIX
+from ...module_utils._builders.inferences import EXPORTS_DATA_DEPENDENT
+from ...module_utils._contract.belief import Belief, Finding
+from ...module_utils._contract.report import Outcome, Report
+from ...module_utils._errors import Cause, FleetError
+from ...module_utils._module import BUILDER_OPTIONS
+from ...module_utils._tensorrt.installation import version_tuple
+from .._cache import Cache
+from .._compile.releases import Target
+from .._declaration.host import Declaration, read_declaration
+from .._fleet.hosts import Operation, in_place_of
+from .link import Link
+from .push import Manner, PushedDevice
+from .store import RemoteStore
+
+_SAMPLES: dict[str, dict[str, Any]] = {
+    "fp16": {"precision": "fp16"},
+    "dynamic_shapes": {"shapes": {"image": {"min": "1x3x8x8", "opt": "2x3x16x16", "max": "4x3x32x48"}}},
+    "nms": {},
+}
+
+
+def _onnx(name: str) -> str:
+    def add() -> str:
+        from .._onnx.samples import sample
+
+        return cache.add_bytes([sample(name)])
+
+    cache = Cache()
+    return str(cache.files / cache.once("sample-1", name, add))
+
+
+def _judge(name: str, outcome: Outcome) -> tuple[Finding, str]:
+    if outcome.failure or not (outcome.survey and outcome.survey.tensorrt):
+        return Finding.NOT_HELD, " ".join(str(outcome.failure or "the job left no result").split())
+    engine = outcome.survey.engines[name].to_json()
+    if engine["degraded"]:
+        return Finding.NOT_HELD, f"it was built only after {engine['attempts'][0]['cause']}"
+    unchecked = [f"{output} was not checked: {why}" for output, why in engine["check"]["not_checked"].items()]
+    if unchecked and name == "nms" and version_tuple(outcome.survey.tensorrt.tool_version) < EXPORTS_DATA_DEPENDENT:
+        return Finding.HELD, "it builds and runs; as expected before 10.4, its output is not exported"
+    if unchecked or engine["warnings"]:
+        return Finding.NOT_HELD, "; ".join(engine["warnings"] or unchecked)
+    error = max(engine["check"]["relative_errors"].values())
+    return Finding.HELD, f"it builds and runs, and its exported output is within {error:.2g} of onnxruntime's"
+
+
+class Doctor:
+    def __init__(self, link: Link, declaration: Declaration) -> None:
+        self._link, self._declaration, options = link, declaration, declaration.job.options
+        # A container sees only the store, so there the scratch one must lie inside it.
+        self._root = f"{declaration.trt_engines_root}{'/' if len(options.trtexec) > 1 else '-'}{SUFFIX}"
+        self._store = RemoteStore(link, self._root, declaration.trt_engines_reconnect_timeout)
+
+    def _build(self, name: str) -> Outcome:
+        options = self._declaration.job.options
+        taken = {each: getattr(options, each) for each in (*BUILDER_OPTIONS, "max_temperature", "cooldown_timeout")}
+        own = {
+            "root": self._root,
+            "max_resets": 1,
+            "reconnect_timeout": self._declaration.trt_engines_reconnect_timeout,
+        }
+        model = {"name": name, "onnx": _onnx(name), "check": True, **_SAMPLES[name]}
+        variables = {f"trt_engines_{key}": each for key, each in {**taken, **own, "models": [model]}.items()}
+        declaration = read_declaration({**variables, "rollout_busy_command": options.busy_command})
+        device = PushedDevice(self._link, Target(Operation.ENGINES, declaration), Manner(is_in_turn=True))
+        report, plan, _ = device.survey()
+        if plan.failure:
+            return Outcome(plan.failure)
+        return device.follow(device.start(in_place_of(declaration.job, report.receipt), None))
+
+    def survey(self) -> Report:
+        """Of the real store."""
+        return (
+            PushedDevice(self._link, Target(Operation.DOCTOR, self._declaration), Manner(read_only=True))
+            .survey()
+            .report
+        )
+
+    def try_beliefs(self, survey: Report, *, check_mode: bool) -> list[Belief]:
+        """``survey`` is of the real store."""
+        if survey.busy or survey.job_runs:
+            raise survey.busy or FleetError("It is building. Run again when that is done.", Cause.BUSY)
+        hands_off = "this is check mode" if check_mode else None
+        options = self._declaration.job.options.to_json()
+        beliefs = list(map(Belief.from_json, self._store.ask("try_beliefs", options=options, hands_off=hands_off)))
+        hands_off = hands_off or ("builds have reset it, so it is quarantined" if survey.quarantine else None)
+        hands_off = hands_off or (None if survey.tensorrt else "TensorRT is not installed")
+        for name in _SAMPLES:
+            if hands_off:
+                beliefs.append(Belief(f"models.{name}", Finding.NOT_TRIED, hands_off))
+                continue
+            beliefs.append(Belief(f"models.{name}", *_judge(name, outcome := self._build(name))))
+            hands_off = "a build has reset it" if outcome.survey and outcome.survey.resets else None
+        return beliefs
+
+    def close(self, beliefs: list[Belief]) -> str:
+        """Removes the scratch store. Returns the archive, as base64."""
+        findings = "".join(f"{belief.line()}\n" for belief in beliefs)
+        return str(self._store.ask("close_scratch", options=self._declaration.job.options.to_json(), findings=findings))

@@ -1,0 +1,252 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""One device, reached over a link: the loop's questions and orders, compiled and carried there."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...module_utils._contract.order import Action, Order, PackageInstall, PackageUpgrade, Receipt
+from ...module_utils._contract.report import Outcome, Report
+from ...module_utils._errors import Cause, FleetError
+from ...module_utils._system.dpkg import upstream_version
+from .._compile.earlier import with_lacking_models
+from .._compile.planning import plan_host
+from .._compile.recipes import Recipes
+from .._compile.releases import Compiled, Target, compile_order, for_order
+from .._declaration.sources import Sources
+from .._fleet.hosts import INSTALLING, Operation, is_below
+from .._fleet.loop import Survey
+from .link import Link, at_first_call
+from .store import RemoteStore, Slot
+
+_REASONS_TOLD = 10
+
+
+@dataclass(frozen=True)
+class Manner:
+    read_only: bool = False
+    is_in_turn: bool = False  # so a device that does not answer is waited for
+    may_go_away: bool = False  # before its turn, since a later round will find it
+    limits_transfers: bool = False
+    slot: Slot = contextlib.nullcontext
+    is_wanted: Callable[[], bool] = lambda: True
+
+
+class PushedDevice:
+    def __init__(
+        self, link: Link, target: Target, manner: Manner, recipes: Callable[[Order], Recipes | None] = lambda _: None
+    ) -> None:
+        """``recipes`` gives None for an order whose models may not be looked up."""
+        if link.is_local:  # a reboot would end the run
+            target = Target(target.operation, target.declaration.replace(jetson_power_allow_reboot=False))
+        self._link = link
+        self._target = target
+        self._declared = declared = target.declaration
+        self._manner = manner
+        self._recipes = recipes
+        is_patient = manner.is_in_turn or target.operation == Operation.ENGINES
+        patience = declared.trt_engines_reconnect_timeout if is_patient else 0
+        self.store = RemoteStore(link, declared.trt_engines_root, patience, manner.slot, manner.is_wanted)
+        self._ready: tuple[Target, Compiled, Report] | None = None
+
+    def _ask(self, operation: str, **request: Any) -> Any:
+        if self._manner.is_in_turn:
+            return self.store.ask(operation, **request)
+        try:
+            return self.store.ask_once(operation, **request)
+        except FleetError as error:
+            if self._target.operation == Operation.ENGINES:  # in an operator's play, Ansible calls it unreachable
+                raise
+            raise at_first_call(error) from None
+
+    def _report(self, target: Target, **request: bool) -> Report:
+        operation, declared = target
+        is_provision = operation == Operation.PROVISION
+        answer = self._ask(
+            "survey",
+            order=declared.job.to_json(),
+            read_only=self._manner.read_only,
+            power_mode=declared.jetson_power_mode,
+            provision={"base": declared.base, "hold": declared.tensorrt_hold} if is_provision else None,
+            with_removals=operation in INSTALLING,
+            **request,
+        )
+        return Report.from_json(answer)
+
+    def _compile(self, target: Target, report: Report) -> Survey:
+        compiled = compile_order(target, report)
+        self._ready = (target, compiled, report)
+        return Survey(report, compiled.plan, is_ours=report.board.is_jetson or self._declared.has_models)
+
+    # Surveys.
+
+    def survey(self) -> Survey:
+        operation, target = self._target.operation, self._target
+        if operation == Operation.ROLLBACK:  # it must work even when the declared models are what is broken
+            repairs = Order(self._declared.job.options.lasting(), action=Action.REPAIR, partial=True)
+            target = for_order(target, repairs)._replace(operation=Operation.ROLLBACK)
+        is_first = not self._manner.is_in_turn
+        asks_busy = is_first and operation not in (Operation.AUDIT, Operation.ENGINES)
+        report = self._report(target, ask_busy=asks_busy, drop_partial=is_first and operation == Operation.REBUILD)
+        return self._compile(target, report)
+
+    def judge(self, report: Report) -> Survey:
+        return Survey(report, plan_host(*self._target, report).plan)
+
+    def survey_for(self, order: Order) -> Survey:
+        target = for_order(self._target, order)
+        report = self._report(target)
+        missing = None
+        if report.lacking and order.action != Action.ROLLBACK:
+            target, missing = with_lacking_models(target, report, self._declared.job, self._recipes(order))
+            report = self._report(target)
+        if missing and report.blockers:
+            raise missing
+        if target.operation == Operation.JETPACK and report.jetpack_unfinished:
+            target = self._after_jetpack(target, report)
+        survey = self._compile(target, report)
+        if survey.plan.failure or self._manner.read_only:
+            return survey
+        if target.operation == Operation.PROVISION and (survey.plan.needs_packages or report.package_changes):
+            return self._compile(self._with_install(target, survey), report)
+        if survey.plan.needs_packages or survey.plan.needs_jetpack:
+            raise FleetError(
+                "Its TensorRT or JetPack has changed since the survey. Run again.", Cause.CHANGED_MEANWHILE
+            )
+        return survey
+
+    # Packages.
+
+    def _with_source(self, operation: str, **request: Any) -> Any:
+        def ask(source: Any) -> Any:
+            return self.store.ask(operation, source=source, **request)
+
+        return self.store.with_source(self._declared.tensorrt_source, Sources(self._declared.pins), ask)
+
+    def _choose_tensorrt(self, spec: str) -> str:
+        return str(
+            self._with_source("choose_tensorrt", spec=spec, lock_timeout=self._declared.tensorrt_apt_lock_timeout)
+        )
+
+    def _with_install(self, target: Target, survey: Survey) -> Target:
+        """The models must be made ready for the very version that will be installed."""
+        declared, version = target.declaration, target.declaration.tensorrt_version
+        only_holds = all("hold" in change for change in survey.report.package_changes)
+        if survey.plan.needs_packages or (declared.tensorrt_source and not only_holds):
+            version = upstream_version(self._choose_tensorrt(version))
+        install = PackageInstall(version, declared.tensorrt_hold, declared.tensorrt_apt_lock_timeout)
+        return Target(target.operation, declared.with_job(install=install))
+
+    def _after_jetpack(self, target: Target, report: Report) -> Target:
+        """The operator's tasks have run. What is left is a reboot, the holds, and a rebuild."""
+        declared, l4t = target.declaration, target.declaration.rollout_jetpack_l4t or ""
+        if is_below(report, l4t):
+            raise FleetError(
+                f"After rollout_jetpack_tasks L4T is {report.board.l4t}, not {l4t}. "
+                "Check those tasks and the device's apt sources, or correct rollout_jetpack_l4t.",
+                Cause.JETPACK,
+            )
+        is_packaged = report.tensorrt and report.tensorrt.packaged
+        install = (
+            PackageInstall("", declared.tensorrt_hold, declared.tensorrt_apt_lock_timeout) if is_packaged else None
+        )
+        return Target(Operation.REBUILD, declared.with_job(jetpack=l4t, install=install))
+
+    def stage_packages(self) -> Survey:
+        """All that can be found out and fetched for an upgrade while the device is still in service."""
+        declared = self._declared
+        upgrade = PackageUpgrade(
+            self._choose_tensorrt(declared.tensorrt_version),
+            declared.tensorrt_hold,
+            declared.tensorrt_apt_lock_timeout,
+            declared.tensorrt_allow_no_way_back,
+        )
+        target = Target(Operation.UPGRADE, declared.with_job(upgrade=upgrade))
+        report = self._report(target)
+        plan, shipment = compile_order(target, report)
+        if plan.failure:
+            raise plan.failure
+        named = {*(model.name for model in declared.job.models), *declared.job.absent}
+        if undeclared := sorted(report.engines.keys() - named):
+            raise FleetError(
+                f"{', '.join(undeclared)} is live but not declared, so it cannot be checked against the new TensorRT. "
+                "Declare it, or give it state: absent.",
+                Cause.UNDECLARED,
+            )
+        removed = self._with_source("stage", upgrade=upgrade.to_json())
+        self.store.send(shipment.files, report.files)
+        if removed:
+            told = f"the upgrade removes {', '.join(sorted(removed))}; what they brought stays"
+            self._link.progress(None, told)
+            plan = plan.replace(warnings=[*plan.warnings, told])
+        return Survey(report, plan)
+
+    def release_holds(self) -> None:
+        timeout = self._declared.tensorrt_apt_lock_timeout
+        self._ask("begin_jetpack", services=self._declared.job.options.stop_services, lock_timeout=timeout)
+
+    def hold_again(self) -> None:
+        self._ask("hold", hold=self._declared.tensorrt_hold, lock_timeout=self._declared.tensorrt_apt_lock_timeout)
+
+    # The log.
+
+    def read_log(self, names: Sequence[str]) -> Mapping[str, Any]:
+        return dict(self._ask("read_log", names=list(names)))
+
+    def keep_log(self, add: Mapping[str, Any], drop: Sequence[str], revoke: str | None) -> Receipt | None:
+        receipt = self._ask("keep_log", add=add, drop=drop, revoke=revoke)
+        return Receipt.from_json(receipt) if receipt else None
+
+    # A turn.
+
+    def open_turn(self, *, owes_tasks: bool) -> None:
+        request: dict[str, Any] = {"busy_command": self._declared.job.options.busy_command, "owes_tasks": owes_tasks}
+        if not self._manner.may_go_away:
+            if any(request.values()):
+                self._ask("open_turn", **request)
+            return
+        try:
+            self.store.ask_once("open_turn", **request)
+        except FleetError as error:
+            if error.cause == Cause.UNREACHABLE:
+                raise FleetError("It went away before its turn, and nothing was done to it.", Cause.OFFLINE) from None
+            raise
+
+    def _surveyed(self) -> tuple[Compiled, Report]:
+        if self._ready is None:
+            raise RuntimeError("an order is sent only after a survey")
+        target, compiled, report = self._ready
+        Sources(target.declaration.pins).require_unchanged()
+        return compiled, report
+
+    def _download(self, compiled: Compiled) -> None:
+        """The job would do it too, but later, and under no limit."""
+        for model in compiled.shipment.order.models:
+            if model.url and model.name in compiled.plan.builds:
+                self.store.download(model)
+
+    def send_ahead(self) -> None:
+        """The files of what was last surveyed."""
+        compiled, report = self._surveyed()
+        self.store.send(compiled.shipment.files, report.files)
+        self._download(compiled)
+
+    def start(self, order: Order, log: Mapping[str, Any] | None) -> int:
+        """What was last surveyed, in the place that ``order`` names."""
+        compiled, report = self._surveyed()
+        if self._manner.limits_transfers:
+            self._download(compiled)
+        for reason in compiled.plan.reasons[:_REASONS_TOLD]:
+            self._link.progress(None, reason)
+        whole = compiled.shipment.order.replace(number=order.number, replaces=order.replaces, run=order.run)
+        return self.store.start(compiled.shipment.replace(order=whole), report.files, log)
+
+    def follow(self, job: int) -> Outcome:
+        may_reboot = self._declared.jetson_power_allow_reboot
+        return self.store.follow(job, self._declared.jetson_power_reboot_timeout if may_reboot else 0)
+
+    def close_turn(self) -> None:
+        self._ask("close_turn")

@@ -1,0 +1,146 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Build facts: one JSON file for each host, a dated report that decides nothing."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import shutil
+import urllib.parse
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._contract.codec import encode
+from ..module_utils._contract.history import HISTORY_KEPT, Reason, Switch
+from ..module_utils._contract.report import Report
+from ..module_utils._errors import Cause, FleetError, tolerating
+from ..module_utils._system.files import make_directory, write_file
+from ._fleet.verdicts import Status, Verdict
+
+FORMAT = 1
+DIRECTORY_NAME = ".build_facts"
+DIRECTORY_VARIABLE = "trt_build_facts_directory"
+DIRECTORIES_VARIABLE = "_trt_build_facts_directories"
+VERDICT = ("status", "reasons", "failure", "warnings")
+_DEVICE = ("module", "jetpack", "l4t", "cuda", "compute_capability", "gpu_mask", "clocks_locked")
+_MAPPINGS = ("device", "tensorrt", "engines")
+
+
+def blank_facts() -> dict[str, Any]:
+    """Of a host that has never answered."""
+    return {
+        "format": FORMAT,
+        "last_seen": None,
+        "status": "offline",
+        "reasons": [],
+        "failure": None,
+        "warnings": [],
+        "device": {},
+        "tensorrt": {},
+        "release": None,
+        "resets": 0,
+        "engines": {},
+    }
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def facts_from_survey(survey: Report) -> dict[str, Any]:
+    board = survey.board
+    return {
+        "last_seen": _now(),
+        "device": {
+            **{name: getattr(board, name) for name in _DEVICE},
+            "power_mode": board.power_mode.name if board.power_mode else None,
+            "memory_mib": board.memory["total_mib"],
+        },
+        "tensorrt": {name: getattr(survey.tensorrt, name, None) for name in ("builder", "version")},
+        **{name: encode(getattr(survey, name)) for name in ("release", "resets", "engines", "kept")},
+        "rejected": encode(survey.rolled_back),
+    }
+
+
+def joined_history(facts: Mapping[str, Any], newer: Any) -> list[Any]:
+    """A device that was flashed again has forgotten what the facts still know."""
+    old, new = (each if isinstance(each, list) else [] for each in (facts.get("history"), newer))
+    return [*(each for each in old if each not in new), *new][-HISTORY_KEPT:]
+
+
+def require_known_format(facts: Any, where: str) -> None:
+    number = facts.get("format") if isinstance(facts, dict) else None
+    if isinstance(number, int) and number > FORMAT:
+        raise FleetError(
+            f"{where} has format {number}, and this release of the collection knows only up to {FORMAT}. "
+            "It was left untouched. Upgrade edgefleet.jetson.",
+            Cause.NEWER_FORMAT,
+        )
+    if number != FORMAT or not all(isinstance(facts.get(name), dict) for name in _MAPPINGS):
+        raise FleetError(f"{where} is damaged. The next run against that host writes it anew.", Cause.DAMAGED_FILE)
+
+
+class FactsStore:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+
+    def path(self, host: str) -> Path:
+        return self.directory / f"{urllib.parse.quote(host, safe='')}.json"
+
+    def hosts(self) -> list[str]:
+        return sorted(urllib.parse.unquote(path.stem) for path in self.directory.glob("*.json"))
+
+    def has(self, host: str) -> bool:
+        return self.path(host).exists()
+
+    def read(self, host: str) -> dict[str, Any] | None:
+        """None if there are none. Raises FleetError for a file that is damaged, or from a newer release."""
+        path = self.path(host)
+        try:
+            facts = json.loads(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            facts = None
+        require_known_format(facts, str(path))
+        return dict(facts)
+
+    def previous(self, host: str) -> dict[str, Any]:
+        """What a new report replaces. Only a newer format stands in its way."""
+        with tolerating(Cause.DAMAGED_FILE):
+            return self.read(host) or blank_facts()
+        return blank_facts()
+
+    def write(self, host: str, facts: Mapping[str, Any]) -> None:
+        self.previous(host)
+        make_directory(self.directory)
+        write_file(self.path(host), [json.dumps(facts).encode(), b"\n"])
+
+    def report(self, host: str, verdict: Verdict | None, report: Report | None = None) -> None:
+        """Without a report, the old facts stay, with their date. Without a verdict, so does their status."""
+        before = self.previous(host)
+        facts = dict(before)
+        if report:
+            facts.update(facts_from_survey(report), history=joined_history(facts, encode(report.history)))
+            if facts["release"] != before.get("release"):
+                facts.pop("rollout", None)  # an earlier release of the collection noted here what had reached it
+        if verdict:
+            facts.update({name: encode(getattr(verdict, name)) for name in VERDICT})
+        if facts != before or not self.has(host):
+            self.write(host, facts)
+
+    def move_to(self, other: FactsStore, host: str) -> None:
+        """Unless the other has facts of that host."""
+        if self.has(host) and not other.has(host):
+            shutil.move(self.path(host), make_directory(other.directory) / self.path(host).name)
+
+    def report_uninstalled(self, host: str) -> None:
+        """Its history stays."""
+        facts = self.previous(host)
+        if facts["last_seen"]:
+            ended = [Switch(_now(), Reason.UNINSTALL, None, {}, {}).to_json()] if facts["release"] else []
+            facts.pop("rollout", None)
+            facts.update({name: blank_facts()[name] for name in (*VERDICT, "release", "resets", "engines")})
+            facts.update(status=Status.UNINSTALLED, last_seen=_now(), kept={}, history=joined_history(facts, ended))
+            self.write(host, facts)

@@ -1,0 +1,79 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Which entries a device keeps, so that a run whose log lacks them can learn of them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from .entries import Began, Failed, Joined, Lifted, Rejected, TookOver, WaveBegan, id_of, kind_of
+from .log import Log
+from .results import recent
+
+_NEWEST_ENTRIES = 100
+_NEWEST_REJECTIONS = 200
+_NEWEST_WITH_WAVES = 3
+# A device that lacks one of these gets a call of its own. The rest can wait for its next order.
+_DECISIVE = {kind.kind for kind in (Began, Failed, Joined, Lifted, Rejected, TookOver)}
+
+
+class Update(NamedTuple):
+    add: list[str]
+    drop: list[str]
+
+
+class Copies:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    def _of_rollout(self, rollout: str) -> Iterator[str]:
+        yield from self._log.wave_names(rollout)
+        yield from (entry.name for entry in self._log.stable_entries(rollout))
+
+    @functools.cached_property
+    def _for_all(self) -> frozenset[str]:
+        log = self._log
+        names = {*log.names[-_NEWEST_ENTRIES:], *(failed.name for failed in log.failures[-_NEWEST_ENTRIES:])}
+        for kind in (Rejected, Lifted):
+            names.update(log.names_of(kind)[-_NEWEST_REJECTIONS:])
+        for name in log.names_of(Began)[-_NEWEST_WITH_WAVES:]:
+            names.update(self._of_rollout(id_of(name)))
+        return frozenset(names)
+
+    def _own(self, host: str) -> set[str]:
+        """Down to the release that a rollback would bring back."""
+        log = self._log
+        names: set[str] = set()
+        standing = len(list(recent(log, host)))
+        for position, step in enumerate(itertools.islice(log.timeline(host), _NEWEST_ENTRIES)):
+            names.update(self._of_rollout(step.rollout))
+            if step.began:
+                names.add(step.began.name)
+            else:
+                names.update(log.names_of(TookOver))
+            if position >= standing and not log.is_rejected(host, step):
+                break
+        if host in log.joins:
+            names.add(log.joins[host].name)
+        return names
+
+    def update(self, host: str, kept: Collection[str]) -> Update:
+        """An entry that this log does not know is never dropped."""
+        wanted = self._for_all | self._own(host)
+        drop = [name for name in kept if name not in wanted and self._log.has(name)]
+        return Update(sorted(wanted.difference(kept)), drop)
+
+    @functools.cached_property
+    def _decisive(self) -> frozenset[str]:
+        """Until a rollout is stable, its waves tell who is in its ring."""
+        names = set()
+        for name in self._for_all:
+            is_on_trial = kind_of(name) == WaveBegan.kind and not self._log.stable_entries(name.split("/")[1])
+            if is_on_trial or kind_of(name) in _DECISIVE:
+                names.add(name)
+        return frozenset(names)
+
+    def lacks_decisive(self, kept: Collection[str]) -> bool:
+        return not self._decisive.issubset(kept)

@@ -1,0 +1,83 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What each answering host of a run needs, and what stands in its way."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .candidates import Candidate, fallback, forward
+from .changes import Differences
+from .fleet import Fleet
+from .log import Draft, HostRelease, Log
+from .positions import Position, enter_stable, positions, rings
+from .unseen import is_unfinished
+from .waves import Hold, Waves
+from .wording import name_rollout, some_hosts
+
+
+class Need(NamedTuple):
+    position: Position
+    is_outside_the_ring: bool = False
+    hold: Hold | None = None
+    candidate: Candidate | None = None  # one that nothing holds
+    is_forward: bool = False
+
+
+def _silence_holds(log: Log, fleet: Fleet, offers: Mapping[str, HostRelease]) -> dict[str, Hold]:
+    """By rollout. Of one that only devices told of, a silent host may know more: that it is in the ring, or failed."""
+    holds = {}
+    for began in {step.rollout: step.began for step in offers.values() if step.rollout in log.learned}.values():
+        if began is None or fleet.run.policy.take_over or not is_unfinished(log, fleet, began):
+            continue
+        silent = [
+            host.name for host in fleet.in_run() if host.name in began.releases and host.name not in fleet.reports
+        ]
+        if silent:
+            holds[began.id] = Hold(
+                f"this project's log lacks {name_rollout(began)}, and {some_hosts(silent)} may know more of it. "
+                "Pull the project with its release log, or add -e rollout_take_over=true",
+                may_end=True,
+            )
+    return holds
+
+
+def _unproven(log: Log, waves: Waves, candidates: Mapping[str, Candidate]) -> set[str]:
+    """The rollouts that have canaries to pass."""
+    moves = [candidate for candidate in candidates.values() if candidate.is_move]
+    unproven = {candidate.step.rollout for candidate in moves if not waves.is_proven(candidate)}
+    return unproven | {failed.rollout for failed in log.failures if failed.halts}
+
+
+def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
+    """Enters the rollouts that have become stable."""
+    log = draft.log
+    where = positions(log, fleet)
+    admission = rings(log, fleet, where, Differences())
+    offers = {name: offer for name in fleet.reports if (offer := where[name].offer) and name not in admission.outside}
+    found = {name: forward(log, fleet, fleet.inventory[name], offer) for name, offer in offers.items()}
+    candidates = {name: candidate for name, candidate in found.items() if candidate}
+    waves = Waves(log, fleet)
+    enter_stable(draft, fleet, where, admission.limited, _unproven(log, waves, candidates))
+    if draft.log is not log:
+        log, waves = draft.log, Waves(draft.log, fleet)
+
+    silences = _silence_holds(log, fleet, offers)
+    result = {}
+    for name in fleet.reports:
+        host, position, candidate = fleet.inventory[name], where[name], candidates.get(name)
+        hold = None
+        if candidate:
+            if why := fleet.states[name].hold:
+                hold = Hold(why)
+            elif not log.has_reached(name, candidate.step):
+                hold = silences.get(candidate.step.rollout)
+            hold = hold or waves.hold(candidate)
+            if hold is None:
+                result[name] = Need(position, candidate=candidate, is_forward=True)
+                continue
+        candidate = fallback(log, fleet, host, position.offer, is_held=hold is not None)
+        if candidate and (own_hold := waves.hold(candidate)):
+            candidate, hold = None, hold or own_hold
+        result[name] = Need(position, name in admission.outside and position.offer is not None, hold, candidate)
+    return result, waves

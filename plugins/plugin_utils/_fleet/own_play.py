@@ -1,0 +1,36 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""An operator's own play has no rings and no canaries. Of the log, it obeys the rejections. Pure."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .beginning import lift, objections_to
+from .entries import Entry, Lifted, Rejected
+from .fleet import Fleet
+from .hosts import Host, HostState, Run, has_models
+from .log import Draft, Log
+from .takeover import take_over
+from .verdicts import what_to_declare
+
+
+class Leave(NamedTuple):
+    lifts: list[Entry]  # by trt_engines_retry
+    refusal: str | None
+
+
+def leave_for(log: Log, host: Host, state: HostState, run: Run) -> Leave:
+    """Whether what is declared may go live on that host."""
+    fleet, draft = Fleet({host.name: host}, {host.name: state}, run), Draft(log, run.id, run.when)
+    take_over(draft, fleet)  # for what the device was rolled back from before there was a log
+    known = len(draft.entries)
+    lift(draft, fleet)
+    rejections = {entry.id for entry in log.all(Rejected)}
+    lifts: list[Entry] = [
+        each for each in draft.entries[known:] if isinstance(each, Lifted) and each.entry in rejections
+    ]
+    wanted = fleet.wanted(draft.log, host)
+    if wanted is None or has_models(host, state, wanted):
+        return Leave(lifts, None)
+    objections = objections_to(draft.log, fleet, host, wanted)
+    return Leave(lifts, what_to_declare(objections, fleet.should_run(draft.log, host.name)) if objections else None)

@@ -1,0 +1,185 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A few lines for the whole fleet, however large."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field
+from typing import Any
+
+from ...module_utils._contract.belief import Finding
+from ...module_utils._contract.codec import Record, encode
+from ...module_utils._errors import Cause, FleetError
+from .hosts import Operation, Run
+from .verdicts import ABSENT, FAILED, Status, Verdict
+from .wording import printable, some_hosts, some_versions
+
+Verdicts = Mapping[str, Verdict]
+
+_ORDER = (*list(Status)[:4], "blocked", *list(Status)[4:])
+_GROUPS_SHOWN = 6
+_DETAIL_LINES = 5
+_IN_RESULT = (
+    *("status", "changed", "reasons", "failure", "warnings", "built", "degraded", "bytes_to_send", "versions"),
+    "should_run",
+)
+
+
+class Standing(Record):
+    """Of a run, as `assign` last saw it."""
+
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    canaries: list[str] = field(default_factory=list)
+    waves: list[int] = field(default_factory=list)
+    refusal: FleetError | None = None
+    is_final: bool = False
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
+    groups = collections.defaultdict(list)
+    for what, host in pairs:
+        groups[what].append(host)
+    return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+
+def _section(title: str, by_host: Mapping[str, Sequence[str]]) -> list[str]:
+    groups = _grouped((what, host) for host, items in by_host.items() for what in items)
+    lines = [f"{title} ({len(hosts)}): {what} [{some_hosts(hosts)}]" for what, hosts in groups[:_GROUPS_SHOWN]]
+    if len(groups) > _GROUPS_SHOWN:
+        lines.append(f"{title}: {len(groups) - _GROUPS_SHOWN} more kinds; see the facts")
+    return lines
+
+
+def _failures(verdicts: Verdicts, label: str) -> list[str]:
+    failed = {
+        host: verdict.failure for host, verdict in verdicts.items() if verdict.status in FAILED and verdict.failure
+    }
+    lines = []
+    for cause, hosts in _grouped((failure.cause, host) for host, failure in failed.items()):
+        first, *rest = failed[hosts[0]].message.splitlines() or [""]
+        lines += [f"{label}, {cause} ({len(hosts)}): {some_hosts(hosts)}", f"    {hosts[0]}: {first}"]
+        lines += [f"    {line}" for line in rest[:_DETAIL_LINES]]
+    return lines
+
+
+def _mistakes(verdicts: Verdicts) -> list[str]:
+    wrong = {host: str(verdict.failure) for host, verdict in verdicts.items() if verdict.cause == Cause.DECLARATION}
+    groups = _grouped((line, host) for host, message in wrong.items() for line in message.splitlines())
+    return [
+        "No device was changed. Correct these first:",
+        *(f"  - {what} [{some_hosts(hosts)}]" for what, hosts in groups),
+    ]
+
+
+def _findings(host: str, verdict: Verdict) -> list[str]:
+    counts = collections.Counter(belief.finding for belief in verdict.beliefs)
+    head = ", ".join(f"{counts[finding]} {finding}" for finding in Finding if counts[finding]) or verdict.status
+    why = "it is no Jetson" if verdict.status == Status.SKIPPED else verdict.failure
+    rest = [*(belief.line() for belief in verdict.beliefs), verdict.archive and f"Archive: {verdict.archive}", why]
+    return [f"{host}: {head}", *(f"    {line}" for line in rest if line)]
+
+
+def _counted(verdicts: Verdicts, failed_as: str | None = None) -> str:
+    statuses = (verdict.status for verdict in verdicts.values())
+    counts = collections.Counter(failed_as if failed_as and status in FAILED else status for status in statuses)
+    tally = ", ".join(f"{counts[name]} {name}" for name in _ORDER if counts[name])
+    return f"{len(verdicts)} {'host' if len(verdicts) == 1 else 'hosts'}: {tally}"
+
+
+def _changed(verdicts: Verdicts) -> str:
+    return f"{len([verdict for verdict in verdicts.values() if verdict.changed])} changed"
+
+
+def _warnings(verdicts: Verdicts) -> list[str]:
+    return _section("warning", {host: verdict.warnings for host, verdict in verdicts.items()})
+
+
+def _absences(verdicts: Verdicts) -> list[str]:
+    lines = []
+    for status in sorted(ABSENT):
+        if hosts := [host for host, verdict in verdicts.items() if verdict.status == status]:
+            lines.append(f"{status} ({len(hosts)}): {some_hosts(hosts)}")
+    return lines
+
+
+def _removals(verdicts: Verdicts, run: Run) -> list[str]:
+    """Every step, since nothing else lists them."""
+    steps = _grouped((step, host) for host, verdict in verdicts.items() for step in verdict.reasons)
+    return [
+        f"Plan for {_counted(verdicts)}" if run.check_mode else f"{_counted(verdicts)}; {_changed(verdicts)}",
+        *(f"  - {step} [{some_hosts(hosts)}]" for step, hosts in steps),
+        *_failures(verdicts, "failed"),
+        *_absences(verdicts),
+    ]
+
+
+def _head(standing: Standing, run: Run) -> list[str]:
+    verdicts = standing.verdicts
+    if not run.check_mode:
+        is_audit = run.operation == Operation.AUDIT
+        return [_counted(verdicts) if is_audit else f"{_counted(verdicts)}; {_changed(verdicts)}"]
+    to_send = sum(verdict.bytes_to_send for verdict in verdicts.values())
+    order = {"canaries": standing.canaries, "waves": [str(size) for size in standing.waves]}
+    return [
+        f"Plan for {_counted(verdicts, 'blocked')}; {to_send:,} bytes to send",
+        *(f"{title} ({len(items)}): {some_hosts(items)}" for title, items in order.items() if items),
+        *_section("change", {host: verdict.changes for host, verdict in verdicts.items()}),
+    ]
+
+
+def _rollout(standing: Standing, run: Run) -> list[str]:
+    verdicts = standing.verdicts
+
+    def of(status: Status) -> Iterable[tuple[str, Verdict]]:
+        return ((host, verdict) for host, verdict in verdicts.items() if verdict.status == status)
+
+    return [
+        *_head(standing, run),
+        *_section("live", {host: [some_versions(each.versions)] for host, each in verdicts.items() if each.versions}),
+        *_section("built", {host: verdict.built for host, verdict in verdicts.items()}),
+        *_section("degraded", {host: verdict.degraded for host, verdict in verdicts.items()}),
+        *_section("stale", {host: verdict.reasons for host, verdict in of(Status.STALE)}),
+        *_section("staged", {host: verdict.changes for host, verdict in of(Status.STAGED)}),
+        *_section("waiting", {host: verdict.reasons[:1] for host, verdict in of(Status.WAITING)}),
+        *_failures(verdicts, "blocked" if run.check_mode else "failed"),
+        *_section("held", {host: verdict.reasons[:1] for host, verdict in of(Status.HELD)}),
+        *_absences(verdicts),
+        *_warnings(verdicts),
+    ]
+
+
+def _lines(standing: Standing, run: Run) -> list[str]:
+    verdicts = standing.verdicts
+    if run.has_mistakes:
+        return _mistakes(verdicts)
+    if standing.refusal and not any(verdict.changed for verdict in verdicts.values()):
+        return [f"No device was changed. {standing.refusal.message}", *_absences(verdicts)]
+    if run.operation == Operation.DOCTOR:
+        return [line for host, verdict in verdicts.items() for line in _findings(host, verdict)]
+    if run.operation == Operation.VALIDATE:
+        return [_counted(verdicts), *_warnings(verdicts)]
+    if run.operation == Operation.UNINSTALL:
+        return _removals(verdicts, run)
+    return _rollout(standing, run)
+
+
+def awaited(standing: Standing, run: Run) -> list[str]:
+    """The hosts that another round may give a turn."""
+    if not run.until_done or run.has_mistakes:
+        return []
+    return [host for host, verdict in standing.verdicts.items() if verdict.is_awaited]
+
+
+def run_result(standing: Standing, run: Run) -> dict[str, Any]:
+    """The job artifact `edgefleet_result`."""
+    shown = (*_IN_RESULT, "beliefs", "archive") if run.operation == Operation.DOCTOR else _IN_RESULT
+    verdicts = standing.verdicts
+    result = {
+        "operation": run.operation.value,
+        "check_mode": run.check_mode,
+        "ok": not any(verdict.is_bad(run) for verdict in verdicts.values()),
+        "summary": [printable(line) for line in _lines(standing, run)],
+        "hosts": {host: {name: encode(getattr(verdict, name)) for name in shown} for host, verdict in verdicts.items()},
+    }
+    return {**result, "awaited": awaited(standing, run)} if run.until_done else result

@@ -1,0 +1,211 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What a run says of each host: its status, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import field
+
+from ...module_utils._contract.belief import Belief
+from ...module_utils._contract.codec import Record, Word
+from ...module_utils._contract.release import Release
+from ...module_utils._errors import Cause, FleetError
+from .candidates import ABSENCES, lags, owes_tasks, runs_rejected, turn_failure
+from .changes import describe
+from .fleet import Fleet
+from .hosts import Host, HostState, Operation, Run, has_tensorrt, runs
+from .log import HostRelease, Log, Objection
+from .needs import Need
+from .waves import Hold
+from .wording import some_versions
+
+
+class Status(Word):
+    CURRENT = "current"
+    STALE = "stale"
+    STAGED = "staged"
+    WAITING = "waiting"  # outside the ring
+    FAILED = "failed"
+    QUARANTINED = "quarantined"
+    HELD = "held"
+    BUSY = "busy"
+    OFFLINE = "offline"
+    SKIPPED = "skipped"  # neither a Jetson nor given models; it gets no facts
+    VALID = "valid"  # its declaration; only validate says so
+    UNINSTALLED = "uninstalled"
+
+
+FAILED = (Status.FAILED, Status.QUARANTINED)
+ABSENT = (Status.OFFLINE, Status.BUSY)
+OWES_TASKS = "rollout_after_tasks have not finished since its last turn"
+_STATUS_BY_CAUSE = {Cause.BUSY: Status.BUSY, Cause.OFFLINE: Status.OFFLINE, Cause.QUARANTINED: Status.QUARANTINED}
+# These stand only in the way of what is declared.
+_CAN_WAIT = (Cause.BUSY, Cause.NOT_STAGED, Cause.REJECTED, Cause.TENSORRT_VERSION)
+
+
+class Verdict(Record):
+    status: Status = Status.CURRENT
+    reasons: list[str] = field(default_factory=list)
+    failure: FleetError | None = None
+    warnings: list[str] = field(default_factory=list)
+    changed: bool = False
+    built: list[str] = field(default_factory=list)
+    degraded: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)  # the live ones
+    should_run: dict[str, str] | None = None
+    is_awaited: bool = False  # a later round may give it a turn
+    # Of a turn that it has yet to get.
+    has_work: bool = False
+    changes: list[str] = field(default_factory=list)
+    builds: list[str] = field(default_factory=list)
+    bytes_to_send: int = 0
+    # The doctor's.
+    beliefs: list[Belief] = field(default_factory=list)
+    archive: str | None = None
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.failure.cause if self.failure else None
+
+    def failing(self, failure: FleetError) -> Verdict:
+        status = _STATUS_BY_CAUSE.get(failure.cause, Status.FAILED)
+        return self.replace(status=status, failure=failure, is_awaited=failure.cause in ABSENCES)
+
+    def because(self, status: Status, why: str) -> Verdict:
+        return self.replace(status=status, reasons=list(dict.fromkeys([why, *self.reasons])))
+
+    def is_bad(self, run: Run) -> bool:
+        """Whether this host makes the exit status non-zero."""
+        if self.status in ABSENT:
+            return not run.policy.allow_offline
+        if self.status == Status.STALE:
+            return run.operation == Operation.AUDIT
+        return self.status in (*FAILED, Status.HELD)
+
+
+def by_itself(state: HostState) -> Verdict:
+    """From what the host says of the declaration, and from its turns. The log may know better."""
+    report, plan, turns = state.report, state.plan, state.turns
+    degraded = [name for name, engine in report.engines.items() if engine.degraded] if report else []
+    verdict = Verdict(
+        Status.STALE if plan.reasons else Status.CURRENT,
+        plan.reasons,
+        warnings=list(dict.fromkeys([*plan.warnings, *state.warnings])),
+        changed=any(turn.changed for turn in turns),
+        built=[name for turn in turns for name in turn.built],
+        degraded=list(dict.fromkeys([*degraded, *(name for turn in turns for name in turn.degraded)])),
+        versions=report.versions if report else {},
+    )
+    if state.is_skipped:
+        return verdict.replace(status=Status.SKIPPED)
+    if report and report.staged and not report.needs_repair and plan.reasons == report.reasons:
+        return verdict.replace(status=Status.STAGED)
+    return verdict
+
+
+def what_to_declare(objections: Sequence[Objection], step: HostRelease | None) -> str:
+    rejected = sorted({each.rejection.parts[each.part] for each in objections})
+    instead = f"Declare {some_versions(step.release.versions)} or a new version" if step else "Declare a new version"
+    return (
+        f"{', '.join(rejected)} was rolled back and stays rejected, so nothing of this declaration goes live. "
+        f"{instead}, or run with -e trt_engines_retry=true."
+    )
+
+
+def _held(verdict: Verdict, hold: Hold, run: Run) -> Verdict:
+    status = Status.STALE if run.operation == Operation.AUDIT else Status.HELD
+    return verdict.because(status, hold.why).replace(is_awaited=hold.may_end)
+
+
+def _with_turn_to_come(verdict: Verdict, state: HostState, need: Need) -> Verdict:
+    if need.candidate is None:
+        return verdict
+    changes = _model_changes(state.live, need.candidate.step.release)
+    verdict = verdict.replace(has_work=True, changes=changes)
+    if need.is_forward:
+        return verdict.replace(builds=state.plan.builds, bytes_to_send=state.plan.bytes_to_send)
+    return verdict
+
+
+def _model_changes(live: Release, release: Release) -> list[str]:
+    return describe(Release(live.models), Release(release.models))
+
+
+def _is_astray(log: Log, fleet: Fleet, host: Host, step: HostRelease | None) -> bool:
+    if step is None or runs(host, fleet.states[host.name], step.release):
+        return False
+    return runs_rejected(log, fleet, host) or lags(log, fleet, host, step)
+
+
+def _undeclared(host: Host, state: HostState, operation: Operation) -> list[str]:
+    """What the device was not asked about: the models outside trt_engines_only, or any in a rollback."""
+    if host.only is None and operation != Operation.ROLLBACK:
+        return []
+    if host.declared is None:
+        return ["its declaration cannot be read in full. See `edgefleet validate`"]
+    wanted = host.declared.over(state.live)
+    if runs(host, state, wanted) and state.report and has_tensorrt(state.report, wanted):
+        return []
+    changes = _model_changes(state.live, wanted) or ["its TensorRT or its power mode"]
+    return [f"it is declared to change: {change}" for change in changes]
+
+
+def _judge_answering(log: Log, fleet: Fleet, host: Host, need: Need, verdict: Verdict) -> Verdict:
+    state, run, position = fleet.states[host.name], fleet.run, need.position
+    offer = position.offer if need.is_outside_the_ring else None
+    step = fleet.should_run(log, host.name, but=offer.rollout if offer else None)
+    is_astray = _is_astray(log, fleet, host, step)
+    is_offered = position.offer is not None and not need.is_outside_the_ring
+
+    refusal = state.plan.failure
+    if refusal and (is_offered or refusal.cause not in _CAN_WAIT) and not position.objections:
+        return verdict.failing(refusal)
+    if (busy := fleet.reports[host.name].busy) and (is_astray or owes_tasks(log, fleet, host.name)):
+        return verdict.failing(busy)
+    if need.hold:
+        return _held(verdict, need.hold, run)
+
+    if position.objections:
+        verdict = verdict.because(Status.STALE, what_to_declare(position.objections, step))
+    elif need.is_outside_the_ring and need.candidate is None and not fleet.reports[host.name].needs_repair:
+        verdict = verdict.because(Status.WAITING, f"it is outside the ring (rollout_stop_after: {host.ring})")
+    elif verdict.status == Status.STAGED and position.offer:
+        verdict = verdict.replace(changes=_model_changes(state.live, position.offer.release))
+    elif undeclared := _undeclared(host, state, run.operation):
+        verdict = verdict.replace(status=Status.STALE, reasons=[*verdict.reasons, *undeclared])
+
+    if owes_tasks(log, fleet, host.name):
+        verdict = verdict.because(Status.STALE, OWES_TASKS)
+    should = f"it should run {some_versions(step.release.versions) or 'no engines'}" if step else ""
+    if need.candidate:
+        if is_astray and not need.is_forward:
+            verdict = verdict.because(Status.STALE, should)
+        elif verdict.status == Status.CURRENT:
+            verdict = verdict.because(Status.STALE, "a turn that it began has not ended")
+        return _with_turn_to_come(verdict, state, need)
+    if is_astray and verdict.status != Status.STAGED:
+        return _held(verdict, Hold(f"{should}, which this run cannot give it. Run rebuild_engines"), run)
+    if position.objections and not state.live.models:
+        return _held(verdict, Hold(what_to_declare(position.objections, step)), run)
+    if run.operation == Operation.ROLLBACK and step is None and runs_rejected(log, fleet, host):
+        told = "What it runs is rejected, and it has no earlier release. It keeps its engines: declare another version."
+        return verdict.failing(FleetError(told, Cause.NO_PREVIOUS_RELEASE))
+    return verdict
+
+
+def judge(log: Log, fleet: Fleet, name: str, need: Need | None) -> Verdict:
+    """``need`` is None for a host that does not answer."""
+    state = fleet.states[name]
+    verdict = by_itself(state)
+    if state.is_skipped:
+        return verdict
+    offer = need.position.offer if need and need.is_outside_the_ring else None
+    step = fleet.should_run(log, name, but=offer.rollout if offer else None)
+    verdict = verdict.replace(should_run=step.release.versions if step else None)
+    if (turn := turn_failure(fleet, name)) and turn.failure:
+        later = [each.failure.message for each in state.turns[state.turns.index(turn) + 1 :] if each.failure]
+        verdict = verdict.replace(warnings=[*verdict.warnings, *later]).failing(turn.failure)
+        return verdict.replace(is_awaited=True) if turn.cause == Cause.UNFINISHED else verdict
+    if state.silence:
+        return verdict.failing(state.silence)
+    return _judge_answering(log, fleet, fleet.inventory[name], need, verdict) if need else verdict
