@@ -49,7 +49,7 @@ def measure(declared: dict[str, Any], directory: Path) -> tuple[list[str], list[
     """A cell for each of COLUMNS, and what went wrong."""
     declaration = read_declaration({"trt_engines_project_dir": str(directory), "trt_engines_models": [declared]})
     shipment = prepare(declaration, Installation("trtexec", "10.3.0", []))
-    (model,), entry = shipment.job.models, CATALOGUE[declared["name"]]
+    (model,), entry = shipment.order.models, CATALOGUE[declared["name"]]
     engine = graph.prepare(
         str(directory / declared["onnx"]), True, False, list(model.variants()[0].layer_precisions), []
     )
