@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -21,7 +22,7 @@ from .needs import Need, needs
 from .results import enter_findings, enter_turns
 from .rollback import roll_back
 from .takeover import take_over
-from .verdicts import Verdict, judge
+from .verdicts import AT_REST, Verdict, judge
 from .waves import Hold, Schedule, Waves
 
 _UNFINISHED = FleetError("Its turn did not finish. See the tasks above.", Cause.UNFINISHED)
@@ -48,6 +49,12 @@ class Assignment:
     canaries: Sequence[str] = ()  # these two are only forecast by a run that changes nothing
     waves: Sequence[int] = ()
     refusal: FleetError | None = None
+
+    @functools.cached_property
+    def remaining(self) -> list[str]:
+        """Nothing that the run may yet decide concerns the other hosts."""
+        busy = {*self.errands, *self.turns, *self.ahead, *self.lacking}
+        return [name for name, verdict in self.verdicts.items() if name in busy or verdict.status not in AT_REST]
 
 
 def _require_not_rolled_back(log: Log, fleet: Fleet) -> None:

@@ -24,9 +24,8 @@ from .copies import Copies
 from .entries import Began, Entry, Rejected, decode_entry, is_entry_name
 from .hosts import Host, HostPlan, HostState, Run, Turn, in_place_of
 from .log import Log
-from .verdicts import OWES_TASKS, Status
+from .verdicts import AT_REST, OWES_TASKS
 
-_AT_REST = (Status.CURRENT, Status.SKIPPED, Status.OFFLINE)
 _UNDECLARED_TASKS = f"{OWES_TASKS}, and none are declared now. See that it is back in service"
 
 
@@ -80,7 +79,7 @@ class Logs(Protocol):
 
 
 def _is_idle(assignment: Assignment) -> bool:
-    return not assignment.entries and all(verdict.status in _AT_REST for verdict in assignment.verdicts.values())
+    return not assignment.entries and all(verdict.status in AT_REST for verdict in assignment.verdicts.values())
 
 
 def _changed_meanwhile(what: str) -> FleetError:

@@ -37,6 +37,7 @@ class Status(Word):
 
 FAILED = (Status.FAILED, Status.QUARANTINED)
 ABSENT = (Status.OFFLINE, Status.BUSY)
+AT_REST = (Status.CURRENT, Status.SKIPPED, Status.OFFLINE)
 OWES_TASKS = "rollout_after_tasks have not finished since its last turn"
 _STATUS_BY_CAUSE = {Cause.BUSY: Status.BUSY, Cause.OFFLINE: Status.OFFLINE, Cause.QUARANTINED: Status.QUARANTINED}
 # These stand only in the way of what is declared.

@@ -1,0 +1,51 @@
+"""python -m tests.fleet [--histories N] [--real N] [--first SEED]"""
+
+import argparse
+import gc
+import multiprocessing
+import sys
+import time
+
+from tests.fleet.history import explain, failure_of, history_of
+from tests.fleet.real import real_world
+
+_SHOWN = 3
+
+
+def fails_on_the_model(seed):
+    return failure_of(history_of(seed)) is not None
+
+
+def fails_on_the_real_store(seed):
+    return failure_of(history_of(seed), real_world) is not None
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.fleet")
+    parser.add_argument("--histories", type=int, default=100_000, help="on the model of a device")
+    parser.add_argument("--real", type=int, default=1000, help="on the real store")
+    parser.add_argument("--first", type=int, default=0, metavar="SEED")
+    options = parser.parse_args()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    parts = {
+        "the model": (options.histories, fails_on_the_model, {}),
+        "the real store": (options.real, fails_on_the_real_store, {"new_world": real_world}),
+    }
+    have_failed = False
+    with multiprocessing.Pool() as pool:
+        for name, (count, fails, world) in parts.items():
+            seeds, started = range(options.first, options.first + count), time.monotonic()
+            failed = [seed for seed, has in zip(seeds, pool.imap(fails, seeds, 20), strict=True) if has]
+            print(
+                f"{len(failed)} of {count} histories on {name} went wrong, in {time.monotonic() - started:.0f} s.",
+                *failed[:50],
+            )
+            for seed in failed[:_SHOWN]:
+                print(explain(seed, **world), flush=True)
+            have_failed = have_failed or bool(failed)
+    return 1 if have_failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

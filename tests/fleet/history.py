@@ -1,0 +1,291 @@
+"""Seeded histories of a fleet, in the operator's words, and how one that goes wrong is shrunk."""
+
+import contextlib
+import itertools
+import random
+from typing import NamedTuple
+
+from tests.fleet.board import TENSORRTS
+from tests.fleet.oracle import Broken
+from tests.fleet.wishes import Options
+from tests.fleet.world import World
+
+_FLEET_SIZES = {2: 42, 3: 34, 4: 15, 5: 5, 7: 3, 12: 0.8, 30: 0.2}  # with how often, in percent
+_MOST_PAUSES = 12
+_RUNS_TO_SETTLE = 4
+_HAPPENINGS = {
+    "off": "{} is switched off",
+    "on": "{} is switched on",
+    "busy": "{} becomes busy, or free again",
+    "full": "the disk of {} fills up, or is cleared",
+    "flaky": "every build on {} begins to fail, or to work again",
+    "reflash": "{} is flashed anew",
+    "apt": "somebody gives {} another TensorRT",
+}
+
+
+class Step(NamedTuple):
+    kind: str
+    what: object = None
+    by_colleague: bool = False
+    pause: int | None = None  # of a run: after so many of its tasks,
+    meanwhile: "Step | None" = None  # this happens; with none, Ctrl-C
+
+    def __str__(self):
+        who = "A colleague" if self.by_colleague else "The operator"
+        if self.kind in _HAPPENINGS:
+            return _HAPPENINGS[self.kind].format(self.what)
+        if self.kind == "run" and self.pause is not None:
+            return f"{who} runs `{self.what}`, and after {self.pause} tasks: {self.meanwhile or 'Ctrl-C'}"
+        return {
+            "add": f"the inventory gains {self.what}",
+            "declare": f"{who} declares {self.what}",
+            "lose": f"{who} loses the release log",
+            "pull": f"{who} pulls the other's checkout",
+            "run": f"{who} runs `{self.what}`",
+            "set": f"{who} sets {self.what}",
+            "spoil": f"a version turns out to be bad: {self.what}",
+            "wait": "the jobs that were left end",
+        }[self.kind]
+
+
+class _Dice:
+    def __init__(self, seed):
+        self._random = random.Random(seed)
+        self._versions = itertools.count(2)
+        self._labels = ["a1", "b1"]
+        self._hosts = []
+        self._has_colleague = self._chance(0.3)
+
+    def _chance(self, probability):
+        return self._random.random() < probability
+
+    def _one_of(self, weights):
+        return self._random.choices(list(weights), list(weights.values()))[0]
+
+    def _new_host(self):
+        self._hosts.append(f"robot{len(self._hosts) + 1}")
+        module, site = self._one_of({"nano": 4, "nx": 1}), self._random.choice(["north", "south"])
+        return Step("add", (self._hosts[-1], module, site, TENSORRTS[1] if self._chance(0.15) else TENSORRTS[0]))
+
+    def _happening(self):
+        kind = self._one_of({"off": 6, "on": 3, "busy": 2, "full": 1, "flaky": 1, "reflash": 4, "apt": 1})
+        return Step(kind, self._random.choice(self._hosts[:4]))
+
+    def _declaration(self, by_colleague):
+        kind = self._one_of({"new": 10, "both": 3, "earlier": 3, "corrected": 2, "rename": 1, "remove": 1})
+        fresh = {name: f"{name}{next(self._versions)}" for name in "abc"}
+        labels, absent = {
+            "new": ([fresh[self._one_of({"a": 3, "b": 1})]], ""),
+            "both": ([fresh["a"], fresh["b"]], ""),
+            "earlier": ([self._random.choice(self._labels)], ""),
+            "corrected": ([f"{self._labels[-1].partition('-')[0]}-{fresh['c'][1:]}"], ""),
+            "rename": ([fresh["c"]], "b"),
+            "remove": ([fresh["a"]] if self._chance(0.3) else [], "b"),
+        }[kind]
+        self._labels += labels
+        steps = [Step("declare", (*labels, *(f"no {name}" for name in absent)), by_colleague)]
+        if labels and kind != "earlier" and self._chance(0.25):
+            how = self._one_of({"it does not build": 2, "it is unhealthy": 2, "it does not build with 10.7": 1})
+            steps.append(Step("spoil", (labels[0], how)))
+        return steps
+
+    def _options(self, operation):
+        limit = None
+        if self._chance(0.2):
+            limit = tuple(sorted(self._random.sample(self._hosts, self._random.randint(1, min(3, len(self._hosts))))))
+        if operation == "rollback":
+            label = self._random.choice(self._labels).partition("-")[0]
+            return Options(operation, limit, to={label[0]: label} if self._chance(0.15) else None)
+        if operation != "rebuild":
+            return Options(operation, limit)
+        flag = self._one_of({None: 30, "retry": 3, "stage": 2, "only": 2, "take_over": 1, "check": 1, "force": 0.5})
+        return Options(operation, limit, **({flag: "a" if flag == "only" else True} if flag else {}))
+
+    def _run(self, operation, by_colleague):
+        step = Step("run", self._options(operation), by_colleague)
+        if not self._chance(0.3):
+            return step
+        kind = self._one_of({"ctrl-c": 5, "happening": 3, "run": 2})
+        meanwhile = None if kind == "ctrl-c" else self._happening()
+        if kind == "run":
+            other = self._has_colleague and self._chance(0.6)
+            meanwhile = Step("run", self._options(self._one_of({"rebuild": 1, "rollback": 1})), by_colleague != other)
+        return step._replace(pause=self._random.randint(1, _MOST_PAUSES), meanwhile=meanwhile)
+
+    def _steps(self):
+        by_colleague = self._has_colleague and self._chance(0.4)
+        kind = self._one_of({"release": 9, "rebuild": 4, "rollback": 5, "happening": 9, "ring": 2, "other": 5})
+        if kind == "release":
+            return [*self._declaration(by_colleague), self._run("rebuild", by_colleague)]
+        if kind in ("rebuild", "rollback"):
+            return [self._run(kind, by_colleague)]
+        if kind == "happening":
+            return [self._happening()]
+        if kind == "ring":
+            return [Step("set", {"ring": self._random.choice([None, None, "1", "2", "50%"])}, by_colleague)]
+        other = self._one_of({"add": 2, "lose": 3, "pull": 2, "wait": 3, "activate": 0.5, "audit": 0.3})
+        if other in ("activate", "audit"):
+            return [self._run(other, by_colleague)]
+        return [self._new_host() if other == "add" else Step(other, None, by_colleague)]
+
+    def history(self):
+        steps = [self._new_host() for _ in range(self._one_of(_FLEET_SIZES))]
+        policy = {"waves": self._one_of({("100%",): 3, ("10%", "30%", "100%"): 1}), "allow_offline": self._chance(0.5)}
+        policy["max_failures"] = self._one_of({"0": 4, "1": 1})
+        variables = {"has_tasks": self._chance(0.3), "site_limit": 1 if self._chance(0.2) else None, "policy": policy}
+        steps += [Step("set", variables), Step("declare", ("a1", "b1"))]
+        if self._chance(0.95):
+            steps.append(Step("run", Options()))
+        if self._has_colleague:
+            steps.append(Step("pull", None, by_colleague=True))
+        if self._chance(0.45):
+            steps.append(Step("set", {"ring": self._random.choice(["1", "1", "2", "50%", "canaries"])}))
+        for _ in range(self._random.randint(3, 8)):
+            steps += self._steps()
+        return steps
+
+
+def history_of(seed):
+    return _Dice(seed).history()
+
+
+class Player:
+    def __init__(self, world):
+        self.world = world
+        self.last_run = None
+        self._colleague = world.clone()
+
+    def _happen(self, kind, board):
+        if kind == "off":
+            board.switch_off()
+        elif kind == "on":
+            board.is_on = True
+        elif kind == "reflash":
+            self.world.reflash(board.name)
+        elif kind == "apt":
+            board.finish_job()
+            board.tensorrt = next(each for each in TENSORRTS if each != board.tensorrt)
+        else:
+            setattr(board, f"is_{kind}", not getattr(board, f"is_{kind}"))
+
+    def _run(self, step, checkout):
+        options = step.what
+        if options.limit and self.world.boards.keys().isdisjoint(options.limit):
+            return
+        run = self.world.start(checkout=checkout, **options._asdict())
+        for tasks, _ in enumerate(run.steps(), 1):
+            if tasks == step.pause and step.meanwhile is None:
+                return
+            if tasks == step.pause:
+                run.was_disturbed = True
+                self.play(step.meanwhile)
+        self.last_run = run
+
+    def play(self, step):
+        world = self.world
+        own, other = (self._colleague, world.checkout) if step.by_colleague else (world.checkout, self._colleague)
+        self.last_run = None
+        if step.kind in _HAPPENINGS and step.what in world.boards:
+            self._happen(step.kind, world.boards[step.what])
+        elif step.kind == "add":
+            name, module, site, tensorrt = step.what
+            world.add(name, module=module, site=site, tensorrt=tensorrt)
+        elif step.kind == "declare":
+            absent = [word[-1] for word in step.what if word.startswith("no ")]
+            labels = [word for word in step.what if not word.startswith("no ")]
+            world.declare(*labels, checkout=own, absent=tuple(dict.fromkeys([*own.wish.absent, *absent])))
+        elif step.kind == "spoil":
+            content, how = step.what
+            spoiled = world.unhealthy if "unhealthy" in how else world.unbuildable
+            spoiled.add((content, TENSORRTS[1]) if "10.7" in how else content)
+        elif step.kind == "set":
+            own.declare(**step.what)
+        elif step.kind == "lose":
+            world.lose_log(own)
+        elif step.kind == "pull" and other.wish.models:
+            world.pull(own, other)
+        elif step.kind == "wait":
+            world.let_jobs_end()
+        elif step.kind == "run" and own.wish.models and world.boards:
+            self._run(step, own)
+
+    def _snapshot(self):
+        world = self.world
+        return world.live(), [board.builds for board in world.boards.values()], set(world.checkout.log.documents())
+
+    def _repeat(self):
+        for _ in range(_RUNS_TO_SETTLE):
+            before = self._snapshot()
+            run = self.world.run()
+            if self._snapshot() == before:
+                return run
+        raise Broken(11, f"`rebuild` still changes something after {_RUNS_TO_SETTLE} runs:\n{run.summary}")
+
+    def settle(self):
+        """The faults stop. What is then left must be something that only the operator can put right."""
+        world = self.world
+        if not (world.boards and world.checkout.wish.models):
+            return
+        world.unbuildable.clear()
+        world.unhealthy.clear()
+        for board in world.boards.values():
+            board.is_on = True
+            board.is_busy = board.is_full = board.is_flaky = False
+        wish = world.checkout.wish
+        world.pull(world.checkout, self._colleague)
+        world.checkout.wish = wish
+        run = self._repeat()
+        if run.ok:
+            return
+        causes = {verdict.cause for verdict in run.standing.verdicts.values()} - {None}
+        has_nothing_to_run = "stays rejected" in run.summary
+        if not (causes <= {"rejected", "log_behind", "missing_file"} and (causes or has_nothing_to_run)):
+            raise Broken(11, f"with no fault left, `rebuild` ends with:\n{run.summary}")
+        world.declare(*(f"{name}0" for name in "abc" if name not in wish.absent), ring=None)
+        world.run(take_over=True)
+        if set((run := self._repeat()).statuses.values()) != {"current"}:
+            raise Broken(11, f"a new version does not reach every host:\n{run.summary}")
+
+
+def failure_of(steps, new_world=lambda: contextlib.nullcontext(World())):
+    """None if the invariants hold."""
+    with new_world() as world:
+        player = Player(world)
+        try:
+            for step in steps:
+                player.play(step)
+            player.settle()
+        except Exception as error:  # a crash of the product is a failure too
+            return error
+    return None
+
+
+def _simpler(steps):
+    for index, step in reversed(list(enumerate(steps))):
+        yield [*steps[:index], *steps[index + 1 :]]
+        others = [step._replace(pause=None, meanwhile=None)] if step.pause is not None else []
+        if step.kind == "run" and step.what != Options(step.what.operation):
+            others.append(step._replace(what=Options(step.what.operation)))
+        if step.kind == "set":
+            others += [
+                step._replace(what={key: step.what[key] for key in step.what if key != name}) for name in step.what
+            ]
+        yield from ([*steps[:index], other, *steps[index + 1 :]] for other in others)
+
+
+def _kind_of(failure):
+    return type(failure), getattr(failure, "invariant", None)
+
+
+def explain(seed, **world):
+    """The failure of that history, with the shortest history found that fails in the same way."""
+    steps = history_of(seed)
+    kind = _kind_of(failure_of(steps, **world))
+    while simpler := next((each for each in _simpler(steps) if _kind_of(failure_of(each, **world)) == kind), None):
+        steps = simpler
+    failure = failure_of(steps, **world)
+    what = failure if isinstance(failure, Broken) else repr(failure)
+    return "\n".join(
+        [f"History {seed}:", *(f"  {step}" for step in steps), "  The faults stop, and the operator pulls", f"{what}"]
+    )

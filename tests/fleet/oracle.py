@@ -1,0 +1,336 @@
+"""The invariants of docs/architecture.md, held against what happens to the boards. It imports none of the policy.
+
+An invariant binds a run only to what it can know. So the oracle notes, for each thing that has happened, which logs
+were told of it: that of the run that saw it, and those that have pulled from that one.
+"""
+
+import collections
+import hashlib
+from dataclasses import dataclass, field
+
+from tests.fleet.stored import Stored
+
+AGAINST_THE_RELEASE = ("unsupported_op", "health")
+HOSTS_OWN = ("busy", "disk_full")
+MAY_LAG = ("waiting", "staged", "offline", "busy")
+
+
+class Broken(AssertionError):
+    def __init__(self, invariant, what):
+        super().__init__(f"Invariant {invariant}: {what}")
+        self.invariant = invariant
+
+
+@dataclass(eq=False)
+class Fact:
+    host: str
+    logs: list = field(default_factory=list)  # that know of it
+
+    def is_known_to(self, run):
+        return any(log is run.log for log in self.logs)
+
+    def tell(self, log):
+        self.logs.append(log)
+
+
+def _pins(release):
+    return {name: {"build": pin.build, "identity": pin.identity} for name, pin in release.models.items()}
+
+
+def _words(live):
+    return "+".join(sorted(live.values())) or "nothing"
+
+
+class Oracle:
+    def __init__(self, world):
+        self._world = world
+        self._contents = {}  # by the start of their digests
+        self._asked = []  # each as the models that it names, and those that it removes
+        self._removable = set()
+        self._proven = set()  # releases, each with a class on which it has passed
+        self._failed = collections.defaultdict(list)  # by release and class, the failures of its canaries
+        self._untold = {}  # by host, the failure of its last job
+        self._in_ring = collections.defaultdict(dict)  # by content and host
+        self._free = set()  # contents that a run has shipped with no ring
+        self._out = {}  # by host, its turn
+        self._had = collections.defaultdict(set)  # by host, since it was flashed
+        self._ordered_by = {}
+        self._names = collections.defaultdict(set)  # by run, the entries that it has been seen to know
+
+    def _stored(self, run):
+        return Stored(run.log.documents())
+
+    def _of(self, release):
+        return {name: self._contents[pin.onnx] for name, pin in release.models.items()}
+
+    def _facts(self):
+        rings = (fact for hosts in self._in_ring.values() for fact in hosts.values())
+        return [*(fact for facts in self._failed.values() for fact in facts), *rings, *self._out.values()]
+
+    # What happens outside runs.
+
+    def pulled(self, log, other):
+        for fact in self._facts():
+            if any(each is other for each in fact.logs):
+                fact.tell(log)
+
+    def reflashed(self, board):
+        self._had.pop(board.name, None)
+        self._untold.pop(board.name, None)
+        self._out.pop(board.name, None)
+
+    def job_ended(self, board, order, cause, before):
+        live, name = board.live(), board.name
+        if order.release:
+            key = (frozenset(self._of(order.release).items()), board.device_class)
+            if cause is None:
+                self._proven.add(key)
+                self._failed.pop(key, None)
+            elif cause in AGAINST_THE_RELEASE and key not in self._proven and not order.goes_back:
+                self._untold[name] = Fact(name)
+                self._failed[key].append(self._untold[name])
+            elif cause in HOSTS_OWN:
+                for content in self._of(order.release).values():
+                    if content not in before.values():
+                        self._in_ring[content].pop(name, None)
+        if live == before:
+            return
+        if board.is_busy:
+            raise Broken(9, f"{name} switched to {_words(live)} while it was busy")
+        self._had[name].update(before.values())
+        if not any(wish.items() <= live.items() and live.keys().isdisjoint(absent) for wish, absent in self._asked):
+            raise Broken(1, f"{_words(live)} is live on {name}, and nobody asked for that")
+        lost = before.keys() - live.keys()
+        if (lost - self._removable and not order.goes_back) or (not live and order.goes_back):
+            raise Broken(6, f"{name} has lost {', '.join(sorted(lost))} unasked")
+
+    # What runs do.
+
+    def _ask(self, run):
+        options = run.options
+        for host in self._world.boards:
+            models, absent = run.wish.for_host(host, options.only)
+            wish = {name: version.content for name, version in models.items()}
+            self._removable.update(absent)
+            if (wish, absent) not in self._asked and options.operation != "rollback":
+                self._asked.append((wish, absent))
+        for name, label in (options.to or {}).items():
+            named = [content for content in self._contents.values() if content.partition("-")[0] == label]
+            self._asked += [({name: content}, ()) for content in named]
+
+    def run_began(self, run):
+        for models in (run.wish.models, *run.wish.own_models.values()):
+            for version in models.values():
+                self._contents[hashlib.sha256(version.content.encode()).hexdigest()[:16]] = version.content
+        run.entries_before = set(run.checkout.log.documents())
+        run.own_before = set(run.checkout.log.own_names())
+        run.heard_facts, run.ordered, run.unproven = [], {}, {}
+        if not run.changes_hosts:
+            return
+        self._ask(run)
+        declared = {version.content for version in run.wish.models.values()}
+        if run.options.operation != "rollback" and not self._limits(run):
+            self._free |= declared
+        if run.options.retry:
+            self._failed.clear()
+            self._out.clear()
+        if run.options.operation == "rollback" or run.options.take_over:
+            self._in_ring.clear()
+        for content in [content for content in self._in_ring if content not in declared]:  # it is superseded
+            del self._in_ring[content]
+
+    def heard(self, run, board):
+        """Returns what is live."""
+        name, live = board.name, board.live()
+        if name in self._untold and board.job() is None:
+            run.heard_facts.append(self._untold[name])
+        if name in self._out and (board.is_working or board.is_drained):
+            run.heard_facts.append(self._out[name])
+        elif name in self._out and board.job() is None and self._out[name].run is not run:
+            del self._out[name]
+        if board.loads() and not board.is_working:
+            self._proven.add((frozenset(live.items()), board.device_class))
+        return live
+
+    def decided(self, run, assignment):
+        if assignment.refusal is None:
+            for fact in run.heard_facts:
+                fact.tell(run.log)
+            run.heard_facts = []
+        run.unproven = {}
+        entries = [entry.content for entry in assignment.entries]
+        for entry in entries:
+            if entry["kind"] == "lifted":
+                self._check_lift(run, entry)
+            elif entry["kind"] == "rejected" and entry.get("rollout") and entry["author"]:
+                self._check_rejection(run, entry)
+
+    def _check_lift(self, run, lift):
+        if lift["why"] == "trt_engines_retry" and not (run.options.retry and set(lift["hosts"]) <= set(run.hosts)):
+            raise Broken(3, f"a rejection or a failure was lifted for {lift['hosts']}, unasked")
+
+    def _check_rejection(self, run, rejection):
+        stored = self._stored(run)
+        if any(entry["id"] == rejection["rollout"] for entry in stored.of("forced")):
+            return
+        listing = [
+            each for each in stored.of("began") if any(stored.release_in(each, host) is not None for host in run.hosts)
+        ]
+        if not listing:  # it is from before the log
+            return
+        if rejection["rollout"] != listing[-1]["id"]:
+            raise Broken(5, "a rollback has rejected another rollout than the newest")
+        if len([entry for entry in stored.of("rejected") if entry["rollout"] == rejection["rollout"]]) > 1:
+            raise Broken(5, "a second rollback has rejected more")
+        new = set()
+        for host in rejection["hosts"]:
+            models = stored.release_in(listing[-1], host)
+            earlier = [
+                each for each in stored.standing(host) if each["stamp"]["height"] <= listing[-1]["stamp"]["height"]
+            ]
+            before = stored.release_in(earlier[0], host) if earlier else {}
+            new |= {
+                f"{name} {pin['build']}"
+                for name, pin in (models or {}).items()
+                if before.get(name, {}).get("build") != pin["build"]
+            }
+        if old := [
+            words for part, words in rejection["parts"].items() if part not in new and not part.startswith("release ")
+        ]:
+            raise Broken(5, f"a rollback has rejected {old[0]}, which was not new")
+
+    def turn_began(self, run, board):
+        limit = run.wish.site_limit
+        mates = [
+            name
+            for name, fact in self._out.items()
+            if name != board.name and self._world.boards[name].site == board.site and fact.is_known_to(run)
+            if fact.run is run or fact.began_before(run)
+        ]
+        if limit and len(mates) >= limit and board.name not in self._out:
+            raise Broken(9, f"{board.name} began a turn while {', '.join(mates)} of its site had not ended one")
+        self._out[board.name] = Turn(board.name, [run.log] if limit else [], run, self._world.now())
+
+    def turn_ended(self, run, board):
+        if board.is_on and not (board.is_drained or board.is_working):
+            self._out.pop(board.name, None)
+        elif board.name in self._out and not board.is_drained:
+            self._out[board.name].logs.clear()  # it has vanished, and the log does not hold its site for that
+
+    def _limits(self, run):
+        ring = run.wish.ring
+        return ring is not None and (ring == "canaries" or self._quota(run) < len(self._world.boards))
+
+    def _quota(self, run):
+        ring = run.wish.ring
+        return int(ring) if ring.isdecimal() else max(1, int(float(ring[:-1]) * len(self._world.boards) / 100 + 0.5))
+
+    def _check_ring(self, run, board, content):
+        inside = self._in_ring[content]
+        known = [name for name, fact in inside.items() if fact.is_known_to(run) and name != board.name]
+        if run.wish.ring == "canaries":
+            is_full = any(self._world.boards[name].module == board.module for name in known)
+        else:
+            is_full = len(known) >= self._quota(run)
+        if is_full and board.name not in inside:
+            raise Broken(2, f"{board.name} got {content}, though {', '.join(known)} had filled its ring")
+        inside.setdefault(board.name, Fact(board.name)).tell(run.log)
+
+    def _check_canary(self, run, board, wanted):
+        key = (frozenset(wanted.items()), board.device_class)
+        failures = [fact.host for fact in self._failed.get(key, ()) if fact.is_known_to(run)]
+        if failures and board.name not in failures:
+            raise Broken(4, f"{board.name} got {_words(wanted)}, which failed on its canary {failures[0]}")
+        if key not in self._proven and not run.wish.policy.get("allow_degraded"):
+            other = run.unproven.setdefault(key, board.name)
+            if other != board.name:
+                raise Broken(
+                    4, f"{board.name} got {_words(wanted)} together with {other}, before a canary of their class"
+                )
+
+    def ordered(self, run, board, order):
+        self._untold.pop(board.name, None)
+        if order.release is None:
+            return
+        name, live, wanted = board.name, board.live(), self._of(order.release)
+        run.ordered[name] = live
+        stored = self._stored(run)
+        if rejected := stored.rejected(name, _pins(order.release)):
+            raise Broken(3, f"{name} was ordered to run {wanted[rejected[0]]}, which is rejected")
+        if order.goes_back:
+            return
+        if wanted != live:
+            self._check_canary(run, board, wanted)
+        for model, content in wanted.items():
+            if content == live.get(model) or order.action == "stage":
+                continue
+            if self._limits(run) and content not in self._free and order.action != "repair":
+                self._check_ring(run, board, content)
+            could_see = live.get(model) in (None, *run.checkout.seen) or run.options.take_over
+            if content in self._had[name] and not could_see and not self._is_rejected(stored, board, model):
+                raise Broken(7, f"{name} was taken back to {content} by an operator who never saw {live[model]}")
+
+    def _is_rejected(self, stored, board, model):
+        """Whether what is live of that model is."""
+        content = board.live()[model]
+        pins = [
+            pin
+            for rollout in stored.of("began")
+            for name, pin in (stored.release_in(rollout, board.name) or {}).items()
+            if name == model and self._contents[pin["onnx"]] == content
+        ]
+        return any(stored.rejected(board.name, {model: pin}) for pin in pins)
+
+    def _check_status(self, run, stored, board, status):
+        name, live = board.name, run.answered[board.name]
+        models, absent = run.wish.for_host(name)
+        is_declared = all(live.get(model) == version.content for model, version in models.items())
+        is_declared = is_declared and live.keys().isdisjoint(absent)
+        if status == "current" and not (is_declared and board.loads() and not board.is_drained):
+            raise Broken(8, f"{name} is current with {_words(live)}{', and drained' if board.is_drained else ''}")
+        is_rejected = any(self._is_rejected(stored, board, model) for model in live)
+        if status == "current" and is_rejected:
+            raise Broken(8, f"{name} is current with {_words(live)}, which is rejected")
+        if not (run.ok and run.changes_hosts):
+            return
+        stable = [rollout for rollout in stored.standing(name) if stored.is_stable(rollout, name)]
+        if is_rejected and stable and status not in ("staged", "busy") and not stored.of("failed"):
+            raise Broken(3, f"the run ended well, and left {name} on {_words(live)}, which is rejected")
+        if not live and stable and status not in ("staged", "busy") and not stored.of("failed"):
+            raise Broken(6, f"the run ended well, and left {name} with no engine")
+        may_differ = (
+            status in MAY_LAG or run.options.only or run.options.operation == "rollback" or stored.of("rejected")
+        )
+        if not (is_declared or may_differ) or (board.is_drained and status != "busy"):
+            raise Broken(8, f"the run ended well, and left {name} {status} with {_words(live)}")
+
+    def run_ended(self, run):
+        if not run.changes_hosts and set(run.checkout.log.documents()) != run.entries_before:
+            raise Broken(10, "a run that changes nothing has added to the log")
+        stored = self._stored(run)
+        for name, status in run.statuses.items():
+            board = self._world.boards[name]
+            is_as_last_asked = run.answered.get(name) == board.live() and not run.was_disturbed
+            if is_as_last_asked and status != "offline":
+                self._check_status(run, stored, board, status)
+        if run.options.operation == "rollback" and not (run.options.to or run.was_disturbed or stored.of("forced")):
+            self._check_who_went_back(run, stored)
+
+    def _check_who_went_back(self, run, stored):
+        for name, before in run.ordered.items():
+            for rollout in stored.standing(name)[:1]:
+                release = {
+                    model: self._contents[pin["onnx"]] for model, pin in stored.release_in(rollout, name).items()
+                }
+                if before == release != self._world.boards[name].live():
+                    raise Broken(5, f"a rollback has changed {name}, which ran {_words(before)}")
+
+
+@dataclass(eq=False)
+class Turn(Fact):
+    run: object = None
+    began: str = ""
+
+    def began_before(self, run):
+        """A run knows the turns that had begun when it last decided."""
+        return self.began < run.ledger.run().when
