@@ -6,8 +6,8 @@ import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.choice import builder_of
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.preparation import prepare
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from onnx import helper
 
 from tests.virtual_fleet import models

@@ -20,7 +20,7 @@ CONVERTIBLE = sorted(networks.NETWORKS.keys() - {"scores_lost", "lost_in_functio
 
 def converted(project, shipment, index=0):
     """The converted ONNX, laid out as on a device."""
-    (entry,) = shipment.job.models[index].converted.values()
+    (entry,) = shipment.order.models[index].converted.values()
     for name, digest in {"model.onnx": entry.onnx, **entry.external_data}.items():
         project.write(f"device{index}/{name}", shipment.files[digest].read_bytes())
     return project.directory / f"device{index}/model.onnx"
@@ -28,7 +28,7 @@ def converted(project, shipment, index=0):
 
 def convert(project, name, **options):
     shipment = project.ship(networks.write(project.directory, name, **options), version="11.0")
-    return converted(project, shipment), shipment.job.models[0]
+    return converted(project, shipment), shipment.order.models[0]
 
 
 def half_nodes(path):
@@ -43,7 +43,7 @@ def parse_errors(path):
 
 
 def test_only_a_release_without_the_flag_gets_a_conversion(project):
-    assert project.ship(FP16, version="10.16.2").job.models[0].converted == {}
+    assert project.ship(FP16, version="10.16.2").order.models[0].converted == {}
     graph = onnx.load(converted(project, project.ship(FP16, version="11.0"))).graph
     ends = [(each.name, each.type.tensor_type.elem_type) for each in (*graph.input, *graph.output)]
     assert ends == [("x", TensorProto.FLOAT), ("y", TensorProto.FLOAT)]
@@ -120,8 +120,8 @@ def test_models_with_one_graph_keep_their_own_external_weights(project):
     paths = [models.backbone(project.directory / f"{seed}/m.onnx", seed, external_data=True) for seed in (0, 1)]
     common = {"precision": "fp16", "check": True, "shapes": {"image": "1x3x16x16"}}
     shipment = project.ship(*({"name": p.parent.name, "onnx": str(p), **common} for p in paths), version="11.0")
-    assert len({model.onnx for model in shipment.job.models}) == 1
-    for index, (path, model) in enumerate(zip(paths, shipment.job.models, strict=True)):
+    assert len({model.onnx for model in shipment.order.models}) == 1
+    for index, (path, model) in enumerate(zip(paths, shipment.order.models, strict=True)):
         expected, got = (
             onnxruntime.InferenceSession(each).run(None, check_feeds(model, None))[0]
             for each in (path, converted(project, shipment, index))

@@ -31,7 +31,7 @@ def test_a_shape_tensors_values_go_in_shapes(project):
 def test_given_values_of_a_shape_tensor_must_lie_in_its_range(project):
     declared = networks.write(project.directory, "resized", check={"inputs": "in.npz"})
     project.arrays("in.npz", image=np.ones((1, 3, 32, 32)), size=[5, 7])
-    reference = project.ship(declared).job.models[0].reference
+    reference = project.ship(declared).order.models[0].reference
     assert (reference.shapes, reference.outputs["y"].shape) == ({"size": [5, 7]}, [1, 4, 5, 7])
     project.arrays("in.npz", image=np.ones((1, 3, 32, 32)), size=[5, 700])
     assert "size 5x700 lies outside the declared shapes" in project.mistakes(declared)
@@ -100,20 +100,20 @@ def test_what_is_newer_than_onnxruntime_is_named(project, what):
     project.write("static.onnx", model.SerializeToString())
     with pytest.raises(FleetError, match=f"the ONNX's {what} is newer than onnxruntime .* Upgrade onnxruntime"):
         project.ship({**STATIC, "check": True})
-    assert f"{what} is newer" in project.ship(STATIC).job.models[0].reference.not_compared["y"]
+    assert f"{what} is newer" in project.ship(STATIC).order.models[0].reference.not_compared["y"]
 
 
 def test_a_plugin_model_runs_on_given_inputs_and_may_have_a_latency_limit(project):
     project.arrays("in.npz", image=np.ones((1, 3, 32, 32)))
     declared = networks.write(project.directory, "plugin", check={"inputs": "in.npz", "outputs": []})
-    assert list(project.ship(declared).job.models[0].reference.inputs) == ["image"]
-    assert len(project.ship({**declared, "check": {"max_latency_ms": 5}}).job.models[0].reference.not_compared) == 4
+    assert list(project.ship(declared).order.models[0].reference.inputs) == ["image"]
+    assert len(project.ship({**declared, "check": {"max_latency_ms": 5}}).order.models[0].reference.not_compared) == 4
 
 
 def test_auto_names_the_layers_to_trtexec_and_may_be_a_default(project):
     declared = networks.write(project.directory, "scores_lost", fallbacks=[{"precision": "fp32"}])
     defaults = {"trt_engines_defaults": {"layer_precisions": "auto"}}
-    (model,) = project.ship(declared, version="8.5.2", **defaults).job.models
+    (model,) = project.ship(declared, version="8.5.2", **defaults).order.models
     assert "--layerPrecisions=ratio:fp32,square:fp32" in flags(model, "8.5.2")
     assert model.variants()[1].to_json() == {}
     assert declaration(project.model(STATIC, **defaults)) == declaration(project.model(STATIC))

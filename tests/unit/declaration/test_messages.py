@@ -2,8 +2,8 @@
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.values import nearest
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.validation import buildable_with
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.values import nearest
 
 from tests.unit.declaration.project import DYNAMIC, STATIC
 

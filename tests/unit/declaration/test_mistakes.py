@@ -8,10 +8,10 @@ import onnx
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Order
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.planning import require_dla
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration import options
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.findings import Graph
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.graph import describe_graph
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.planning import require_dla
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

@@ -15,7 +15,7 @@ def infer(path, **feeds):
 
 
 def reference(shipment, name):
-    expected = shipment.job.models[0].reference.outputs[name]
+    expected = shipment.order.models[0].reference.outputs[name]
     return np.fromfile(shipment.files[expected.file], CODES[expected.type])
 
 
@@ -42,7 +42,7 @@ def test_a_seeded_reference_is_at_opt(project):
     assert np.allclose(
         reference(shipment, "y"), infer(project.directory / "dynamic.onnx", x=noise(2, 8, seed=7))[0].ravel()
     )
-    assert shipment.job.models[0].reference.inputs == {}
+    assert shipment.order.models[0].reference.inputs == {}
 
 
 def test_given_inputs_choose_their_profile(project):
@@ -50,7 +50,7 @@ def test_given_inputs_choose_their_profile(project):
     declared = {**DYNAMIC, "check": {"inputs": "in.npz"}}
     assert "x 9x8 lies outside the declared shapes" in project.mistakes(declared)
     shipment = project.ship({**declared, "shapes": None, "profiles": [{"x": "1x8"}, {"x": "9x8"}]})
-    found = shipment.job.models[0].reference
+    found = shipment.order.models[0].reference
     assert (found.profile, found.shapes) == (1, {"x": [9, 8]})
     assert shipment.files[found.inputs["x"]["file"]].read_bytes() == np.ones((9, 8), "<f").tobytes()
 
@@ -67,19 +67,19 @@ def test_integer_outputs_are_compared_too(project):
     assert project.model({**STATIC, "check": True}).check.outputs == ["best", "index", "log"]
     shipment = project.ship({**STATIC, "check": {"inputs": "in.npz"}})
     assert [reference(shipment, name).tolist() for name in ("index", "best")] == [[1], [5]]
-    assert shipment.job.models[0].reference.non_finite == ["log"]
+    assert shipment.order.models[0].reference.non_finite == ["log"]
 
 
 def test_a_selection_inside_a_branch_is_data_dependent_too(project):
     result = helper.make_tensor_value_info("found", TensorProto.FLOAT, None)
     branch = helper.make_graph([helper.make_node("Unique", ["x"], ["found"])], "branch", [], [result])
     project.graph("static.onnx", {"x": [3]}, [helper.make_node("If", ["x"], ["y"], then_branch=branch)])
-    assert project.ship(STATIC).job.models[0].reference.data_dependent == ["y"]
+    assert project.ship(STATIC).order.models[0].reference.data_dependent == ["y"]
 
 
 def test_a_model_that_needs_a_plugin_has_no_reference(project):
     project.graph("static.onnx", {"x": [3]}, [helper.make_node("OnlyInTensorRT", ["x"], ["y"])])
-    assert "OnlyInTensorRT" in project.ship(STATIC).job.models[0].reference.not_compared["y"]
+    assert "OnlyInTensorRT" in project.ship(STATIC).order.models[0].reference.not_compared["y"]
     with pytest.raises(
         FleetError, match=r"m: onnxruntime cannot compute the reference at x 3: .*check.outputs to \[\]"
     ):

@@ -85,7 +85,8 @@ def test_weights_are_not_loaded(project):
 WARM_RUN = """
 import sys
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration import host, preparation
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile import preparation
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration import host
 declaration = host.read_declaration({{"trt_engines_models": [{model}]}})
 preparation.prepare(declaration, Installation("trtexec", "11.0", []))
 print(sorted({{"onnx", "numpy", "onnxruntime"}} & set(sys.modules)))

@@ -41,7 +41,7 @@ def test_mistakes(project, options, told):
 def test_a_companion_is_sent_and_is_no_part_of_the_key(project):
     project.write("labels.txt", b"cat")
     shipment = project.ship({**STATIC, "version": "2", "files": "labels.txt"})
-    (model,) = shipment.job.models
+    (model,) = shipment.order.models
     assert shipment.files[model.companions[0].sha256].read_bytes() == b"cat"
     assert declared_parts(model) == declared_parts(project.model(STATIC))
 
