@@ -1,4 +1,4 @@
-"""Read the facts that jobs elsewhere have sent back."""
+"""Read the facts and the log entries that jobs elsewhere have sent back."""
 
 from __future__ import annotations
 
@@ -13,9 +13,15 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Ca
 from .report.reading import mapping, moment
 
 
-class JobFacts(NamedTuple):
+class Job(NamedTuple):
     started: datetime.datetime | None
-    hosts: Mapping[str, Any]
+    hosts: Mapping[str, Any]  # the facts of each
+    log: Mapping[str, Any]  # the files that it added to the release log, by name
+
+
+def _job(started: datetime.datetime | None, artifacts: Any) -> Job:
+    facts, log = (mapping(artifacts).get(name) for name in ("edgefleet_facts", "edgefleet_log"))
+    return Job(started, mapping(facts), mapping(log))
 
 
 def _load(path: Path, content: bytes) -> Mapping[str, Any]:
@@ -25,7 +31,7 @@ def _load(path: Path, content: bytes) -> Mapping[str, Any]:
         raise FleetError(f"{path} is not JSON, or was cut short. Fetch it again.", Cause.ARTIFACTS) from None
 
 
-def _from_runner(directory: Path) -> Iterator[JobFacts]:
+def _from_runner(directory: Path) -> Iterator[Job]:
     starts, ends = {}, []
     for path in directory.glob("**/job_events/*.json"):
         content = path.read_bytes()
@@ -38,23 +44,23 @@ def _from_runner(directory: Path) -> Iterator[JobFacts]:
         elif event.get("event") == "playbook_on_stats":
             ends.append((str(event.get("created")), data))
     for _, data in sorted(ends, key=lambda end: end[0]):
-        facts = mapping(data.get("artifact_data")).get("edgefleet_facts")
-        yield JobFacts(starts.get(str(data.get("playbook_uuid"))), mapping(facts))
+        yield _job(starts.get(str(data.get("playbook_uuid"))), data.get("artifact_data"))
 
 
-def _from_file(path: Path) -> JobFacts:
+def _from_file(path: Path) -> Job:
     """A job as AWX's API gives it, or its artifacts alone."""
     job = _load(path, path.read_bytes())
-    return JobFacts(moment(job.get("started")), mapping(mapping(job.get("artifacts", job)).get("edgefleet_facts")))
+    return _job(moment(job.get("started")), job.get("artifacts", job))
 
 
-def read_jobs(source: Path) -> list[JobFacts]:
+def read_jobs(source: Path) -> list[Job]:
     """Oldest first."""
-    jobs = [job for job in (_from_runner(source) if source.is_dir() else [_from_file(source)]) if job.hosts]
+    found = _from_runner(source) if source.is_dir() else [_from_file(source)]
+    jobs = [job for job in found if job.hosts or job.log]
     if not jobs:
         raise FleetError(
-            f"{source} holds no edgefleet_facts. A job leaves none in check mode, after a mistake in the "
-            "declarations, or if it did not reach its summary. Look at the job's output.",
+            f"{source} holds no edgefleet_facts and no edgefleet_log. A job leaves none in check mode, after a mistake "
+            "in the declarations, or if it did not reach its summary. Look at the job's output.",
             Cause.ARTIFACTS,
         )
     return jobs

@@ -106,7 +106,7 @@ def _report(options: argparse.Namespace) -> int:
 def _merge(options: argparse.Namespace) -> int:
     merged = _project(options).merge(*options.sources, limit=options.limit)
     _tell(options, dataclasses.asdict(merged), printing.merge_lines(merged))
-    return 1 if merged.refused else 0
+    return 1 if merged.refused or merged.log_refused else 0
 
 
 def _explain(options: argparse.Namespace) -> int:

@@ -16,6 +16,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import (
     DIRECTORY_VARIABLE,
     FactsStore,
 )
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import LogDirectories, beside
 
 from .access import Access
 from .events import clean
@@ -31,6 +32,9 @@ class Inventory(NamedTuple):
     def fleet(self) -> dict[str, FactsStore]:
         """Without the hosts that are none of our business, such as a database's."""
         return {host: store for host, store in self.stores.items() if host in self.with_models or store.has(host)}
+
+    def logs(self) -> LogDirectories:
+        return LogDirectories(map(beside, self.directories))
 
     def departed(self) -> list[tuple[FactsStore, str]]:
         stores = map(FactsStore, sorted(self.directories))

@@ -1,10 +1,10 @@
-"""Take a job's facts into the local ones, and never go back in time."""
+"""Take what jobs have sent back into the project. The facts never go back in time."""
 
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
@@ -15,7 +15,9 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import (
     require_known_format,
 )
 
-from .artifacts import JobFacts
+from .artifacts import Job
+from .inventory import Inventory
+from .releases.merging import merge_logs
 from .report.reading import moment
 
 
@@ -25,6 +27,8 @@ class Merged:
     kept: list[str] = field(default_factory=list)  # the local facts are as new, or newer
     ignored: list[str] = field(default_factory=list)  # not in the inventory, or outside the limit
     refused: dict[str, str] = field(default_factory=dict)  # with the reason
+    log_added: list[str] = field(default_factory=list)  # the files that are new to the release log, by name
+    log_refused: list[str] = field(default_factory=list)  # for each job whose entries were left out, the reason
 
 
 def _newest(local: Mapping[str, Any], sent: Mapping[str, Any], started: datetime.datetime | None) -> Mapping[str, Any]:
@@ -41,7 +45,7 @@ def _newest(local: Mapping[str, Any], sent: Mapping[str, Any], started: datetime
     return local
 
 
-def merge_jobs(jobs: Iterable[JobFacts], stores: Mapping[str, FactsStore]) -> Merged:
+def _merge_facts(jobs: Iterable[Job], stores: Mapping[str, FactsStore]) -> Merged:
     updated, refused, named = set(), {}, set()
     for job in jobs:
         named |= set(job.hosts)
@@ -58,3 +62,9 @@ def merge_jobs(jobs: Iterable[JobFacts], stores: Mapping[str, FactsStore]) -> Me
                 updated.add(host)
     known = named & stores.keys()
     return Merged(sorted(updated), sorted(known - updated - refused.keys()), sorted(named - known), refused)
+
+
+def merge_jobs(jobs: Sequence[Job], inventory: Inventory) -> Merged:
+    """The log is the whole fleet's, so no limit holds for it. It comes first, since no run can write it anew."""
+    brought = merge_logs((job.log for job in jobs), inventory.logs())
+    return replace(_merge_facts(jobs, inventory.stores), log_added=brought.added, log_refused=brought.refused)

@@ -20,7 +20,8 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progres
 from .access import Access
 from .events import Event, Message, translate
 from .programs import ansible_environment, ansible_program
-from .results import AnsibleFailed, RunResult
+from .results import UNREACHABLE_HOSTS, AllUnreachable, AnsibleFailed, RunResult
+from .tether import Tether
 
 _POLL_SECONDS = 0.2
 _SECONDS_TO_STOP = 10
@@ -46,7 +47,10 @@ def _configure(
     # prepare() drops settings that are not in a file.
     config.pexpect_timeout, config.suppress_output_file = _POLL_SECONDS, True
     config.command += [*access.playbook_arguments(), *arguments]
-    config.env.update({AS_JSON: "1", **ansible_environment(), **environment})
+    # The run's plan is in Ansible's local_tmp, which Ansible removes only if it ends in good order.
+    config.env.update({AS_JSON: "1", "ANSIBLE_LOCAL_TEMP": f"{scratch}/local", **ansible_environment(), **environment})
+    # ansible-runner would write the -e values and the environment there, with the ledger's key.
+    Path(config.artifact_dir, "command").symlink_to(os.devnull)
     for name in set(_LEFT_TO_THE_PROJECT) - set(os.environ):
         config.env.pop(name, None)
     return config
@@ -58,6 +62,7 @@ class _Job:
     def __init__(self, config: Any) -> None:
         self.events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self.result: Mapping[str, Any] | None = None
+        self.unreachable: list[str] = []
         self._config = config
         self._pid: int | None = None
         self._kill_at: float | None = None
@@ -65,9 +70,7 @@ class _Job:
     def run(self) -> int | None:
         from ansible_runner import Runner
 
-        runner = Runner(
-            self._config, event_handler=self._on_event, status_handler=self._on_status, cancel_callback=self._is_overdue
-        )
+        runner = Runner(self._config, event_handler=self._on_event, cancel_callback=self._is_overdue)
         try:
             runner.run()
         finally:
@@ -86,15 +89,12 @@ class _Job:
     def _is_overdue(self) -> bool:
         return self._kill_at is not None and time.monotonic() >= self._kill_at
 
-    def _on_status(self, status: Mapping[str, Any], runner_config: Any) -> None:
-        if status["status"] == "running":  # not yet, in fact; the file holds the -e values and the environment
-            Path(runner_config.artifact_dir, "command").unlink()
-
     def _on_event(self, event: Mapping[str, Any]) -> bool:
         if event.get("event") == "playbook_on_start":
             self._pid = event["pid"]
         elif event.get("event") == "playbook_on_stats":
             self.result = event["event_data"]["artifact_data"].get("edgefleet_result")
+            self.unreachable = sorted(event["event_data"].get("dark") or ())
         for each in translate(event):
             self.events.put(each)
         return False  # keep no file of it
@@ -107,16 +107,10 @@ def _why(messages: Sequence[Message]) -> str:
     return "\n".join(told) or "ansible-playbook ended with no result. Run it again with -v."
 
 
-def run_playbook(
-    directory: Path,
-    arguments: Sequence[str],
-    access: Access,
-    on_event: Callable[[Event], object] | None,
-    environment: Mapping[str, str],
-) -> RunResult:
+def _follow(job: _Job, on_event: Callable[[Event], object] | None) -> tuple[int | None, list[Message]]:
+    """Gives the exit status, and the last messages."""
     messages: collections.deque[Message] = collections.deque(maxlen=_MESSAGES_KEPT)
-    with tempfile.TemporaryDirectory(prefix="edgefleet-") as scratch, ThreadPoolExecutor(1) as thread:
-        job = _Job(_configure(scratch, directory, arguments, access, environment))
+    with ThreadPoolExecutor(1) as thread:
         running = thread.submit(job.run)
         try:
             while (event := job.events.get()) is not None:
@@ -127,9 +121,28 @@ def run_playbook(
         except BaseException:
             job.interrupt()
             raise
-        status = running.result()
-    if job.result is None and status == 0:
+        return running.result(), list(messages)
+
+
+def run_playbook(
+    directory: Path,
+    arguments: Sequence[str],
+    access: Access,
+    on_event: Callable[[Event], object] | None,
+    environment: Mapping[str, str],
+    tether: Tether,
+) -> RunResult:
+    with tempfile.TemporaryDirectory(dir=tether.directory, ignore_cleanup_errors=True) as scratch:
+        config = _configure(scratch, directory, arguments, access, environment)
+        with tether.holding(config.command) as command:
+            config.command = command
+            job = _Job(config)
+            status, messages = _follow(job, on_event)
+
+    if job.result is not None and status is not None:
+        return RunResult.from_artifact(job.result, status)
+    if status == 0:
         raise FleetError("No host matched both -l and edgefleet_hosts. Correct one of them.", Cause.INVENTORY)
-    if job.result is None or status is None:
-        raise AnsibleFailed(_why(list(messages)), status)
-    return RunResult.from_artifact(job.result, status)
+    if status == UNREACHABLE_HOSTS and job.unreachable:  # a mistake of syntax has that status too
+        raise AllUnreachable(_why(messages), job.unreachable)
+    raise AnsibleFailed(_why(messages), status)

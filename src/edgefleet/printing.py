@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import DIRECTORY_NAME
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable, some_hosts
 from rich.console import Console
 from rich.table import Table
@@ -119,8 +120,12 @@ def log_lines(report: Report) -> list[str]:
 
 
 def merge_lines(merged: Merged) -> list[str]:
-    return [
-        ", ".join(f"{len(hosts)} {fate}" for fate, hosts in vars(merged).items()),
-        *([f"Not in the inventory, or outside the limit: {some_hosts(merged.ignored)}"] if merged.ignored else []),
-        *(f"{host}: {reason}" for host, reason in merged.refused.items()),
-    ]
+    fates = {"updated": merged.updated, "kept": merged.kept, "ignored": merged.ignored, "refused": merged.refused}
+    lines = [", ".join(f"{len(hosts)} {fate}" for fate, hosts in fates.items())]
+    if merged.ignored:
+        lines.append(f"Not in the inventory, or outside the limit: {some_hosts(merged.ignored)}")
+    lines += [f"{host}: {reason}" for host, reason in merged.refused.items()]
+    if merged.log_added:
+        lines.append(f"Files added to the release log: {len(merged.log_added)}. Commit {DIRECTORY_NAME}/.")
+    lines += [f"A job's entries were left out of the release log. {reason}" for reason in merged.log_refused]
+    return lines

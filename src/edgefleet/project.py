@@ -16,7 +16,7 @@ from .access import Access
 from .artifacts import read_jobs
 from .events import Event
 from .history import Period, read_history, span_of
-from .inventory import read_inventory
+from .inventory import Inventory, read_inventory
 from .merging import Merged, merge_jobs
 from .playbook import run_playbook
 from .report.files import DEFAULT_TITLE, write_report
@@ -24,6 +24,7 @@ from .report.prometheus import as_metrics
 from .report.rows import HostRow, read_rows
 from .results import RunResult
 from .rounds import in_rounds, seconds_of
+from .tether import tethered
 
 StrPath = str | os.PathLike[str]
 
@@ -72,19 +73,22 @@ class Project:
         **options: Unpack[RunOptions],
     ) -> RunResult:
         """Set power and clocks, and build the engines that are stale."""
-
-        def play(environment: Mapping[str, str], is_first: bool) -> RunResult:
-            # The plan knows its hosts by then, and a limit such as trt_stale may no longer match them.
-            given: RunOptions = options if is_first else {**options, "limit": None}
-            return self._run("rebuild_engines", given, environment, trt_engines_stage=stage)
-
         if options.get("check") and until_done:
             raise FleetError("--check changes nothing, so it cannot go on --until-done. Leave one out.", Cause.USAGE)
         if time_limit is not None and not until_done:
             raise FleetError("--for limits --until-done. Give both.", Cause.USAGE)
         if not until_done:
-            return play({}, True)
-        return in_rounds(play, seconds_of(time_limit), options.get("on_event") or (lambda event: None))
+            return self._run("rebuild_engines", options, trt_engines_stage=stage)
+        seconds, on_event = seconds_of(time_limit), options.get("on_event")
+
+        def play(environment: Mapping[str, str], is_first: bool) -> RunResult:
+            # The run knows its hosts by then, and a limit such as trt_stale may no longer match them.
+            given: RunOptions = options if is_first else {**options, "limit": None}
+            arguments = self._arguments("rebuild_engines", given, trt_engines_stage=stage)
+            return run_playbook(self.directory, arguments, self._access, on_event, environment, tether)
+
+        with tethered() as tether:
+            return in_rounds(play, tether.directory / "ledger", seconds, on_event or (lambda event: None))
 
     def activate(self, **options: Unpack[RunOptions]) -> RunResult:
         """Switch to the engines that are staged, with no build."""
@@ -142,25 +146,26 @@ class Project:
         return write_report(self.status(limit=limit), self.directory / output, title)
 
     def merge(self, *sources: StrPath, limit: str | None = None) -> Merged:
-        """Take in the facts from the artifacts of jobs that ran elsewhere."""
+        """Take in the facts and the log entries of jobs that ran elsewhere."""
         jobs = [job for source in sources for job in read_jobs(self.directory / source)]
-        return merge_jobs(jobs, read_inventory(self.directory, self._selection(limit), self._access).stores)
+        return merge_jobs(jobs, self._read_inventory(limit))
 
     def _selection(self, limit: str | None) -> list[str]:
         if limit is not None and not limit.strip():  # to Ansible, that is every host
             raise FleetError("The limit is empty. Name hosts or groups, or leave it out to take all.", Cause.USAGE)
         return [*(f"--inventory={source}" for source in self._inventory), *([f"--limit={limit}"] if limit else [])]
 
+    def _read_inventory(self, limit: str | None) -> Inventory:
+        return read_inventory(self.directory, self._selection(limit), self._access)
+
     def _stores(self, limit: str | None) -> dict[str, FactsStore]:
         return read_inventory(self.directory, self._selection(limit), self._access).fleet()
 
-    def _run(
-        self, playbook: str, options: RunOptions, environment: Mapping[str, str] | None = None, **variables: Any
-    ) -> RunResult:
+    def _arguments(self, playbook: str, options: RunOptions, **variables: Any) -> list[str]:
         # A misspelt limit or check must not become a run on the whole fleet.
         if unknown := options.keys() - RunOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
-        arguments = [
+        return [
             f"edgefleet.jetson.{playbook}",
             *self._selection(options.get("limit")),
             *(f"--extra-vars={each}" for each in _extra_vars(options.get("extra_vars", ()))),
@@ -168,4 +173,8 @@ class Project:
             *(["--check"] if options.get("check") else []),
             *options.get("arguments", ()),
         ]
-        return run_playbook(self.directory, arguments, self._access, options.get("on_event"), environment or {})
+
+    def _run(self, playbook: str, options: RunOptions, **variables: Any) -> RunResult:
+        arguments = self._arguments(playbook, options, **variables)
+        with tethered() as tether:
+            return run_playbook(self.directory, arguments, self._access, options.get("on_event"), {}, tether)

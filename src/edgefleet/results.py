@@ -10,6 +10,10 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.belief 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import Record
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
+# Ansible's exit statuses.
+FAILED_HOSTS = 2
+UNREACHABLE_HOSTS = 4
+
 
 class AnsibleFailed(FleetError):
     """Ansible stopped before there was a result. The message is Ansible's own."""
@@ -17,6 +21,14 @@ class AnsibleFailed(FleetError):
     def __init__(self, message: str, exit_status: int | None) -> None:
         super().__init__(message, Cause.ANSIBLE)
         self.exit_status = exit_status or 1
+
+
+class AllUnreachable(AnsibleFailed):
+    """Every host was lost in the operator's tasks, so Ansible had none left on which to sum up."""
+
+    def __init__(self, message: str, hosts: list[str]) -> None:
+        super().__init__(message, UNREACHABLE_HOSTS)
+        self.hosts = hosts
 
 
 class Failure(Record):
@@ -53,4 +65,6 @@ class RunResult(Record):
 
     @classmethod
     def from_artifact(cls, result: Mapping[str, Any], exit_status: int) -> RunResult:
-        return cls.from_json({**result, "ok": result["ok"] and exit_status == 0, "exit_status": exit_status})
+        if exit_status == 0 and not result["ok"]:  # Ansible cannot fail a host that has left the inventory
+            exit_status = FAILED_HOSTS
+        return cls.from_json({**result, "ok": exit_status == 0, "exit_status": exit_status})

@@ -5,9 +5,9 @@ from __future__ import annotations
 import datetime
 import math
 import re
-import tempfile
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.rounds import LEDGER, LEDGER_KEY
@@ -15,12 +15,13 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording im
 from cryptography.fernet import Fernet
 
 from .events import Event, Message, Step
-from .results import RunResult
+from .results import AllUnreachable, RunResult
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = rf"([0-9]{{1,9}}(?:\.[0-9]+)?)\s*([{''.join(_UNITS)}])\s*"
 _MAX_DAYS = 28  # the controller's cache keeps what a plan needs for 30
-_FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 2, 60
+_FIRST_PAUSE_SECONDS = 2.0
+_MAX_PAUSE_SECONDS = 60.0
 
 
 def seconds_of(limit: str | datetime.timedelta | None) -> float:
@@ -38,20 +39,31 @@ def seconds_of(limit: str | datetime.timedelta | None) -> float:
 
 
 def in_rounds(
-    play: Callable[[Mapping[str, str], bool], RunResult], seconds: float, tell: Callable[[Event], object]
+    play: Callable[[Mapping[str, str], bool], RunResult], ledger: Path, seconds: float, tell: Callable[[Event], object]
 ) -> RunResult:
     """``play`` takes more environment, and whether it is the first round. A turn that has begun is never cut short."""
-    deadline, pause, told = time.monotonic() + seconds, float(_FIRST_PAUSE_SECONDS), list[str]()
-    with tempfile.TemporaryDirectory(prefix="edgefleet-") as directory:
-        environment = {LEDGER: f"{directory}/ledger", LEDGER_KEY: Fernet.generate_key().decode()}
-        result = play(environment, True)
-        while result.awaited and time.monotonic() < deadline:
-            waiting = f"Waiting for {some_hosts(result.awaited)}"
-            if result.awaited != told:
-                told, pause = result.awaited, _FIRST_PAUSE_SECONDS
-                tell(Message("warning", f"{result.summary[0]}. {waiting}."))
-            tell(Step(waiting))
-            time.sleep(max(0, min(pause, deadline - time.monotonic())))
-            pause = min(pause * 1.5, _MAX_PAUSE_SECONDS)
-            result = play(environment, False)
-    return result
+    environment = {LEDGER: str(ledger), LEDGER_KEY: Fernet.generate_key().decode()}
+    deadline = time.monotonic() + seconds
+    pause = _FIRST_PAUSE_SECONDS
+    told: list[str] = []
+    is_first = True
+    while True:
+        try:
+            result = play(environment, is_first)
+        except AllUnreachable as lost:
+            if time.monotonic() >= deadline:
+                return play(environment, False)  # only a round that ends has a result
+            awaited, news = lost.hosts, "The connection was lost in the middle of a turn"
+        else:
+            if not result.awaited or time.monotonic() >= deadline:
+                return result
+            awaited, news = result.awaited, result.summary[0]
+
+        waiting = f"Waiting for {some_hosts(awaited)}"
+        if awaited != told:
+            told, pause = awaited, _FIRST_PAUSE_SECONDS
+            tell(Message("warning", f"{news}. {waiting}."))
+        tell(Step(waiting))
+        time.sleep(max(0, min(pause, deadline - time.monotonic())))
+        pause = min(pause * 1.5, _MAX_PAUSE_SECONDS)
+        is_first = False

@@ -14,10 +14,24 @@ _INSTALLED = {
     r"(?m)^(#.*\n)*collections_path\b.*\n": "",
     r"playbooks/rebuild_engines\.yml": "edgefleet.jetson.rebuild_engines",
 }
+_IGNORED = """\
+# The facts are a dated report, which any run writes anew.
+# Commit .releases/ beside them: it is the log of what the fleet should run.
+.build_facts/
+"""
+
+
+def _ignore_facts(directory: Path) -> list[Path]:
+    """A .gitignore that exists is the operator's. The inventory's directory can have one of its own."""
+    for path in (directory / ".gitignore", directory / "inventory" / ".gitignore"):
+        if not os.path.lexists(path):
+            path.write_text(_IGNORED)
+            return [path]
+    return []
 
 
 def init(directory: str | os.PathLike[str] = ".") -> list[Path]:
-    """Returns the files. If one of them exists, none is written."""
+    """Returns the files. If one of them exists, other than a .gitignore, none is written."""
     sources = sorted(path for path in _STARTER.rglob("*") if path.is_file())
     files = {Path(directory, source.relative_to(_STARTER)): source for source in sources}
     if taken := [str(path) for path in files if os.path.lexists(path)]:
@@ -32,4 +46,4 @@ def init(directory: str | os.PathLike[str] = ".") -> list[Path]:
             text = re.sub(pattern, replacement, text)
         with path.open("x") as target:
             target.write(text)
-    return list(files)
+    return [*files, *_ignore_facts(Path(directory))]

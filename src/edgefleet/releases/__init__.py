@@ -1,0 +1,1 @@
+"""What the command reads from the release log, and brings to it."""

@@ -1,0 +1,133 @@
+"""The rollouts of the release log, as `edgefleet log` lists them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries import (
+    Author,
+    Began,
+    Entry,
+    Forced,
+    TookOver,
+)
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.log import Log
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.progress import progress_of
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import some_hosts, some_versions
+
+from ..report.reading import text, timestamp
+from .lineage import changes_by_rollout
+from .states import State, States, count_hosts, rejected_by
+
+
+@dataclass(frozen=True)
+class Rollout:
+    id: str
+    kind: str  # change, rollback --to, own play, forced build or take-over
+    who: str
+    when: str
+    commit: str | None
+    dirty: bool
+    changes: list[str]
+    state: str  # on trial, resting, staged, stable, superseded, failed, halted, rejected, live or recorded
+    summary: str  # the state in words
+    hosts: int
+    passed: int | None  # None for a forced build and a take-over, which have no waves
+    retried: bool
+    learned: bool  # only devices have told of it
+
+
+def _rollout(
+    log: Log,
+    entry: Entry,
+    kind: str,
+    changes: list[str],
+    state: State,
+    *,
+    hosts: int,
+    passed: int | None = None,
+    retried: bool = False,
+) -> Rollout:
+    author: Author = getattr(entry, "author", Author())
+    return Rollout(
+        id=entry.id,
+        kind=kind,
+        who=text(author.who),
+        when=timestamp(entry.stamp.when) or "",
+        commit=text(author.commit) or None,
+        dirty=bool(author.dirty),
+        changes=list(map(text, changes)),
+        state=state.name,
+        summary=text(state.words),
+        hosts=hosts,
+        passed=passed,
+        retried=retried,
+        learned=entry.id in log.learned,
+    )
+
+
+def _of_began(log: Log, began: Began, changes: list[str], states: States) -> Rollout:
+    # Not log.progress, which would keep that of every rollout.
+    progress = progress_of(map(log.entry, log.wave_names(began.id)))
+    hosts = {*began.releases, *progress.reached, *progress.staged}  # with the newcomers
+    state = states.of(began, progress, hosts)
+    return _rollout(
+        log,
+        began,
+        str(began.purpose),
+        changes,
+        state,
+        hosts=len(hosts),
+        passed=len(progress.passed),
+        retried=states.was_retried(began),
+    )
+
+
+def _of_forced(log: Log, forced: Forced) -> Rollout:
+    rejection = log.rejected_rollouts.get(forced.id)
+    state = rejected_by(rejection) if rejection else State("recorded", f"ordered for {count_hosts(len(forced.hosts))}")
+    changes = [f"new engines of the same release on {some_hosts(forced.hosts)}"]
+    return _rollout(log, forced, "forced build", changes, state, hosts=len(forced.hosts))
+
+
+def _of_take_over(log: Log, entry: TookOver) -> Rollout:
+    running: dict[str, list[str]] = {}
+    for past in entry.pasts:
+        standing = [each.release for each in past.releases if each.release and not each.is_undone]
+        versions = some_versions(standing[-1].versions) if standing else "no engines"
+        running.setdefault(versions, []).extend(past.hosts)
+    changes = [f"found {versions} on {some_hosts(sorted(hosts))}" for versions, hosts in running.items()]
+    hosts = sum(map(len, running.values()))
+    state = State("recorded", f"recorded the past of {count_hosts(hosts)}")
+    return _rollout(log, entry, "take-over", changes, state, hosts=hosts)
+
+
+def _lists_any(log: Log, entry: Entry, hosts: Collection[str]) -> bool:
+    if isinstance(entry, Began):
+        return any(log.release_in(entry, host) for host in hosts)
+    if isinstance(entry, TookOver):
+        return any(host in hosts for past in entry.pasts for host in past.hosts)
+    return isinstance(entry, Forced) and any(host in hosts for host in entry.hosts)
+
+
+def _with_peers(log: Log, hosts: Collection[str]) -> set[str]:
+    """A newcomer has the earlier releases of the host that it joined."""
+    return {*hosts, *(log.joins[host].peers[host] for host in hosts if host in log.joins)}
+
+
+def read_rollouts(log: Log, hosts: Collection[str] | None = None) -> Iterator[Rollout]:
+    """The newest first. With ``hosts``, those that list one of them. Raises FleetError for a damaged entry."""
+    changes = changes_by_rollout(log, None if hosts is None else _with_peers(log, hosts))
+    states = States(log)
+    for entry in map(log.entry, reversed(log.names)):
+        if isinstance(entry, Began):
+            rollout = _of_began(log, entry, changes[entry.id], states)
+        elif isinstance(entry, Forced):
+            rollout = _of_forced(log, entry)
+        elif isinstance(entry, TookOver):
+            rollout = _of_take_over(log, entry)
+        else:
+            continue
+        if hosts is None or _lists_any(log, entry, hosts):
+            yield rollout
