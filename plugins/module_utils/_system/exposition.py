@@ -12,6 +12,7 @@ _GAUGES = {
     "host_resets": "Resets by builds, which count towards quarantine.",
     "facts_age_seconds": "How long ago the host last answered a run.",
     "engine_info": "The version, the precision and the state of each model's engine.",
+    "engine_should_run": "The version of each model that the release log says the host should run.",
     "engine_loadable": "Whether an engine is live that this TensorRT and GPU can load.",
     "engine_degraded": "Whether the live engine was built with other settings than declared.",
     "engine_latency_seconds": "The mean latency of the live engine, as measured when it was proven.",
