@@ -210,15 +210,19 @@ class Player:
         elif step.kind == "run" and own.wish.models and world.boards:
             self._run(step, own)
 
-    def _snapshot(self):
-        world = self.world
-        return world.live(), [board.builds for board in world.boards.values()], set(world.checkout.log.documents())
+    def _devices(self):
+        return self.world.live(), [(board.builds, board.is_working) for board in self.world.boards.values()]
 
     def _repeat(self):
+        log = self.world.checkout.log
         for _ in range(_RUNS_TO_SETTLE):
-            before = self._snapshot()
+            devices, entries = self._devices(), set(log.documents())
             run = self.world.run()
-            if self._snapshot() == before:
+            self.world.let_jobs_end()
+            added = log.documents().keys() - entries
+            if not run.ok:  # each try of a host that fails is a wave
+                added = [name for name in added if not name.startswith("waves/")]
+            if self._devices() == devices and not added:
                 return run
         raise Broken(11, f"`rebuild` still changes something after {_RUNS_TO_SETTLE} runs:\n{run.summary}")
 
@@ -239,8 +243,8 @@ class Player:
         if run.ok:
             return
         causes = {verdict.cause for verdict in run.standing.verdicts.values()} - {None}
-        has_nothing_to_run = "stays rejected" in run.summary
-        if not (causes <= {"rejected", "log_behind", "missing_file"} and (causes or has_nothing_to_run)):
+        asks_for_a_retry = "trt_engines_retry" in run.summary
+        if not (causes <= {"rejected", "log_behind", "missing_file"} and (causes or asks_for_a_retry)):
             raise Broken(11, f"with no fault left, `rebuild` ends with:\n{run.summary}")
         world.declare(*(f"{name}0" for name in "abc" if name not in wish.absent), ring=None)
         world.run(take_over=True)

@@ -323,7 +323,8 @@ class ModelDevice:
         waits = report.staged and job.order.action == Action.STAGE
         has_work = (differs and not waits) or is_off_mode or upgrades or forgives or board.is_working
         failure = self._refusal(job, report, sources, has_work=has_work, builds=builds, upgrades=upgrades)
-        reasons = [] if report.staged and not (is_off_mode or board.is_working) else ["it differs"]
+        only_waits = report.staged and board.loads() and not (is_off_mode or board.is_working)
+        reasons = [] if only_waits else ["it differs"]
         plan = HostPlan(
             reasons if has_work or not board.loads() else [],
             has_work,

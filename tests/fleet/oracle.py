@@ -54,8 +54,7 @@ class Oracle:
         self._free = set()  # contents that a run has shipped with no ring
         self._out = {}  # by host, its turn
         self._had = collections.defaultdict(set)  # by host, since it was flashed
-        self._ordered_by = {}
-        self._names = collections.defaultdict(set)  # by run, the entries that it has been seen to know
+        self._let_in_under = {}  # by content and host, the ring under which it first got a turn
 
     def _stored(self, run):
         return Stored(run.log.documents())
@@ -123,8 +122,10 @@ class Oracle:
             for version in models.values():
                 self._contents[hashlib.sha256(version.content.encode()).hexdigest()[:16]] = version.content
         run.entries_before = set(run.checkout.log.documents())
-        run.own_before = set(run.checkout.log.own_names())
-        run.heard_facts, run.ordered, run.unproven = [], {}, {}
+        run.heard_facts = []
+        run.heard_classes = {}
+        run.ordered = {}
+        run.unproven = {}
         if not run.changes_hosts:
             return
         self._ask(run)
@@ -142,6 +143,7 @@ class Oracle:
     def heard(self, run, board):
         """Returns what is live."""
         name, live = board.name, board.live()
+        run.heard_classes[name] = board.device_class
         if name in self._untold and board.job() is None:
             run.heard_facts.append(self._untold[name])
         if name in self._out and (board.is_working or board.is_drained):
@@ -158,6 +160,9 @@ class Oracle:
                 fact.tell(run.log)
             run.heard_facts = []
         run.unproven = {}
+        for name, turn in assignment.turns.items():
+            for content in self._of(turn.order.release).values() if turn.order.release else ():
+                self._let_in_under.setdefault((content, name), run.wish.ring)
         entries = [entry.content for entry in assignment.entries]
         for entry in entries:
             if entry["kind"] == "lifted":
@@ -232,7 +237,8 @@ class Oracle:
             is_full = any(self._world.boards[name].module == board.module for name in known)
         else:
             is_full = len(known) >= self._quota(run)
-        if is_full and board.name not in inside:
+        was_narrowed = self._let_in_under[content, board.name] != run.wish.ring
+        if is_full and board.name not in inside and not was_narrowed:
             raise Broken(2, f"{board.name} got {content}, though {', '.join(known)} had filled its ring")
         inside.setdefault(board.name, Fact(board.name)).tell(run.log)
 
@@ -259,7 +265,7 @@ class Oracle:
             raise Broken(3, f"{name} was ordered to run {wanted[rejected[0]]}, which is rejected")
         if order.goes_back:
             return
-        if wanted != live:
+        if wanted != live and run.heard_classes[name] == board.device_class:
             self._check_canary(run, board, wanted)
         for model, content in wanted.items():
             if content == live.get(model) or order.action == "stage":
@@ -305,7 +311,8 @@ class Oracle:
             raise Broken(8, f"the run ended well, and left {name} {status} with {_words(live)}")
 
     def run_ended(self, run):
-        if not run.changes_hosts and set(run.checkout.log.documents()) != run.entries_before:
+        has_added = set(run.checkout.log.documents()) != run.entries_before
+        if has_added and not (run.changes_hosts or run.was_disturbed):
             raise Broken(10, "a run that changes nothing has added to the log")
         stored = self._stored(run)
         for name, status in run.statuses.items():

@@ -138,7 +138,7 @@ def _enter_wave(draft: Draft, fleet: Fleet, found: Mapping[str, Need], wave: Seq
     """By host, the id of its entry. A repair is entered only where another run must count it against a limit."""
     alike = collections.defaultdict(list)
     for candidate in wave:
-        if candidate.step.rollout and (candidate.is_move or candidate.host.group_limit):
+        if candidate.step.rollout and (candidate.is_move or candidate.order.goes_back or candidate.host.group_limit):
             upgrades = found[candidate.host.name].is_forward and fleet.states[candidate.host.name].plan.upgrades
             alike[candidate.step.rollout, candidate.stages, upgrades].append(candidate)
     ids = {}

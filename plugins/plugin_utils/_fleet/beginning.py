@@ -13,7 +13,7 @@ from .changes import NOTHING
 from .entries import Began, Forced, Joined, Lifted, Purpose, Rejected, TookOver
 from .fleet import Fleet
 from .hosts import Host
-from .log import Draft, Log, Objection
+from .log import Draft, HostRelease, Log, Objection
 from .should_run import canary_failures, wave_failures
 from .takeover import shares_of
 from .unseen import conflict, overwrites, takes_back
@@ -107,11 +107,19 @@ def lift(draft: Draft, fleet: Fleet) -> None:
             *wave_failures(log, host.name, target.rollout),
         ]
         for failed in failures:
-            if failed.host not in fleet.reports:  # otherwise it is tried again where it failed
+            if not fleet.can_try_again(log, failed):
                 lifts[failed.id, None].append(host.name)
 
     for (entry, lifted), hosts in lifts.items():
         draft.add(Lifted, entry=entry, why="trt_engines_retry", hosts=hosts, parts=[lifted] if lifted else None)
+
+
+def _has_the_named_part(log: Log, fleet: Fleet, host: Host, wanted: Release, target: HostRelease) -> bool:
+    """Then trt_engines_only has nothing for it, and the rest of its newest release goes on waiting."""
+    if host.only is None:
+        return False
+    step = fleet.should_run(log, host.name)
+    return wanted == (step.release if step else NOTHING) and host.only.over(target.release) == target.release
 
 
 def _changed(log: Log, fleet: Fleet) -> dict[str, Release]:
@@ -122,6 +130,8 @@ def _changed(log: Log, fleet: Fleet) -> dict[str, Release]:
             continue
         target = log.target(host.name)
         if target and target.release == wanted and not overwrites(log, fleet, host.name, target):
+            continue
+        if target and target.release != wanted and _has_the_named_part(log, fleet, host, wanted, target):
             continue
         if (target or wanted != NOTHING) and not objections_to(log, fleet, host, wanted):
             changed[host.name] = wanted

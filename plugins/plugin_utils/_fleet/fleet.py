@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from ...module_utils._contract.release import Release
 from ...module_utils._contract.report import Report
-from .hosts import Host, HostState, Operation, Run, has_tensorrt, is_below, platform_in, runs
+from .entries import Failed
+from .hosts import Host, HostState, Operation, Run, device_class, has_tensorrt, is_below, platform_in, runs
 from .log import HostRelease, Log
 from .should_run import should_run
 
@@ -64,6 +65,13 @@ class Fleet:
             return False
         awaits_jetpack = is_below(report, release.l4t) or report.jetpack_unfinished
         return has_tensorrt(report, release) and not (self.run.operation == Operation.JETPACK and awaits_jetpack)
+
+    def can_try_again(self, log: Log, failed: Failed) -> bool:
+        """On the host where it failed. A canary that has since changed its class stands for the old one no more."""
+        platform, target = self.platforms.get(failed.host), log.target(failed.host)
+        if platform is None or target is None or target.release.digest != failed.release:
+            return False
+        return not failed.is_canary or failed.device_class == device_class(platform, target.release)
 
     def count(self, amount: str, hosts: int) -> int:
         """Of a number, or of a percentage of so many hosts."""

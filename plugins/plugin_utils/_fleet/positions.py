@@ -3,18 +3,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ...module_utils._contract.release import Release
 from .beginning import objections_to
 from .changes import NOTHING, Differences
-from .entries import Stable
+from .entries import Began, Purpose, Stable
 from .fleet import Fleet
 from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log, Objection
 from .results import recent
 from .rings import Admission, Member, Preference, admit
+from .should_run import own_failure
+
+# A host that was never declared with anything is in no rollout, and may yet need its base or its clocks.
+_NO_RELEASE = HostRelease("", NOTHING, None, has_run=True, was_stable=True)
 
 
 class Position(NamedTuple):
@@ -27,6 +31,8 @@ def positions(log: Log, fleet: Fleet) -> dict[str, Position]:
     found = {}
     for host in fleet.inventory.values():
         wanted, target = fleet.wanted(log, host), log.target(host.name)
+        if target is None and wanted == NOTHING:
+            target = _NO_RELEASE
         if target and wanted == target.release:
             is_offered = fleet.run.operation != Operation.ROLLBACK
             found[host.name] = Position(wanted, target if is_offered else None, [])
@@ -39,7 +45,7 @@ def _is_owed(log: Log, fleet: Fleet, host: str, step: HostRelease) -> bool:
     """A stable release is for every host. But a ring that is set before a run has come to a host still holds there."""
     if not log.is_stable(host, step):
         return False
-    if step.began is None or host not in step.began.releases:
+    if step.began is None or step.began.purpose == Purpose.ROLLBACK or host not in step.began.releases:
         return True
     is_empty = host in fleet.reports and not fleet.states[host].live.models
     return is_empty or host in (log.progress(step.rollout).missed or ())
@@ -60,6 +66,8 @@ def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Prefer
     earlier = [step for step in recent(log, host) if step.rollout != offer.rollout and log.has_reached(host, step)]
     was_rolled_back = any(log.is_rejected(host, step) for step in earlier)
     was_on_trial = any(not (log.is_rejected(host, step) or log.is_stable(host, step)) for step in earlier)
+    if own_failure(log, host, offer):  # its class waits for it
+        was_on_trial = True
     report, state = fleet.reports.get(host), fleet.state(host)
     if report is None and not was_on_trial:
         return None
@@ -79,10 +87,11 @@ def _is_inside(log: Log, fleet: Fleet, host: Host, offer: HostRelease) -> bool:
     return _is_owed(log, fleet, host.name, offer)
 
 
-def _kind(log: Log, fleet: Fleet, host: str, wanted: Release) -> str | None:
-    turns = (log.progress(step.rollout).classes.get(host) for step in recent(log, host))
-    known = fleet.platforms.get(host) or next(filter(None, turns), None)
-    return f"{known.split()[0]} {wanted.builds}" if known else None
+def _kind(log: Log, fleet: Fleet, host: Host) -> str | None:
+    """By its whole declaration, so that trt_engines_only makes no new kind."""
+    turns = (log.progress(step.rollout).classes.get(host.name) for step in recent(log, host.name))
+    known = fleet.platforms.get(host.name) or next(filter(None, turns), None)
+    return f"{known.split()[0]} {host.declared.release.builds}" if known and host.declared else None
 
 
 def _may_have_it_unheard(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> bool:
@@ -107,11 +116,20 @@ def rings(log: Log, fleet: Fleet, where: Mapping[str, Position], differences: Di
             lacking = differences.between(step.release if step else NOTHING, wanted)
             has, needs = changes - lacking.all, changes & lacking.changes
         preference = _preference(log, fleet, name, offer) if offer and needs else None
-        kind = _kind(log, fleet, name, wanted)
+        kind = _kind(log, fleet, host)
         members.append(
             Member(name, str(host.ring), changes, has, needs, kind, host.group, host.is_named_canary, preference)
         )
     return admit(members)
+
+
+def _is_left_out_by_only(fleet: Fleet, began: Began, offered: Collection[str]) -> bool:
+    """Whether a host is still declared with it, and this run cannot tell if a ring keeps that host out."""
+    for name, release in began.releases.items():
+        host = fleet.inventory.get(name)
+        if host and host.only and host.declared and name not in offered and host.declared.over(release) == release:
+            return True
+    return False
 
 
 def enter_stable(
@@ -129,12 +147,15 @@ def enter_stable(
             continue
         if not any(log.has_passed(name, step) for name, step in steps.items()):
             continue
-        if any(failed.rollout == rollout and failed.is_canary and failed.host in steps for failed in log.failures):
+        canaries = (failed.host for failed in log.failures if failed.rollout == rollout and failed.is_canary)
+        if any(name in steps and not log.has_passed(name, steps[name]) for name in canaries):
             continue
         changes = (differences.between(_baseline(log, name, {rollout}), step.release) for name, step in steps.items())
         if limited and any(difference.all & limited for difference in changes):
             continue
         began = next(iter(steps.values())).began
+        if began and _is_left_out_by_only(fleet, began, steps):
+            continue
         listed = [*began.releases, *log.joins] if began else [*log.pasts, *log.joins]
         # A host that is not in this inventory may have a ring of its own.
         others = {name for name in listed if name not in steps and any(s.rollout == rollout for s in recent(log, name))}

@@ -116,6 +116,18 @@ def _enter_failure(draft: Draft, fleet: Fleet, ending: _Ending, cause: Cause) ->
     )
 
 
+def _disproves(log: Log, ending: _Ending, failed: Failed) -> bool:
+    """Whether this turn shows that the cause of the host's earlier failure is gone."""
+    if ending.result not in (Result.PASSED, Result.DEGRADED, Result.FOUND):
+        return False
+    progress = log.progress(ending.step.rollout)
+    if failed.is_canary and progress.classes.get(ending.host, failed.device_class) != failed.device_class:
+        return False
+    wave = progress.open.get(ending.host)
+    # Staging runs no health check.
+    return not (wave and wave.stages and failed.cause in (Cause.HEALTH, Cause.REJECTED))
+
+
 def _enter(draft: Draft, fleet: Fleet, endings: list[_Ending]) -> None:
     """Failures first: if this is cut short, the turn is still open, and is ended again."""
     by_rollout = collections.defaultdict(list)
@@ -123,10 +135,7 @@ def _enter(draft: Draft, fleet: Fleet, endings: list[_Ending]) -> None:
         if ending.failure and counts_against_release(ending.failure):
             _enter_failure(draft, fleet, ending, ending.failure.cause)
         failed = own_failure(draft.log, ending.host, ending.step)
-        wave = draft.log.progress(ending.step.rollout).open.get(ending.host)
-        # Staging runs no health check.
-        proves = not (failed and wave and wave.stages and failed.cause in (Cause.HEALTH, Cause.REJECTED))
-        if failed and proves and ending.result in (Result.PASSED, Result.DEGRADED, Result.FOUND):
+        if failed and _disproves(draft.log, ending, failed):
             draft.add(Lifted, entry=failed.id, why=f"{ending.host} has passed")
         if ending.result:
             by_rollout[ending.step.rollout].append(ending)

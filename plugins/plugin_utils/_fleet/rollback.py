@@ -159,7 +159,9 @@ def _reject_newest(draft: Draft, fleet: Fleet) -> None:
 def _known_releases(log: Log, fleet: Fleet, host: str) -> Iterator[Release]:
     if report := fleet.reports.get(host):
         yield from report.releases
-    yield from (step.release for step in log.timeline(host))
+    for step in log.timeline(host):
+        if log.has_reached(host, step) or log.is_stable(host, step):  # a rollback is no way round a ring
+            yield step.release
 
 
 def _named(log: Log, fleet: Fleet, host: str, name: str, version: str) -> PinnedModel | None:

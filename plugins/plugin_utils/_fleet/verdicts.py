@@ -184,6 +184,8 @@ def _judge_answering(log: Log, fleet: Fleet, host: Host, need: Need, verdict: Ve
         elif verdict.status == Status.CURRENT:
             verdict = verdict.because(Status.STALE, "a turn that it began has not ended")
         return _with_turn_to_come(verdict, state, need)
+    if is_astray and fleet.reports[host.name].job_runs:
+        return _held(verdict, Hold(f"{should}, and the job of another run has not ended", may_end=True), run)
     if is_astray and verdict.status != Status.STAGED:
         return _held(verdict, Hold(f"{should}, which this run cannot give it. Run rebuild_engines"), run)
     if position.objections and not state.live.models:

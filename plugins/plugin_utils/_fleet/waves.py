@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ...module_utils._errors import Cause
 from .candidates import Candidate, is_in_turn
+from .entries import Failed
 from .fleet import Fleet
 from .hosts import Host, Turn, is_hosts_own
 from .log import Log
@@ -112,15 +113,20 @@ class Waves:
             return True
         return self._policy.allow_degraded and bool(self._degraded(candidate))
 
+    def _advice(self, failed: Failed) -> str:
+        if self._fleet.can_try_again(self._log, failed):
+            return ""
+        if failed.host in self._fleet.reports:
+            return ", and is of another class now. To try again, run with -e trt_engines_retry=true"
+        return ", and is not here to try again. Run with it, or with -e trt_engines_retry=true"
+
     def _class_hold(self, candidate: Candidate) -> Hold | None:
         log, run, name = self._log, self._fleet.run, candidate.host.name
         tried = self._canaries[candidate.device_class]
         if candidate.is_move:
             failures = list(canary_failures(log, name, candidate.step, self._fleet.platforms[name]))
             if failures and all(failed.host != name for failed in failures):
-                is_away = failures[0].host not in self._fleet.reports
-                advice = ", and is not here to try again. Run with it, or with -e trt_engines_retry=true"
-                return Hold(f"its canary {failures[0].host} failed{advice if is_away else ''}")
+                return Hold(f"its canary {failures[0].host} failed{self._advice(failures[0])}")
         if self.is_proven(candidate):
             return None
 
