@@ -33,6 +33,7 @@ compose:
   engine_names: trt_build_facts.engines | list
 """
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -47,8 +48,10 @@ from ..plugin_utils._facts import (
     DIRECTORIES_VARIABLE,
     DIRECTORY_NAME,
     DIRECTORY_VARIABLE,
+    GROUPS_ONLY,
     FactsStore,
 )
+from ..plugin_utils._fleet.verdicts import Status
 
 # From 2.19 on, a string is text unless it is marked as a template, and marking the rest only costs time.
 _TEMPLATES_EVERYTHING = ansible_version.startswith("2.18.")
@@ -82,14 +85,17 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         if not inventory.hosts and store.hosts():
             self.display.warning(f"{path} is read before any host is defined. Give it a name that sorts last.")
         constructed = {name: self.get_option(name) for name in ("compose", "groups", "keyed_groups", "strict")}
-        members: dict[str, list[str]] = {}
+        groups_only = GROUPS_ONLY in os.environ
+        needs_history = not groups_only or "history" in str(constructed)
+        # The command takes a group that is missing for a sign that a later source needs the facts.
+        members: dict[str, list[str]] = {f"trt_{name}": [] for name in (*Status, "degraded") if groups_only}
         for host in list(inventory.hosts):
             variables = inventory.hosts[host].vars
             own = FactsStore(Path(variables.setdefault(DIRECTORY_VARIABLE, directory)))
             try:
                 if own.directory != store.directory:  # release 0.1.0 kept every site's facts beside the last source
                     store.move_to(own, host)
-                facts = None if "trt_build_facts" in variables else own.read(host)
+                facts = None if "trt_build_facts" in variables else own.read(host, needs_history=needs_history)
             except (FleetError, OSError) as error:
                 self.display.warning(explain(error).message)
                 continue
@@ -99,6 +105,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
                 for group in _groups(facts):
                     members.setdefault(group, []).append(host)
                 self._construct(host, **constructed)
+                if groups_only:
+                    inventory.hosts[host].vars["trt_build_facts"] = None
         for name, hosts in members.items():
             group = inventory.add_group(re.sub(r"\W", "_", name, flags=re.ASCII))
             for host in hosts:

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import json
 import shutil
@@ -22,9 +23,12 @@ FORMAT = 1
 DIRECTORY_NAME = ".build_facts"
 DIRECTORY_VARIABLE = "trt_build_facts_directory"
 DIRECTORIES_VARIABLE = "_trt_build_facts_directories"
+# In the environment: the inventory plugin makes its groups, and withholds the facts, which take long to list.
+GROUPS_ONLY = "_EDGEFLEET_GROUPS_ONLY"
 VERDICT = ("status", "reasons", "failure", "warnings")
 _DEVICE = ("module", "jetpack", "l4t", "cuda", "compute_capability", "gpu_mask", "clocks_locked")
 _MAPPINGS = ("device", "tensorrt", "engines")
+_HISTORY_KEY = b', "history": ['  # no JSON string holds a bare quote
 
 
 def blank_facts() -> dict[str, Any]:
@@ -81,6 +85,17 @@ def require_known_format(facts: Any, where: str) -> None:
         raise FleetError(f"{where} is damaged. The next run against that host writes it anew.", Cause.DAMAGED_FILE)
 
 
+def _without_history(content: bytes) -> Any:
+    """The history is most of a file and comes last, so what stands before it is parsed alone."""
+    end = content.find(_HISTORY_KEY)
+    if end > 0 and content.endswith(b"}\n"):
+        with contextlib.suppress(ValueError):  # that key was a model's name
+            facts = json.loads(content[:end] + b"}")
+            if facts.keys() >= blank_facts().keys():
+                return facts
+    return json.loads(content)
+
+
 class FactsStore:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -94,14 +109,15 @@ class FactsStore:
     def has(self, host: str) -> bool:
         return self.path(host).exists()
 
-    def read(self, host: str) -> dict[str, Any] | None:
+    def read(self, host: str, *, needs_history: bool = True) -> dict[str, Any] | None:
         """None if there are none. Raises FleetError for a file that is damaged, or from a newer release."""
         path = self.path(host)
         try:
-            facts = json.loads(path.read_bytes())
+            content = path.read_bytes()
+            facts = json.loads(content) if needs_history else _without_history(content)
         except FileNotFoundError:
             return None
-        except ValueError:
+        except (ValueError, RecursionError):
             facts = None
         require_known_format(facts, str(path))
         return dict(facts)
@@ -115,7 +131,8 @@ class FactsStore:
     def write(self, host: str, facts: Mapping[str, Any]) -> None:
         self.previous(host)
         make_directory(self.directory)
-        write_file(self.path(host), [json.dumps(facts).encode(), b"\n"])
+        history_last = dict(sorted(facts.items(), key=lambda item: item[0] == "history"))
+        write_file(self.path(host), [json.dumps(history_last).encode(), b"\n"])
 
     def report(self, host: str, verdict: Verdict | None, report: Report | None = None) -> None:
         """Without a report, the old facts stay, with their date. Without a verdict, so does their status."""

@@ -11,6 +11,7 @@ from .history import Period
 from .logs import explain
 from .merging import Merged
 from .project import Project
+from .releases.rollouts import Rollout
 from .report.rows import EngineRow, HostRow
 from .results import AnsibleFailed, Failure, HostOutcome, RunResult
 from .scaffold import init
@@ -32,6 +33,7 @@ __all__ = [
     "Period",
     "Progress",
     "Project",
+    "Rollout",
     "RunResult",
     "Step",
     "explain",

@@ -66,7 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("init", "Write a starter project.").add_argument("directory", nargs="?", default=".")
     of_project = {}
-    for name in (*PLAYBOOK_COMMANDS, "status", "history", "report", "merge", "prune"):
+    for name in (*PLAYBOOK_COMMANDS, "status", "log", "history", "report", "merge", "prune"):
         of_project[name] = command(name, getattr(Project, name).__doc__)
         _inventory_options(of_project[name])
         if name != "prune":

@@ -88,6 +88,15 @@ def _prune(options: argparse.Namespace) -> int:
     return 0
 
 
+def _log(options: argparse.Namespace) -> int:
+    rollouts = _project(options).log(limit=options.limit)
+    if options.json:
+        _tell(options, list(map(dataclasses.asdict, rollouts)), [])
+    else:
+        printing.print_rollouts(rollouts)
+    return 0
+
+
 def _history(options: argparse.Namespace) -> int:
     periods = _project(options).history(at=options.at, limit=options.limit)
     if options.json:
@@ -124,6 +133,7 @@ def _init(options: argparse.Namespace) -> int:
 _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     **dict.fromkeys(PLAYBOOK_COMMANDS, _playbook),
     "status": _status,
+    "log": _log,
     "history": _history,
     "report": _report,
     "merge": _merge,

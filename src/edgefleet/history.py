@@ -1,15 +1,18 @@
-"""Which device ran what, and when. From the facts alone."""
+"""Which device ran what, and when. From the facts, and from the log where they have forgotten."""
 
 from __future__ import annotations
 
+import collections
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.log import Log
 
+from .releases.switches import Switch, logged_switches
 from .report.reading import entries, mapping, moment, text
 from .report.rows import host_row, readable_facts
 
@@ -36,21 +39,67 @@ def span_of(at: str | datetime.date) -> tuple[datetime.datetime, datetime.dateti
     return start, start.replace(hour=23, minute=59, second=59) if is_day else start
 
 
-def _periods(host: str, facts: Mapping[str, Any]) -> list[Period]:
-    switches = [each for each in entries(facts.get("history")) if isinstance(each, dict)]
-    if not switches and (live := host_row(host, facts).versions):  # facts of release 0.1.0
-        switches = [{"versions": live, "reason": "unknown"}]
-    times = [text(each.get("time")) or None for each in switches]
-    return [
-        Period(
-            host,
-            since,
-            until,
-            {text(name): text(version) for name, version in mapping(each.get("versions")).items()},
-            text(each.get("reason")),
-            text(facts.get("last_seen")) or None,
+def _switches_in(host: str, facts: Mapping[str, Any]) -> list[Switch]:
+    switches = []
+    for switch in filter(None, map(mapping, entries(facts.get("history")))):
+        versions = {text(name): text(version) for name, version in mapping(switch.get("versions")).items()}
+        changes = mapping(switch.get("changes"))
+        is_first = bool(changes) and all(
+            name in changes and not mapping(changes[name]).get("before") for name in {*versions, *changes}
         )
-        for each, since, until in zip(switches, times, [*times[1:], None], strict=False)
+        time = text(switch.get("time")) or None
+        switches.append(Switch(time, versions, text(switch.get("reason")), text(switch.get("run")), is_first))
+    if not switches and (live := host_row(host, facts).versions):  # facts of release 0.1.0
+        return [Switch(None, live, "unknown")]
+    return switches
+
+
+def _completed(told: Sequence[Switch], logged: Sequence[Switch], last_seen: str | None) -> list[Switch]:
+    """A device knows its switches best. The log fills in what came before, between two flashings, and since.
+
+    All times have one form, so they compare as text.
+    """
+    runs = {switch.run for switch in told if switch.run}
+    waiting = collections.deque(switch for switch in logged if switch.run not in runs)
+    completed: list[Switch] = []
+
+    def take_until(time: str) -> list[Switch]:
+        taken = []
+        while waiting and (waiting[0].time or "") < time:
+            taken.append(waiting.popleft())
+        return taken
+
+    def fill_in(switches: Iterable[Switch]) -> None:
+        for switch in switches:
+            if not completed or completed[-1].versions != switch.versions:
+                completed.append(switch)
+
+    for switch in told:
+        earlier = take_until(switch.time or "")
+        if switch.is_first or not completed:
+            fill_in(earlier)
+        completed.append(switch)
+    # A host that was last seen with no history had been flashed, so the log knows more of that time too.
+    if told:
+        take_until(last_seen or "")
+    fill_in(waiting)
+    return completed
+
+
+def _has_engines(facts: Mapping[str, Any]) -> bool:
+    return any(mapping(engine).get("onnx_sha256") for engine in mapping(facts.get("engines")).values())
+
+
+def _periods(host: str, facts: Mapping[str, Any], logged: Sequence[Switch]) -> list[Period]:
+    last_seen = text(facts.get("last_seen")) or None
+    switches = _completed(_switches_in(host, facts), logged, last_seen)
+    has_run_one = bool(switches and switches[-1].versions)
+    if last_seen and has_run_one and not _has_engines(facts) and (switches[-1].time or "") <= last_seen:
+        switches.append(Switch(last_seen, {}, "found with no engines"))
+    ends = [*(switch.time for switch in switches[1:]), None]
+    return [
+        Period(host, switch.time, until, switch.versions, switch.reason, last_seen)
+        for switch, until in zip(switches, ends, strict=False)
     ]
 
 
@@ -65,13 +114,16 @@ def _during(periods: Sequence[Period], start: datetime.datetime, end: datetime.d
 
 
 def read_history(
-    span: tuple[datetime.datetime, datetime.datetime] | None, stores: Mapping[str, FactsStore]
+    span: tuple[datetime.datetime, datetime.datetime] | None, stores: Mapping[str, FactsStore], log: Log
 ) -> list[Period]:
     """A host of which nothing is known has one period all the same, with no versions and the reason."""
+    logged = logged_switches(log, stores.keys())
     found = []
     for host, store in stores.items():
-        facts = readable_facts(host, store)
-        periods = _during(_periods(host, facts), *span) if span else _periods(host, facts)
+        facts = readable_facts(host, store, needs_history=True)
+        periods = _periods(host, facts, logged[host])
+        if span:
+            periods = _during(periods, *span)
         why = "its facts are unreadable" if facts.get("status") == "unreadable" else "nothing recorded"
         found += periods or [Period(host, None, None, {}, why, text(facts.get("last_seen")) or None)]
     return found

@@ -14,6 +14,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Ca
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import (
     DIRECTORIES_VARIABLE,
     DIRECTORY_VARIABLE,
+    GROUPS_ONLY,
     FactsStore,
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import LogDirectories, beside
@@ -73,13 +74,23 @@ def _list(
         )
 
 
+def _list_quickly(
+    directory: Path, selection: Sequence[str], access: Access, settings: Mapping[str, str]
+) -> subprocess.CompletedProcess[str]:
+    """Without the facts, unless a later source may have needed them: it has failed, or a group of -l is missing."""
+    quick = {GROUPS_ONLY: "1", "ANSIBLE_HOST_PATTERN_MISMATCH": "error"}
+    listed = _list(directory, selection, access, {**settings, **quick})
+    return _list(directory, selection, access, settings) if listed.returncode else listed
+
+
 def _untagged(mapping: dict[str, Any]) -> Any:
     return mapping.get("__ansible_unsafe", mapping)
 
 
 def read_inventory(directory: Path, selection: Sequence[str], access: Access, *, whole: bool = False) -> Inventory:
     """With ``whole``, a source that cannot be read is an error, whatever ansible.cfg says."""
-    listed = _list(directory, selection, access, {"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true"} if whole else {})
+    settings = {"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true"} if whole else {}
+    listed = _list_quickly(directory, selection, access, settings)
     complaints = clean(listed.stderr)
     if listed.returncode:
         raise AnsibleFailed(complaints, listed.returncode)

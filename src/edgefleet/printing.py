@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import DIRECTORY_NAME
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries import Purpose
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable, some_hosts
 from rich.console import Console
 from rich.table import Table
@@ -14,12 +15,15 @@ from rich.text import Text
 
 from .history import Period
 from .merging import Merged
+from .releases.rollouts import Rollout
 from .report.attention import count_conditions, needing_attention
 from .report.rows import HostRow
 from .report.versions import version_spread
 
 _COLOURS = {"current": "green", "stale": "yellow", "degraded": "magenta", "failed": "red", "quarantined": "red"}
-_STATUS_COLUMNS = ("Host", "Condition", "Module", "TensorRT", "Power mode", "Last seen", "Why", "Versions")
+_SETUP_COLUMNS = ("Module", "TensorRT", "Power mode", "Last seen")
+_LOG_COLUMNS = ("Rollout", "Began", "By", "Commit", "Changes", "State")
+_SHORT_COMMIT = 10
 _HISTORY_COLUMNS = ("Host", "Since", "Until", "Versions", "Reason", "Last seen")
 _FIGURES = {
     "version": "TensorRT: {}",
@@ -60,40 +64,64 @@ def _versions(versions: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {version}" for name, version in sorted(versions.items()))
 
 
-def print_history(periods: Sequence[Period]) -> None:
-    rows = [
-        (each.host, each.since, each.until, _versions(each.versions), each.reason, each.last_seen) for each in periods
-    ]
+def _print_table(columns: Sequence[str], rows: Sequence[Sequence[str | None]]) -> None:
     if not sys.stdout.isatty():
-        _print_plain([_HISTORY_COLUMNS, *rows])
+        _print_plain([columns, *rows])
         return
-    table = Table(*_HISTORY_COLUMNS, box=None, pad_edge=False, header_style="dim")
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
     for row in rows:
         table.add_row(*(Text(_one_line(each), overflow="fold") for each in row))
     Console().print(table)
 
 
-def print_status(hosts: Sequence[HostRow]) -> None:
+def print_history(periods: Sequence[Period]) -> None:
     rows = [
-        (
-            each.name,
-            each.condition,
-            each.module,
-            each.tensorrt,
-            each.power_mode,
-            each.last_seen,
-            each.why,
-            _versions(each.versions),
-        )
-        for each in hosts
+        (period.host, period.since, period.until, _versions(period.versions), period.reason, period.last_seen)
+        for period in periods
     ]
+    _print_table(_HISTORY_COLUMNS, rows)
+
+
+def _rollout_row(rollout: Rollout) -> tuple[str, ...]:
+    commit = (rollout.commit or "")[:_SHORT_COMMIT]
+    if rollout.dirty:
+        commit += " (dirty)"
+    changes = "; ".join(rollout.changes)
+    if rollout.kind != Purpose.CHANGE:
+        changes = f"{rollout.kind}: {changes}"
+    notes = [rollout.summary]
+    if rollout.retried:
+        notes.append("retried")
+    if rollout.learned:
+        notes.append("known only from devices")
+    return rollout.id, rollout.when, rollout.who, commit, changes, "; ".join(notes)
+
+
+def print_rollouts(rollouts: Sequence[Rollout]) -> None:
+    if not rollouts:
+        print("The release log has no rollout for these hosts. `edgefleet rebuild` begins one.", file=sys.stderr)
+    _print_table(_LOG_COLUMNS, [_rollout_row(rollout) for rollout in rollouts])
+
+
+def _setup(host: HostRow) -> tuple[str, ...]:
+    return host.module, host.tensorrt, host.power_mode, host.last_seen
+
+
+def _releases(host: HostRow) -> tuple[str, str]:
+    return _versions(host.versions), _versions(host.should_run or {})
+
+
+def print_status(hosts: Sequence[HostRow]) -> None:
     if not sys.stdout.isatty():
-        _print_plain([_STATUS_COLUMNS, *rows])
+        # Scripts read these by position and by name, so a new column comes last.
+        _print_plain([("Host", "Condition", *_SETUP_COLUMNS, "Why", "Versions", "Should run")])
+        _print_plain((host.name, host.condition, *_setup(host), host.why, *_releases(host)) for host in hosts)
         return
-    console, (first, second, *others, _, last) = Console(), _STATUS_COLUMNS
-    table = Table(first, second, last, *others, box=None, pad_edge=False, header_style="dim")
-    for name, condition, *rest, _, versions in rows:
-        table.add_row(cell(name), status_cell(condition), *map(cell, (versions, *rest)))
+    console = Console()
+    columns = ("Host", "Condition", "Runs", "Should run", *_SETUP_COLUMNS)
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for host in hosts:
+        table.add_row(cell(host.name), status_cell(host.condition), *map(cell, (*_releases(host), *_setup(host))))
     console.print(table, "")
     for each in version_spread(hosts):
         console.print(cell(f"{each.model} {each.version} ({len(each.hosts)}): {some_hosts(each.hosts)}"))

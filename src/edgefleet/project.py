@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore
 
 from .access import Access
 from .artifacts import read_jobs
@@ -19,6 +18,7 @@ from .history import Period, read_history, span_of
 from .inventory import Inventory, read_inventory
 from .merging import Merged, merge_jobs
 from .playbook import run_playbook
+from .releases.rollouts import Rollout, read_rollouts
 from .report.files import DEFAULT_TITLE, write_report
 from .report.prometheus import as_metrics
 from .report.rows import HostRow, read_rows
@@ -134,12 +134,20 @@ class Project:
         return [host for _, host in departed]
 
     def status(self, *, limit: str | None = None) -> list[HostRow]:
-        """Show the fleet from its facts alone, what needs attention first."""
-        return read_rows(self._stores(limit))
+        """Show what each host runs and should run, with no connection; what needs attention first."""
+        inventory = self._read_inventory(limit)
+        return read_rows(inventory.fleet(), inventory.logs().read())
+
+    def log(self, *, limit: str | None = None) -> list[Rollout]:
+        """List the rollouts of the release log, the newest first."""
+        inventory = self._read_inventory(limit)
+        return list(read_rollouts(inventory.logs().read(), None if limit is None else inventory.stores.keys()))
 
     def history(self, *, at: str | datetime.date | None = None, limit: str | None = None) -> list[Period]:
-        """Show from the facts which device ran what, and when."""
-        return read_history(None if at is None else span_of(at), self._stores(limit))
+        """Show which device ran what, and when."""
+        span = None if at is None else span_of(at)
+        inventory = self._read_inventory(limit)
+        return read_history(span, inventory.fleet(), inventory.logs().read())
 
     def report(self, output: StrPath = "report", *, limit: str | None = None, title: str = DEFAULT_TITLE) -> list[Path]:
         """Write the facts as a page, as CSV and as JSON."""
@@ -157,9 +165,6 @@ class Project:
 
     def _read_inventory(self, limit: str | None) -> Inventory:
         return read_inventory(self.directory, self._selection(limit), self._access)
-
-    def _stores(self, limit: str | None) -> dict[str, FactsStore]:
-        return read_inventory(self.directory, self._selection(limit), self._access).fleet()
 
     def _arguments(self, playbook: str, options: RunOptions, **variables: Any) -> list[str]:
         # A misspelt limit or check must not become a run on the whole fleet.

@@ -48,6 +48,7 @@ class HostOutcome(Record):
     versions: dict[str, str] = field(default_factory=dict)  # the live ones, by model
     beliefs: list[Belief] = field(default_factory=list)  # of the doctor, as is the archive's path
     archive: str | None = None
+    should_run: dict[str, str] | None = None  # by the release log; None if that has no release for it
 
     @classmethod
     def from_artifact(cls, host: Mapping[str, Any]) -> HostOutcome:

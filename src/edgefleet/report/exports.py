@@ -61,19 +61,21 @@ def as_csv(hosts: Sequence[HostRow]) -> str:
     outliers = {(host, group.model) for group in latency_classes(hosts) for host in group.outliers}
     output = io.StringIO()
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["host", *_OF_HOST, "engine", *_OF_ENGINE, "outlier", "version"])
+    writer.writerow(["host", *_OF_HOST, "engine", *_OF_ENGINE, "outlier", "version", "should_run"])
     for host in hosts:
         start = [host.name, *(getattr(host, name) for name in _OF_HOST)]
-        ends = [
+        ends: list[list[Any]] = [
             [
                 engine.name,
                 *(getattr(engine, name) for name in _OF_ENGINE),
                 (host.name, engine.name) in outliers,
                 engine.version,
+                host.should_run_of(engine),
             ]
             for engine in host.engines
         ]
-        writer.writerows(map(_cell, start + end) for end in ends or [[""] * (len(_OF_ENGINE) + 3)])
+        no_engine = [*[""] * (len(_OF_ENGINE) + 3), host.should_run_of(None)]
+        writer.writerows(map(_cell, start + end) for end in ends or [no_engine])
     return output.getvalue()
 
 

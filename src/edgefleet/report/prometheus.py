@@ -26,6 +26,8 @@ def _of_host(row: HostRow, now: datetime.datetime) -> Iterator[Sample]:
     for each in row.engines:
         shown = (each.version, each.precision, each.state, each.degraded, each.latency_ms)
         yield from engine_samples({**own, "model": each.name}, *shown)
+    for model, version in (row.should_run or {}).items():
+        yield Sample("engine_should_run", {**own, "model": model, "version": version})
 
 
 def as_metrics(hosts: Sequence[HostRow], now: datetime.datetime) -> str:

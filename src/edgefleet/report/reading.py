@@ -39,6 +39,12 @@ def moment(value: Any) -> datetime.datetime | None:
     return found if found.tzinfo else found.replace(tzinfo=datetime.UTC)
 
 
+def timestamp(value: Any) -> str | None:
+    """As the facts write a time."""
+    found = moment(value)
+    return found.astimezone(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if found else None
+
+
 def read_as(kind: type[T], source: Mapping[str, Any], **special: Any) -> T:
     """A dataclass whose fields are read from ``source`` by their types, but for the ``special`` ones."""
     plain = {name: hint for name, hint in kind.__annotations__.items() if name not in special}

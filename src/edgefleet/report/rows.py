@@ -6,9 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.release import PinnedModel, Release
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import describe
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError, explain
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore, blank_facts
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import platform_of
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.log import Log
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.should_run import should_run
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import some_versions
 
 from .reading import entries, mapping, number, read_as, text, texts
 
@@ -93,10 +98,16 @@ class HostRow:
     release: str
     resets: int
     engines: list[EngineRow]
+    should_run: dict[str, str] | None = None  # None if the release log has no release for it
 
     @property
     def versions(self) -> dict[str, str]:
         return {engine.name: engine.version for engine in self.engines if engine.version}
+
+    def should_run_of(self, engine: EngineRow | None) -> str:
+        """For a line of a table. A host with no engine has one line, which names all its models."""
+        versions = self.should_run or {}
+        return versions.get(engine.name, "") if engine else some_versions(versions)
 
 
 def _numbers(value: Any) -> dict[str, float]:
@@ -124,10 +135,14 @@ def _latencies(engine: Mapping[str, Any]) -> tuple[float | None, float | None]:
     return next(((now[each], before.get(each)) for each in _LATENCY_MEASURES if each in now), (None, None))
 
 
+def _version(engine: Mapping[str, Any]) -> str:
+    return text(engine.get("version")) or text(engine.get("onnx_sha256"))[:12]
+
+
 def _engine(name: str, engine: Mapping[str, Any]) -> EngineRow:
     (now, before), attempts = _latencies(engine), entries(engine.get("attempts"))
     tried = [_attempt(each) for each in attempts if isinstance(each, dict)]
-    named = {**engine, "name": name, "version": engine.get("version") or text(engine.get("onnx_sha256"))[:12]}
+    named = {**engine, "name": name, "version": _version(engine)}
     return read_as(EngineRow, named, latency_ms=now, previous_latency_ms=before, attempts=tried)
 
 
@@ -154,22 +169,62 @@ def _condition(facts: Mapping[str, Any], engines: list[EngineRow]) -> tuple[str,
     )
 
 
-def host_row(name: str, facts: Mapping[str, Any]) -> HostRow:
+def _is_live(model: PinnedModel, engine: Mapping[str, Any]) -> bool:
+    if identity := text(engine.get("identity")):
+        return identity.startswith(model.identity)
+    return text(engine.get("onnx_sha256")).startswith(model.onnx)  # release 0.1.0 recorded no identity
+
+
+def _versions_to_run(release: Release, live: Mapping[str, Any]) -> dict[str, str]:
+    """A new label makes no release, so what is live goes by the label that it has now."""
+    versions = {name: text(version) for name, version in release.versions.items()}
+    for name, model in release.models.items():
+        engine = mapping(live.get(name))
+        if _is_live(model, engine):
+            versions[name] = _version(engine)
+    return versions
+
+
+def _runs_another(release: Release, live: Mapping[str, Any]) -> bool:
+    """A model that it lacks does not count, since a host need not get one that is no longer declared."""
+    return any(not _is_live(model, mapping(live[name])) for name, model in release.models.items() if name in live)
+
+
+def host_row(name: str, facts: Mapping[str, Any], release: Release | None = None) -> HostRow:
+    """``release`` is the one that it should run."""
     device, failure = mapping(facts.get("device")), mapping(facts.get("failure"))
-    engines = [_engine(model, mapping(engine)) for model, engine in mapping(facts.get("engines")).items()]
+    live = mapping(facts.get("engines"))
+    engines = [_engine(model, mapping(engine)) for model, engine in live.items()]
     condition, why = _condition(facts, engines)
+    to_run = _versions_to_run(release, live) if release else None
+    if release and facts.get("status") in ("current", "waiting") and _runs_another(release, live):
+        condition, why = "stale", f"since it was last seen, it should run {text(some_versions(to_run or {}))}"
+    elif release and condition == "never seen":
+        why = "this project has no facts of it"
     flat = {**facts, **device, **failure, "name": name, "tensorrt": mapping(facts.get("tensorrt")).get("version")}
-    return read_as(HostRow, flat, condition=condition, why=why, engines=engines)
+    return read_as(HostRow, flat, condition=condition, why=why, engines=engines, should_run=to_run)
 
 
-def readable_facts(host: str, store: FactsStore) -> Mapping[str, Any]:
+def readable_facts(host: str, store: FactsStore, *, needs_history: bool) -> Mapping[str, Any]:
     try:
-        return store.read(host) or blank_facts()
+        return store.read(host, needs_history=needs_history) or blank_facts()
     except (FleetError, OSError) as error:
         return {"status": "unreadable", "failure": explain(error).to_json()}
 
 
-def read_rows(stores: Mapping[str, FactsStore]) -> list[HostRow]:
+def _release_to_run(log: Log, host: str, facts: Mapping[str, Any]) -> Release | None:
+    module = text(mapping(facts.get("device")).get("module"))
+    tensorrt = text(mapping(facts.get("tensorrt")).get("version"))
+    platform = platform_of(module, tensorrt) if facts.get("last_seen") else None
+    has_engines = not facts.get("last_seen") or bool(facts.get("release"))  # as a run takes a host that is silent
+    step = should_run(log, host, platform, has_engines=has_engines)
+    return step.release if step else None
+
+
+def read_rows(stores: Mapping[str, FactsStore], log: Log) -> list[HostRow]:
     """From each host's store; the most urgent first."""
-    rows = [host_row(host, readable_facts(host, store)) for host, store in stores.items()]
+    rows = []
+    for host, store in stores.items():
+        facts = readable_facts(host, store, needs_history=False)
+        rows.append(host_row(host, facts, _release_to_run(log, host, facts)))
     return sorted(rows, key=lambda row: (CONDITIONS.index(row.condition), row.name))
