@@ -9,11 +9,13 @@ from tests.virtual_fleet import unavailable_reason
 
 from .idle import idle, inventory, scale
 from .rollouts import downtime, rollout, rollout_with_files
+from .status import status
 from .suite import suite
 from .transfers import transfer
 
 _MEASUREMENTS = {
-    each.__name__: each for each in (transfer, rollout, rollout_with_files, downtime, idle, scale, inventory, suite)
+    each.__name__: each
+    for each in (transfer, rollout, rollout_with_files, downtime, idle, scale, inventory, status, suite)
 }
 
 
