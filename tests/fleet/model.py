@@ -125,6 +125,12 @@ class ModelBoard(Board):
     def device(self, asked, run, *, is_in_turn):
         return ModelDevice(self, asked, run, is_in_turn)
 
+    def receipt_outcome(self):
+        if self.open_job is None:
+            return self.outcome
+        is_over = self.is_revoked and not self.is_working
+        return Outcome(FleetError("It was rolled back.", Cause.REPLACED)) if is_over else None
+
     def wanted(self, job):
         """By name, each model's pin."""
         if job.order.release:
@@ -292,7 +298,7 @@ class ModelDevice:
                 _release(tuple((name, *each[:1], each.tensorrt) for name, each in kept.items())) for kept in board.kept
             ],
             receipt=board.receipt,
-            receipt_outcome=None if board.open_job else board.outcome,
+            receipt_outcome=board.receipt_outcome(),
             entries=list(board.copy),
             in_turn=board.in_turn,
         )

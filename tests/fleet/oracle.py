@@ -49,6 +49,9 @@ class Oracle:
         self._removable = set()
         self._proven = set()  # releases, each with a class on which it has passed
         self._failed = collections.defaultdict(list)  # by release and class, the failures of its canaries
+        self._has_failed = set()  # each as release, class and host
+        self._class_at_order = {}  # by host, as the run had heard it
+        self._may_lose = {}  # by host, the models that its last order knew to be rejected
         self._untold = {}  # by host, the failure of its last job
         self._in_ring = collections.defaultdict(dict)  # by content and host
         self._free = set()  # contents that a run has shipped with no ring
@@ -76,17 +79,20 @@ class Oracle:
     def reflashed(self, board):
         self._had.pop(board.name, None)
         self._untold.pop(board.name, None)
-        self._out.pop(board.name, None)
+        if self._out.pop(board.name, None):  # its turn comes to nothing
+            for inside in self._in_ring.values():
+                inside.pop(board.name, None)
 
     def job_ended(self, board, order, cause, before):
         live, name = board.live(), board.name
         if order.release:
-            key = (frozenset(self._of(order.release).items()), board.device_class)
+            key = (frozenset(self._of(order.release).items()), self._class_at_order[name])
             if cause is None:
                 self._proven.add(key)
                 self._failed.pop(key, None)
             elif cause in AGAINST_THE_RELEASE and key not in self._proven and not order.goes_back:
                 self._untold[name] = Fact(name)
+                self._has_failed.add((*key, name))
                 self._failed[key].append(self._untold[name])
             elif cause in HOSTS_OWN:
                 for content in self._of(order.release).values():
@@ -99,7 +105,7 @@ class Oracle:
         self._had[name].update(before.values())
         if not any(wish.items() <= live.items() and live.keys().isdisjoint(absent) for wish, absent in self._asked):
             raise Broken(1, f"{_words(live)} is live on {name}, and nobody asked for that")
-        lost = before.keys() - live.keys()
+        lost = before.keys() - live.keys() - self._may_lose.get(name, set())
         if (lost - self._removable and not order.goes_back) or (not live and order.goes_back):
             raise Broken(6, f"{name} has lost {', '.join(sorted(lost))} unasked")
 
@@ -148,7 +154,7 @@ class Oracle:
             run.heard_facts.append(self._untold[name])
         if name in self._out and (board.is_working or board.is_drained):
             run.heard_facts.append(self._out[name])
-        elif name in self._out and board.job() is None and self._out[name].run is not run:
+        elif name in self._out and self._out[name].run is not run:
             del self._out[name]
         if board.loads() and not board.is_working:
             self._proven.add((frozenset(live.items()), board.device_class))
@@ -223,8 +229,10 @@ class Oracle:
             self._out[board.name].logs.clear()  # it has vanished, and the log does not hold its site for that
 
     def _limits(self, run):
-        ring = run.wish.ring
-        return ring is not None and (ring == "canaries" or self._quota(run) < len(self._world.boards))
+        boards = self._world.boards
+        if run.wish.ring == "canaries":
+            return len({board.module for board in boards.values()}) < len(boards)
+        return run.wish.ring is not None and self._quota(run) < len(boards)
 
     def _quota(self, run):
         ring = run.wish.ring
@@ -245,7 +253,7 @@ class Oracle:
     def _check_canary(self, run, board, wanted):
         key = (frozenset(wanted.items()), board.device_class)
         failures = [fact.host for fact in self._failed.get(key, ()) if fact.is_known_to(run)]
-        if failures and board.name not in failures:
+        if failures and (*key, board.name) not in self._has_failed:
             raise Broken(4, f"{board.name} got {_words(wanted)}, which failed on its canary {failures[0]}")
         if key not in self._proven and not run.wish.policy.get("allow_degraded"):
             other = run.unproven.setdefault(key, board.name)
@@ -261,6 +269,8 @@ class Oracle:
         name, live, wanted = board.name, board.live(), self._of(order.release)
         run.ordered[name] = live
         stored = self._stored(run)
+        self._class_at_order[name] = run.heard_classes[name]
+        self._may_lose[name] = {model for model in live if self._is_rejected(stored, board, model)}
         if rejected := stored.rejected(name, _pins(order.release)):
             raise Broken(3, f"{name} was ordered to run {wanted[rejected[0]]}, which is rejected")
         if order.goes_back:

@@ -146,7 +146,8 @@ def _enter_wave(draft: Draft, fleet: Fleet, found: Mapping[str, Need], wave: Seq
         classes = collections.defaultdict(list)
         for candidate in candidates:
             classes[candidate.device_class].append(candidate.host.name)
-        missed = None if stages else _missed(fleet, found, rollout, wave, draft.log)
+        is_forward = any(found[candidate.host.name].is_forward for candidate in candidates)
+        missed = _missed(fleet, found, rollout, wave, draft.log) if is_forward and not stages else None
         entry = draft.add(
             WaveBegan, rollout=rollout, classes=dict(classes), stages=stages, upgrades=upgrades, missed=missed
         )

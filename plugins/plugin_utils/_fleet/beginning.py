@@ -16,7 +16,7 @@ from .hosts import Host
 from .log import Draft, HostRelease, Log, Objection
 from .should_run import canary_failures, wave_failures
 from .takeover import shares_of
-from .unseen import conflict, overwrites, takes_back
+from .unseen import conflict, overwrites, should_run_unseen, takes_back
 from .wording import some_hosts
 
 
@@ -179,6 +179,7 @@ def begin(draft: Draft, fleet: Fleet) -> None:
             purpose=Purpose.CHANGE,
             author=fleet.run.author,
             shares=shares_of(changed),
+            is_declared=not any(fleet.inventory[name].only and should_run_unseen(log, fleet, name) for name in changed),
             unheard=unheard,
         )
         return

@@ -66,7 +66,7 @@ class Began(Entry):
     purpose: Purpose
     author: Author
     shares: list[Share]
-    is_declared: bool = True  # not so, if an own play made live what the inventory does not say
+    is_declared: bool = True  # not so, if it holds something that the inventory has never said
     unheard: list[str] = field(default_factory=list)  # hosts that may have it from before there was a log
 
     @functools.cached_property

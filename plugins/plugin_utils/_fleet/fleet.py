@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from ...module_utils._contract.release import Release
 from ...module_utils._contract.report import Report
 from .entries import Failed
-from .hosts import Host, HostState, Operation, Run, device_class, has_tensorrt, is_below, platform_in, runs
+from .hosts import Declared, Host, HostState, Operation, Run, device_class, has_tensorrt, is_below, platform_in, runs
 from .log import HostRelease, Log
-from .should_run import should_run
+from .should_run import beside, should_run
 
 _NOT_ASKED = HostState()
 
@@ -53,7 +53,10 @@ class Fleet:
         if host.asked is None or self.state(host.name).is_skipped:
             return None
         step = self.should_run(log, host.name)
-        wanted = host.asked.over(step.release if step else self.state(host.name).live)
+        base = step.release if step else self.state(host.name).live
+        if step and (other := beside(log, host.name, step)):
+            base = Declared(base).over(other.release)
+        wanted = host.asked.over(base)
         # A host with no models may be no Jetson at all.
         is_ours = step or wanted.models or host.name in self.states
         return wanted if is_ours else None

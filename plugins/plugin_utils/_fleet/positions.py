@@ -124,12 +124,9 @@ def rings(log: Log, fleet: Fleet, where: Mapping[str, Position], differences: Di
 
 
 def _is_left_out_by_only(fleet: Fleet, began: Began, offered: Collection[str]) -> bool:
-    """Whether a host is still declared with it, and this run cannot tell if a ring keeps that host out."""
-    for name, release in began.releases.items():
-        host = fleet.inventory.get(name)
-        if host and host.only and host.declared and name not in offered and host.declared.over(release) == release:
-            return True
-    return False
+    """Then this run cannot tell whether a ring keeps that host out."""
+    left_out = (fleet.inventory.get(name) for name in began.releases if name not in offered)
+    return any(host and host.only for host in left_out)
 
 
 def enter_stable(

@@ -67,6 +67,7 @@ def _open_turn(log: Log, fleet: Fleet, host: str, step: HostRelease, wave: WaveB
     receipt, outcome = report.receipt, report.receipt_outcome
     if receipt and receipt.wave == wave.id and outcome:
         result = _result_of(outcome.failure, fleet)
+        owes_tasks = owes_tasks and report.in_turn
         if result == Result.PASSED and owes_tasks:  # they may yet fail
             return None
         if result == Result.PASSED and any(engine.degraded for engine in report.engines.values()):

@@ -11,10 +11,10 @@ from ...module_utils._errors import Cause, FleetError
 from .changes import describe, new_versions, parts, release_part
 from .entries import Began, Forced, Lifted, PastRelease, Purpose, Rejected, Stable
 from .fleet import Fleet
-from .hosts import has_tensorrt
+from .hosts import Operation, has_tensorrt
 from .log import Draft, HostRelease, Log
 from .takeover import shares_of
-from .unseen import began_meanwhile
+from .unseen import began_meanwhile, should_run_unseen
 from .wording import name_rollout, some_hosts
 
 _OTHER_WAYS = "Name a target with --to MODEL=VERSION (trt_engines_rollback_to)"
@@ -160,7 +160,7 @@ def _known_releases(log: Log, fleet: Fleet, host: str) -> Iterator[Release]:
     if report := fleet.reports.get(host):
         yield from report.releases
     for step in log.timeline(host):
-        if log.has_reached(host, step) or log.is_stable(host, step):  # a rollback is no way round a ring
+        if log.has_passed(host, step) or log.is_stable(host, step):  # a rollback is no way round a ring
             yield step.release
 
 
@@ -228,7 +228,12 @@ def _go_to_named(draft: Draft, fleet: Fleet) -> None:
         )
     obeyed = {report.receipt.rollout for report in fleet.reports.values() if report.receipt} - {""}
     began = draft.add(
-        Began, parents=obeyed, purpose=Purpose.ROLLBACK, author=fleet.run.author, shares=shares_of(releases)
+        Began,
+        parents=obeyed,
+        purpose=Purpose.ROLLBACK,
+        author=fleet.run.author,
+        shares=shares_of(releases),
+        is_declared=not any(should_run_unseen(log, fleet, name) for name in releases),
     )
     draft.add(Stable, rollout=began.id)
 
@@ -243,8 +248,11 @@ def roll_back(draft: Draft, fleet: Fleet) -> None:
 
 def engines_before_force(log: Log, fleet: Fleet, host: str) -> dict[str, str]:
     """The engines that a forced build replaced, if that build was rolled back and is still live."""
-    history = fleet.reports[host].history
+    history, kept = fleet.reports[host].history, fleet.reports[host].releases
     if not history or not log.names_of(Forced):
+        return {}
+    would_load = len(kept) > 1 and kept[1] == kept[0]
+    if not would_load and fleet.run.operation != Operation.ROLLBACK:  # the rollback has said so
         return {}
     undone = {entry.stamp.run for entry in log.all(Forced) if entry.id in log.rejected_rollouts}
     if history[-1].run not in undone:

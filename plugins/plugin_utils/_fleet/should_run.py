@@ -42,6 +42,21 @@ def _has_failed(log: Log, host: str, step: HostRelease, platform: str | None) ->
     return bool(own_failure(log, host, step) or next(canary_failures(log, host, step, platform), None))
 
 
+def beside(log: Log, host: str, step: HostRelease) -> HostRelease | None:
+    """What the host has passed, if that and ``step`` began unknown to each other, and their logs were merged."""
+    if log.has_passed(host, step):
+        return None
+    known = {step.rollout}
+    for earlier in log.timeline(host):
+        if earlier.began and earlier.rollout in known:
+            known.update(earlier.began.stamp.parents)
+        elif earlier.began and log.has_passed(host, earlier) and not log.is_rejected(host, earlier):
+            return earlier
+        if earlier.rollout in known and log.has_passed(host, earlier):
+            break
+    return None
+
+
 def should_run(
     log: Log, host: str, platform: str | None, *, has_engines: bool = True, but: str | None = None
 ) -> HostRelease | None:

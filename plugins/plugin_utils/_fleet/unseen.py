@@ -23,6 +23,12 @@ def is_unseen(log: Log, fleet: Fleet, host: str, step: HostRelease) -> bool:
     return step.rollout in log.learned or not step.began.is_declared or began_meanwhile(log, fleet, step.began)
 
 
+def should_run_unseen(log: Log, fleet: Fleet, host: str) -> bool:
+    """A release that changes only a part of such a one has not been seen either."""
+    step = fleet.should_run(log, host)
+    return step is not None and is_unseen(log, fleet, host, step)
+
+
 def is_unfinished(log: Log, fleet: Fleet, began: Began) -> bool:
     """A host that was absent does not make it so."""
     if any(each.job_runs and each.receipt and each.receipt.rollout == began.id for each in fleet.reports.values()):

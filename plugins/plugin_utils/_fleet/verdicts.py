@@ -152,7 +152,8 @@ def _undeclared(host: Host, state: HostState, operation: Operation) -> list[str]
 
 
 def _judge_answering(log: Log, fleet: Fleet, host: Host, need: Need, verdict: Verdict) -> Verdict:
-    state, run, position = fleet.states[host.name], fleet.run, need.position
+    state, report = fleet.states[host.name], fleet.reports[host.name]
+    run, position = fleet.run, need.position
     offer = position.offer if need.is_outside_the_ring else None
     step = fleet.should_run(log, host.name, but=offer.rollout if offer else None)
     is_astray = _is_astray(log, fleet, host, step)
@@ -161,14 +162,14 @@ def _judge_answering(log: Log, fleet: Fleet, host: Host, need: Need, verdict: Ve
     refusal = state.plan.failure
     if refusal and (is_offered or refusal.cause not in _CAN_WAIT) and not position.objections:
         return verdict.failing(refusal)
-    if (busy := fleet.reports[host.name].busy) and (is_astray or owes_tasks(log, fleet, host.name)):
-        return verdict.failing(busy)
+    if report.busy and (is_astray or report.needs_repair or owes_tasks(log, fleet, host.name)):
+        return verdict.failing(report.busy)
     if need.hold:
         return _held(verdict, need.hold, run)
 
     if position.objections:
         verdict = verdict.because(Status.STALE, what_to_declare(position.objections, step))
-    elif need.is_outside_the_ring and need.candidate is None and not fleet.reports[host.name].needs_repair:
+    elif need.is_outside_the_ring and need.candidate is None and not report.needs_repair:
         verdict = verdict.because(Status.WAITING, f"it is outside the ring (rollout_stop_after: {host.ring})")
     elif verdict.status == Status.STAGED and position.offer:
         verdict = verdict.replace(changes=_model_changes(state.live, position.offer.release))
@@ -184,9 +185,10 @@ def _judge_answering(log: Log, fleet: Fleet, host: Host, need: Need, verdict: Ve
         elif verdict.status == Status.CURRENT:
             verdict = verdict.because(Status.STALE, "a turn that it began has not ended")
         return _with_turn_to_come(verdict, state, need)
-    if is_astray and fleet.reports[host.name].job_runs:
+    if is_astray and report.job_runs:
         return _held(verdict, Hold(f"{should}, and the job of another run has not ended", may_end=True), run)
-    if is_astray and verdict.status != Status.STAGED:
+    is_left_broken = need.is_outside_the_ring and report.needs_repair
+    if (is_astray or is_left_broken) and verdict.status != Status.STAGED:
         return _held(verdict, Hold(f"{should}, which this run cannot give it. Run rebuild_engines"), run)
     if position.objections and not state.live.models:
         return _held(verdict, Hold(what_to_declare(position.objections, step)), run)
