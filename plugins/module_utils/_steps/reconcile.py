@@ -67,13 +67,18 @@ def _pending_upgrade(device: Inspection) -> PackageUpgrade | None:
     return None if wanted and installed and installed.version == wanted.version else wanted
 
 
+def _tell_what_a_reboot_has_changed(context: Context, device: Inspection) -> None:
+    """The controller has told the reasons that it could know before."""
+    if context.files and context.files.reboots.exists():
+        for name in device.uses_builder():
+            context.report(name, "; ".join(device.verdicts[name].reasons))
+
+
 def _review_rejections(context: Context, device: Inspection) -> None:
     """A failed health check counts while its release is declared, and until trt_engines_retry."""
     order, state = context.order, context.state
     if device.rejections:
         raise FleetError(device.rejections[0].message, Cause.REJECTED)
-    if order.options.retry:
-        context.journal.forgive(before_job=context.number)
     if order.action in (Action.BUILD, Action.ACTIVATE) and not order.partial:
         state.rejections = [entry for entry in state.rejections if entry.why != Ground.HEALTH]
     elif order.options.retry:
@@ -106,7 +111,11 @@ def _take_the_board(context: Context, device: Inspection, until_settled: context
 
 
 def _reconcile_engines(context: Context, until_settled: contextlib.ExitStack) -> None:
-    order, device = context.order, context.inspect()
+    order = context.order
+    if order.options.retry:  # before the inspection, which counts the resets
+        context.journal.forgive(before_job=context.number)
+    device = context.inspect()
+    _tell_what_a_reboot_has_changed(context, device)
     _review_rejections(context, device)
     require_kept(device)
     if not context.at_boot and order.action != Action.ROLLBACK:

@@ -105,6 +105,8 @@ def test_resets_are_counted_over_all_models_and_end_in_quarantine(device):
     result = device.run(device.job(device.model("d", "d")))
     assert (result.failure.cause, device.builds) == ("quarantined", ["a", "b", "c"])
 
+    assert device.run(device.job(device.model("d", "d"), retry=True)).built == ["d"]
+
 
 def test_engines_switch_together_and_a_proven_one_is_not_built_twice(device):
     device.run(device.job(device.model("a", "a1"), device.model("b", "b1")))
