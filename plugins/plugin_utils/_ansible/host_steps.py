@@ -49,25 +49,18 @@ class HostSteps(Steps):
         self._ledger.facts(self._host).report(self._host, told, state.report)
         return verdict
 
-    def _read(self) -> bool:
-        """Returns whether the declaration has no mistake."""
+    def survey(self) -> dict[str, Any]:
         try:
             if not self._ledger.has_read(self._host):
                 self._ledger.save_reading(self._reader.read(self._host), self._action.facts_directory)
         except (FleetError, OSError) as error:
-            self._ledger.save_verdict(
-                self._host, Verdict().failing(FleetError(explain(error).message, Cause.DECLARATION))
-            )
-            self._ledger.save_run(self._run.replace(has_mistakes=True))
-            return False
-        return True
-
-    def survey(self) -> dict[str, Any]:
-        if not self._read():
-            return {"status": Status.FAILED.value}
+            return self._note_mistake(explain(error).message)
         try:
             self._ledger.facts(self._host).previous(self._host)  # a newer format stops it before it is changed
             self._rollout.survey(self._host, self._device())
+            failure = self._state.plan.failure
+            if failure and failure.cause == Cause.DECLARATION and not self._run.has_decided:
+                return self._note_mistake(failure.message)  # one that only the board shows, such as a missing DLA
             if not (self._action.facts_directory or self._run.check_mode):
                 self._ledger.save_state(self._host, self._state.replace(warnings=[_NO_SOURCE]))
             return {"status": self._keep_facts().status.value}

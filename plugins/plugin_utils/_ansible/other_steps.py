@@ -48,8 +48,7 @@ class OtherSteps(Steps):
             if installation and declaration.tensorrt_version:
                 prepare(declaration, installation)  # a conversion or a reference that fails would fail the rollout
         except (FleetError, OSError) as error:
-            self._ledger.save_run(self._run.replace(has_mistakes=True))
-            return self._conclude(Verdict().failing(FleetError(explain(error).message, Cause.DECLARATION)))
+            return self._note_mistake(explain(error).message)
         status = Status.VALID if declaration.has_models else Status.SKIPPED
         return self._conclude(Verdict(status, warnings=[*declaration.warnings, *warnings]))
 

@@ -26,8 +26,6 @@ from .steps import Steps
 
 _WITHOUT_ASSIGN = (Operation.DOCTOR, Operation.VALIDATE, Operation.UNINSTALL)
 _WITHOUT_FACTS = (Operation.DOCTOR, Operation.VALIDATE)
-# Nothing that the run may yet decide can give such a host a turn.
-_DONE = (Status.CURRENT, Status.SKIPPED, Status.OFFLINE)
 _WAVES_AT_ONE_DEPTH = 50
 _LEAST_SECONDS_AHEAD = 10
 _NO_TASKS = {"has_turn": False, "before": None, "after": None, "jetpack": None}
@@ -159,12 +157,8 @@ class RunSteps(Steps):
             result = {"tasks": "errand.yml", "hosts": dict.fromkeys(assignment.errands)}
         else:
             result = self._wave(assignment)
-        remaining = [
-            host
-            for host, verdict in assignment.verdicts.items()
-            if verdict.status not in _DONE or host in result["hosts"] or host in assignment.lacking
-        ]
-        return {**result, "remaining": remaining, "waves": min(max(1, assignment.batches), _WAVES_AT_ONE_DEPTH)}
+        waves = min(max(1, assignment.batches), _WAVES_AT_ONE_DEPTH)
+        return {**result, "remaining": assignment.remaining, "waves": waves}
 
     def _lose_those_that_left(self) -> bool:
         """The inventory is read anew for each round. Returns whether a host that is awaited is no longer in it."""

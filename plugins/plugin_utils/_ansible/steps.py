@@ -7,9 +7,10 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from ...module_utils._contract.order import Order
-from ...module_utils._errors import FleetError
+from ...module_utils._errors import Cause, FleetError
 from .._compile.recipes import Recipes
 from .._compile.releases import Target
 from .._declaration.variables import plain
@@ -17,6 +18,7 @@ from .._delivery.push import Manner, PushedDevice
 from .._fleet.directory import LogDirectories
 from .._fleet.hosts import Run
 from .._fleet.loop import Rollout
+from .._fleet.verdicts import Status, Verdict
 from . import transfers
 from .actions import DeviceAction
 from .internals import matching_hosts
@@ -46,6 +48,12 @@ class Steps:
             if not self._ledger.has_read(host):
                 with contextlib.suppress(FleetError):
                     yield self._reader.read(host)
+
+    def _note_mistake(self, message: str) -> dict[str, Any]:
+        """It stops the run for every host."""
+        self._ledger.save_verdict(self._host, Verdict().failing(FleetError(message, Cause.DECLARATION)))
+        self._ledger.save_run(self._run.replace(has_mistakes=True))
+        return {"status": Status.FAILED.value}
 
     def _hosts(self, variable: str) -> list[str]:
         return list(plain(self._action.task_vars[variable]))
