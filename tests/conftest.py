@@ -29,7 +29,8 @@ def shared_models():
 @pytest.fixture(scope="session")
 def shared_cache(tmp_path_factory):
     """As an operator's projects share one. To fill it imports onnx twice, which takes longer than the rest of a run."""
-    return tmp_path_factory.mktemp("controller-cache")
+    own = tmp_path_factory.getbasetemp()
+    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "controller-cache"
 
 
 @pytest.fixture

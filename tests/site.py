@@ -122,6 +122,11 @@ class Site:
     def facts(self, host):
         return json.loads((self.inventory / ".build_facts" / f"{host}.json").read_text())
 
+    def log(self, kind=""):
+        """The entries of the release log, the oldest first."""
+        paths = sorted((self.inventory / ".releases").rglob(f"[0-9]*-{kind}*.json"), key=lambda path: path.name)
+        return [json.loads(path.read_text()) for path in paths if path.parent.name != "models"]
+
     def statuses(self):
         return {host: self.facts(host)["status"] for host in self.fleet.names}
 

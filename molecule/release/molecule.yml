@@ -1,5 +1,5 @@
 ---
-# Versions, a ring, stage and activate, and a rollback, on six devices at two sites.
+# Versions, a site's limit, stage and activate, a ring, and a rollback.
 scenario:
   name: release
   test_sequence: [destroy, create, verify, destroy]

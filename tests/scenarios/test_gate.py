@@ -40,16 +40,17 @@ def test_each_kind_goes_live_on_each_release(make_site):
 
 
 def test_lost_scores_are_stopped_by_a_check_and_told_without_one(make_site):
-    site = make_site(checked="orin-nano-jp6.2", unset="orin-nano-jp6.2")
+    site = make_site(checked="orin-nano-jp6.2", unset="orin-nx-jp6.2")
     site.declare(trt_engines_models=[networks.write(site.directory, "scores_lost", check=None)])
     site.declare("checked", trt_engines_host_overrides={"scores_lost": {"check": True}})
 
-    site.run("rebuild_engines", "-l", "checked", ok=False)
-    output = site.run("rebuild_engines", "-l", "unset")
+    output = site.run(ok=False)
 
+    assert site.statuses() == {"checked": "failed", "unset": "current"}
+    warned = next(line for line in output.splitlines() if line.startswith("warning"))
     failure = site.facts("checked")["failure"]
     assert failure["cause"] == "check_failed"
-    for told in (failure["message"], output, *site.facts("unset")["engines"]["scores_lost"]["warnings"]):
+    for told in (failure["message"], warned, *site.facts("unset")["engines"]["scores_lost"]["warnings"]):
         assert "output y is wrong in 384 values, all in [0, 4:10, :]" in told
         assert "overflow FP16 on the check's inputs: square, ratio. Set layer_precisions: auto" in told
     assert site.on("checked", "ls", f"{STORE}/current/", check=False) == ""

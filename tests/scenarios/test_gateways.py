@@ -35,7 +35,7 @@ def test_through_a_jump_host(site):
     site.fleet.fault("robot", "slow-build=3")
 
     run = site.start()
-    site.await_line(run, "Set up the device")
+    site.await_line(run, "Send the order")
     site.fleet.off("gateway")
     site.await_line(run, "does not answer")
     site.fleet.on("gateway")

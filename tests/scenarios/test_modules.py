@@ -72,9 +72,10 @@ def test_each_module_is_idempotent_and_has_check_and_diff_mode(make_site):
     ]
 
 
-def test_a_store_that_cannot_be_trusted_or_is_newer_is_refused_untouched(make_site):
-    site = make_site(open="orin-nano-jp6.2", newer="orin-nx-jp6.2", linked="orin-nano-jp7.2", later="thor-jp7.1")
-    site.declare(trt_engines_models=[tiny_model(publish=["/opt/app/tiny.engine"])])
+def test_a_store_that_cannot_be_trusted_or_is_newer_is_refused_untouched_and_a_refused_login_fails(make_site):
+    site = make_site(**dict.fromkeys(("open", "newer", "linked", "later", "locked"), "orin-nano-jp6.2"))
+    site.declare(trt_engines_models=[tiny_model(publish=["/opt/app/tiny.engine"])], rollout_allow_offline=True)
+    site.declare("locked", ansible_user="stranger")
     site.on("open", "install", "-d", "-m", "777", STORE)
     site.on("newer", "install", "-d", STORE)
     site.on("newer", "tee", f"{STORE}/store.json", input='{"format": 2}')
@@ -89,5 +90,6 @@ def test_a_store_that_cannot_be_trusted_or_is_newer_is_refused_untouched(make_si
     assert "failed, untrusted_store (1): open" in output
     assert "failed, newer_format (2): newer, later" in output
     assert "failed, publish (1): linked" in output
+    assert "failed, login (1): locked" in output
     assert {host: site.disk(host) for host in site.fleet.names} == before
     assert facts.read_text() == '{"format": 2}'

@@ -73,7 +73,7 @@ def test_the_module_installs_from_a_local_repository_or_a_signed_source(make_sit
 
 
 def test_jetpack_is_upgraded_in_one_run_canaries_first(make_site):
-    site = make_site(**dict.fromkeys(("first", "second", "outside"), "orin-nano-jp7.2"))
+    site = make_site(**dict.fromkeys(("canary", "later"), "orin-nano-jp7.2"))
     upgrade = {"ansible.builtin.command": "apt-get dist-upgrade -y", "become": True}
     (site.directory / "jetpack.yml").write_text(yaml.safe_dump([upgrade]))
     (site.directory / "broken.yml").write_text(yaml.safe_dump([{"ansible.builtin.fail": {"msg": "no network"}}]))
@@ -82,29 +82,24 @@ def test_jetpack_is_upgraded_in_one_run_canaries_first(make_site):
         site.add_application(host)
     site.run("provision")
     site.declare(rollout_jetpack_tasks="jetpack.yml", rollout_jetpack_l4t="39.2.2", tensorrt_version="11.4")
-    site.declare(rollout_stop_after=2)
 
     def holds(host):
         return site.on(host, "apt-mark", "showhold").split()
 
-    def of_status(status):
-        return [host for host, each in site.statuses().items() if each == status]
-
     assert "no network" in site.run("upgrade_jetpack", "-e", "rollout_jetpack_tasks=broken.yml", ok=False)
-    (canary,), (later,), (outside,) = map(of_status, ("failed", "held", "waiting"))
-    assert "libnvinfer10" in holds(canary)
+    assert site.statuses() == {"canary": "failed", "later": "held"}
+    assert "libnvinfer10" in holds("canary")
 
-    site.declare(rollout_canaries=[canary])
-    assert "failed, reboot_required (1)" in site.run("upgrade_jetpack", ok=False)
-    assert ("libnvinfer11" in holds(canary), site.fleet.boots(canary), of_status("held")) == (True, 1, [later])
+    assert "failed, reboot_required (1): canary" in site.run("upgrade_jetpack", ok=False)
+    assert ("libnvinfer11" in holds("canary"), site.fleet.boots("canary")) == (True, 1)
+    assert site.statuses()["later"] == "held"
 
     site.declare(jetson_power_allow_reboot=True)
-    site.on(canary, "systemctl", "disable", "--now", "app")  # as if it had died of its engines
-    assert "2 current, 1 waiting; 2 changed" in site.run("upgrade_jetpack")
-    for host in (canary, later):
+    site.on("canary", "systemctl", "disable", "--now", "app")  # as if it had died of its engines
+    assert "2 current; 2 changed" in site.run("upgrade_jetpack")
+    for host in site.fleet.names:
         facts = site.facts(host)
         assert (facts["device"]["l4t"], facts["tensorrt"]["version"]) == ("39.2.2", "11.4.1.6")
         assert (site.fleet.boots(host), facts["history"][-1]["reason"]) == (2, "upgrade")
         assert site.loads(host) and site.application_runs(host) and "libnvinfer11" in holds(host)
-    assert site.fleet.boots(outside) == 1
     assert "0 changed" in site.run("upgrade_jetpack")

@@ -1,9 +1,10 @@
 """A run plans once, and carries out that plan on the hosts that it names."""
 
 import json
+import os
 import shutil
+import signal
 
-import pytest
 import yaml
 
 from tests.site import tiny_model, wait_until
@@ -15,23 +16,21 @@ def after_each_turn(site, *tasks):
     site.declare(rollout_after_tasks="after.yml")
 
 
-@pytest.mark.parametrize(
-    ("command", "told"), [("cp other.onnx tiny.onnx", "has changed"), ("rm tiny.onnx", "was removed")]
-)
-def test_a_model_that_changes_after_the_canary_goes_no_further(make_site, command, told):
-    site = make_site(canary="orin-nano-jp6.2", second="orin-nano-jp6.2", third="orin-nano-jp6.2")
+def test_a_model_that_changes_or_goes_after_the_canary_goes_no_further(make_site):
+    site = make_site(canary="orin-nano-jp6.2", changed="orin-nano-jp6.2", removed="orin-nano-jp6.2")
     models.tiny(site.directory / "other.onnx", seed=1)
-    site.declare(trt_engines_models=[tiny_model()], rollout_waves=[1])
-    change = {"ansible.builtin.command": {"cmd": command, "chdir": str(site.directory)}}
-    after_each_turn(
-        site,
-        {**change, "delegate_to": "localhost", "vars": {"ansible_python_interpreter": "{{ ansible_playbook_python }}"}},
-    )
+    for host in site.fleet.names:
+        shutil.copy(site.directory / "tiny.onnx", site.directory / f"{host}.onnx")
+    site.declare(trt_engines_models=[tiny_model(onnx="{{ inventory_hostname }}.onnx")])
+    change = {"cmd": "cp other.onnx changed.onnx; rm removed.onnx", "chdir": str(site.directory)}
+    on_the_controller = {"ansible_python_interpreter": "{{ ansible_playbook_python }}"}
+    after_each_turn(site, {"ansible.builtin.shell": change, "delegate_to": "localhost", "vars": on_the_controller})
 
     output = site.run(ok=False)
 
-    assert site.statuses() == {"canary": "current", "second": "held", "third": "held"}
-    assert f"tiny.onnx {told} since this run made its plan. Run again. [second, third]" in output
+    assert site.statuses() == {"canary": "current", "changed": "held", "removed": "held"}
+    assert "changed.onnx has changed since this run made its plan. Run again. [changed]" in output
+    assert "removed.onnx was removed since this run made its plan. Run again. [removed]" in output
     assert "No device was changed" not in output
     assert [site.built(host) for host in site.fleet.names] == [["tiny"], [], []]
 
@@ -47,7 +46,7 @@ def test_a_turn_reads_no_variable_and_plans_again_only_for_a_device_that_changed
 
     output = site.run()
 
-    assert [line[:7] for line in output.splitlines() if "planning again" in line] == ["[moved]"]
+    assert [line[:7] for line in output.splitlines() if "the power mode is 15W, not 25W" in line] == ["[moved]"]
     assert [site.built(host) for host in site.fleet.names] == [["tiny"], ["tiny"]]
     assert site.facts("moved")["device"]["power_mode"] == "25W"
     assert not [line for line in (output + site.run()).splitlines() if line.startswith("PLAY") and "canar" in line]
@@ -117,14 +116,30 @@ def test_async_works_or_says_what_to_do_instead(make_site):
     assert "15W" in site.on("orin", "nvpmodel", "-q")
 
 
-def test_a_canary_that_vanishes_in_the_users_tasks_is_recorded_and_holds_its_class(make_site):
+def test_the_users_tasks_after_a_turn_are_owed_until_they_have_run(make_site):
     site = make_site(canary="orin-nano-jp6.2", second="orin-nano-jp6.2")
     site.declare(trt_engines_models=[tiny_model()], rollout_before_tasks="before.yml", trt_engines_reconnect_timeout=1)
-    before = [{"ansible.builtin.command": "sleep 300"}, {"ansible.builtin.ping": {}}]
+    stall = {"ansible.builtin.command": "sleep 300"}
+    before = [{**stall, "when": "stall == 'before'"}, {"ansible.builtin.ping": {}}]
     (site.directory / "before.yml").write_text(yaml.safe_dump(before))
-    run = site.start()
-    wait_until(lambda: site.on("canary", "pgrep", "-fx", "sleep 300", check=False))
-    site.fleet.off("canary")
+    after_each_turn(site, {**stall, "when": "stall == 'after'"}, {"ansible.builtin.shell": "echo >> /opt/undrained"})
 
-    assert "failed, unreachable (1): canary" in site.finish(run, ok=False)
+    def stalling(when):
+        run = site.start("rebuild_engines", "-e", f"stall={when}")
+        wait_until(lambda: site.on("canary", "pgrep", "-fx", "sleep 300", check=False))
+        return run
+
+    run = stalling("before")
+    site.fleet.off("canary")
+    assert "failed, unfinished (1): canary" in site.finish(run, ok=False)
     assert site.statuses() == {"canary": "failed", "second": "held"}
+
+    site.fleet.on("canary")
+    run = stalling("after")
+    os.killpg(run.pid, signal.SIGINT)
+    run.communicate()
+    assert site.loads("canary") and site.facts("canary")["status"] == "stale"
+    assert "rollout_after_tasks have not finished" in site.run("audit", "-l", "canary", ok=False)
+
+    assert "1 current" in site.run("rebuild_engines", "-l", "canary", "-e", "stall=never")
+    assert (site.on("canary", "grep", "-c", "", "/opt/undrained"), site.built("canary")) == ("1", ["tiny"])

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.server
 import json
+import subprocess
 import threading
 
 import numpy
@@ -97,14 +98,22 @@ def test_mistakes_and_refusals_change_no_device(make_site):
 def test_a_model_from_a_server_a_command_prefix_and_the_timing_cache(make_site):
     site, asked = make_site(orin="orin-nx-jp6.2"), []
     site.use_own_cache()
+    site.environment["ANSIBLE_LOCAL_TEMP"] = str(site.directory / "temp")
+    grep = ["grep", "-rlE", "sesame-1234|abcdef123xyz|cm9ib3Q6c2VzYW1lLTEyMzQ"]
+    in_clear = set()
+
+    def search_the_controller():
+        places = [site.directory / "temp", site.directory / "cache", site.inventory]
+        in_clear.update(subprocess.run([*grep, *places], capture_output=True, text=True).stdout.split())
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def log_message(self, *arguments):
             asked.append(self.headers["Authorization"])
+            search_the_controller()  # in the middle of the run, as a kill would leave it
 
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=site.directory))
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    url = f"http://robot:sesame-1234@127.0.0.1:{server.server_port}/tiny.onnx?signature=abcdef"
+    url = f"http://robot:sesame-1234@127.0.0.1:{server.server_port}/tiny.onnx?signature=abcdef123xyz"
     sha256 = hashlib.sha256((site.directory / "tiny.onnx").read_bytes()).hexdigest()
     served = {"name": "served", "url": url, "sha256": sha256, "shapes": {"x": "1x8"}}
     models.tiny(site.directory / "other.onnx", seed=1)
@@ -119,7 +128,10 @@ def test_a_model_from_a_server_a_command_prefix_and_the_timing_cache(make_site):
         server.shutdown()
 
     assert asked == ["Basic cm9ib3Q6c2VzYW1lLTEyMzQ="] * 2  # once by the controller, once by the device
-    assert not any(secret in output + json.dumps(first) for secret in ("sesame", "abcdef"))
+    assert not any(secret in output + json.dumps(first) for secret in ("sesame", "abcdef123xyz"))
+    search_the_controller()
+    assert in_clear == {str(site.inventory / "group_vars" / "all.yml")}
+    assert site.on("orin", *grep, STORE, "/tmp", "/root", "/var/log", check=False) == ""
     assert first["tensorrt"]["version"] == "10.3.0"
     assert all("IN_CONTAINER" in call["environment"] for call in site.builds("orin"))
     assert [engine["timing_cache"] for engine in first["engines"].values()] == ["new", "used"]

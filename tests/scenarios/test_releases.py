@@ -1,60 +1,62 @@
 """Going live, and coming back."""
 
+import shutil
+
 from tests.site import STORE, tiny_model, wait_until
 from tests.virtual_fleet import models
 
 COPY = "/opt/app/models/tiny.plan"
 
 
-def test_a_bad_health_check_and_a_rollback_leave_the_earlier_engines_live(make_site):
-    site = make_site(login="operator", sick="orin-nano-jp6.2", sound="orin-nx-jp6.2")
-    for host in site.fleet.names:
-        site.add_application(host)
-        site.on(host, "install", "-D", "/etc/hostname", COPY)
+def release(site, number, **options):
+    models.tiny(site.directory / "tiny.onnx", seed=number)
+    site.declare(trt_engines_models=[tiny_model(version=f"v{number}", **options)])
+
+
+def running(site):
+    return [site.facts(host)["engines"]["tiny"]["version"] for host in site.fleet.names]
+
+
+def test_a_bad_health_check_and_a_rollback_on_a_full_disk_leave_the_earlier_engines_live(make_site):
+    site = make_site(login="operator", orin="orin-nano-jp6.2")
+    site.add_application("orin")
+    site.on("orin", "install", "-D", "/etc/hostname", COPY)
+    release(site, 1, publish=[COPY])
     site.declare(
-        trt_engines_models=[tiny_model(publish=[COPY])],
         trt_engines_stop_services=["app"],
         trt_engines_restart_services=["app"],
         trt_engines_health_command="test ! -e /opt/unwell",
         trt_engines_health_timeout=1,
     )
     assert f"{COPY} was not ours; it is kept as tiny.plan.displaced-1" in site.run()
-    first = {host: site.live(host) for host in site.fleet.names}
-    assert site.on("sound", "readlink", f"{STORE}/current") == "releases/000001"
-    assert site.digest("sound", f"{COPY}.displaced-1") == site.digest("sound", "/etc/hostname")
-    site.on("sound", "runuser", "-u", "operator", "--", "cmp", COPY, f"{STORE}/current/tiny.engine")
+    first = site.live("orin")
+    assert site.digest("orin", f"{COPY}.displaced-1") == site.digest("orin", "/etc/hostname")
+    site.on("orin", "runuser", "-u", "operator", "--", "cmp", COPY, f"{STORE}/current/tiny.engine")
 
-    def assert_first_is_live(host):
-        assert site.live(host) == site.digest(host, COPY) == first[host]
-        assert site.application_runs(host)
-        assert site.on(host, "tail", "-1", "/var/log/app-starts") == "releases/000001"
+    def assert_first_is_live():
+        assert site.live("orin") == site.digest("orin", COPY) == first
+        assert site.application_runs("orin")
+        assert site.on("orin", "tail", "-1", "/var/log/app-starts") == "releases/000001"
 
-    models.tiny(site.directory / "tiny.onnx", seed=1)
-    site.on("sick", "touch", "/opt/unwell")
-    assert "failed, health (1): sick" in site.run(ok=False)
-    assert_first_is_live("sick")
-    assert site.live("sound") == site.digest("sound", COPY) != first["sound"]
+    release(site, 2, publish=[COPY])
+    site.on("orin", "touch", "/opt/unwell")
+    assert "failed, health (1): orin" in site.run(ok=False)
+    assert_first_is_live()
+    assert "failed its health check and stays rejected" in site.run(ok=False)
+    assert len(site.builds("orin")) == 2
 
-    site.run("rollback", "-l", "sound")
-    assert_first_is_live("sound")
-    assert "0 changed" in site.run("rollback", "-l", "sound")
+    site.on("orin", "rm", "/opt/unwell")
+    site.run("rebuild_engines", "-e", "trt_engines_retry=true")
+    assert site.live("orin") == site.digest("orin", COPY) != first
 
-    output = site.run(ok=False)
-    assert "was rolled back and stays rejected" in output
-    assert "failed its health check and stays rejected" in output
-    assert site.statuses() == {"sick": "failed", "sound": "stale"}
-    for host in site.fleet.names:
-        assert_first_is_live(host)
-        assert len(site.builds(host)) == 2
+    site.fleet.fault("orin", "disk-full=0")
+    assert "1 changed" in site.run("rollback")
+    assert_first_is_live()
 
-    site.on("sick", "rm", "/opt/unwell")
-    site.declare("sick", trt_engines_retry=True)
-    site.declare("sound", trt_engines_overrides={"tiny": {"precision": "fp16"}})
-    site.run()
-    assert all(site.live(host) == site.digest(host, COPY) != first[host] for host in site.fleet.names)
-
-    site.fleet.install_tensorrt("sound", "10.7")
-    assert "tiny is invalid (TensorRT changed" in site.run("rollback", "-l", "sound", ok=False)
+    site.fleet.fault("orin", "none")
+    site.fleet.install_tensorrt("orin", "10.7")
+    to_v2 = ("-e", "{trt_engines_rollback_to: {tiny: v2}}")
+    assert "tiny is invalid (TensorRT changed" in site.run("rollback", *to_v2, ok=False)
 
 
 def test_audit_finds_drift_and_changes_nothing(make_site):
@@ -90,67 +92,73 @@ def test_audit_finds_drift_and_changes_nothing(make_site):
     assert site.on("orin", "ls", f"{STORE}/releases").split() == ["000002", "000003"]
 
 
-def release(site, number):
-    models.tiny(site.directory / "tiny.onnx", seed=number)
-    site.declare(trt_engines_models=[tiny_model(version=f"v{number}")])
-
-
-def running(site):
-    return [site.facts(host)["engines"]["tiny"]["version"] for host in site.fleet.names]
-
-
-def test_a_rollback_obeys_the_waves_and_undoes_nothing_that_its_operator_did_not_see(make_site):
-    site = make_site(one="orin-nano-jp6.2", two="orin-nano-jp6.2")
-    site.declare(rollout_waves=[1], trt_engines_keep_releases=3)
-    site.fleet.fault("two", "clock-1970")
-    for number in (1, 2):
-        release(site, number)
-        site.run()
-    assert site.facts("two")["history"][-1]["time"] >= site.facts("one")["history"][-1]["time"]
-
-    release(site, 3)
-    site.fleet.fault("one", "slow-build=3")
-    building = site.start("rebuild_engines", "-l", "one")
-    wait_until(lambda: len(site.builds("one")) == 3)
-    site.on("one", "pkill", "-STOP", "-f", "saveEngine")
-    undoing = site.start("rollback", "-l", "one")
-    site.await_line(undoing, "waiting for another job")
-    site.on("one", "pkill", "-CONT", "-f", "saveEngine")
-    site.finish(building)
-    assert "failed, changed_meanwhile (1): one" in site.finish(undoing, ok=False)
-
-    assert "change (1): tiny v3 to v2 [one]" in site.run("rollback", "--check")
-    assert "no host has a model 'tinny'" in site.run(
-        "rollback", "-e", "{trt_engines_rollback_to: {tinny: v1}}", ok=False
-    )
-    output = site.run("rollback", "-e", "{trt_engines_rollback_to: {tiny: v1}}")
-    assert ("[two] wave 1" in output, "[one] wave 2" in output, running(site)) == (True, True, ["v1", "v1"])
-
+def test_a_rollback_during_a_build_keeps_that_build_from_going_live(make_site):
+    site = make_site(orin="orin-nano-jp6.2")
+    site.fleet.fault("orin", "clock-1970")
     release(site, 1)
     site.run()
-    assert "2 current; 0 changed" in site.run("rollback")
+    assert site.facts("orin")["history"][-1]["time"] > "2020"
 
-
-def test_a_host_outside_the_ring_is_kept_whole_and_the_role_holds_back_and_merges_too(make_site):
-    site = make_site(ring="orin-nano-jp6.2", waits="orin-nano-jp6.2")
-    release(site, 1)
-    site.declare(trt_engines_overrides_site={"tiny": {"publish": [COPY]}})
-    site.declare(trt_engines_overrides_hardware={"tiny": {"precision": "{{ 'fp' ~ 16 }}"}})
-    site.run()
     release(site, 2)
-    site.declare(rollout_stop_after=1)
-    assert "not_staged (1): ring" in site.run("activate", ok=False)
-    assert site.statuses() == {"ring": "failed", "waits": "waiting"}
-    site.on("waits", "rm", COPY, f"{STORE}/current/tiny.engine")
+    site.fleet.fault("orin", "slow-build=2")
+    building = site.start()
+    wait_until(lambda: len(site.builds("orin")) == 2)
+    site.on("orin", "pkill", "-STOP", "-f", "saveEngine")
+    undoing = site.start("rollback")
+    site.await_line(undoing, "waiting for another job")
+    site.on("orin", "pkill", "-CONT", "-f", "saveEngine")
 
+    assert "rolled back" in site.finish(building, ok=False)
+    site.finish(undoing)
+    assert site.on("orin", "readlink", f"{STORE}/current") == "releases/000001"
+    assert [switch["versions"] for switch in site.facts("orin")["history"]] == [{"tiny": "v1"}]
+
+
+def test_a_host_outside_the_ring_is_kept_on_the_earlier_release_whose_file_is_gone(make_site):
+    site = make_site(ring="orin-nano-jp6.2", waits="orin-nano-jp6.2")
+    site.use_own_cache()
+    release(site, 1, publish=[COPY])
+    site.run()
+    first = site.facts("waits")["engines"]["tiny"]["onnx_sha256"]
+    release(site, 2, publish=[COPY])
+    site.declare(rollout_stop_after=1)
+
+    site.on("waits", "rm", COPY, f"{STORE}/current/tiny.engine")
     site.run()
     assert (running(site), site.statuses()["waits"]) == (["v2", "v1"], "waiting")
     assert site.digest("waits", COPY) == site.live("waits")
 
-    site.run("rollback")
+    site.on("waits", "rm", "-r", STORE, COPY)  # as a reflash leaves it
+    cached = site.directory / "cache" / "files" / first
+    shutil.move(cached, site.directory.parent)
+    assert f"tiny.onnx (sha256 {first}) is neither in the project nor in the cache" in site.run(ok=False)
+    assert site.facts("waits")["failure"]["cause"] == "missing_file"
+
+    shutil.move(site.directory.parent / first, cached)
+    site.run()
+    assert (running(site), site.statuses()["waits"]) == (["v2", "v1"], "waiting")
+    assert site.loads("waits") and site.digest("waits", COPY) == site.live("waits")
+
+
+def test_what_the_role_made_live_is_entered_in_the_log_and_the_role_obeys_a_rollback(make_site):
+    site = make_site(orin="orin-nano-jp6.2")
     role = [{"ansible.builtin.include_role": {"name": "edgefleet.jetson.trt_engines"}}]
+    site.declare(trt_engines_overrides_site={"tiny": {"publish": [COPY]}})
+    site.declare(trt_engines_overrides_hardware={"tiny": {"precision": "{{ 'fp' ~ 16 }}"}})
+    release(site, 1)
+    site.run()
+
+    release(site, 2)
     site.play(role)
-    assert running(site) == ["v1", "v1"]
+    assert "1 current; 0 changed" in site.run()
+    entered = site.log("began")[-1]
+    assert (entered["purpose"], entered["shares"][0]["release"]["models"]["tiny"]["version"]) == ("own play", "v2")
+
+    site.run("rollback")
+    assert "tiny v2 was rolled back" in site.play(role)
+    assert running(site) == ["v1"]
+
     site.play(role, "-e", "trt_engines_retry=true")
-    assert (running(site), site.facts("waits")["engines"]["tiny"]["precision"]) == (["v2", "v2"], "fp16")
-    assert site.digest("waits", COPY) == site.live("waits")
+    assert (running(site), site.facts("orin")["engines"]["tiny"]["precision"]) == (["v2"], "fp16")
+    assert site.digest("orin", COPY) == site.live("orin")
+    assert "1 current; 0 changed" in site.run()
