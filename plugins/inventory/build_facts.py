@@ -45,10 +45,11 @@ from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils._errors import FleetError, explain
 from ..plugin_utils._facts import (
+    DETAIL,
     DIRECTORIES_VARIABLE,
     DIRECTORY_NAME,
     DIRECTORY_VARIABLE,
-    GROUPS_ONLY,
+    Detail,
     FactsStore,
 )
 from ..plugin_utils._fleet.verdicts import Status
@@ -84,18 +85,32 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         inventory.groups["all"].vars.setdefault(DIRECTORIES_VARIABLE, []).append(directory)
         if not inventory.hosts and store.hosts():
             self.display.warning(f"{path} is read before any host is defined. Give it a name that sorts last.")
+        stores = {host: self._store_of(host, store, directory) for host in inventory.hosts}
+        detail = Detail(os.environ.get(DETAIL, Detail.FACTS))
+        if detail != Detail.DIRECTORIES:
+            self._show_facts(stores, groups_only=detail == Detail.GROUPS)
+
+    def _store_of(self, host: str, store: FactsStore, directory: str) -> FactsStore:
+        """``store`` is this source's, and ``directory`` its path as a variable."""
+        own_directory = self.inventory.hosts[host].vars.setdefault(DIRECTORY_VARIABLE, directory)
+        if own_directory == directory:
+            return store
+        own = FactsStore(Path(own_directory))
+        try:
+            store.move_to(own, host)  # release 0.1.0 kept every site's facts beside the last source
+        except OSError as error:
+            self.display.warning(explain(error).message)
+        return own
+
+    def _show_facts(self, stores: Mapping[str, FactsStore], *, groups_only: bool) -> None:
         constructed = {name: self.get_option(name) for name in ("compose", "groups", "keyed_groups", "strict")}
-        groups_only = GROUPS_ONLY in os.environ
         needs_history = not groups_only or "history" in str(constructed)
         # The command takes a group that is missing for a sign that a later source needs the facts.
         members: dict[str, list[str]] = {f"trt_{name}": [] for name in (*Status, "degraded") if groups_only}
-        for host in list(inventory.hosts):
-            variables = inventory.hosts[host].vars
-            own = FactsStore(Path(variables.setdefault(DIRECTORY_VARIABLE, directory)))
+        for host, store in stores.items():
+            variables = self.inventory.hosts[host].vars
             try:
-                if own.directory != store.directory:  # release 0.1.0 kept every site's facts beside the last source
-                    store.move_to(own, host)
-                facts = None if "trt_build_facts" in variables else own.read(host, needs_history=needs_history)
+                facts = None if "trt_build_facts" in variables else store.read(host, needs_history=needs_history)
             except (FleetError, OSError) as error:
                 self.display.warning(explain(error).message)
                 continue
@@ -106,11 +121,11 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
                     members.setdefault(group, []).append(host)
                 self._construct(host, **constructed)
                 if groups_only:
-                    inventory.hosts[host].vars["trt_build_facts"] = None
+                    self.inventory.hosts[host].vars["trt_build_facts"] = None
         for name, hosts in members.items():
-            group = inventory.add_group(re.sub(r"\W", "_", name, flags=re.ASCII))
+            group = self.inventory.add_group(re.sub(r"\W", "_", name, flags=re.ASCII))
             for host in hosts:
-                inventory.add_child(group, host)
+                self.inventory.add_child(group, host)
 
     def _construct(self, host: str, *, compose: Any, groups: Any, keyed_groups: Any, strict: bool) -> None:
         if compose or groups or keyed_groups:

@@ -3,16 +3,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import json
+import mmap
 import shutil
 import urllib.parse
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._contract.codec import encode
+from ..module_utils._contract.codec import Word, encode
 from ..module_utils._contract.history import HISTORY_KEPT, Reason, Switch
 from ..module_utils._contract.report import Report
 from ..module_utils._errors import Cause, FleetError, tolerating
@@ -23,12 +23,19 @@ FORMAT = 1
 DIRECTORY_NAME = ".build_facts"
 DIRECTORY_VARIABLE = "trt_build_facts_directory"
 DIRECTORIES_VARIABLE = "_trt_build_facts_directories"
-# In the environment: the inventory plugin makes its groups, and withholds the facts, which take long to list.
-GROUPS_ONLY = "_EDGEFLEET_GROUPS_ONLY"
+DETAIL = "_EDGEFLEET_INVENTORY_DETAIL"  # in the environment, a Detail
 VERDICT = ("status", "reasons", "failure", "warnings")
 _DEVICE = ("module", "jetpack", "l4t", "cuda", "compute_capability", "gpu_mask", "clocks_locked")
 _MAPPINGS = ("device", "tensorrt", "engines")
 _HISTORY_KEY = b', "history": ['  # no JSON string holds a bare quote
+
+
+class Detail(Word):
+    """How much the inventory plugin gives. The command reads the facts itself, and to list them takes long."""
+
+    DIRECTORIES = "directories"
+    GROUPS = "groups"
+    FACTS = "facts"
 
 
 def blank_facts() -> dict[str, Any]:
@@ -85,15 +92,17 @@ def require_known_format(facts: Any, where: str) -> None:
         raise FleetError(f"{where} is damaged. The next run against that host writes it anew.", Cause.DAMAGED_FILE)
 
 
-def _without_history(content: bytes) -> Any:
-    """The history is most of a file and comes last, so what stands before it is parsed alone."""
-    end = content.find(_HISTORY_KEY)
-    if end > 0 and content.endswith(b"}\n"):
-        with contextlib.suppress(ValueError):  # that key was a model's name
-            facts = json.loads(content[:end] + b"}")
-            if facts.keys() >= blank_facts().keys():
-                return facts
-    return json.loads(content)
+def _before_history(path: Path) -> dict[str, Any] | None:
+    """The history is most of a file, and comes last. None if the file is laid out otherwise, or was cut short."""
+    try:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            end = content.find(_HISTORY_KEY)
+            if end < 0 or content[-2:] != b"}\n":
+                return None
+            facts: dict[str, Any] = json.loads(content[:end] + b"}")
+    except (OSError, ValueError):  # such as where that key was a model's name
+        return None
+    return facts if facts.keys() >= blank_facts().keys() else None
 
 
 class FactsStore:
@@ -113,14 +122,15 @@ class FactsStore:
         """None if there are none. Raises FleetError for a file that is damaged, or from a newer release."""
         path = self.path(host)
         try:
-            content = path.read_bytes()
-            facts = json.loads(content) if needs_history else _without_history(content)
+            facts = None if needs_history else _before_history(path)
+            if facts is None:
+                facts = json.loads(path.read_bytes())
         except FileNotFoundError:
             return None
         except (ValueError, RecursionError):
             facts = None
         require_known_format(facts, str(path))
-        return dict(facts)
+        return facts
 
     def previous(self, host: str) -> dict[str, Any]:
         """What a new report replaces. Only a newer format stands in its way."""

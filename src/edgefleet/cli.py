@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import io
-import json
 import os
 import signal
 import sys
@@ -37,7 +36,7 @@ _AFTER_INIT = (
 
 def _tell(options: argparse.Namespace, result: Any, lines: Sequence[str]) -> None:
     if options.json:
-        print(json.dumps(result, indent=2))
+        printing.print_json(result)
     else:
         printing.print_lines(lines)
 
@@ -74,7 +73,7 @@ def _status(options: argparse.Namespace) -> int:
     if options.format == "prometheus":
         sys.stdout.buffer.write(_project(options).metrics(limit=options.limit).encode(errors="replace"))
     elif options.json or options.format == "json":
-        print(json.dumps(as_document(_project(options).status(limit=options.limit)), indent=2))
+        printing.print_json(as_document(_project(options).status(limit=options.limit)))
     else:
         printing.print_status(_project(options).status(limit=options.limit))
     return 0
@@ -91,7 +90,7 @@ def _prune(options: argparse.Namespace) -> int:
 def _log(options: argparse.Namespace) -> int:
     rollouts = _project(options).log(limit=options.limit)
     if options.json:
-        _tell(options, list(map(dataclasses.asdict, rollouts)), [])
+        printing.print_json(list(map(dataclasses.asdict, rollouts)))
     else:
         printing.print_rollouts(rollouts)
     return 0
@@ -100,7 +99,7 @@ def _log(options: argparse.Namespace) -> int:
 def _history(options: argparse.Namespace) -> int:
     periods = _project(options).history(at=options.at, limit=options.limit)
     if options.json:
-        _tell(options, list(map(dataclasses.asdict, periods)), [])
+        printing.print_json(list(map(dataclasses.asdict, periods)))
     else:
         printing.print_history(periods)
     return 0
@@ -146,7 +145,7 @@ _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
 def _fail(options: argparse.Namespace, error: _errors.FleetError, status: int) -> int:
     print(printable(f"edgefleet: {error.message}"), file=sys.stderr)
     if options.json:
-        print(json.dumps({"ok": False, "exit_status": status, "error": error.to_json()}, indent=2))
+        printing.print_json({"ok": False, "exit_status": status, "error": error.to_json()})
     return status
 
 

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import (
+    DETAIL,
     DIRECTORIES_VARIABLE,
     DIRECTORY_VARIABLE,
-    GROUPS_ONLY,
+    Detail,
     FactsStore,
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import LogDirectories, beside
@@ -78,7 +79,8 @@ def _list_quickly(
     directory: Path, selection: Sequence[str], access: Access, settings: Mapping[str, str]
 ) -> subprocess.CompletedProcess[str]:
     """Without the facts, unless a later source may have needed them: it has failed, or a group of -l is missing."""
-    quick = {GROUPS_ONLY: "1", "ANSIBLE_HOST_PATTERN_MISMATCH": "error"}
+    is_limited = any(argument.startswith("--limit") for argument in selection)
+    quick = {DETAIL: Detail.GROUPS if is_limited else Detail.DIRECTORIES, "ANSIBLE_HOST_PATTERN_MISMATCH": "error"}
     listed = _list(directory, selection, access, {**settings, **quick})
     return _list(directory, selection, access, settings) if listed.returncode else listed
 
@@ -102,13 +104,18 @@ def read_inventory(directory: Path, selection: Sequence[str], access: Access, *,
         advice = "No host matched. Add your devices to the inventory, or name it with -i, and check -l."
         raise FleetError(f"{advice}\n{complaints}".strip(), Cause.INVENTORY)
     try:
-        stores = {host: FactsStore(directory / variables[host][DIRECTORY_VARIABLE]) for host in hosts}
+        places = {host: variables[host][DIRECTORY_VARIABLE] for host in hosts}
     except KeyError:
         raise FleetError(
             "The inventory has no build_facts source, so it keeps no facts. Add a file zz-build_facts.yml to the "
             "inventory's directory, with the line: plugin: edgefleet.jetson.build_facts",
             Cause.INVENTORY,
         ) from None
+    stores = {place: FactsStore(directory / place) for place in set(places.values())}
     with_models = {host for host in hosts if variables[host].get("trt_engines_models")}
-    directories = {directory / each for host in hosts for each in variables[host].get(DIRECTORIES_VARIABLE, [])}
-    return Inventory(stores, with_models, directories)
+    directories = {place for host in hosts for place in variables[host].get(DIRECTORIES_VARIABLE, [])}
+    return Inventory(
+        {host: stores[place] for host, place in places.items()},
+        with_models,
+        {directory / place for place in directories},
+    )

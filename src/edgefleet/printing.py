@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
+import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import DIRECTORY_NAME
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries import Purpose
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable, some_hosts
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -24,6 +30,8 @@ _COLOURS = {"current": "green", "stale": "yellow", "degraded": "magenta", "faile
 _SETUP_COLUMNS = ("Module", "TensorRT", "Power mode", "Last seen")
 _LOG_COLUMNS = ("Rollout", "Began", "By", "Commit", "Changes", "State")
 _SHORT_COMMIT = 10
+_GAP = "  "
+_CHUNKS_AT_ONCE = 10_000
 _HISTORY_COLUMNS = ("Host", "Since", "Until", "Versions", "Reason", "Last seen")
 _FIGURES = {
     "version": "TensorRT: {}",
@@ -47,12 +55,24 @@ def cell(text: str | None, style: str = "") -> Text:
     return Text(_one_line(text), style, no_wrap=True, overflow="ellipsis")
 
 
+def _colour(status: str) -> str:
+    return _COLOURS.get(status, "cyan")
+
+
 def status_cell(status: str) -> Text:
-    return cell(status, _COLOURS.get(status, "cyan"))
+    return cell(status, _colour(status))
 
 
 def print_lines(lines: Sequence[str]) -> None:
     print(printable("\n".join(lines)))
+
+
+def print_json(document: Any) -> None:
+    """In pieces, since that of a large fleet would double the memory."""
+    chunks = json.JSONEncoder(indent=2).iterencode(document)
+    while piece := "".join(itertools.islice(chunks, _CHUNKS_AT_ONCE)):
+        sys.stdout.write(piece)
+    print()
 
 
 def _print_plain(rows: Iterable[Sequence[str | None]]) -> None:
@@ -111,6 +131,37 @@ def _releases(host: HostRow) -> tuple[str, str]:
     return _versions(host.versions), _versions(host.should_run or {})
 
 
+def _widths(rows: Sequence[Sequence[str]], room: int) -> list[int]:
+    """The widest columns give way."""
+    widths = [max(map(cell_len, set(column))) for column in zip(*rows, strict=True)]
+    while sum(widths) + len(_GAP) * (len(widths) - 1) > room and max(widths) > 1:
+        widths[widths.index(max(widths))] -= 1
+    return widths
+
+
+def _fitted(text: str, width: int) -> str:
+    if cell_len(text) > width:
+        return set_cell_size(text, width - 1) + "…"
+    return set_cell_size(text, width)
+
+
+def _status_table(hosts: Sequence[HostRow], room: int) -> Segments:
+    """Not a Table of rich's, which takes seconds for some thousand rows."""
+    heading = ["Host", "Condition", "Runs", "Should run", *_SETUP_COLUMNS]
+    rows = [list(map(_one_line, (host.name, host.condition, *_releases(host), *_setup(host)))) for host in hosts]
+    widths = _widths([heading, *rows], room)
+    segments = [Segment(_GAP.join(map(_fitted, heading, widths)), Style(dim=True)), Segment.line()]
+    for host, row in zip(hosts, rows, strict=True):
+        name, condition, *rest = map(_fitted, row, widths)
+        segments += [
+            Segment(name + _GAP),
+            Segment(condition, Style.parse(_colour(host.condition))),
+            Segment(_GAP + _GAP.join(rest)),
+            Segment.line(),
+        ]
+    return Segments([*segments, Segment.line()])
+
+
 def print_status(hosts: Sequence[HostRow]) -> None:
     if not sys.stdout.isatty():
         # Scripts read these by position and by name, so a new column comes last.
@@ -118,11 +169,7 @@ def print_status(hosts: Sequence[HostRow]) -> None:
         _print_plain((host.name, host.condition, *_setup(host), host.why, *_releases(host)) for host in hosts)
         return
     console = Console()
-    columns = ("Host", "Condition", "Runs", "Should run", *_SETUP_COLUMNS)
-    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    for host in hosts:
-        table.add_row(cell(host.name), status_cell(host.condition), *map(cell, (*_releases(host), *_setup(host))))
-    console.print(table, "")
+    console.print(_status_table(hosts, console.width))
     for each in version_spread(hosts):
         console.print(cell(f"{each.model} {each.version} ({len(each.hosts)}): {some_hosts(each.hosts)}"))
     for group in needing_attention(hosts):

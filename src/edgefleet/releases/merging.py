@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.recipes import FOLDER, decode_recipe
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import (
     LEARNED,
     LogDirectories,
@@ -29,6 +28,9 @@ class Brought(NamedTuple):
 
 def _checked(name: str, content: Any) -> Mapping[str, Any]:
     """The name becomes a path, so it must be the one that the content gives itself."""
+    # It imports Ansible, which is slow, and fails on a wrong ansible.cfg before the command can say so.
+    from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.recipes import FOLDER, decode_recipe
+
     where = f"The job's {name[:100]!r}"
     entry_name = name.removeprefix(f"{LEARNED}/")
     try:
@@ -50,8 +52,7 @@ def _checked_files(sent: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """In the order of writing. The marker comes first, since a newer format explains whatever else is strange."""
 
     def rank(name: str) -> tuple[bool, bool, str]:
-        is_entry = not name.startswith(f"{FOLDER}/")
-        return name != _MARKER, is_entry, name
+        return name != _MARKER, is_entry_name(name.removeprefix(f"{LEARNED}/")), name
 
     return {name: _checked(name, sent[name]) for name in sorted(sent, key=rank)}
 

@@ -12,7 +12,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording im
 
 from .attention import count_conditions, needing_attention
 from .latency import latency_classes
-from .rows import HostRow
+from .rows import EngineRow, HostRow
 from .versions import version_spread
 
 _OF_HOST = (
@@ -79,11 +79,21 @@ def as_csv(hosts: Sequence[HostRow]) -> str:
     return output.getvalue()
 
 
+def _of_engine(engine: EngineRow) -> dict[str, Any]:
+    attempts = [{**vars(attempt), "reset": attempt.reset and vars(attempt.reset)} for attempt in engine.attempts]
+    return {**vars(engine), "attempts": attempts}
+
+
+def _of_host(host: HostRow) -> dict[str, Any]:
+    """Not by dataclasses.asdict, whose copies take seconds for a large fleet."""
+    return {**vars(host), "engines": [_of_engine(engine) for engine in host.engines]}
+
+
 def as_document(hosts: Sequence[HostRow]) -> dict[str, Any]:
     return {
         "versions": [each._asdict() for each in version_spread(hosts)],
         "counts": count_conditions(hosts),
         "attention": [trouble._asdict() for trouble in needing_attention(hosts)],
-        "hosts": [dataclasses.asdict(host) for host in hosts],
+        "hosts": [_of_host(host) for host in hosts],
         "latency": [dataclasses.asdict(group) for group in latency_classes(hosts)],
     }

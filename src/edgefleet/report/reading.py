@@ -20,6 +20,8 @@ def entries(value: Any) -> list[Any]:
 
 def text(value: Any) -> str:
     """JSON can hold half a surrogate pair, which no file can."""
+    if type(value) is str and value.isascii():
+        return value
     return str(value).encode(errors="replace").decode() if isinstance(value, str | int | float) else ""
 
 
@@ -47,8 +49,8 @@ def timestamp(value: Any) -> str | None:
 
 def read_as(kind: type[T], source: Mapping[str, Any], **special: Any) -> T:
     """A dataclass whose fields are read from ``source`` by their types, but for the ``special`` ones."""
-    plain = {name: hint for name, hint in kind.__annotations__.items() if name not in special}
-    return kind(**{name: _BY_TYPE[hint](source.get(name)) for name, hint in plain.items()}, **special)
+    hints = kind.__annotations__.items()
+    return kind(**{name: _BY_TYPE[hint](source.get(name)) for name, hint in hints if name not in special}, **special)
 
 
 _BY_TYPE: dict[str, Callable[[Any], Any]] = {

@@ -127,12 +127,17 @@ def _attempt(attempt: Mapping[str, Any]) -> Attempt:
     return read_as(Attempt, attempt, settings=text(describe({**settings, **named})), reset=reset)
 
 
+def _latency(latencies: Any, measure: str) -> float | None:
+    value = number(mapping(latencies).get(measure))
+    return value if value and value >= 1e-6 else None
+
+
 def _latencies(engine: Mapping[str, Any]) -> tuple[float | None, float | None]:
-    now, before = (
-        {measure: value for measure, value in _numbers(engine.get(name)).items() if value >= 1e-6}
-        for name in ("latency", "previous_latency")
-    )
-    return next(((now[each], before.get(each)) for each in _LATENCY_MEASURES if each in now), (None, None))
+    """Now and before, by the same measure."""
+    for measure in _LATENCY_MEASURES:
+        if now := _latency(engine.get("latency"), measure):
+            return now, _latency(engine.get("previous_latency"), measure)
+    return None, None
 
 
 def _version(engine: Mapping[str, Any]) -> str:
