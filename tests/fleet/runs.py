@@ -214,6 +214,17 @@ class SimulatedRun:
         return {name: str(verdict.status) for name, verdict in self.standing.verdicts.items()}
 
     @property
+    def causes(self):
+        return {name: str(verdict.cause) for name, verdict in self.standing.verdicts.items() if verdict.cause}
+
+    @property
+    def changed(self):
+        return [name for name, verdict in self.standing.verdicts.items() if verdict.changed]
+
+    def hosts_with(self, status):
+        return [name for name, found in self.statuses.items() if found == status]
+
+    @property
     def ok(self):
         return not any(verdict.is_bad(self.ledger.run()) for verdict in self.standing.verdicts.values())
 

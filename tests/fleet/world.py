@@ -109,6 +109,18 @@ class World:
             assert places < 50, "it waits for ever"
         return run
 
+    def release(self, *labels, checkout=None, **variables):
+        self.declare(*labels, checkout=checkout, **variables)
+        return self.run(checkout=checkout)
+
+    def begin(self, hosts, *labels, **variables):
+        """Robots r1, r2 and so on, all of one class, with their first release."""
+        self.add(*(f"r{number + 1}" for number in range(hosts)))
+        assert self.release(*labels, **variables).ok
+
     def live(self):
-        """By host, as a1+b2."""
-        return {name: "+".join(sorted(board.live().values())) for name, board in self.boards.items()}
+        """For each host, as a1+b2."""
+        return ["+".join(sorted(board.live().values())) for board in self.boards.values()]
+
+    def builds(self):
+        return [board.builds for board in self.boards.values()]
