@@ -136,6 +136,8 @@ def _outcome_of(store: Store, receipt: Receipt | None) -> Outcome | None:
     job = JobFiles(store, receipt.job)
     if job.is_finished():
         return Outcome(job.failure())
+    if job.revocation.exists() and not store.worker_runs():  # it was interrupted, and nobody will resume it
+        return Outcome(FleetError("It was rolled back before it had ended.", Cause.REPLACED))
     return None if job.directory.exists() else Outcome()  # later repairs have pushed it out
 
 

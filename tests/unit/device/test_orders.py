@@ -96,6 +96,12 @@ def test_a_job_that_is_revoked_before_it_starts_does_nothing(device, controller,
     assert (controller.work(job).failure.cause, device.live(), device.builds) == ("replaced", {"a": "a2"}, ["a", "a"])
 
 
+def test_a_revoked_job_that_no_worker_runs_has_ended(device, controller, order):
+    controller.send(controller.next(order("a1")))
+    controller.revoke()
+    assert look(device).receipt_outcome.failure.cause == "replaced"
+
+
 @pytest.mark.parametrize("action", ["build", "stage"])
 @pytest.mark.parametrize("names", ["a", "ab"])
 def test_a_job_that_is_revoked_during_a_build_builds_and_switches_no_more(
