@@ -51,10 +51,11 @@ lint: venv
 	ANSIBLE_COLLECTIONS_PATH=$(CURDIR)/collections $(BIN)/ansible-lint --offline </dev/null
 
 unit: venv
-	$(BIN)/pytest -q -n auto --dist worksteal tests/unit
+	$(BIN)/pytest -q -n auto --dist worksteal tests/unit tests/fleet
 
 chaos: venv
 	$(BIN)/python -m tests.chaos $(CHAOS)
+	$(BIN)/python -m tests.fleet $(FLEET)
 
 bench: venv
 	$(BIN)/python -m benchmarks $(ROWS)

@@ -22,6 +22,13 @@ _HAPPENINGS = {
     "reflash": "{} is flashed anew",
     "apt": "somebody gives {} another TensorRT",
 }
+_VARIABLES = {"ring": "rollout_stop_after", "site_limit": "rollout_max_per_group", "has_tasks": "rollout_after_tasks"}
+
+
+def _variables(changes):
+    """By the names that they have in an inventory."""
+    named = {_VARIABLES[name]: value for name, value in changes.items() if name != "policy"}
+    return named | {f"rollout_{name}": value for name, value in changes.get("policy", {}).items()}
 
 
 class Step(NamedTuple):
@@ -37,14 +44,18 @@ class Step(NamedTuple):
             return _HAPPENINGS[self.kind].format(self.what)
         if self.kind == "run" and self.pause is not None:
             return f"{who} runs `{self.what}`, and after {self.pause} tasks: {self.meanwhile or 'Ctrl-C'}"
+        if self.kind == "add":
+            return "the inventory gains {}, of module {}, at site {}, with TensorRT {}".format(*self.what)
+        if self.kind == "declare":
+            return f"{who} declares {' and '.join(self.what)}"
+        if self.kind == "set":
+            return f"{who} sets {', '.join(f'{name}: {value}' for name, value in _variables(self.what).items())}"
+        if self.kind == "spoil":
+            return "{} turns out to be bad: {}".format(*self.what)
         return {
-            "add": f"the inventory gains {self.what}",
-            "declare": f"{who} declares {self.what}",
             "lose": f"{who} loses the release log",
             "pull": f"{who} pulls the other's checkout",
             "run": f"{who} runs `{self.what}`",
-            "set": f"{who} sets {self.what}",
-            "spoil": f"a version turns out to be bad: {self.what}",
             "wait": "the jobs that were left end",
         }[self.kind]
 
@@ -285,7 +296,9 @@ def _kind_of(failure):
 def explain(seed, **world):
     """The failure of that history, with the shortest history found that fails in the same way."""
     steps = history_of(seed)
-    kind = _kind_of(failure_of(steps, **world))
+    if (failure := failure_of(steps, **world)) is None:
+        return f"History {seed} holds."
+    kind = _kind_of(failure)
     while simpler := next((each for each in _simpler(steps) if _kind_of(failure_of(each, **world)) == kind), None):
         steps = simpler
     failure = failure_of(steps, **world)

@@ -412,7 +412,9 @@ class ModelDevice:
 
     def start(self, order, log):
         board = self._reach()
-        job = self._job._replace(order=self._job.order.replace(number=order.number, replaces=order.replaces))
+        job = self._job._replace(
+            order=self._job.order.replace(number=order.number, replaces=order.replaces, run=order.run)
+        )
         news = board.copy.keys() - {*log["seen"], *log["add"]}
         last = board.receipt
         is_next = last is None or last.name in order.replaces or last.identity == job.identity

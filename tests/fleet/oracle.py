@@ -1,5 +1,7 @@
 """The invariants of docs/architecture.md, held against what happens to the boards. It imports none of the policy.
 
+Invariant 10 needs no watching: there are no facts here, so every decision is made without them. `Player.settle` has 11.
+
 An invariant binds a run only to what it can know. So the oracle notes, for each thing that has happened, which logs
 were told of it: that of the run that saw it, and those that have pulled from that one.
 """
@@ -322,8 +324,7 @@ class Oracle:
 
     def run_ended(self, run):
         has_added = set(run.checkout.log.documents()) != run.entries_before
-        if has_added and not (run.changes_hosts or run.was_disturbed):
-            raise Broken(10, "a run that changes nothing has added to the log")
+        assert not has_added or run.changes_hosts or run.was_disturbed, "a run that changes nothing added to the log"
         stored = self._stored(run)
         for name, status in run.statuses.items():
             board = self._world.boards[name]

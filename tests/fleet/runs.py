@@ -3,6 +3,8 @@
 import contextlib
 import functools
 
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Options as OrderOptions
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Order
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.release import Release
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries import Author
@@ -13,6 +15,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts impo
     Operation,
     Policy,
     Run,
+    in_place_of,
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.loop import Rollout
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import Standing, awaited, run_result
@@ -208,6 +211,14 @@ class SimulatedRun:
             self.ledger.save_run(self.ledger.run().replace(round=self.ledger.run().round + 1))
             yield from self._round(hosts)
         self.world.oracle.run_ended(self)
+
+    def order_directly(self):
+        self.world.oracle.run_began(self)
+        for name in self.hosts:
+            device = self._device(name)
+            report = device.survey().report
+            order = in_place_of(Order(OrderOptions(), run=self.ledger.run().id), report.receipt)
+            device.follow(device.start(order, {"add": {}, "drop": [], "seen": report.entries, "alarming": []}))
 
     @property
     def statuses(self):

@@ -109,6 +109,12 @@ class World:
             assert places < 50, "it waits for ever"
         return run
 
+    def own_play(self, hosts, *labels):
+        """The module, which knows nothing of rollouts. Nor did the releases that kept no log."""
+        checkout = self.clone(with_log=False)
+        self.declare(*labels, checkout=checkout)
+        self.start(checkout=checkout, limit=hosts).order_directly()
+
     def release(self, *labels, checkout=None, **variables):
         self.declare(*labels, checkout=checkout, **variables)
         return self.run(checkout=checkout)

@@ -1,0 +1,45 @@
+"""A fixed part of `make chaos`, and what makes the simulation worth trusting."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+from tests.fleet.history import Player, explain, failure_of, history_of
+from tests.fleet.real import real_world
+from tests.fleet.world import World
+
+
+@pytest.mark.parametrize("first", range(0, 600, 100))
+def test_the_invariants_hold_on_the_model(first):
+    for seed in range(first, first + 100):
+        assert failure_of(history_of(seed)) is None, explain(seed)
+
+
+def course_of(world, steps):
+    """After each step, all that an operator could see."""
+    player, seen = Player(world), []
+    for step in steps:
+        player.play(step)
+        run = player.last_run
+        seen.append((str(step), world.live(), run and (run.statuses, run.causes, run.waves)))
+    player.settle()
+    return [*seen, world.live()]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_they_hold_on_the_real_store_and_the_model_takes_the_same_course(seed):
+    with real_world() as world:
+        real = course_of(world, history_of(seed))
+    assert course_of(World(), history_of(seed)) == real
+
+
+@pytest.mark.parametrize("name", ["oracle.py", "stored.py"])
+def test_the_oracle_imports_nothing_of_the_product(name):
+    imported = set()
+    for node in ast.walk(ast.parse(Path(__file__).with_name(name).read_text())):
+        if isinstance(node, ast.Import):
+            imported.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            imported.add(node.module)
+    assert imported <= {"collections", "dataclasses", "hashlib", "tests.fleet.stored"}
