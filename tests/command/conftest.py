@@ -1,6 +1,12 @@
 import os
+import signal
+import subprocess
 
 import pytest
+
+import edgefleet
+from edgefleet.cli import main
+from tests.command.logs import Records
 
 
 @pytest.fixture(autouse=True)
@@ -11,3 +17,32 @@ def private_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def unavailable():
     return pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+
+
+@pytest.fixture
+def records(tmp_path):
+    return Records(tmp_path / "inventory")
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A starter project with the hosts a, b, c and d."""
+    edgefleet.init(tmp_path)
+    (tmp_path / "inventory/00-hosts.yml").write_text("orin_fleet: {hosts: {a: , b: , c: , d: }}")
+    return edgefleet.Project(tmp_path)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `edgefleet` in this process."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # pytest keeps its own handlers
+
+    def run(*arguments):
+        try:
+            status = main(arguments)
+        except SystemExit as end:
+            status = end.code
+        return subprocess.CompletedProcess(arguments, status, *capsys.readouterr())
+
+    return run

@@ -1,4 +1,3 @@
-import datetime
 import json
 import subprocess
 import sys
@@ -10,16 +9,13 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import Fac
 import edgefleet
 
 
-def command(directory, *arguments):
-    argv = [sys.executable, "-m", "edgefleet", *arguments]
-    return subprocess.run(argv, cwd=directory, input="", capture_output=True, text=True)
-
-
 @pytest.mark.parametrize(
     ("arguments", "told"),
     [
         ("plan", "No host matched"),
         ("status", "No host matched"),
+        ("log --limit=", "The limit is empty"),
+        ("merge ansible.cfg", "is not JSON"),
         ("explain x", "Cannot read"),
         ("init", "exist"),
         ("rollback --to v2", "MODEL=VERSION"),
@@ -33,16 +29,16 @@ def command(directory, *arguments):
         ("status --json --format prometheus", "Keep one"),
     ],
 )
-def test_a_mistake_is_told_without_a_traceback(tmp_path, arguments, told):
+def test_a_mistake_is_told_without_a_traceback(tmp_path, command, arguments, told):
     edgefleet.init(tmp_path)
-    done = command(tmp_path, *arguments.split())
+    done = command(*arguments.split())
     assert done.returncode and told in done.stderr and "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
-def test_explain_reads_other_encodings(tmp_path, encoding):
+def test_explain_reads_other_encodings(tmp_path, command, encoding):
     (tmp_path / "log").write_text("&&&& PASSED TensorRT.trtexec\n", encoding)
-    assert json.loads(command(tmp_path, "explain", "log", "--json").stdout)["passed"] is True
+    assert json.loads(command("explain", "log", "--json").stdout)["passed"] is True
 
 
 def test_passwords_reach_ansible(tmp_path):
@@ -56,29 +52,7 @@ def test_passwords_reach_ansible(tmp_path):
     assert "nonsense" in project.plan().hosts["a"].failure.message
 
 
-def test_the_history_answers_for_a_day_or_a_moment(tmp_path):
-    edgefleet.init(tmp_path)
-    (tmp_path / "inventory/00-hosts.yml").write_text("orin_fleet: {hosts: {a: {}, new: {}, old: {}}}")
-    times = [None, None, "2026-12-22T14:00:00Z", "2026-12-24T09:00:00Z"]
-    history = [{"time": time, "reason": "rebuild", "versions": {"m": f"v{n}"}} for n, time in enumerate(times)]
-    store = FactsStore(tmp_path / "inventory" / ".build_facts")
-    store.write("a", {**blank_facts(), "history": [*history[:3], "junk", history[3]]})
-    store.write("old", {**blank_facts(), "engines": {"m": {"onnx_sha256": "ab" * 32}}})
-    project = edgefleet.Project(tmp_path)
-
-    def ran(at):
-        return [each.versions["m"] for each in project.history(at=at, limit="a")]
-
-    assert ran(datetime.date(2026, 12, 22)) == ["v1", "v2"]
-    assert (ran("2026-12-22 14:30+01:00"), ran("2026-12-22t14:00z"), ran("2027-01-01")) == (["v1"], ["v2"], ["v3"])
-    assert command(tmp_path, "history", "--at", "2026-12-23").stdout.splitlines()[1:] == [
-        "a\t2026-12-22T14:00:00Z\t2026-12-24T09:00:00Z\tm v2\trebuild\t-",
-        "new\t-\t-\t-\tnothing recorded\t-",
-        "old\t-\t-\tm abababababab\tunknown\t-",
-    ]
-
-
-def test_prune_drops_only_the_facts_of_hosts_that_left_a_readable_inventory(tmp_path):
+def test_prune_drops_only_the_facts_of_hosts_that_left_a_readable_inventory(tmp_path, command):
     edgefleet.init(tmp_path)
     (tmp_path / "ansible.cfg").write_text("[defaults]\ninventory = inventory\n")
     (tmp_path / "inventory/00-hosts.yml").write_text("orin_fleet: {hosts: {a: {}}}")
@@ -86,9 +60,26 @@ def test_prune_drops_only_the_facts_of_hosts_that_left_a_readable_inventory(tmp_
     store = FactsStore(tmp_path / "inventory" / ".build_facts")
     for host in ("a", "b", "gone:1"):
         store.write(host, blank_facts())
-    assert command(tmp_path, "prune").returncode
+    assert command("prune").returncode
     (tmp_path / "inventory/01-more.yml").write_text("orin_fleet: {hosts: {b: {}}}")
-    assert command(tmp_path, "prune", "--check").stdout == "Would drop the facts of gone:1\n"
+    assert command("prune", "--check").stdout == "Would drop the facts of gone:1\n"
     assert store.hosts() == ["a", "b", "gone:1"]
     assert edgefleet.Project(tmp_path).prune() == ["gone:1"]
     assert store.hosts() == ["a", "b"]
+
+
+def test_a_wrong_ansible_cfg_is_told_without_a_traceback(tmp_path):
+    (tmp_path / "ansible.cfg").write_text("inventory = no section")
+    done = subprocess.run([sys.executable, "-m", "edgefleet", "log"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "ansible.cfg" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("has_own", [False, True])
+def test_init_has_git_ignore_the_facts_and_keep_the_log(tmp_path, has_own):
+    if has_own:
+        (tmp_path / ".gitignore").write_text("notes\n")
+    edgefleet.init(tmp_path)
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    paths = ["notes", "inventory/.build_facts/a.json", "inventory/.releases/format.json"]
+    ignored = subprocess.run(["git", "check-ignore", *paths], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert ignored.split() == (paths[:2] if has_own else paths[1:2])
