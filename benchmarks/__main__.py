@@ -7,6 +7,7 @@ import sys
 
 from tests.virtual_fleet import unavailable_reason
 
+from .assign import assigning
 from .idle import idle, inventory, scale
 from .rollouts import downtime, rollout, rollout_with_files
 from .status import status
@@ -15,7 +16,7 @@ from .transfers import transfer
 
 _MEASUREMENTS = {
     each.__name__: each
-    for each in (transfer, rollout, rollout_with_files, downtime, idle, scale, inventory, status, suite)
+    for each in (transfer, rollout, rollout_with_files, downtime, idle, scale, inventory, status, assigning, suite)
 }
 
 

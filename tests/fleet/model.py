@@ -347,7 +347,8 @@ class ModelDevice:
         options = self._asked.options
         asks_busy = not self._is_in_turn and options.operation != "audit"
         if options.operation == "rollback":
-            return self._survey(Job(Order(_NO_OPTIONS, action=Action.REPAIR), {}, (), True), asks_busy=asks_busy)
+            job = Job(Order(_NO_OPTIONS, action=Action.REPAIR), {}, (), True)
+            return self._survey(job, asks_busy=asks_busy and bool(self._board.kept))
         action = Action.STAGE if options.stage else Action.ACTIVATE if options.operation == "activate" else Action.BUILD
         return self._survey(self._declared(Order(_NO_OPTIONS, action=action)), asks_busy=asks_busy)
 

@@ -174,8 +174,9 @@ class Waves:
     # Batches.
 
     def _failed_before(self, candidate: Candidate) -> bool:
-        failure = self._fleet.reports[candidate.host.name].last_failure
-        return failure is not None and failure.cause not in (Cause.BUSY, Cause.REPLACED)
+        name = candidate.host.name
+        failures = [self._fleet.reports[name].last_failure, *(turn.failure for turn in self._fleet.states[name].turns)]
+        return any(failure.cause not in (Cause.BUSY, Cause.REPLACED) for failure in failures if failure)
 
     def _as_canary(self, candidate: Candidate) -> _CanaryRank:
         name, builds = candidate.host.name, self._fleet.states[candidate.host.name].plan.builds

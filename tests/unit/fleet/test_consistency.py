@@ -68,19 +68,26 @@ def test_every_plugin_has_documentation_that_ansible_can_show(tmp_path):
         assert all(page["doc"]["description"] and (page["examples"] or "._" in name) for name, page in shown.items())
 
 
+def absolute_imports(tree):
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names.add(node.module)
+    return {name.partition(".")[0] for name in names}
+
+
 def test_device_code_is_python_3_8_and_the_standard_library():
     for path in (CHECKOUT / "plugins" / "module_utils").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 8))):
-            if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
-                names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-                assert {name.split(".")[0] for name in names} <= sys.stdlib_module_names, path
+        assert absolute_imports(ast.parse(path.read_text(), feature_version=(3, 8))) <= sys.stdlib_module_names, path
 
 
 # Each may import those before it.
 LAYERS = [
     *("_errors", "_contract", "_system", "_proof", "_tensorrt", "_board", "_engines", "_store", "_builders", "_agent"),
-    *("_steps", "_module", "_cache", "_onnx", "_consumers", "_declaration", "_delivery", "_plan", "_facts"),
-    "_ansible",
+    *("_steps", "_module", "_fleet", "_cache", "_onnx", "_consumers", "_declaration", "_compile", "_delivery"),
+    *("_facts", "_ansible"),  # last, so that nothing that decides can read the facts
 ]
 
 
@@ -93,6 +100,13 @@ def test_imports_point_one_way():
                 used = [part for part in (node.module or "").split(".") if part in LAYERS]
                 wrong.update((path.name, each) for each in used if LAYERS.index(each) > LAYERS.index(own))
     assert wrong == {("_errors.py", "_contract")}  # a cause is one of the codec's words
+
+
+def test_the_policy_knows_no_ansible_and_only_its_loop_and_its_directory_touch_the_world():
+    pure = {"__future__", "collections", "contextlib", "dataclasses", "functools", "itertools", "re", "typing"}
+    allowed = {"loop.py": {"time"}, "directory.py": {"fcntl", "json", "os", "pathlib"}}
+    for path in (CHECKOUT / "plugins" / "plugin_utils" / "_fleet").glob("*.py"):
+        assert absolute_imports(ast.parse(path.read_text())) <= pure | allowed.get(path.name, set()), path
 
 
 def test_ansibles_private_api_is_used_in_one_module():

@@ -1,24 +1,27 @@
-"""The planner needs no fleet: declarations and surveys in, a plan out."""
+"""What a device has to do needs no fleet: a declaration and a report in, a plan out."""
 
-import json
 import os
 import time
-from unittest import mock
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Order, Options
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Model, Options, Order
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import EngineAction, EngineWork
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import Platform, key_parts, pinned
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._ansible.executor import Executor, Turn, plan_turn
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._cache import Cache
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.planning import plan_host
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.preparation import Shipment
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.planning import Step, device_class, plan_host
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._plan.records import Operation
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.releases import (
+    Target,
+    compile_order,
+    compile_release,
+)
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.store import RemoteStore
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.zipapp import worker_bytes
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import Operation, device_class, platform_in
 
 from tests.unit.declaration.project import STATIC, Project
-from tests.unit.fleet.surveys import MODES, board, survey
+from tests.unit.fleet.surveys import board, survey
 from tests.virtual_fleet import models
 
 UNBUILT = {"m": EngineWork(EngineAction.BUILD, ["not built yet"])}
@@ -33,39 +36,39 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("operation", "variables", "found", "steps", "builds", "cause"),
+    ("operation", "variables", "found", "has_work", "builds", "cause"),
     [
-        ("rebuild", {}, {}, [], [], None),
-        ("rebuild", {}, {"actions": UNBUILT}, [Step.JOB], ["m"], None),
-        ("audit", {}, {"actions": UNBUILT}, [], ["m"], None),
-        ("rebuild", {"jetson_power_mode": "25W"}, {}, [], [], None),
-        ("rebuild", {"jetson_power_mode": "15W"}, {}, [Step.POWER], [], None),
-        ("rebuild", {"jetson_power_mode": "7W"}, {}, [Step.POWER, Step.JOB], ["m"], None),
-        ("rollback", {"jetson_power_mode": "7W"}, {}, [], [], None),
-        ("rebuild", {"jetson_power_mode": "MAXN"}, {}, [], [], "power_mode"),
-        ("rebuild", {"jetson_power_lock_clocks": True}, {}, [Step.POWER], [], None),
-        ("rebuild", {"jetson_power_lock_clocks": "build"}, {}, [], [], None),
-        ("rebuild", {}, {"board": board(clocks_locked_at_boot=True)}, [Step.POWER], [], None),
-        ("rebuild", {"tensorrt_version": "10.7"}, {}, [], [], "tensorrt_version"),
-        ("provision", {"tensorrt_version": "10.7"}, {}, [], [], "tensorrt_version"),
-        ("upgrade", {"tensorrt_version": "10.7"}, {}, [Step.JOB], ["m"], None),
-        ("provision", {}, {"tensorrt": None}, [Step.PACKAGES, Step.JOB], ["m"], None),
-        ("upgrade", {"tensorrt_version": "11.5.0"}, {}, [], [], "unsupported_tensorrt"),
-        ("provision", {"tensorrt_version": "11.4"}, {"tensorrt": None}, [], [], "unsupported_tensorrt"),
-        ("upgrade", {"tensorrt_version": "10.3"}, {"tensorrt": SWAPPED}, [], [], "tensorrt_version"),
-        ("jetpack", {"rollout_jetpack_l4t": "36.4.7"}, {}, [Step.JETPACK], ["m"], None),
-        ("jetpack", {"rollout_jetpack_l4t": "36.4"}, {}, [], [], None),
-        ("jetpack", {"rollout_jetpack_l4t": "36.4"}, {"jetpack_unfinished": True}, [Step.JETPACK], ["m"], None),
-        ("jetpack", {"rollout_jetpack_l4t": "39.2.2", "tensorrt_version": "10"}, {}, [], [], "tensorrt_version"),
-        ("rebuild", {"rollout_jetpack_l4t": "36.4.7"}, {}, [], [], None),
-        ("rebuild", {}, {"tensorrt": None}, [], [], "no_tensorrt"),
-        ("rebuild", {}, {"busy": BUSY}, [], [], None),
-        ("rebuild", {}, {"busy": BUSY, "actions": UNBUILT}, [Step.JOB], ["m"], "busy"),
+        ("rebuild", {}, {}, False, [], None),
+        ("rebuild", {}, {"actions": UNBUILT}, True, ["m"], None),
+        ("audit", {}, {"actions": UNBUILT}, True, ["m"], None),
+        ("rebuild", {"jetson_power_mode": "25W"}, {}, False, [], None),
+        ("rebuild", {"jetson_power_mode": "15W"}, {}, True, [], None),
+        ("rebuild", {"jetson_power_mode": "7W"}, {}, True, ["m"], None),
+        ("rollback", {"jetson_power_lock_clocks": True}, {}, False, [], None),
+        ("rebuild", {"jetson_power_mode": "MAXN"}, {}, False, [], "power_mode"),
+        ("rebuild", {"jetson_power_lock_clocks": True}, {}, True, [], None),
+        ("rebuild", {"jetson_power_lock_clocks": "build"}, {}, False, [], None),
+        ("rebuild", {}, {"board": board(clocks_locked_at_boot=True)}, True, [], None),
+        ("rebuild", {"tensorrt_version": "10.7"}, {}, False, [], "tensorrt_version"),
+        ("provision", {"tensorrt_version": "10.7"}, {}, False, [], "tensorrt_version"),
+        ("upgrade", {"tensorrt_version": "10.7"}, {}, True, ["m"], None),
+        ("provision", {}, {"tensorrt": None}, True, ["m"], None),
+        ("upgrade", {"tensorrt_version": "11.5.0"}, {}, False, [], "unsupported_tensorrt"),
+        ("provision", {"tensorrt_version": "11.4"}, {"tensorrt": None}, False, [], "unsupported_tensorrt"),
+        ("upgrade", {"tensorrt_version": "10.3"}, {"tensorrt": SWAPPED}, False, [], "tensorrt_version"),
+        ("jetpack", {"rollout_jetpack_l4t": "36.4.7"}, {}, True, ["m"], None),
+        ("jetpack", {"rollout_jetpack_l4t": "36.4"}, {}, False, [], None),
+        ("jetpack", {"rollout_jetpack_l4t": "36.4"}, {"jetpack_unfinished": True}, True, ["m"], None),
+        ("jetpack", {"rollout_jetpack_l4t": "39.2.2", "tensorrt_version": "10"}, {}, False, [], "tensorrt_version"),
+        ("rebuild", {"rollout_jetpack_l4t": "36.4.7"}, {}, False, [], None),
+        ("rebuild", {}, {"tensorrt": None}, False, [], "no_tensorrt"),
+        ("rebuild", {}, {"busy": BUSY}, False, [], None),
+        ("rebuild", {}, {"busy": BUSY, "actions": UNBUILT}, True, ["m"], "busy"),
     ],
 )
-def test_a_hosts_plan(project, operation, variables, found, steps, builds, cause):
-    plan = plan_host(Operation(operation), project.declare(STATIC, **variables), survey(**found))
-    assert (plan.steps, plan.builds, plan.failure and plan.failure.cause) == (steps, builds, cause)
+def test_a_hosts_plan(project, operation, variables, found, has_work, builds, cause):
+    plan = plan_host(Operation(operation), project.declare(STATIC, **variables), survey(**found)).plan
+    assert (plan.has_work, plan.builds, plan.failure and plan.failure.cause) == (has_work, builds, cause)
 
 
 @pytest.mark.parametrize(
@@ -75,26 +78,45 @@ def test_a_hosts_plan(project, operation, variables, found, steps, builds, cause
         ({"precision": "fp16"}, False),
         ({"optimization_level": 5}, False),
         ({"environment": {"A": "b"}}, False),
-        ({"fallbacks": [{"optimization_level": 0}]}, False),
+        ({"fallbacks": [{"optimization_level": 0}]}, True),  # a canary that needed one proves nothing
     ],
 )
 def test_other_build_settings_get_a_canary_of_their_own(project, override, same):
-    classes = {device_class(project.declare(each), survey()) for each in (STATIC, {**STATIC, **override})}
+    releases = [compile_release(project.declare(each)).release for each in (STATIC, {**STATIC, **override})]
+    classes = {device_class(platform_in(survey()), release) for release in releases}
     assert (len(classes) == 1) == same
 
 
-def test_a_turn_reads_back_whole_and_only_a_change_that_matters_makes_another_survey(project):
-    turn = plan_turn(Operation.REBUILD, project.declare({**STATIC, "check": True}), survey(actions=UNBUILT))
-    assert len(turn.shipment.files) == 3
-    assert Turn.from_json(json.loads(json.dumps(turn.to_json()))) == turn
-    assert survey() == survey(files={"0": 1}, board=board(memory={"available_mib": 1}))
-    assert survey() != survey(release="000002")
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"onnx": "2" * 64},
+        {"external_data": {"weights": "2" * 64}},
+        {"plugins": [("libplugin.so", "2" * 64)]},
+        {"calibration_cache": "2" * 64},
+        {"environment": {"A": "b"}},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_all_that_goes_into_an_engine_is_in_its_key_and_makes_another_release(change):
+    model = Model("m", "1" * 64, calibration_cache="1" * 64)
+    platform = Platform("trtexec", "10.3.0.30", "orin-nano-8gb", "8.7", "240")
+    assert key_parts(model.replace(**change), platform) != key_parts(model, platform)
+    assert pinned(model.replace(**change)) != pinned(model)
+
+
+def test_an_order_comes_with_its_files(project):
+    target = Target(Operation.REBUILD, project.declare({**STATIC, "check": True}))
+    plan, shipment = compile_order(target, survey(actions=UNBUILT))
+    assert len(shipment.files) == 3
+    assert plan.bytes_to_send == sum(path.stat().st_size for path in shipment.files.values())
 
 
 def test_nothing_is_computed_from_a_file_that_is_no_longer_the_pinned_one(project):
     declaration = project.declare(STATIC)
     models.tiny(project.directory / "static.onnx", static=True, seed=1)
-    assert plan_turn(Operation.REBUILD, declaration, survey(actions=UNBUILT)).plan.failure.cause == "source_changed"
+    compiled = compile_order(Target(Operation.REBUILD, declaration), survey(actions=UNBUILT))
+    assert compiled.plan.failure.cause == "source_changed"
 
 
 def test_the_cache_drops_what_no_run_has_used_for_a_month(project):
@@ -127,19 +149,8 @@ def test_a_truncated_worker_in_the_cache_is_not_sent(project):
             return {}, 1
 
     store, shipment = RemoteStore(Recording(), "/store", 0), Shipment(Order(Options()))
-    store.start(shipment, {})
+    store.start(shipment, {}, None)
     (worker,) = Cache().files.iterdir()
     worker.write_bytes(sent[0][:100])
-    store.start(shipment, {})
+    store.start(shipment, {}, None)
     assert sent == [worker_bytes()] * 2
-
-
-@pytest.mark.parametrize(("mode_now", "calls"), [(1, [("nvpmodel", {"mode": ["15W"]})]), (0, [])])
-def test_a_turn_sets_the_planned_power_mode_unless_the_device_has_it_by_now(project, mode_now, calls):
-    link, declaration = mock.Mock(), project.declare(jetson_power_mode="15W")
-    link.with_reconnect.side_effect = [survey(board=board(power_mode=MODES[mode])) for mode in (mode_now, 0)]
-
-    left = Executor(link, declaration).prepare_device(plan_turn(Operation.REBUILD, declaration, survey()))
-
-    assert [call.args for call in link.module.call_args_list[:1]] == calls
-    assert left.plan.steps == []
