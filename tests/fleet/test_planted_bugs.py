@@ -46,7 +46,9 @@ BUGS = {
         "    return wanted if is_ours",
     ),
     "a ring takes one host more": Bug(2, rings._Ring._has_room, "] < _quota", "] <= _quota"),
-    "a rejection is of one rollout, and not of its versions": Bug(3, log.Log.objections, "if part in own", "if False"),
+    "a rejection is of one rollout, and not of its versions": Bug(
+        3, log.Log._rejections_in, "if part in own", "if False"
+    ),
     "a canary's failure is forgotten": Bug(4, should_run.canary_failures, "not entry.is_canary", "True"),
     "a class ignores the TensorRT version": Bug(4, hosts.platform_of, "tensorrt or 'none'", "'any'"),
     "a rollback ignores offline hosts": Bug(

@@ -27,7 +27,6 @@ from .._declaration.sources import Pins, Sources
 from .._fleet.directory import read_document, write_document
 from .._fleet.entries import FORMAT, ID_LENGTH, damaged, require_known_format
 from .._fleet.log import Log
-from .._fleet.results import recent
 
 FOLDER = "models"
 _NAME = re.compile(rf"{FOLDER}/[0-9a-f]+-\d{{6,}}-(?P<id>[0-9a-f]{{{ID_LENGTH}}})")
@@ -77,7 +76,7 @@ def _needed(log: Log, hosts: Iterable[str]) -> set[tuple[str, str]]:
     """The models that a host may have to build: down to the release that a rollback would bring back."""
     releases = {}
     for host in hosts:
-        newest = len(list(recent(log, host)))
+        newest = len(log.recent(host))
         for position, step in enumerate(log.timeline(host)):
             if not log.is_rejected(host, step):
                 releases[step.release.digest] = step.release

@@ -11,7 +11,6 @@ from .entries import Purpose
 from .fleet import Fleet
 from .hosts import Host, Operation, Turn, device_class, has_tensorrt, is_in_doubt, runs
 from .log import HostRelease, Log
-from .results import recent
 from .rollback import engines_before_force
 
 # A later round gives such a host another turn.
@@ -49,7 +48,7 @@ def owes_tasks(log: Log, fleet: Fleet, host: str) -> bool:
     report = fleet.reports.get(host)
     if report and report.in_turn:
         return True
-    return any(host in log.progress(step.rollout).owing for step in recent(log, host))
+    return any(host in log.progress(step.rollout).owing for step in log.recent(host))
 
 
 def is_in_turn(log: Log, fleet: Fleet, host: str) -> bool:
@@ -61,7 +60,7 @@ def is_in_turn(log: Log, fleet: Fleet, host: str) -> bool:
         return True
     if turns:
         return report is None and turns[-1].cause == Cause.UNREACHABLE
-    return any(host in log.progress(step.rollout).open for step in recent(log, host))
+    return any(host in log.progress(step.rollout).open for step in log.recent(host))
 
 
 def has_rejected_job(log: Log, fleet: Fleet, host: str) -> bool:
@@ -71,7 +70,7 @@ def has_rejected_job(log: Log, fleet: Fleet, host: str) -> bool:
         return False
     if report.receipt.rollout in log.rejected_rollouts:
         return True
-    ordered = (step for step in recent(log, host) if step.rollout == report.receipt.rollout)
+    ordered = (step for step in log.recent(host) if step.rollout == report.receipt.rollout)
     return any(log.is_rejected(host, step) for step in ordered)
 
 

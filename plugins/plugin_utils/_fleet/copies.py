@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from .entries import Began, Failed, Joined, Lifted, Rejected, TookOver, WaveBegan, id_of, kind_of
 from .log import Log
-from .results import recent
 
 _NEWEST_ENTRIES = 100
 _NEWEST_REJECTIONS = 200
@@ -46,7 +45,7 @@ class Copies:
         """Down to the release that a rollback would bring back."""
         log = self._log
         names: set[str] = set()
-        standing = len(list(recent(log, host)))
+        standing = len(log.recent(host))
         for position, step in enumerate(itertools.islice(log.timeline(host), _NEWEST_ENTRIES)):
             names.update(self._of_rollout(step.rollout))
             if step.began:

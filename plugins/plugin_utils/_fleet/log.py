@@ -68,6 +68,8 @@ class Log:
         self._progress: dict[str, Progress] = {}
         self._of_kind: dict[str, list[Any]] = {}
         self._rejections_of: dict[str, list[Objection]] = {}
+        self._recent: dict[str, list[HostRelease]] = {}
+        self._targets: dict[str, HostRelease | None] = {}
 
     def plus(self, entries: Collection[Entry], *, are_learned: bool = False) -> Log:
         learned = {*self.learned, *(entry.id for entry in entries)} if are_learned else self.learned
@@ -168,6 +170,17 @@ class Log:
             may_rest = past.is_declared and each is standing[-1]
             yield HostRelease(each.rollout, cast(Release, each.release), None, owner == host, not may_rest)
 
+    def recent(self, host: str) -> Sequence[HostRelease]:
+        """The releases that it can have a turn for: down to the one that it has passed and that stands."""
+        if host not in self._recent:
+            steps = []
+            for step in self.timeline(host):
+                steps.append(step)
+                if self.has_passed(host, step) and not self.is_rejected(host, step):
+                    break
+            self._recent[host] = steps
+        return self._recent[host]
+
     def hosts(self) -> set[str]:
         return {*self.pasts, *self.joins, *(host for began in self.rollouts() for host in began.releases)}
 
@@ -219,22 +232,29 @@ class Log:
     def rejected_rollouts(self) -> dict[str, Rejected]:
         return {entry.rollout: entry for entry in self.all(Rejected) if entry.rollout}
 
-    def objections(self, host: str, release: Release) -> list[Objection]:
-        """What is rejected in that release, for this host."""
+    def _rejections_in(self, release: Release) -> list[Objection]:
         if release.digest not in self._rejections_of:
             own = parts(release)
             self._rejections_of[release.digest] = [
                 Objection(entry, part) for entry in self.all(Rejected) for part in entry.parts if part in own
             ]
-        found = self._rejections_of[release.digest]
-        return [each for each in found if not self.is_lifted(each.rejection, host, each.part)]
+        return self._rejections_of[release.digest]
+
+    def objections(self, host: str, release: Release) -> list[Objection]:
+        """What is rejected in that release, for this host."""
+        return [each for each in self._rejections_in(release) if not self.is_lifted(each.rejection, host, each.part)]
 
     def is_rejected(self, host: str, step: HostRelease) -> bool:
-        return step.rollout in self.rejected_rollouts or bool(self.objections(host, step.release))
+        if step.rollout in self.rejected_rollouts:
+            return True
+        return bool(self._rejections_in(step.release) and self.objections(host, step.release))
 
     def target(self, host: str) -> HostRelease | None:
         """Its newest release that is not rejected."""
-        return next((step for step in self.timeline(host) if not self.is_rejected(host, step)), None)
+        if host not in self._targets:
+            standing = (step for step in self.timeline(host) if not self.is_rejected(host, step))
+            self._targets[host] = next(standing, None)
+        return self._targets[host]
 
     @functools.cached_property
     def failures(self) -> list[Failed]:

@@ -13,7 +13,6 @@ from .entries import Began, Purpose, Stable
 from .fleet import Fleet
 from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log, Objection
-from .results import recent
 from .rings import Admission, Member, Preference, admit
 from .should_run import own_failure
 
@@ -63,7 +62,7 @@ def _baseline(log: Log, host: str, on_trial: set[str]) -> Release:
 
 
 def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Preference | None:
-    earlier = [step for step in recent(log, host) if step.rollout != offer.rollout and log.has_reached(host, step)]
+    earlier = [step for step in log.recent(host) if step.rollout != offer.rollout and log.has_reached(host, step)]
     was_rolled_back = any(log.is_rejected(host, step) for step in earlier)
     was_on_trial = any(not (log.is_rejected(host, step) or log.is_stable(host, step)) for step in earlier)
     if own_failure(log, host, offer):  # its class waits for it
@@ -89,7 +88,7 @@ def _is_inside(log: Log, fleet: Fleet, host: Host, offer: HostRelease) -> bool:
 
 def _kind(log: Log, fleet: Fleet, host: Host) -> str | None:
     """By its whole declaration, so that trt_engines_only makes no new kind."""
-    turns = (log.progress(step.rollout).classes.get(host.name) for step in recent(log, host.name))
+    turns = (log.progress(step.rollout).classes.get(host.name) for step in log.recent(host.name))
     known = fleet.platforms.get(host.name) or next(filter(None, turns), None)
     return f"{known.split()[0]} {host.declared.release.builds}" if known and host.declared else None
 
@@ -155,5 +154,5 @@ def enter_stable(
             continue
         listed = [*began.releases, *log.joins] if began else [*log.pasts, *log.joins]
         # A host that is not in this inventory may have a ring of its own.
-        others = {name for name in listed if name not in steps and any(s.rollout == rollout for s in recent(log, name))}
+        others = {name for name in listed if name not in steps and any(s.rollout == rollout for s in log.recent(name))}
         draft.add(Stable, rollout=rollout, but=sorted(others))

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...module_utils._errors import Cause, FleetError
@@ -22,14 +21,6 @@ class _Ending(NamedTuple):
     failure: FleetError | None = None
     wave: str = ""
     owes_tasks: bool = False
-
-
-def recent(log: Log, host: str) -> Iterator[HostRelease]:
-    """The releases that a host can have a turn for: down to the one that it has passed and that stands."""
-    for step in log.timeline(host):
-        yield step
-        if log.has_passed(host, step) and not log.is_rejected(host, step):
-            return
 
 
 def _result_of(failure: FleetError | None, fleet: Fleet) -> Result:
@@ -153,7 +144,7 @@ def enter_turns(draft: Draft, fleet: Fleet) -> None:
     log, endings = draft.log, []
     for host in fleet.in_run():
         had_turn = any(turn.is_over for turn in fleet.states[host.name].turns)
-        for step in recent(log, host.name):
+        for step in log.recent(host.name):
             progress = log.progress(step.rollout)
             if wave := progress.open.get(host.name):
                 ending = _open_turn(log, fleet, host.name, step, wave)

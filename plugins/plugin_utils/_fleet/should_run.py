@@ -47,13 +47,11 @@ def beside(log: Log, host: str, step: HostRelease) -> HostRelease | None:
     if log.has_passed(host, step):
         return None
     known = {step.rollout}
-    for earlier in log.timeline(host):
+    for earlier in log.recent(host):
         if earlier.began and earlier.rollout in known:
             known.update(earlier.began.stamp.parents)
         elif earlier.began and log.has_passed(host, earlier) and not log.is_rejected(host, earlier):
             return earlier
-        if earlier.rollout in known and log.has_passed(host, earlier):
-            break
     return None
 
 
@@ -64,7 +62,7 @@ def should_run(
 
     The rollout ``but`` counts only if the host has passed it.
     """
-    for step in log.timeline(host):
+    for step in log.recent(host):
         if log.is_rejected(host, step):
             continue
         if log.has_passed(host, step):
