@@ -65,13 +65,13 @@ def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Prefer
     earlier = [step for step in log.recent(host) if step.rollout != offer.rollout and log.has_reached(host, step)]
     was_rolled_back = any(log.is_rejected(host, step) for step in earlier)
     was_on_trial = any(not (log.is_rejected(host, step) or log.is_stable(host, step)) for step in earlier)
-    if own_failure(log, host, offer):  # its class waits for it
-        was_on_trial = True
+    has_failed_it = own_failure(log, host, offer) is not None
     report, state = fleet.reports.get(host), fleet.state(host)
-    if report is None and not was_on_trial:
+    if report is None and not (was_on_trial or has_failed_it):
         return None
     has_failed = state.plan.failure is not None or any(turn.failure for turn in state.turns)
     return Preference(
+        has_not_failed_it=not has_failed_it,
         was_not_on_trial=not was_on_trial,
         is_unable=report is None or has_failed,
         is_not_staged=not (report and report.staged),
