@@ -17,7 +17,7 @@ def fails_on_the_model(seed):
 
 
 def fails_on_the_real_store(seed):
-    return failure_of(history_of(seed), real_world) is not None
+    return failure_of(history_of(seed, has_packages=False), real_world) is not None
 
 
 def main():

@@ -5,6 +5,8 @@ import itertools
 import random
 from typing import NamedTuple
 
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
+
 from tests.fleet.board import TENSORRTS
 from tests.fleet.oracle import Broken
 from tests.fleet.wishes import Options
@@ -13,6 +15,7 @@ from tests.fleet.world import World
 _FLEET_SIZES = {2: 42, 3: 34, 4: 15, 5: 5, 7: 3, 12: 0.8, 30: 0.2}  # with how often, in percent
 _MOST_PAUSES = 12
 _RUNS_TO_SETTLE = 4
+_ROUNDS_WAITED = 2
 _HAPPENINGS = {
     "off": "{} is switched off",
     "on": "{} is switched on",
@@ -22,7 +25,12 @@ _HAPPENINGS = {
     "reflash": "{} is flashed anew",
     "apt": "somebody gives {} another TensorRT",
 }
-_VARIABLES = {"ring": "rollout_stop_after", "site_limit": "rollout_max_per_group", "has_tasks": "rollout_after_tasks"}
+_VARIABLES = {
+    "ring": "rollout_stop_after",
+    "site_limit": "rollout_max_per_group",
+    "has_tasks": "rollout_after_tasks",
+    "tensorrt": "tensorrt_version",
+}
 
 
 def _variables(changes):
@@ -50,10 +58,13 @@ class Step(NamedTuple):
             return f"{who} declares {' and '.join(self.what)}"
         if self.kind == "set":
             return f"{who} sets {', '.join(f'{name}: {value}' for name, value in _variables(self.what).items())}"
+        if self.kind == "own play":
+            return f"an own play puts {' and '.join(self.what[1:])} on {self.what[0]}"
         if self.kind == "spoil":
             return "{} turns out to be bad: {}".format(*self.what)
         return {
             "lose": f"{who} loses the release log",
+            "pin": f"{who} pins {self.what} to what is declared now, or frees it",
             "pull": f"{who} pulls the other's checkout",
             "run": f"{who} runs `{self.what}`",
             "wait": "the jobs that were left end",
@@ -61,7 +72,8 @@ class Step(NamedTuple):
 
 
 class _Dice:
-    def __init__(self, seed):
+    def __init__(self, seed, has_packages):
+        self._has_packages = has_packages
         self._random = random.Random(seed)
         self._versions = itertools.count(2)
         self._labels = ["a1", "b1"]
@@ -110,7 +122,9 @@ class _Dice:
             return Options(operation, limit, to={label[0]: label} if self._chance(0.15) else None)
         if operation != "rebuild":
             return Options(operation, limit)
-        flag = self._one_of({None: 30, "retry": 3, "stage": 2, "only": 2, "take_over": 1, "check": 1, "force": 0.5})
+        flag = self._one_of(
+            {None: 30, "retry": 3, "stage": 2, "only": 2, "until_done": 2, "take_over": 1, "check": 1, "force": 0.5}
+        )
         return Options(operation, limit, **({flag: "a" if flag == "only" else True} if flag else {}))
 
     def _run(self, operation, by_colleague):
@@ -126,7 +140,7 @@ class _Dice:
 
     def _steps(self):
         by_colleague = self._has_colleague and self._chance(0.4)
-        kind = self._one_of({"release": 9, "rebuild": 4, "rollback": 5, "happening": 9, "ring": 2, "other": 5})
+        kind = self._one_of({"release": 9, "rebuild": 4, "rollback": 5, "happening": 9, "ring": 2, "other": 7})
         if kind == "release":
             return [*self._declaration(by_colleague), self._run("rebuild", by_colleague)]
         if kind in ("rebuild", "rollback"):
@@ -135,10 +149,38 @@ class _Dice:
             return [self._happening()]
         if kind == "ring":
             return [Step("set", {"ring": self._random.choice([None, None, "1", "2", "50%"])}, by_colleague)]
-        other = self._one_of({"add": 2, "lose": 3, "pull": 2, "wait": 3, "activate": 0.5, "audit": 0.3})
-        if other in ("activate", "audit"):
-            return [self._run(other, by_colleague)]
-        return [self._new_host() if other == "add" else Step(other, None, by_colleague)]
+        return self._rarer_steps(by_colleague)
+
+    def _own_play(self):
+        hosts = self._random.sample(self._hosts, self._random.randint(1, len(self._hosts)))
+        self._labels.append(f"a{next(self._versions)}")
+        play = Step("own play", (",".join(sorted(hosts)), self._labels[-1]))
+        return [Step("declare", (self._labels[-1],)), play] if self._chance(0.7) else [play]
+
+    def _rarer_steps(self, by_colleague):
+        kind = self._one_of(
+            {
+                "add": 4,
+                "lose": 6,
+                "pull": 4,
+                "wait": 6,
+                "pin": 3,
+                "own play": 2,
+                "upgrade": 3,
+                "activate": 1,
+                "audit": 1,
+            }
+        )
+        if kind == "add":
+            return [self._new_host()]
+        if kind == "pin":
+            return [Step(kind, self._random.choice(self._hosts), by_colleague)]
+        if kind == "own play":
+            return self._own_play()
+        if kind == "upgrade":
+            version = Step("set", {"tensorrt": self._one_of({"10.7": 3, "10.3": 1})}, by_colleague)
+            return [version, self._run(kind, by_colleague)] if self._has_packages else []
+        return [self._run(kind, by_colleague) if kind in ("activate", "audit") else Step(kind, None, by_colleague)]
 
     def history(self):
         steps = [self._new_host() for _ in range(self._one_of(_FLEET_SIZES))]
@@ -146,8 +188,11 @@ class _Dice:
         policy["max_failures"] = self._one_of({"0": 4, "1": 1})
         variables = {"has_tasks": self._chance(0.3), "site_limit": 1 if self._chance(0.2) else None, "policy": policy}
         steps += [Step("set", variables), Step("declare", ("a1", "b1"))]
-        if self._chance(0.95):
+        beginning = self._one_of({"a run": 85, "no log": 10, "nothing": 5})
+        if beginning == "a run":
             steps.append(Step("run", Options()))
+        elif beginning == "no log":
+            steps += [Step("own play", (",".join(self._hosts), "a1", "b1")), *self._own_play()]
         if self._has_colleague:
             steps.append(Step("pull", None, by_colleague=True))
         if self._chance(0.45):
@@ -157,8 +202,9 @@ class _Dice:
         return steps
 
 
-def history_of(seed):
-    return _Dice(seed).history()
+def history_of(seed, *, has_packages=True):
+    """The real store stands on no board, so it has no packages to upgrade."""
+    return _Dice(seed, has_packages).history()
 
 
 class Player:
@@ -186,7 +232,8 @@ class Player:
             return
         run = self.world.start(checkout=checkout, **options._asdict())
         for tasks, _ in enumerate(run.steps(), 1):
-            if tasks == step.pause and step.meanwhile is None:
+            has_waited_enough = run.ledger.run().round > _ROUNDS_WAITED
+            if has_waited_enough or (tasks == step.pause and step.meanwhile is None):
                 return
             if tasks == step.pause:
                 run.was_disturbed = True
@@ -212,6 +259,14 @@ class Player:
             spoiled.add((content, TENSORRTS[1]) if "10.7" in how else content)
         elif step.kind == "set":
             own.declare(**step.what)
+        elif step.kind == "pin":
+            pinned = dict(own.wish.own_models)
+            if not pinned.pop(step.what, None) and own.wish.models:
+                pinned[step.what] = own.wish.models
+            own.declare(own_models=pinned)
+        elif step.kind == "own play":
+            with contextlib.suppress(FleetError):
+                world.own_play(*step.what)
         elif step.kind == "lose":
             world.lose_log(own)
         elif step.kind == "pull" and other.wish.models:
@@ -224,11 +279,14 @@ class Player:
     def _devices(self):
         return self.world.live(), [(board.builds, board.is_working) for board in self.world.boards.values()]
 
+    def _rebuild(self, **options):
+        return self.world.run("upgrade" if self.world.checkout.wish.tensorrt else "rebuild", **options)
+
     def _repeat(self):
         log = self.world.checkout.log
         for _ in range(_RUNS_TO_SETTLE):
             devices, entries = self._devices(), set(log.documents())
-            run = self.world.run()
+            run = self._rebuild()
             self.world.let_jobs_end()
             added = log.documents().keys() - entries
             if not run.ok:  # each try of a host that fails is a wave
@@ -254,11 +312,11 @@ class Player:
         if run.ok:
             return
         causes = {verdict.cause for verdict in run.standing.verdicts.values()} - {None}
-        asks_for_a_retry = "trt_engines_retry" in run.summary
-        if not (causes <= {"rejected", "log_behind", "missing_file"} and (causes or asks_for_a_retry)):
+        says_what_to_do = "trt_engines_retry" in run.summary or "which it lacks. Run" in run.summary
+        if not (causes <= {"rejected", "log_behind", "missing_file"} and (causes or says_what_to_do)):
             raise Broken(11, f"with no fault left, `rebuild` ends with:\n{run.summary}")
-        world.declare(*(f"{name}0" for name in "abc" if name not in wish.absent), ring=None)
-        world.run(take_over=True)
+        world.declare(*(f"{name}0" for name in "abc" if name not in wish.absent), ring=None, own_models={})
+        self._rebuild(take_over=True)
         if set((run := self._repeat()).statuses.values()) != {"current"}:
             raise Broken(11, f"a new version does not reach every host:\n{run.summary}")
 
@@ -295,7 +353,7 @@ def _kind_of(failure):
 
 def explain(seed, **world):
     """The failure of that history, with the shortest history found that fails in the same way."""
-    steps = history_of(seed)
+    steps = history_of(seed, has_packages=not world)
     if (failure := failure_of(steps, **world)) is None:
         return f"History {seed} holds."
     kind = _kind_of(failure)

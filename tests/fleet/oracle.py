@@ -137,9 +137,9 @@ class Oracle:
         if not run.changes_hosts:
             return
         self._ask(run)
-        declared = {version.content for version in run.wish.models.values()}
-        if run.options.operation != "rollback" and not self._limits(run):
-            self._free |= declared
+        declared = {each.content for host in self._world.boards for each in run.wish.for_host(host)[0].values()}
+        if run.options.operation != "rollback":
+            self._free.update(content for content in declared if not self._limits(run, content))
         if run.options.retry:
             self._failed.clear()
             self._out.clear()
@@ -160,6 +160,7 @@ class Oracle:
             del self._out[name]
         if board.loads() and not board.is_working:
             self._proven.add((frozenset(live.items()), board.device_class))
+            self._proven.add((frozenset(live.items()), (*board.device_class, run.wish.tensorrt, False)))
         return live
 
     def decided(self, run, assignment):
@@ -230,30 +231,40 @@ class Oracle:
         elif board.name in self._out and not board.is_drained:
             self._out[board.name].logs.clear()  # it has vanished, and the log does not hold its site for that
 
-    def _limits(self, run):
-        boards = self._world.boards
-        if run.wish.ring == "canaries":
-            return len({board.module for board in boards.values()}) < len(boards)
-        return run.wish.ring is not None and self._quota(run) < len(boards)
+    def _declaring(self, run, content):
+        boards = self._world.boards.values()
+        return [
+            board for board in boards if content in (each.content for each in run.wish.for_host(board.name)[0].values())
+        ]
 
-    def _quota(self, run):
-        ring = run.wish.ring
-        return int(ring) if ring.isdecimal() else max(1, int(float(ring[:-1]) * len(self._world.boards) / 100 + 0.5))
+    def _limits(self, run, content):
+        boards = self._declaring(run, content)
+        if run.wish.ring == "canaries":
+            return len({self._kind(run, board) for board in boards}) < len(boards)
+        return run.wish.ring is not None and self._quota(run, content) < len(boards)
+
+    def _kind(self, run, board):
+        return board.module, frozenset(run.wish.for_host(board.name)[0].items())
+
+    def _quota(self, run, content):
+        ring, hosts = run.wish.ring, len(self._declaring(run, content))
+        return int(ring) if ring.isdecimal() else max(1, int(float(ring[:-1]) * hosts / 100 + 0.5))
 
     def _check_ring(self, run, board, content):
         inside = self._in_ring[content]
-        known = [name for name, fact in inside.items() if fact.is_known_to(run) and name != board.name]
+        others = [each.name for each in self._declaring(run, content) if each is not board]
+        known = [name for name in others if name in inside and inside[name].is_known_to(run)]
         if run.wish.ring == "canaries":
-            is_full = any(self._world.boards[name].module == board.module for name in known)
+            is_full = any(self._kind(run, self._world.boards[name]) == self._kind(run, board) for name in known)
         else:
-            is_full = len(known) >= self._quota(run)
+            is_full = len(known) >= self._quota(run, content)
         was_narrowed = self._let_in_under[content, board.name] != run.wish.ring
         if is_full and board.name not in inside and not was_narrowed:
             raise Broken(2, f"{board.name} got {content}, though {', '.join(known)} had filled its ring")
         inside.setdefault(board.name, Fact(board.name)).tell(run.log)
 
     def _check_canary(self, run, board, wanted):
-        key = (frozenset(wanted.items()), board.device_class)
+        key = (frozenset(wanted.items()), self._class_at_order[board.name])
         failures = [fact.host for fact in self._failed.get(key, ()) if fact.is_known_to(run)]
         if failures and (*key, board.name) not in self._has_failed:
             raise Broken(4, f"{board.name} got {_words(wanted)}, which failed on its canary {failures[0]}")
@@ -272,6 +283,8 @@ class Oracle:
         run.ordered[name] = live
         stored = self._stored(run)
         self._class_at_order[name] = run.heard_classes[name]
+        if order.release.tensorrt:  # it is another release, and an upgrade is another kind of trial
+            self._class_at_order[name] += (order.release.tensorrt, order.upgrade is not None)
         self._may_lose[name] = {model for model in live if self._is_rejected(stored, board, model)}
         if rejected := stored.rejected(name, _pins(order.release)):
             raise Broken(3, f"{name} was ordered to run {wanted[rejected[0]]}, which is rejected")
@@ -282,10 +295,10 @@ class Oracle:
         for model, content in wanted.items():
             if content == live.get(model) or order.action == "stage":
                 continue
-            if self._limits(run) and content not in self._free and order.action != "repair":
+            if self._limits(run, content) and content not in self._free and order.action != "repair":
                 self._check_ring(run, board, content)
             could_see = live.get(model) in (None, *run.checkout.seen) or run.options.take_over
-            if content in self._had[name] and not could_see and not self._is_rejected(stored, board, model):
+            if content in self._had[name] and not could_see and not self._may_lose[name]:
                 raise Broken(7, f"{name} was taken back to {content} by an operator who never saw {live[model]}")
 
     def _is_rejected(self, stored, board, model):
@@ -319,7 +332,7 @@ class Oracle:
         may_differ = (
             status in MAY_LAG or run.options.only or run.options.operation == "rollback" or stored.of("rejected")
         )
-        if not (is_declared or may_differ) or (board.is_drained and status != "busy"):
+        if not (is_declared or may_differ) or (board.is_drained and status != "busy" and not board.is_working):
             raise Broken(8, f"the run ended well, and left {name} {status} with {_words(live)}")
 
     def run_ended(self, run):

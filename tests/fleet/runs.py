@@ -216,7 +216,9 @@ class SimulatedRun:
         self.world.oracle.run_began(self)
         for name in self.hosts:
             device = self._device(name)
-            report = device.survey().report
+            report, plan, _ = device.survey()
+            if plan.failure:
+                raise plan.failure
             order = in_place_of(Order(OrderOptions(), run=self.ledger.run().id), report.receipt)
             device.follow(device.start(order, {"add": {}, "drop": [], "seen": report.entries, "alarming": []}))
 

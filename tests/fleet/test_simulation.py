@@ -29,9 +29,10 @@ def course_of(world, steps):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_they_hold_on_the_real_store_and_the_model_takes_the_same_course(seed):
+    steps = history_of(seed, has_packages=False)
     with real_world() as world:
-        real = course_of(world, history_of(seed))
-    assert course_of(World(), history_of(seed)) == real
+        real = course_of(world, steps)
+    assert course_of(World(), steps) == real
 
 
 @pytest.mark.parametrize("name", ["oracle.py", "stored.py"])

@@ -49,10 +49,11 @@ class Wish:
     def for_host(self, host, only=None):
         """The models, and the absent ones."""
         models = self.own_models.get(host, self.models)
+        absent = tuple(name for name in self.absent if name not in models)
         if only is None:
-            return models, self.absent
+            return models, absent
         named = {name: version for name, version in models.items() if name == only}
-        return named, tuple(name for name in self.absent if name == only)
+        return named, tuple(name for name in absent if name == only)
 
 
 class Asked(NamedTuple):

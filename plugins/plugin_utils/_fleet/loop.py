@@ -226,6 +226,9 @@ class Rollout:
             raise _changed_meanwhile("rolled its release back")
         if target and target.rollout != turn.newest and target.release != release:
             raise _changed_meanwhile("given it another release")
+        progress = log.progress(turn.order.rollout)
+        if turn.order.wave and host not in progress.reached and host not in progress.staged:
+            raise _changed_meanwhile("ended its turn")  # and may have given its place in the ring to another
 
     def open_turn(self, host: str, device: Device) -> None:
         """Before the operator's tasks: is the order still wanted, and is the device free?"""

@@ -151,11 +151,44 @@ def _undeclared(host: Host, state: HostState, operation: Operation) -> list[str]
     return [f"it is declared to change: {change}" for change in changes]
 
 
-def _judge_answering(log: Log, fleet: Fleet, host: Host, need: Need, verdict: Verdict) -> Verdict:
+def _should(step: HostRelease) -> str:
+    return f"it should run {some_versions(step.release.versions) or 'no engines'}"
+
+
+def _left_behind(log: Log, fleet: Fleet, host: Host, need: Need, step: HostRelease) -> Hold | None:
+    """Why a host that has no turn to come does not get what it should run. None if it may wait as it is."""
+    report, has_engines = fleet.reports[host.name], bool(fleet.states[host.name].live.models)
+    if report.job_runs:
+        return Hold(f"{_should(step)}, and the job of another run has not ended", may_end=True)
+    if has_tensorrt(report, step.release):
+        return Hold(f"{_should(step)}, which this run cannot give it. Run rebuild_engines")
+    if need.is_outside_the_ring and has_engines and not (report.needs_repair or runs_rejected(log, fleet, host)):
+        return None
+    cure = "upgrade_tensorrt" if has_engines else "provision"
+    return Hold(f"{_should(step)} with TensorRT {step.release.tensorrt}, which it lacks. Run {cure}")
+
+
+def _against_the_declaration(
+    fleet: Fleet, host: Host, need: Need, step: HostRelease | None, verdict: Verdict
+) -> Verdict:
+    state, position = fleet.states[host.name], need.position
+    if position.objections:
+        return verdict.because(Status.STALE, what_to_declare(position.objections, step))
+    if need.is_outside_the_ring and need.candidate is None and not fleet.reports[host.name].needs_repair:
+        return verdict.because(Status.WAITING, f"it is outside the ring (rollout_stop_after: {host.ring})")
+    if verdict.status == Status.STAGED and position.offer:
+        return verdict.replace(changes=_model_changes(state.live, position.offer.release))
+    if undeclared := _undeclared(host, state, fleet.run.operation):
+        return verdict.replace(status=Status.STALE, reasons=[*verdict.reasons, *undeclared])
+    return verdict
+
+
+def _judge_answering(
+    log: Log, fleet: Fleet, host: Host, need: Need, step: HostRelease | None, verdict: Verdict
+) -> Verdict:
+    """``step`` is what it should run."""
     state, report = fleet.states[host.name], fleet.reports[host.name]
     run, position = fleet.run, need.position
-    offer = position.offer if need.is_outside_the_ring else None
-    step = fleet.should_run(log, host.name, but=offer.rollout if offer else None)
     is_astray = _is_astray(log, fleet, host, step)
     is_offered = position.offer is not None and not need.is_outside_the_ring
 
@@ -167,29 +200,20 @@ def _judge_answering(log: Log, fleet: Fleet, host: Host, need: Need, verdict: Ve
     if need.hold:
         return _held(verdict, need.hold, run)
 
-    if position.objections:
-        verdict = verdict.because(Status.STALE, what_to_declare(position.objections, step))
-    elif need.is_outside_the_ring and need.candidate is None and not report.needs_repair:
-        verdict = verdict.because(Status.WAITING, f"it is outside the ring (rollout_stop_after: {host.ring})")
-    elif verdict.status == Status.STAGED and position.offer:
-        verdict = verdict.replace(changes=_model_changes(state.live, position.offer.release))
-    elif undeclared := _undeclared(host, state, run.operation):
-        verdict = verdict.replace(status=Status.STALE, reasons=[*verdict.reasons, *undeclared])
-
+    verdict = _against_the_declaration(fleet, host, need, step, verdict)
     if owes_tasks(log, fleet, host.name):
         verdict = verdict.because(Status.STALE, OWES_TASKS)
-    should = f"it should run {some_versions(step.release.versions) or 'no engines'}" if step else ""
     if need.candidate:
-        if is_astray and not need.is_forward:
-            verdict = verdict.because(Status.STALE, should)
+        if step and is_astray and not need.is_forward:
+            verdict = verdict.because(Status.STALE, _should(step))
         elif verdict.status == Status.CURRENT:
             verdict = verdict.because(Status.STALE, "a turn that it began has not ended")
         return _with_turn_to_come(verdict, state, need)
-    if is_astray and report.job_runs:
-        return _held(verdict, Hold(f"{should}, and the job of another run has not ended", may_end=True), run)
+
     is_left_broken = need.is_outside_the_ring and report.needs_repair
-    if (is_astray or is_left_broken) and verdict.status != Status.STAGED:
-        return _held(verdict, Hold(f"{should}, which this run cannot give it. Run rebuild_engines"), run)
+    if step and (is_astray or is_left_broken) and verdict.status != Status.STAGED:
+        hold = _left_behind(log, fleet, host, need, step)
+        return _held(verdict, hold, run) if hold else verdict
     if position.objections and not state.live.models:
         return _held(verdict, Hold(what_to_declare(position.objections, step)), run)
     if run.operation == Operation.ROLLBACK and step is None and runs_rejected(log, fleet, host):
@@ -213,4 +237,4 @@ def judge(log: Log, fleet: Fleet, name: str, need: Need | None) -> Verdict:
         return verdict.replace(is_awaited=True) if turn.cause == Cause.UNFINISHED else verdict
     if state.silence:
         return verdict.failing(state.silence)
-    return _judge_answering(log, fleet, fleet.inventory[name], need, verdict) if need else verdict
+    return _judge_answering(log, fleet, fleet.inventory[name], need, step, verdict) if need else verdict
