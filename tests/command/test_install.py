@@ -45,6 +45,8 @@ def test_from_pip_install_to_uninstall(tmp_path, make_site, source):
     assert "1 valid" in edgefleet("validate")
     assert "1 current" in edgefleet("provision")
     assert "; 0 changed" in run(scripts / "ansible-playbook", "rebuild_engines.yml", "-l", "orin_fleet")
+    if source == "git":  # the rest is the same from either source
+        return
     assert "not held" not in edgefleet("doctor -l orin")
     declare(2)
     before = set(project.iterdir())

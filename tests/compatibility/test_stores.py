@@ -1,4 +1,4 @@
-"""The first release builds a fleet, and today's code takes it over."""
+"""An earlier release builds a fleet, and today's code takes it over."""
 
 import os
 import signal
@@ -13,11 +13,14 @@ def runs(site, host):
     return [call["argv"] for call in site.fleet.calls(host, "trtexec") if "--loadEngine" in " ".join(call["argv"])]
 
 
-def holds(new, old):
-    """Whether all that the old facts say is still said."""
-    if isinstance(old, dict):
-        return all(name in new and holds(new[name], each) for name, each in old.items() if name != "last_seen")
-    return new == old
+def lost(new, old, place=""):
+    """What the old facts say, and the new ones no longer do."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return {} if new == old else {place: (old, new)}
+    found = {}
+    for name in old.keys() - {"last_seen"}:
+        found |= lost(new.get(name, "absent"), old[name], f"{place}.{name}")
+    return found
 
 
 def boot(site, host):
@@ -38,7 +41,7 @@ def test_its_engines_stay_and_a_checked_one_is_tested_once(make_site, first_rele
 
     for host, (facts, count) in before.items():
         assert "not_checked" not in facts["engines"].pop("checked")["check"]
-        assert holds(site.facts(host), facts)
+        assert lost(site.facts(host), facts) == {}
         assert site.built(host) == ["checked", "tiny"]
         assert ["checked" in argv[1] for argv in runs(site, host)[count:]] == [True]
         assert site.facts(host)["engines"]["checked"]["check"]["not_checked"] == {}
@@ -63,7 +66,11 @@ def test_its_releases_resets_and_rejections_are_kept_and_can_be_rolled_back(make
     assert (before["weak"][0]["resets"], before["rejected"][0]["status"]) == (1, "stale")
 
     assert "2 current, 1 stale; 0 changed" in site.run()
-    assert all(holds(site.facts(host), facts) for host, (facts, _) in before.items())
+    differences = {host: sorted(lost(site.facts(host), facts)) for host, (facts, _) in before.items()}
+    # Its engine is now held against the version that is declared, although that is rejected.
+    judged = [".engines.tiny.attempts", ".engines.tiny.stale_reasons", ".engines.tiny.state", ".reasons"]
+    assert differences == {"back": [], "rejected": judged, "weak": []}
+    assert "was rolled back and stays rejected" in site.facts("rejected")["reasons"][0]
 
     assert "Name a target with --to" in site.run("rollback", ok=False)
     site.run("rollback", "-l", "back")
@@ -126,3 +133,43 @@ def test_its_boot_unit_worker_and_references_still_repair(make_site, first_relea
         assert [
             0 < each < 0.01 for each in site.facts(host)["engines"]["old"]["check"]["relative_errors"].values()
         ] == [True]
+
+
+def test_a_fleet_is_taken_over_in_the_middle_of_a_ring_and_after_a_rollback(make_site, last_release_with_no_log):
+    model_of = {"ring1": "a", "ring2": "a", "undone1": "b", "undone2": "b"}
+    site = make_site(**dict.fromkeys(model_of, "orin-nano-jp6.2"))
+    models.tiny(site.directory / "second.onnx", seed=1)
+    site.declare(trt_engines_restart_services=["app"], rollout_waves=["100%"])
+
+    def declare(version, onnx):
+        for host, name in model_of.items():
+            site.declare(host, trt_engines_models=[tiny_model(name, onnx, version=version)])
+
+    def builds_and_starts():
+        return {host: (site.built(host), site.on(host, "cat", "/var/log/app-starts")) for host in model_of}
+
+    def versions():
+        return [site.facts(host)["engines"][name]["version"] for host, name in model_of.items()]
+
+    for host in model_of:
+        site.add_application(host)
+    with last_release_with_no_log(site):
+        declare("v1", "tiny.onnx")
+        site.run()
+        declare("v2", "second.onnx")
+        site.run("rebuild_engines", "-e", "rollout_stop_after=1")
+        site.run("rollback", "-l", "undone*")
+    assert versions() == ["v2", "v1", "v1", "v1"]
+    before, histories = builds_and_starts(), {host: site.facts(host)["history"] for host in model_of}
+
+    assert "; 0 changed" in site.run("rebuild_engines", "-e", "rollout_stop_after=1")
+    assert site.statuses() == {"ring1": "current", "ring2": "waiting", "undone1": "stale", "undone2": "stale"}
+    assert builds_and_starts() == before
+    assert {host: site.facts(host)["history"] for host in model_of} == histories
+
+    assert "; 1 changed" in site.run()
+    assert versions() == ["v2", "v2", "v1", "v1"]
+
+    assert "; 2 changed" in site.run("rollback", "-l", "ring*")
+    assert versions() == ["v1", "v1", "v1", "v1"]
+    assert [len(site.builds(host)) for host in model_of] == [2, 2, 2, 1]
