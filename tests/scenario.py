@@ -6,7 +6,6 @@ import sys
 import yaml
 
 from tests.site import CHECKOUT, Site
-from tests.virtual_fleet import models
 
 
 def directory_of(scenario):
@@ -20,6 +19,8 @@ def down(scenario):
 
 
 def up(scenario):
+    from tests.virtual_fleet import models  # onnx loads slowly, and `down` needs none
+
     down(scenario)
     wanted = yaml.safe_load((CHECKOUT / "molecule" / scenario / "fleet.yml").read_text())
     site = Site.up(directory_of(scenario), wanted["devices"], wanted.get("login", "root"))

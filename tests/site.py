@@ -9,8 +9,6 @@ import sys
 import time
 from pathlib import Path
 
-import numpy
-import onnx
 import yaml
 
 from tests.virtual_fleet import Fleet
@@ -122,10 +120,14 @@ class Site:
     def facts(self, host):
         return json.loads((self.inventory / ".build_facts" / f"{host}.json").read_text())
 
-    def log(self, kind=""):
+    def log(self):
         """The entries of the release log, the oldest first."""
-        paths = sorted((self.inventory / ".releases").rglob(f"[0-9]*-{kind}*.json"), key=lambda path: path.name)
-        return [json.loads(path.read_text()) for path in paths if path.parent.name != "models"]
+        directory = self.inventory / ".releases"
+        paths = [*directory.glob("[0-9]*.json"), *directory.glob("waves/*/*.json")]
+        return [json.loads(path.read_text()) for path in sorted(paths, key=lambda path: path.name)]
+
+    def rollouts(self):
+        return [entry for entry in self.log() if entry["kind"] == "began"]
 
     def statuses(self):
         return {host: self.facts(host)["status"] for host in self.fleet.names}
@@ -200,6 +202,9 @@ def snapshot(target):
 
 def pad_model(source, target, size):
     """A copy of an ONNX with `size` bytes more of weights, which do not compress."""
+    import numpy  # these two load slowly, and Molecule's steps import this file several times
+    import onnx
+
     model = onnx.load(source)
     noise = numpy.random.default_rng(0).bytes(size)
     model.graph.initializer.append(onnx.helper.make_tensor("padding", onnx.TensorProto.UINT8, [size], noise, raw=True))

@@ -2,8 +2,6 @@
 devices:
   nano1: orin-nano-jp6.2
   nano2: orin-nano-jp6.2
-  nano3: orin-nano-jp6.2
-  nano4: orin-nano-jp6.2
   nx1: orin-nx-jp6.2
   nx2: orin-nx-jp6.2
   nx3: orin-nx-jp6.2

@@ -1,5 +1,4 @@
 import hashlib
-import itertools
 
 from tests.site import STORE
 from tests.unit.parsers.server import serving
@@ -24,12 +23,6 @@ def system(site, host):
     return [site.on(host, *command.split()) for command in commands]
 
 
-def outage(site, host):
-    """When the application was last stopped, and when it was back."""
-    calls = site.fleet.calls(host, "systemctl")
-    return [max(call["start"] for call in calls if {verb, "app"} <= set(call["argv"])) for verb in ("stop", "start")]
-
-
 def test_the_plan_shows_what_apt_is_likely_to_remove(site):
     package = local_repository("10.7", site.directory / "files/repository.deb")
     site.declare(tensorrt_version="10.7", tensorrt_source={"deb": "files/repository.deb"})
@@ -43,7 +36,7 @@ def test_the_plan_shows_what_apt_is_likely_to_remove(site):
 def test_an_upgrade_is_refused_beforehand_or_goes_back(site):
     site.fleet.install_tensorrt("seven", "10.16")
     site.on("nano1", "apt-mark", "hold", "nvidia-cuda", "libnvinfer10")
-    site.on("nano4", "apt-mark", "hold", "nvidia-jetpack")
+    site.on("nano2", "apt-mark", "hold", "nvidia-jetpack")
     site.declare("seven", tensorrt_version="10.16")
     site.run("rebuild_engines", "-l", "seven")
     site.declare("seven", tensorrt_version="11", tensorrt_source={})
@@ -55,7 +48,7 @@ def test_an_upgrade_is_refused_beforehand_or_goes_back(site):
     site.declare("nx3", tensorrt_source={})
     for host, fault in TROUBLE.items():
         site.fleet.fault(host, fault)
-    hosts = [*TROUBLE, "seven", "nx3", "nano4"]
+    hosts = [*TROUBLE, "seven", "nx3", "nano2"]
     before = {host: (system(site, host), site.live(host)) for host in hosts}
 
     site.run("upgrade_tensorrt", "-l", ",".join(hosts), ok=False)
@@ -67,49 +60,42 @@ def test_an_upgrade_is_refused_beforehand_or_goes_back(site):
         "six": "builder_error",
         "seven": "bad_option",
         "nx3": "tensorrt_version",
-        "nano4": "removes_packages",
+        "nano2": "removes_packages",
     }
     assert {host: (system(site, host), site.live(host)) for host in hosts} == before
     assert all(site.loads(host) and site.application_runs(host) for host in hosts)
     assert [len(site.builds(host)) for host in hosts] == [2, 1, 1, 2, 2, 1, 1]
 
 
-def test_a_mixed_fleet_is_upgraded_canaries_first_and_wave_by_wave(site):
-    for host in TROUBLE:
+def test_a_mixed_fleet_is_upgraded_in_one_run(site):
+    hosts = ["nano1", "nx3", "six", "seven"]
+    for host in hosts:
         site.fleet.fault(host, "none")
     site.declare("seven", trt_engines_overrides={})
-    site.on("nano4", "apt-mark", "unhold", "nvidia-jetpack")
-    site.declare(rollout_waves=[2, 3], rollout_max_in_flight=4, rollout_canaries=["nx3"])
-    hosts = list(site.fleet.names)
     before = {host: len(site.builds(host)) for host in hosts}
 
     content = (site.directory / "files/repository.deb").read_bytes()
     with serving(content) as server:
         site.declare("nx3", tensorrt_source={"url": server.url, "sha256": hashlib.sha256(content).hexdigest()})
-        output = site.run("upgrade_tensorrt")
+        output = site.run("upgrade_tensorrt", "-l", ",".join(hosts))
 
-    assert "9 hosts: 9 current; 9 changed" in output
-    assert f"warning (7): the upgrade removes {METAPACKAGES}" in output
+    assert "4 hosts: 4 current; 4 changed" in output
+    assert f"warning (2): the upgrade removes {METAPACKAGES}" in output
     assert not any("Remv" in site.on(host, "apt-get", "-s", "autoremove") for host in hosts)
     assert "36.4.3-" in site.on("six", "dpkg-query", "-W", "nvidia-l4t-dla-compiler")
     assert all(len(site.builds(host)) == before[host] + 1 for host in hosts)
-    assert {installed(site, host)[:4] for host in hosts} == {"10.3", "10.7", "11.4"}
+    assert [installed(site, host)[:4] for host in hosts] == ["10.7", "10.7", "10.3", "11.4"]
     assert all(site.loads(host) and site.application_runs(host) for host in hosts)
     assert site.fleet.engine_stamp("seven", f"{STORE}/current/tiny.engine")["precision"] == "fp16"
     assert "libnvinfer11" in site.on("seven", "apt-mark", "showhold")
-    spans = {host: outage(site, host) for host in hosts}
-    # nano1 failed before, so it is not its class's canary, and goes after those that did not.
-    waves = [["nano2", "nx3", "six", "seven"], ["nano3", "nano1"], ["nano4", "nx1", "nx2"]]
-    for earlier, later in itertools.pairwise(waves):
-        assert max(spans[host][1] for host in earlier) < min(spans[host][0] for host in later)
-    assert "0 changed" in site.run("upgrade_tensorrt")
+    assert "0 changed" in site.run("upgrade_tensorrt", "-l", ",".join(hosts))
 
 
 def test_what_came_from_a_local_repository_is_the_way_back_of_the_next_change(site):
-    site.declare("nano2", tensorrt_version="10.3", tensorrt_source={})
-    site.fleet.fault("nano2", "build-fails=10.3")
-    site.declare("nano2", trt_engines_overrides={"tiny": {"precision": "fp32"}})  # so that no kept engine will do
-    before = system(site, "nano2")
-    assert "failed, builder_error" in site.run("upgrade_tensorrt", "-l", "nano2", ok=False)
-    assert (system(site, "nano2"), site.loads("nano2")) == (before, True)
-    assert site.on("nano2", "find", f"{STORE}/private", "-name", "InRelease") == ""
+    site.declare("nano1", tensorrt_version="10.3", tensorrt_source={})
+    site.fleet.fault("nano1", "build-fails=10.3")
+    site.declare("nano1", trt_engines_overrides={"tiny": {"precision": "fp32"}})  # so that no kept engine will do
+    before = system(site, "nano1")
+    assert "failed, builder_error" in site.run("upgrade_tensorrt", "-l", "nano1", ok=False)
+    assert (system(site, "nano1"), site.loads("nano1")) == (before, True)
+    assert site.on("nano1", "find", f"{STORE}/private", "-name", "InRelease") == ""

@@ -49,6 +49,8 @@ def test_the_headline_command(make_site, which):
     assert minor == 18 if which == "oldest" else minor >= 20
     site.declare(trt_engines_models=[tiny_model(precision="fp16", check=True)], jetson_power_lock_clocks=True)
     site.declare(edgefleet_hosts="orin_fleet")
+    (site.directory / "after.yml").write_text("- ansible.builtin.debug: {msg: 'it is {{ rollout_turn.status }}'}\n")
+    site.declare("second", rollout_after_tasks="after.yml", trt_engines_project_dir=str(site.directory))
     too_new = which == "newest" and site.on("five", "python3", "-V").startswith("Python 3.8")
     headline = (str(CHECKOUT / "rebuild_engines.yml"), "-l", "orin_fleet")
 
@@ -57,17 +59,19 @@ def test_the_headline_command(make_site, which):
     assert site.statuses() == {"canary": "current", "second": "current", "five": "failed" if too_new else "current"}
     assert ("JetPack 5 has 3.8" in output) == too_new
     assert "DEPRECATION" not in output
-    assert site.loads("second")
+    assert site.loads("second") and "it is current" in output
     assert "; 0 changed" in site.run(*headline, ok=not too_new)
-    assert "clocks_locked" in site.play([{"ansible.builtin.debug": {"var": "trt_build_facts.device"}}], "-l", "second")
-    site.play(
-        [
-            {"ansible.builtin.include_role": {"name": f"edgefleet.jetson.{role}"}}
-            for role in ("jetson_power", "tensorrt", "trt_engines")
-        ],
-        "-l",
-        "second",
-    )
+    roles = ("jetson_power", "tensorrt", "trt_engines")
+    own = [{"ansible.builtin.include_role": {"name": f"edgefleet.jetson.{role}"}} for role in roles]
+    own.append({"ansible.builtin.debug": {"var": "trt_build_facts.device"}})
+    assert "clocks_locked" in site.play(own, "-l", "second")
+
+
+def test_no_plugin_forks_ansibles_worker_or_reads_its_copy_of_the_variables():
+    on_the_controller = [path for path in (CHECKOUT / "plugins").rglob("*.py") if "module_utils" not in path.parts]
+    forbidden = re.compile(r"""\bos\.fork|fork_detached|multiprocessing|ProcessPool|[\[(]["']vars["']""")
+    assert on_the_controller
+    assert [path for path in on_the_controller if forbidden.search(path.read_text())] == []
 
 
 def test_galaxy_the_documentation_and_the_sanity_tests_accept_the_collection(tmp_path):

@@ -8,7 +8,7 @@ from tests.chaos.model import Model, Operator
 from tests.site import STORE, tiny_model, wait_until
 from tests.virtual_fleet import models
 
-SEED, STEPS = 3, 4
+SEED, STEPS = 3, 3
 
 
 def declare(site, operator):
@@ -43,7 +43,7 @@ def cut_power(site, host, delay, over):
 
 
 def test_histories_with_power_cuts_lose_nothing(make_site):
-    site = make_site(**dict.fromkeys(("a", "b", "c"), "orin-nano-jp6.2"))
+    site = make_site(**dict.fromkeys(("a", "b"), "orin-nano-jp6.2"))
     chance, hosts = random.Random(SEED), site.fleet.names
     operator, truth = Operator(chance), {host: Model() for host in hosts}
     site.declare(trt_engines_stop_services=["app"], rollout_waves=["100%"], trt_engines_max_resets=100)

@@ -89,8 +89,10 @@ def test_the_reported_cases(make_site):
     site.declare(trt_engines_project_dir=str(folder))
     for host, row in rows.items():
         site.declare(host, **yaml.safe_load((folder / f"{row['case']}.yml").read_text()))
-    live = [host for host, row in rows.items() if row["right"] == "live"]
-    site.run("rebuild_engines", "-l", ",".join(live))
-    for host, row in rows.items():
-        output = "" if host in live else site.start("rebuild_engines", "-l", host).communicate()[0]
-        assert any(holds(right, site, host, output) for right in row["right"].split("|")), (row, output)
+    # A mistake in a declaration stops the run for all, so those hosts are left out of the next.
+    left = list(rows)
+    while left:
+        output = site.start("rebuild_engines", "-l", ",".join(left)).communicate()[0]
+        right = [host for host in left if any(holds(one, site, host, output) for one in rows[host]["right"].split("|"))]
+        assert right, ([rows[host] for host in left], output)
+        left = [host for host in left if host not in right]

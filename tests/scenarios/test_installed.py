@@ -2,13 +2,10 @@
 
 import subprocess
 
-import pytest
-
 from tests.site import BIN, snapshot, tiny_model
 
 
-@pytest.mark.parametrize("source", ["tarball", "git"])
-def test_it_does_the_job_with_the_users_own_inventory(make_site, tmp_path, source):
+def test_it_does_the_job_with_the_users_own_inventory(make_site, tmp_path):
     site, clone = make_site(login="operator", orin="orin-nano-jp6.2"), snapshot(tmp_path / "clone")
     (site.directory / "ansible.cfg").write_text("[defaults]\n")
     site.environment.update(
@@ -23,10 +20,17 @@ def test_it_does_the_job_with_the_users_own_inventory(make_site, tmp_path, sourc
             command, cwd=tmp_path, env=site.environment, stdin=subprocess.DEVNULL, capture_output=True, check=True
         )
 
-    if source == "tarball":
-        galaxy("build", clone)
-    galaxy("install", "--force", next(tmp_path.glob("*.tar.gz")) if source == "tarball" else f"git+file://{clone}")
-    assert (tmp_path / "installed/ansible_collections/edgefleet/jetson/MANIFEST.json").exists()
+    def install(source):
+        galaxy("install", "--force", source)
+        root = tmp_path / "installed/ansible_collections/edgefleet/jetson"
+        files = [
+            path for path in root.rglob("*") if path.is_file() and path.name not in ("MANIFEST.json", "FILES.json")
+        ]
+        assert (root / "MANIFEST.json").exists()
+        return {path: path.read_bytes() for path in files}
+
+    galaxy("build", clone)
+    assert install(f"git+file://{clone}") == install(next(tmp_path.glob("*.tar.gz")))
     site.declare(trt_engines_models=[tiny_model()])
     wire = site.tap()
 

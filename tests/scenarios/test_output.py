@@ -56,7 +56,7 @@ def test_a_run_tells_what_it_changed_and_only_a_run_that_changes_hosts_is_logged
     commit = git(site, "rev-parse", "HEAD")
 
     document, told = run_with_json_callback(site, "edgefleet.jetson.rebuild_engines")
-    assert document == {"changed": ["edgefleet.jetson.rollout : Build, prove and switch"]}
+    assert document == {"changed": ["Build, prove and switch"]}
     assert "[orin] canary | tiny | building" in told
 
     declare(site, 2)
@@ -67,7 +67,7 @@ def test_a_run_tells_what_it_changed_and_only_a_run_that_changes_hosts_is_logged
     assert site.log() == log
 
     assert "\n-tiny v1\n+tiny v2\n" in site.run("rebuild_engines", "--diff")
-    authors = [{"commit": None, "dirty": False, **entry["author"]} for entry in site.log("began")]
+    authors = [{"commit": None, "dirty": False, **entry["author"]} for entry in site.rollouts()]
     assert authors == [{"who": "Ada", "commit": commit, "dirty": dirty} for dirty in (False, True)]
 
     declare(site, 3)

@@ -1,5 +1,7 @@
 """Going live, and coming back."""
 
+import datetime
+import json
 import shutil
 
 from tests.site import STORE, tiny_model, wait_until
@@ -52,6 +54,7 @@ def test_a_bad_health_check_and_a_rollback_on_a_full_disk_leave_the_earlier_engi
     site.fleet.fault("orin", "disk-full=0")
     assert "1 changed" in site.run("rollback")
     assert_first_is_live()
+    assert site.facts("orin")["history"][-1]["reason"] == "rollback"
 
     site.fleet.fault("orin", "none")
     site.fleet.install_tensorrt("orin", "10.7")
@@ -92,6 +95,26 @@ def test_audit_finds_drift_and_changes_nothing(make_site):
     assert site.on("orin", "ls", f"{STORE}/releases").split() == ["000002", "000003"]
 
 
+def test_activate_switches_the_files_too_and_restarts_an_application_that_builds_stop(make_site):
+    site = make_site(orin="orin-nano-jp6.2")
+    site.add_application("orin")
+    site.declare(trt_engines_stop_services=["app"], trt_engines_health_command="test -s /opt/app/labels.txt")
+    for number, arguments in ((1, ()), (2, ("-e", "trt_engines_stage=true"))):
+        (site.directory / "labels.txt").write_text(f"v{number}")
+        release(site, number, files=[{"src": "labels.txt", "publish": ["/opt/app/labels.txt"]}])
+        site.run("rebuild_engines", *arguments)
+        assert site.on("orin", "cat", "/opt/app/labels.txt") == "v1"
+    while_staged = datetime.datetime.now(datetime.UTC).isoformat()
+
+    site.run("activate")
+
+    assert (site.on("orin", "cat", "/opt/app/labels.txt"), len(site.builds("orin"))) == ("v2", 2)
+    assert site.on("orin", "tail", "-1", "/var/log/app-starts") == site.on("orin", "readlink", f"{STORE}/current")
+    assert [switch["reason"] for switch in site.facts("orin")["history"]] == ["rebuild", "activate"]
+    [period] = json.loads(site.edgefleet("history", "--at", while_staged, "--json"))
+    assert period["versions"] == {"tiny": "v1"}
+
+
 def test_a_rollback_during_a_build_keeps_that_build_from_going_live(make_site):
     site = make_site(orin="orin-nano-jp6.2")
     site.fleet.fault("orin", "clock-1970")
@@ -103,13 +126,10 @@ def test_a_rollback_during_a_build_keeps_that_build_from_going_live(make_site):
     site.fleet.fault("orin", "slow-build=2")
     building = site.start()
     wait_until(lambda: len(site.builds("orin")) == 2)
-    site.on("orin", "pkill", "-STOP", "-f", "saveEngine")
-    undoing = site.start("rollback")
-    site.await_line(undoing, "waiting for another job")
-    site.on("orin", "pkill", "-CONT", "-f", "saveEngine")
+    site.on("orin", "pkill", "-STOP", "-f", "saveEngine")  # so only the rollback can end this build
+    site.run("rollback")
 
     assert "rolled back" in site.finish(building, ok=False)
-    site.finish(undoing)
     assert site.on("orin", "readlink", f"{STORE}/current") == "releases/000001"
     assert [switch["versions"] for switch in site.facts("orin")["history"]] == [{"tiny": "v1"}]
 
@@ -129,6 +149,7 @@ def test_a_host_outside_the_ring_is_kept_on_the_earlier_release_whose_file_is_go
     assert site.digest("waits", COPY) == site.live("waits")
 
     site.on("waits", "rm", "-r", STORE, COPY)  # as a reflash leaves it
+    site.on("ring", "rm", f"{STORE}/private/files/{first}")  # the virtual disks lie inside the project
     cached = site.directory / "cache" / "files" / first
     shutil.move(cached, site.directory.parent)
     assert f"tiny.onnx (sha256 {first}) is neither in the project nor in the cache" in site.run(ok=False)
@@ -151,7 +172,7 @@ def test_what_the_role_made_live_is_entered_in_the_log_and_the_role_obeys_a_roll
     release(site, 2)
     site.play(role)
     assert "1 current; 0 changed" in site.run()
-    entered = site.log("began")[-1]
+    entered = site.rollouts()[-1]
     assert (entered["purpose"], entered["shares"][0]["release"]["models"]["tiny"]["version"]) == ("own play", "v2")
 
     site.run("rollback")

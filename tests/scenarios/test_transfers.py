@@ -39,13 +39,6 @@ def test_with_a_sudo_password_a_file_streams_at_its_own_size_and_shows_how_far_i
     assert site.on("orin", "find", f"{STORE}/private", "/run/edgefleet", "!", "-user", "root") == ""
 
 
-def test_a_connection_that_cannot_stream_sends_the_file_in_pieces(make_site):
-    site = make_site(login="operator", orin="orin-nano-jp6.2")
-    site.declare(trt_engines_models=[large_model(site)], ansible_pipelining=False)
-    site.run()
-    assert site.loads("orin", "large")
-
-
 @pytest.fixture
 def three(make_site):
     site = make_site(**dict.fromkeys("abc", "orin-nano-jp6.2"))
@@ -64,8 +57,9 @@ def test_the_next_wave_receives_while_this_one_builds_but_not_before_the_canary_
     site.declare(rollout_waves=[1])
     site.fleet.fault("b", "slow-build=4")
 
-    site.run()
+    output = site.run()
 
+    assert len(re.findall(r"included: \S+/waves.yml", output)) == 1  # Ansible can nest only so many includes
     assert min(transfer(links[host])[0] for host in "bc") > site.fleet.calls("a", "trtexec")[-1]["end"]
     assert transfer(links["c"])[0] < site.builds("b")[0]["end"] < site.builds("c")[0]["start"]
     assert links["c"].sent < SIZE * 1.15
@@ -101,16 +95,19 @@ def test_the_next_wave_downloads_ahead_too_and_each_device_only_once(three):
 
 
 @pytest.mark.parametrize("pipelining", [True, False])
-def test_a_download_under_the_bound_shows_how_far_it_is(make_site, pipelining):
+def test_a_download_under_the_bound_shows_how_far_it_is_and_a_file_is_sent_beside_it(make_site, pipelining):
+    """Without pipelining the connection cannot stream, so that file goes in pieces."""
     site = make_site(login="operator", orin="orin-nano-jp6.2")
     site.use_own_cache()
-    large_model(site)
+    sent = large_model(site)
     content = (site.directory / "large.onnx").read_bytes()
+    pad_model(site.directory / "tiny.onnx", site.directory / "large.onnx", SIZE + 1)
     with serving(content) as server:
         server.rates = [None, SIZE / 8]  # the controller's own comes first
-        model = tiny_model("large", None, check=False, url=server.url, sha256=hashlib.sha256(content).hexdigest())
-        site.declare(trt_engines_models=[model], rollout_max_transfers=1, ansible_pipelining=pipelining)
+        served = tiny_model("served", None, check=False, url=server.url, sha256=hashlib.sha256(content).hexdigest())
+        site.declare(trt_engines_models=[served, sent], rollout_max_transfers=1, ansible_pipelining=pipelining)
         output = site.run()
 
-    assert re.search(r"large \| downloading \d+ of 12 MB, [\d.]+ MB/s, 0:\d\d left", output)
-    assert (len(server.requests), site.built("orin")) == (2, ["large"])
+    assert re.search(r"served \| downloading \d+ of 12 MB, [\d.]+ MB/s, 0:\d\d left", output)
+    assert (len(server.requests), site.built("orin")) == (2, ["served", "large"])
+    assert site.loads("orin", "large")

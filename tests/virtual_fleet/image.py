@@ -1,5 +1,6 @@
 """What all of a fleet's devices share: a layer over the machine's /usr and /etc, the stand-ins and the keys."""
 
+import compileall
 import functools
 import hashlib
 import os
@@ -146,7 +147,8 @@ def build(fleet: Path) -> None:
     image = fleet / "image"
     (image / "borrowed").symlink_to(borrowed.unpack())
     _prune_results()
-    shutil.copytree(ONBOARD, image / "code/onboard", ignore=shutil.ignore_patterns("__pycache__"))
+    compileall.compile_dir(ONBOARD, quiet=2)  # or every fleet would, on each of its devices at once
+    shutil.copytree(ONBOARD, image / "code/onboard", ignore=shutil.ignore_patterns("*.pyc.*"))
     for path in (image / "code").rglob("*"):
         path.chmod(0o755 if path.is_dir() else 0o644)
     put(image / "code/salt", _results_salt())
