@@ -72,8 +72,8 @@ def test_the_story_needs_no_facts(make_site):
     for period in json.loads(step("history", "--json")):
         ran[period["host"]].append(period["versions"]["tiny"])
     assert ran == {
-        **dict.fromkeys(present, ["v1", "v2"]),
-        **dict.fromkeys(ring, ["v1", "v2", "v3", "v2"]),
+        **{host: ["v1", "v2"] for host in present},
+        **{host: ["v1", "v2", "v3", "v2"] for host in ring},
         "absent": ["v2"],
     }
     assert [(rollout["changes"], rollout["state"]) for rollout in json.loads(step("log", "--json"))] == [
