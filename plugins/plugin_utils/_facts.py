@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import datetime
 import json
-import mmap
+import os
 import shutil
 import urllib.parse
 from collections.abc import Mapping
@@ -28,6 +28,7 @@ VERDICT = ("status", "reasons", "failure", "warnings")
 _DEVICE = ("module", "jetpack", "l4t", "cuda", "compute_capability", "gpu_mask", "clocks_locked")
 _MAPPINGS = ("device", "tensorrt", "engines")
 _HISTORY_KEY = b', "history": ['  # no JSON string holds a bare quote
+_FIRST_READ_BYTES = 16384
 
 
 class Detail(Word):
@@ -94,13 +95,19 @@ def require_known_format(facts: Any, where: str) -> None:
 
 def _before_history(path: Path) -> dict[str, Any] | None:
     """The history is most of a file, and comes last. None if the file is laid out otherwise, or was cut short."""
-    try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            end = content.find(_HISTORY_KEY)
-            if end < 0 or content[-2:] != b"}\n":
+    with path.open("rb", buffering=0) as file:
+        start = file.read(_FIRST_READ_BYTES)
+        while (end := start.find(_HISTORY_KEY)) < 0:
+            more = file.read(len(start))
+            if not more:
                 return None
-            facts: dict[str, Any] = json.loads(content[:end] + b"}")
-    except (OSError, ValueError):  # such as where that key was a model's name
+            start += more
+        file.seek(-2, os.SEEK_END)
+        if file.read(2) != b"}\n":
+            return None
+    try:
+        facts: dict[str, Any] = json.loads(start[:end] + b"}")
+    except ValueError:  # such as where that key was a model's name
         return None
     return facts if facts.keys() >= blank_facts().keys() else None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import gc
 import io
 import os
 import signal
@@ -27,6 +28,7 @@ from .scaffold import init
 from .watching import watching
 
 _INTERRUPTED = 99  # as Ansible
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # at Python's 700, a large fleet's rows are searched for cycles over and over
 _AFTER_INTERRUPTION = "Interrupted. A build that has started goes on by itself, and the next run picks it up."
 _AFTER_INIT = (
     "Next: add your devices to inventory/00-hosts.yml and your models to inventory/group_vars/orin_fleet.yml,",
@@ -151,6 +153,7 @@ def _fail(options: argparse.Namespace, error: _errors.FleetError, status: int) -
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(argv)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Ansible has a terminal of its own, so it would outlive this process. Under nohup, SIGHUP stays ignored.

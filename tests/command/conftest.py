@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -36,7 +37,8 @@ def project(tmp_path):
 def command(tmp_path, monkeypatch, capsys):
     """Runs `edgefleet` in this process."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)  # pytest keeps its own handlers
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # pytest's process keeps its own settings
+    monkeypatch.setattr(gc, "set_threshold", lambda *_: None)
 
     def run(*arguments):
         try:

@@ -90,8 +90,9 @@ def test_facts_open_whole_however_they_are_laid_out_and_say_the_same_without_the
 
 
 def test_the_history_is_written_last_so_that_status_need_not_parse_it(records):
-    records.store.write("a", {"history": HISTORY, **facts("v1", 1)})
-    assert records.store.read("a", needs_history=False) == facts("v1", 1)
+    large = facts("v1", 1, warnings=["a warning"] * 10_000)
+    records.store.write("a", {"history": HISTORY, **large})
+    assert records.store.read("a", needs_history=False) == large
 
 
 def test_facts_that_are_cut_short_or_newer_are_unreadable_and_the_newer_stay_untouched(records):
