@@ -58,6 +58,7 @@ class Oracle:
         self._in_ring = collections.defaultdict(dict)  # by content and host
         self._free = set()  # contents that a run has shipped with no ring
         self._out = {}  # by host, its turn
+        self._seen_beside = collections.defaultdict(set)  # by content, all that those who asked for it could see
         self._had = collections.defaultdict(set)  # by host, since it was flashed
         self._let_in_under = {}  # by content and host, the ring under which it first got a turn
 
@@ -125,6 +126,13 @@ class Oracle:
             named = [content for content in self._contents.values() if content.partition("-")[0] == label]
             self._asked += [({name: content}, ()) for content in named]
 
+    def _could_see(self, run):
+        if run.options.take_over:
+            return set(self._contents.values())
+        names = run.log.own_names()
+        own = Stored({name: entry for name, entry in run.log.documents().items() if name in names})
+        return run.checkout.seen | {self._contents[pin["onnx"]] for _, pin in own.pins()}
+
     def run_began(self, run):
         for models in (run.wish.models, *run.wish.own_models.values()):
             for version in models.values():
@@ -140,6 +148,9 @@ class Oracle:
         declared = {each.content for host in self._world.boards for each in run.wish.for_host(host)[0].values()}
         if run.options.operation != "rollback":
             self._free.update(content for content in declared if not self._limits(run, content))
+        could_see = self._could_see(run)
+        for content in declared:
+            self._seen_beside[content] |= could_see
         if run.options.retry:
             self._failed.clear()
             self._out.clear()
@@ -297,19 +308,16 @@ class Oracle:
                 continue
             if self._limits(run, content) and content not in self._free and order.action != "repair":
                 self._check_ring(run, board, content)
-            could_see = live.get(model) in (None, *run.checkout.seen) or run.options.take_over
+            could_see = live.get(model) in (None, *run.checkout.seen, *self._seen_beside[content])
             if content in self._had[name] and not could_see and not self._may_lose[name]:
                 raise Broken(7, f"{name} was taken back to {content} by an operator who never saw {live[model]}")
 
     def _is_rejected(self, stored, board, model):
         """Whether what is live of that model is."""
         content = board.live()[model]
-        pins = [
-            pin
-            for rollout in stored.of("began")
-            for name, pin in (stored.release_in(rollout, board.name) or {}).items()
-            if name == model and self._contents[pin["onnx"]] == content
-        ]
+        pins = (
+            pin for name, pin in stored.pins(board.name) if name == model and self._contents[pin["onnx"]] == content
+        )
         return any(stored.rejected(board.name, {model: pin}) for pin in pins)
 
     def _check_status(self, run, stored, board, status):

@@ -29,6 +29,15 @@ class Stored:
                     return share["release"].get("models", {})
         return None
 
+    def pins(self, host=None):
+        """Each model of each release, with its name: of one host and its likes, or of all."""
+        shares = [(share["hosts"], share["release"]) for rollout in self.of("began") for share in rollout["shares"]]
+        for entry in self.of("took-over"):
+            shares += [(past["hosts"], each["release"]) for past in entry["pasts"] for each in past["releases"]]
+        for hosts, release in shares:
+            if release and (host is None or not set(self.likes(host)).isdisjoint(hosts)):
+                yield from release.get("models", {}).items()
+
     def is_lifted(self, entry, host, part=None):
         return any(
             lift["entry"] == entry["id"]

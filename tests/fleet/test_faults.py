@@ -256,17 +256,19 @@ def test_tasks_after_a_turn_that_were_interrupted_are_run_by_the_next_run(world,
     assert not world.boards["r1"].is_drained
 
 
-@pytest.mark.parametrize("place", [DECIDED, BUILDING])
-def test_a_canary_that_is_switched_off_does_not_end_the_rounds(world, place):
-    world.begin(3, "a1")
+@pytest.mark.parametrize("place", [DECIDED, BUILDING, "before the tasks that put robots back to work"])
+@pytest.mark.parametrize("host", ["r1", "r2"], ids=["the canary", "the first wave"])
+def test_a_host_that_is_switched_off_in_its_turn_does_not_end_the_rounds(world, place, host):
+    world.begin(3, "a1", has_tasks=True)
     world.declare("a2")
     run = world.start(until_done=True)
     steps = run.steps()
 
-    assert place in steps  # which runs it that far
-    world.switch_off("r1")
+    for _ in range(list(world.boards).index(host) + 1):
+        assert place in steps  # which runs it that far
+    world.switch_off(host)
     assert WAITING in steps
-    world.switch_on("r1")
+    world.switch_on(host)
     assert list(steps).count(WAITING) == 0
 
     assert run.ok

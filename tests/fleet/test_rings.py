@@ -79,6 +79,15 @@ def test_a_run_for_one_model_does_not_get_round_it(world):
     assert world.live() == ["a1+b2", "a1+b1"]
 
 
+def test_nor_does_one_that_takes_back_a_part_of_what_rests(world):
+    world.begin(2, "a1", "b1")
+    world.release("a2", "b2", ring="1")
+    world.declare("a1")
+    world.run(only="a")
+    world.run()
+    assert world.live() == ["a1+b2", "a1+b1"]
+
+
 def test_a_rollback_to_the_version_on_trial_does_not_get_round_it(world):
     world.begin(2, "a1")
     world.release("a2", ring="1")
@@ -150,6 +159,21 @@ def test_an_upgrade_rests_at_it_too(world):
     assert world.run("upgrade").hosts_with("waiting") == ["r3"]
     assert world.run("upgrade").changed == world.run().changed == []
     assert [board.tensorrt[:4] for board in world.boards.values()] == ["10.7", "10.7", "10.3"]
+
+
+def test_outside_it_a_host_that_missed_an_upgrade_waits_and_a_new_one_is_told_to_be_provisioned(world):
+    world.begin(2, "a1", tensorrt="10.3")
+    world.switch_off("r2")
+    world.declare("a2", tensorrt="10.7")
+    world.run("upgrade")
+    world.release("a3", ring="1")
+    world.switch_on("r2")
+    world.add("new")
+
+    run = world.run()
+
+    assert run.statuses == {"r1": "current", "r2": "waiting", "new": "held"}
+    assert "it should run a a2 with TensorRT 10.7, which it lacks. Run provision" in run.summary
 
 
 def test_the_canary_that_failed_keeps_its_place_so_that_a_fixed_cause_ends_the_hold(world):

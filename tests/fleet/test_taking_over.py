@@ -62,6 +62,19 @@ def test_an_old_checkout_takes_no_such_fleet_back(world):
     assert set(world.release("a1").causes.values()) == {"log_behind"}
 
 
+@pytest.mark.parametrize("was_overruled", [False, True])
+def test_nor_a_host_that_was_off_when_the_log_began(world, was_overruled):
+    world.own_play("r1,r2" if was_overruled else "r1", "a2")
+    world.switch_off("r1")
+    world.declare("a1")
+    world.run(take_over=was_overruled)
+    world.switch_on("r1")
+
+    assert world.run().ok == was_overruled
+    assert world.live()[0] == ("a1" if was_overruled else "a2")
+    assert world.run(take_over=True).ok
+
+
 def test_what_an_own_play_made_live_is_entered_by_the_next_run_and_can_be_rolled_back(world):
     world.release("a1")
     world.own_play("r1,r2,r3", "a2")

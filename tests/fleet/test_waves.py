@@ -218,6 +218,18 @@ def test_another_round_is_for_the_absent_and_for_those_whose_canaries_were(fates
     assert [name for name, verdict in run.standing.verdicts.items() if verdict.is_awaited] == awaited
 
 
+def test_a_host_that_is_declared_with_nothing_gets_its_upkeep_and_no_rollout(world):
+    world.add("bare")
+    run = world.start()
+    steps = run.steps()
+    next(steps)
+    state = run.ledger.state("bare")
+    run.ledger.save_state("bare", state.replace(plan=state.plan.replace(has_work=True, has_upkeep=True)))
+    list(steps)
+    assert run.waves == [["bare"]]
+    assert not world.checkout.log.documents()
+
+
 def test_a_declaration_that_changes_on_disk_after_the_canary_holds_the_rest():
     world = fleet_of({"waves": ["1"]}, a=3)
     run = world.start()

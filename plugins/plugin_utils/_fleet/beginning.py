@@ -16,7 +16,7 @@ from .hosts import Host
 from .log import Draft, HostRelease, Log, Objection
 from .should_run import canary_failures, wave_failures
 from .takeover import shares_of
-from .unseen import conflict, overwrites, should_run_unseen, takes_back
+from .unseen import conflict, is_disputed, should_run_unseen, takes_back
 from .wording import some_hosts
 
 
@@ -129,7 +129,7 @@ def _changed(log: Log, fleet: Fleet) -> dict[str, Release]:
         if wanted is None:
             continue
         target = log.target(host.name)
-        if target and target.release == wanted and not overwrites(log, fleet, host.name, target):
+        if target and target.release == wanted and not is_disputed(log, fleet, host.name, target):
             continue
         if target and target.release != wanted and _has_the_named_part(log, fleet, host, wanted, target):
             continue

@@ -3,13 +3,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...module_utils._contract.release import Release
 from .beginning import objections_to
 from .changes import NOTHING, Differences
-from .entries import Began, Purpose, Stable
+from .entries import Purpose, Stable
 from .fleet import Fleet
 from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log, Objection
@@ -122,10 +122,9 @@ def rings(log: Log, fleet: Fleet, where: Mapping[str, Position], differences: Di
     return admit(members)
 
 
-def _is_left_out_by_only(fleet: Fleet, began: Began, offered: Collection[str]) -> bool:
-    """Then this run cannot tell whether a ring keeps that host out."""
-    left_out = (fleet.inventory.get(name) for name in began.releases if name not in offered)
-    return any(host and host.only for host in left_out)
+def _holds_more_than_is_named(log: Log, host: Host, step: HostRelease) -> bool:
+    """Under trt_engines_only, a run cannot tell whether a ring limits the rest."""
+    return host.only is not None and host.only.over(_baseline(log, host.name, {step.rollout})) != step.release
 
 
 def enter_stable(
@@ -149,9 +148,9 @@ def enter_stable(
         changes = (differences.between(_baseline(log, name, {rollout}), step.release) for name, step in steps.items())
         if limited and any(difference.all & limited for difference in changes):
             continue
-        began = next(iter(steps.values())).began
-        if began and _is_left_out_by_only(fleet, began, steps):
+        if any(_holds_more_than_is_named(log, fleet.inventory[name], step) for name, step in steps.items()):
             continue
+        began = next(iter(steps.values())).began
         listed = [*began.releases, *log.joins] if began else [*log.pasts, *log.joins]
         # A host that is not in this inventory may have a ring of its own.
         others = {name for name in listed if name not in steps and any(s.rollout == rollout for s in log.recent(name))}

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from ...module_utils._contract.release import Release
-from .entries import Began
+from .entries import Began, TookOver
 from .fleet import Fleet
 from .log import HostRelease, Log
 from .wording import name_rollout
@@ -41,13 +41,28 @@ def is_unfinished(log: Log, fleet: Fleet, began: Began) -> bool:
     return not all(fleet.runs_whole(name, release) for name, release in began.releases.items() if name in fleet.reports)
 
 
+def _heard_of_too_late(log: Log, host: str) -> HostRelease | None:
+    """What the host runs from before the log, if its newest rollout began with no host known to run that."""
+    if host not in log.pasts or not log.recent(host):
+        return None
+    newest, running = log.recent(host)[0], log.recent(host)[-1]
+    if newest.began is None or not running.has_run:
+        return None
+    for entry in log.all(TookOver):
+        lasts = (past.releases[-1].rollout for past in entry.pasts)
+        if entry.stamp.height < newest.began.stamp.height and running.rollout in lasts:
+            return None
+    return running
+
+
 def takes_back(log: Log, fleet: Fleet, host: str, wanted: Release) -> str | None:
     """What that release would bring back, of all that an unseen rollout has replaced on this host."""
-    step = fleet.should_run(log, host)
+    step = _heard_of_too_late(log, host) or fleet.should_run(log, host)
     if step is None or not is_unseen(log, fleet, host, step):
         return None
     now = step.release
-    earlier = [each.release for each in log.timeline(host) if each.rollout != step.rollout]
+    others = (each for each in log.timeline(host) if each.rollout != step.rollout)
+    earlier = [each.release for each in others if step.began or not each.began]
     report = fleet.reports.get(host)
     replaced = {
         (name, change.before.identity)
@@ -86,6 +101,13 @@ def overwrites(log: Log, fleet: Fleet, host: str, target: HostRelease) -> Began 
             is_harmless = step.release == target.release or log.is_rejected(host, step)
             return None if is_harmless else step.began
     return None
+
+
+def is_disputed(log: Log, fleet: Fleet, host: str, target: HostRelease) -> bool:
+    """Whether that rollout began in ignorance of what the host runs, so that it must begin anew or not at all."""
+    if _heard_of_too_late(log, host) and takes_back(log, fleet, host, target.release):
+        return True
+    return overwrites(log, fleet, host, target) is not None
 
 
 def conflict(log: Log, fleet: Fleet, host: str, wanted: Release, unfinished: dict[str, bool]) -> str | None:

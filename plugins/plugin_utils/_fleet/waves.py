@@ -68,6 +68,11 @@ def _is_absence(turn: Turn) -> bool:
     return turn.cause in (Cause.BUSY, Cause.OFFLINE)
 
 
+def _has_vanished(turn: Turn) -> bool:
+    """Ansible drops a host that is unreachable in the operator's tasks, which leaves its turn unfinished."""
+    return turn.cause in (Cause.UNREACHABLE, Cause.UNFINISHED)
+
+
 class Waves:
     def __init__(self, log: Log, fleet: Fleet) -> None:
         self._log = log
@@ -131,10 +136,9 @@ class Waves:
             return None
 
         for other, turn in tried.items():
-            if turn.failure and not is_hosts_own(turn.failure, run.operation):
-                has_vanished = turn.failure.cause == Cause.UNREACHABLE
-                if not has_vanished or turn.round == run.round:
-                    return Hold(f"its canary {other} failed", may_end=has_vanished)
+            is_forgiven = _has_vanished(turn) and turn.round < run.round
+            if turn.failure and not (is_forgiven or is_hosts_own(turn.failure, run.operation)):
+                return Hold(f"its canary {other} failed", may_end=_has_vanished(turn))
         if len(degraded := self._degraded(candidate)) > 1 and name not in degraded:
             return Hold(f"its canaries {' and '.join(degraded[:2])} both degraded (see rollout_allow_degraded)")
         if len([turn for turn in tried.values() if turn.round == run.round]) >= _CANARIES_TRIED:
@@ -152,6 +156,8 @@ class Waves:
         name, step = candidate.host.name, candidate.step
         if candidate.is_empty and self._log.is_stable(name, step):
             return None
+        if name in self._failed and _has_vanished(self._failed[name]):  # it is back, and its turn may end the hold
+            return None
         failed = set(self._failed)
         # A host that has failed is tried again, so that a cause that is fixed ends the hold.
         if candidate.is_move and not own_failure(self._log, name, step):
@@ -161,7 +167,7 @@ class Waves:
         hosts = max(self._taking_part, len(step.began.releases) if step.began and candidate.is_move else 0)
         if len(failed) <= self._fleet.count(self._policy.max_failures, hosts):
             return None
-        have_vanished = all(host in self._failed and host not in self._fleet.reports for host in failed)
+        have_vanished = all(host in self._failed and _has_vanished(self._failed[host]) for host in failed)
         why = f"{len(failed)} failed past the canaries, and rollout_max_failures is {self._policy.max_failures}"
         earlier = sorted(failed - self._fleet.reports.keys() - self._failed.keys())
         if earlier:
@@ -247,5 +253,5 @@ class Waves:
     @property
     def has_halted(self) -> bool:
         """For good, by failures of this run."""
-        failed = [turn for turn in self._failed.values() if turn.cause != Cause.UNREACHABLE]
+        failed = [turn for turn in self._failed.values() if not _has_vanished(turn)]
         return len(failed) > self._fleet.count(self._policy.max_failures, self._taking_part)
