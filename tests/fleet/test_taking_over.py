@@ -57,8 +57,11 @@ def test_a_rollback_with_no_log_does_not_guess_what_a_silent_host_runs(world):
     assert world.live() == ["a3", "a2", "a2"]
 
 
-def test_an_old_checkout_takes_no_such_fleet_back(world):
+@pytest.mark.parametrize("a_colleague_came_first", [False, True])
+def test_an_old_checkout_takes_no_such_fleet_back(world, a_colleague_came_first):
     world.own_play("r1,r2,r3", "a2")
+    if a_colleague_came_first:
+        world.release("a2", checkout=world.clone())
     assert set(world.release("a1").causes.values()) == {"log_behind"}
 
 

@@ -138,6 +138,12 @@ class Log:
         return {host: past for entry in self.all(TookOver) for past in entry.pasts for host in past.hosts}
 
     @functools.cached_property
+    def learned_pasts(self) -> set[str]:
+        """The hosts that another log has taken over."""
+        entries = (entry for entry in self.all(TookOver) if entry.id in self.learned)
+        return {host for entry in entries for past in entry.pasts for host in past.hosts}
+
+    @functools.cached_property
     def joins(self) -> dict[str, Joined]:
         return {host: entry for entry in self.all(Joined) for host in entry.peers}
 

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -62,17 +63,22 @@ def _baseline(log: Log, host: str, on_trial: set[str]) -> Release:
 
 
 def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Preference | None:
-    earlier = [step for step in log.recent(host) if step.rollout != offer.rollout and log.has_reached(host, step)]
-    was_rolled_back = any(log.is_rejected(host, step) for step in earlier)
-    was_on_trial = any(not (log.is_rejected(host, step) or log.is_stable(host, step)) for step in earlier)
+    was_rolled_back, since_its_trial = False, math.inf
+    for age, step in enumerate(log.recent(host)):
+        if step.rollout == offer.rollout or not log.has_reached(host, step):
+            continue
+        if log.is_rejected(host, step):
+            was_rolled_back = True
+        elif not log.is_stable(host, step):
+            since_its_trial = min(since_its_trial, age)
     has_failed_it = own_failure(log, host, offer) is not None
     report, state = fleet.reports.get(host), fleet.state(host)
-    if report is None and not (was_on_trial or has_failed_it):
+    if report is None and since_its_trial == math.inf and not has_failed_it:
         return None
     has_failed = state.plan.failure is not None or any(turn.failure for turn in state.turns)
     return Preference(
         has_not_failed_it=not has_failed_it,
-        was_not_on_trial=not was_on_trial,
+        rollouts_since_its_trial=since_its_trial,
         is_unable=report is None or has_failed,
         is_not_staged=not (report and report.staged),
         was_not_rolled_back=not was_rolled_back,

@@ -14,7 +14,7 @@ class Preference(NamedTuple):
     """Who is let in first. False comes before True."""
 
     has_not_failed_it: bool  # a class waits for the canary that failed
-    was_not_on_trial: bool  # the ring of the rollout before keeps its hosts
+    rollouts_since_its_trial: float  # the ring of the rollout before keeps its hosts
     is_unable: bool  # it is silent, busy or refused
     is_not_staged: bool
     was_not_rolled_back: bool

@@ -19,7 +19,7 @@ def began_meanwhile(log: Log, fleet: Fleet, began: Began | None) -> bool:
 
 def is_unseen(log: Log, fleet: Fleet, host: str, step: HostRelease) -> bool:
     if step.began is None:
-        return step.has_run and not log.pasts[host].is_declared
+        return step.has_run and (host in log.learned_pasts or not log.pasts[host].is_declared)
     return step.rollout in log.learned or not step.began.is_declared or began_meanwhile(log, fleet, step.began)
 
 
