@@ -9,7 +9,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory 
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import device_class
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.log import Draft
 
-ADA = entries.Author("Ada", "c0ffee" * 6 + "abcd")
+ADA = entries.Author("ci", "c0ffee" * 6 + "abcd")
 PLATFORM = "orin-nano-8gb 10.3"
 
 
@@ -85,7 +85,7 @@ class Records:
 
     def reject(self, began):
         parts = new_versions(Release(), began.shares[0].release)
-        author = entries.Author("Bo")
+        author = entries.Author("ops")
         return self.add(entries.Rejected, author=author, rollout=began.id, parts=parts, hosts=list(began.releases))
 
     def documents(self):

@@ -54,7 +54,7 @@ def test_a_rollout_from_staging_to_its_rejection(records):
     records.add(entries.Stable, rollout=began.id)
     assert newest(records) == "stable, passed on 1 of 3 hosts"
     records.reject(began)
-    assert newest(records) == "rejected by Bo"
+    assert newest(records) == "rejected by ops"
 
 
 def test_a_failure_shows_until_it_is_lifted(records):

@@ -27,6 +27,7 @@ class Broken(AssertionError):
 class Fact:
     host: str
     logs: list = field(default_factory=list)  # that know of it
+    failed: dict | None = None  # a host that never ran a version has its place in the ring only for this release
 
     def is_known_to(self, run):
         return any(log is run.log for log in self.logs)
@@ -97,10 +98,11 @@ class Oracle:
                 self._untold[name] = Fact(name)
                 self._has_failed.add((*key, name))
                 self._failed[key].append(self._untold[name])
-            elif cause in HOSTS_OWN:
-                for content in self._of(order.release).values():
-                    if content not in before.values():
-                        self._in_ring[content].pop(name, None)
+            for content in set(self._of(order.release).values()) - set(before.values()):
+                if cause in HOSTS_OWN:
+                    self._in_ring[content].pop(name, None)
+                elif name in self._in_ring[content]:
+                    self._in_ring[content][name].failed = self._of(order.release) if cause else None
         if live == before:
             return
         if board.is_busy:
@@ -234,7 +236,7 @@ class Oracle:
         ]
         if limit and len(mates) >= limit and board.name not in self._out:
             raise Broken(9, f"{board.name} began a turn while {', '.join(mates)} of its site had not ended one")
-        self._out[board.name] = Turn(board.name, [run.log] if limit else [], run, self._world.now())
+        self._out[board.name] = Turn(board.name, [run.log] if limit else [], run=run, began=self._world.now())
 
     def turn_ended(self, run, board):
         if board.is_on and not (board.is_drained or board.is_working):
@@ -261,10 +263,11 @@ class Oracle:
         ring, hosts = run.wish.ring, len(self._declaring(run, content))
         return int(ring) if ring.isdecimal() else max(1, int(float(ring[:-1]) * hosts / 100 + 0.5))
 
-    def _check_ring(self, run, board, content):
+    def _check_ring(self, run, board, content, wanted):
         inside = self._in_ring[content]
         others = [each.name for each in self._declaring(run, content) if each is not board]
-        known = [name for name in others if name in inside and inside[name].is_known_to(run)]
+        placed = [name for name in others if name in inside and inside[name].failed in (None, wanted)]
+        known = [name for name in placed if inside[name].is_known_to(run)]
         if run.wish.ring == "canaries":
             is_full = any(self._kind(run, self._world.boards[name]) == self._kind(run, board) for name in known)
         else:
@@ -307,7 +310,7 @@ class Oracle:
             if content == live.get(model) or order.action == "stage":
                 continue
             if self._limits(run, content) and content not in self._free and order.action != "repair":
-                self._check_ring(run, board, content)
+                self._check_ring(run, board, content, wanted)
             could_see = live.get(model) in (None, *run.checkout.seen, *self._seen_beside[content])
             if content in self._had[name] and not could_see and not self._may_lose[name]:
                 raise Broken(7, f"{name} was taken back to {content} by an operator who never saw {live[model]}")

@@ -218,6 +218,33 @@ def test_another_round_is_for_the_absent_and_for_those_whose_canaries_were(fates
     assert [name for name, verdict in run.standing.verdicts.items() if verdict.is_awaited] == awaited
 
 
+def with_a_late_host(world, name, **options):
+    world.switch_off(name)
+    return world.run(until_done=True, at="between two rounds", then=lambda: world.switch_on(name), **options)
+
+
+def test_a_late_host_of_a_proven_class_is_no_canary_again():
+    run = with_a_late_host(fleet_of(a=2), "a0")
+    assert run.ok
+    assert run.ledger.state("a0").turns[0].wave == 1
+
+
+def test_a_late_host_is_held_by_a_canary_that_has_failed():
+    world = fleet_of(a=2)
+    world.unbuildable.add("m2")
+    run = with_a_late_host(world, "a0")
+    assert run.statuses["a0"] == "held"
+    assert not run.ok
+
+
+def test_a_late_host_is_outside_a_ring_that_others_have_staged():
+    world = fleet_of(a=3)
+    world.declare(ring="2")
+    run = with_a_late_host(world, "a0", stage=True)
+    assert run.statuses == {"a0": "waiting", "a1": "staged", "a2": "staged"}
+    assert run.ok
+
+
 def test_a_host_that_is_declared_with_nothing_gets_its_upkeep_and_no_rollout(world):
     world.add("bare")
     run = world.start()

@@ -49,7 +49,7 @@ def test_a_run_tells_what_it_changed_and_only_a_run_that_changes_hosts_is_logged
     declare(site, 1)
     (site.directory / ".gitignore").write_text("/fleet/devices\n/fleet/image\n/fleet/ssh\n/callbacks\n")
     git(site, "init", "-q")
-    git(site, "config", "user.name", "Ada")
+    git(site, "config", "user.name", "ci")
     git(site, "config", "user.email", "ada@example.invalid")
     git(site, "add", ".")
     git(site, "commit", "-qm", "Declare v1")
@@ -68,7 +68,7 @@ def test_a_run_tells_what_it_changed_and_only_a_run_that_changes_hosts_is_logged
 
     assert "\n-tiny v1\n+tiny v2\n" in site.run("rebuild_engines", "--diff")
     authors = [{"commit": None, "dirty": False, **entry["author"]} for entry in site.rollouts()]
-    assert authors == [{"who": "Ada", "commit": commit, "dirty": dirty} for dirty in (False, True)]
+    assert authors == [{"who": "ci", "commit": commit, "dirty": dirty} for dirty in (False, True)]
 
     declare(site, 3)
     site.environment["ANSIBLE_NO_LOG"] = "true"
