@@ -360,6 +360,8 @@ class ModelDevice:
         """From today's declaration, or from the log's recipes."""
         board, today = self._board, self._declared(job.order).brought
         brought, wanted = dict(job.brought), dict(job.order.release.models)
+        changes_nothing_live = all(wanted.get(name) == engine.pin for name, engine in board.engines.items())
+        may_leave_out = job.order.action != Action.REPAIR or changes_nothing_live
         for name, source in board.sources(job).items():
             if name in brought or isinstance(source, Engine):
                 continue
@@ -367,11 +369,13 @@ class ModelDevice:
             content = (
                 today[name][1] if name in today and today[name][0] == pin else self._run.recipe(job.order, name, pin)
             )
-            is_forgotten = name not in today and name not in self._asked.absent
+            is_forgotten = may_leave_out and name not in today and name not in self._asked.absent
             if content:
                 brought[name] = (pin, content)
             elif is_forgotten and len(wanted) > 1 and not any(name in release for release in board.kept):
                 del wanted[name]
+            elif source is None and job.order.rollout in self._run.log.read().learned:
+                raise FleetError("This project's log lacks its rollout.", Cause.LOG_BEHIND)
             elif source is None:
                 raise FleetError("Its files are nowhere.", Cause.MISSING_FILE)
         order = job.order

@@ -50,6 +50,40 @@ def test_a_rollback_of_what_neither_the_log_nor_the_inventory_knows_is_refused(w
     assert world.live() == ["a1"] * 3
 
 
+def test_an_audit_from_an_old_checkout_reports_each_host_and_says_to_pull(world):
+    world.release("a2", checkout=world.clone())
+    run = world.run("audit")
+    assert run.hosts_with("stale") == ["r1", "r2", "r3"]
+    assert "Pull the project" in run.summary
+
+
+@pytest.mark.parametrize("labels", [("a2", "a3"), ("a3", "a2"), ("a4", "a5"), ("a5", "a4")])
+def test_of_two_runs_that_begin_together_the_one_whose_order_comes_first_finishes(world, labels):
+    colleague = world.clone()
+    world.declare(labels[0])
+    world.declare(labels[1], checkout=colleague)
+    first, second = world.start(), world.start(checkout=colleague)
+    ours, theirs = first.steps(), second.steps()
+
+    assert "after it has decided" in theirs
+    assert "during the builds" in ours
+    list(theirs)
+    list(ours)
+
+    assert (first.ok, second.ok) == (True, False)
+    assert world.live() == [labels[0]] * 3
+
+
+def test_a_host_does_not_give_up_its_release_for_the_part_of_a_colleagues_that_can_be_had(world):
+    world.add("nx1", "nx2", module="nx")
+    world.release("b1")
+    colleague = world.clone(with_log=False)
+    world.declare("c1", absent=("b",), checkout=colleague)
+    world.run(checkout=colleague, limit="r1,r2,r3")
+    assert world.release("b2", ring="2").causes == {"nx2": "log_behind"}
+    assert world.live()[-1] == "a1+b1"
+
+
 def test_changing_one_model_does_not_make_the_others_seen(world):
     world.release("b1")
     world.release("b2", checkout=world.clone())

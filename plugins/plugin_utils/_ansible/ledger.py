@@ -35,6 +35,9 @@ class RunLedger:
         self.outlasts_the_playbook = LEDGER in os.environ
         self.directory = Path(os.environ.get(LEDGER) or run_directory())
         self._read_others = read_others
+        # What this process has written need not be decoded again: one task at a time writes a host's state.
+        self._own_states: dict[str, HostState] = {}
+        self._own_declarations: dict[str, Declaration] = {}
 
     def _path(self, folder: str, name: str) -> Path:
         return self.directory / folder / urllib.parse.quote(name, safe="")
@@ -80,6 +83,7 @@ class RunLedger:
     def save_reading(self, reading: Reading, facts_directory: str | None = None) -> None:
         content = reading.declaration.to_json()
         key = digest_value(content)
+        self._own_declarations[key] = reading.declaration
         if not self._path("declarations", key).exists():
             self._write("declarations", key, _CIPHER.encrypt(json.dumps(content).encode()))
         self._save(
@@ -103,6 +107,8 @@ class RunLedger:
         return bool(readings)
 
     def _declaration(self, key: str) -> Declaration:
+        if key in self._own_declarations:
+            return self._own_declarations[key]
         return Declaration.from_json(json.loads(_CIPHER.decrypt(self._path("declarations", key).read_bytes())))
 
     def declaration_key(self, host: str) -> str:
@@ -118,10 +124,11 @@ class RunLedger:
     # What has happened.
 
     def state(self, name: str) -> HostState:
-        return HostState.from_json(read_json(self._path("states", name)))
+        return self._own_states.get(name) or HostState.from_json(read_json(self._path("states", name)))
 
     def save_state(self, name: str, state: HostState) -> None:
         self._save("states", name, state.to_json())
+        self._own_states[name] = state
 
     def save_verdict(self, host: str, verdict: Verdict) -> None:
         """One that needs no `assign`: of a mistake, or of the doctor, `validate` or `uninstall`."""

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ...module_utils._contract.order import Order
+from ...module_utils._contract.order import Action, Order
 from ...module_utils._contract.report import Report
 from ...module_utils._engines.key import pinned
 from ...module_utils._errors import Cause, FleetError
@@ -27,6 +27,9 @@ def with_lacking_models(
     today = {model.name: model for model in declared.models}
     models = list(order.models)
     wanted = dict(order.release.models)
+    # A host does not give up what it runs for a part of an earlier release.
+    live = report.releases[0].models if report.releases else {}
+    may_leave_out = order.action != Action.REPAIR or live.items() <= wanted.items()
     missing = []
     for name in report.lacking:
         if name in today and pinned(today[name]) == wanted[name]:
@@ -37,8 +40,9 @@ def with_lacking_models(
                 raise FleetError(_NOT_IN_THIS_LOG.format(name=name, version=wanted[name].version), Cause.LOG_BEHIND)
             model, more = recipes.find(name, wanted[name], today.get(name))
         except FleetError as error:
+            # Only `absent` removes a model, but nobody asks for this one.
             is_forgotten = name not in today and name not in declared.absent and name not in report.kept
-            if is_forgotten and len(wanted) > 1:  # only `absent` removes a model, but nobody asks for this one
+            if is_forgotten and may_leave_out and len(wanted) > 1:
                 del wanted[name]
             else:
                 missing.append(error)

@@ -91,12 +91,20 @@ def _refused(draft: Draft, fleet: Fleet, refusal: FleetError) -> Assignment:
     return Assignment(draft.entries if had_turns else [], verdicts, refusal=refusal)
 
 
+def _with_warning(fleet: Fleet, warning: str) -> Fleet:
+    states = {name: state.replace(warnings=[*state.warnings, warning]) for name, state in fleet.states.items()}
+    return Fleet(fleet.inventory, states, fleet.run)
+
+
 def _within_reach(fleet: Fleet) -> list[str]:
     return [name for name in fleet.reports if not fleet.states[name].has_left_the_play]
 
 
 def _lacking_entries(log: Log, fleet: Fleet) -> dict[str, Errand]:
     """A device that has no store yet is not given one for this."""
+    turns = (turn for state in fleet.states.values() for turn in state.turns)
+    if any(turn.is_forward and turn.cause == Cause.CHANGED_MEANWHILE for turn in turns):
+        return {}  # it has lost to another run, which its entries would only alarm
     copies, errands = Copies(log), {}
     for name in _within_reach(fleet):
         report = fleet.reports[name]
@@ -209,7 +217,9 @@ def assign(log: Log, inventory: Mapping[str, Host], states: Mapping[str, HostSta
     try:
         _enter_decisions(draft, fleet)
     except FleetError as refusal:
-        return _refused(draft, fleet, refusal)
+        if run.operation != Operation.AUDIT:
+            return _refused(draft, fleet, refusal)
+        fleet = _with_warning(fleet, refusal.message)
     enter_findings(draft, fleet)
 
     found, waves = needs(draft, fleet)

@@ -15,7 +15,7 @@ from .fleet import Fleet
 from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log, Objection
 from .rings import Admission, Member, Preference, admit
-from .should_run import own_failure
+from .should_run import own_failures
 
 # A host that was never declared with anything is in no rollout, and may yet need its base or its clocks.
 _NO_RELEASE = HostRelease("", NOTHING, None, has_run=True, was_stable=True)
@@ -71,7 +71,7 @@ def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Prefer
             was_rolled_back = True
         elif not log.is_stable(host, step):
             since_its_trial = min(since_its_trial, age)
-    has_failed_it = own_failure(log, host, offer) is not None
+    has_failed_it = bool(own_failures(log, host, offer))
     report, state = fleet.reports.get(host), fleet.state(host)
     if report is None and since_its_trial == math.inf and not has_failed_it:
         return None

@@ -11,7 +11,7 @@ from .entries import Failed, Lifted, Result, WaveBegan, WaveEnded
 from .fleet import Fleet
 from .hosts import Turn, counts_against_release, device_class, is_hosts_own
 from .log import Draft, HostRelease, Log
-from .should_run import own_failure, wave_failures
+from .should_run import own_failures, wave_failures
 
 
 class _Ending(NamedTuple):
@@ -35,6 +35,8 @@ def _own_turn(fleet: Fleet, host: str, step: HostRelease, turn: Turn) -> _Ending
     result = _result_of(turn.failure, fleet)
     if result == Result.PASSED and turn.degraded:
         result = Result.DEGRADED
+    if turn.cause == Cause.CHANGED_MEANWHILE and turn.job is None:  # its order was never taken
+        result = Result.WITHDRAWN
     if result == Result.WITHDRAWN and fleet.runs_whole(host, step.release):
         result = Result.LOST
     owes_tasks = fleet.inventory[host].has_tasks_after and not turn.is_over
@@ -87,7 +89,7 @@ def _ended_unseen(log: Log, fleet: Fleet, host: str, step: HostRelease) -> _Endi
 
 def _enter_failure(draft: Draft, fleet: Fleet, ending: _Ending, cause: Cause) -> None:
     log, host, step = draft.log, ending.host, ending.step
-    if log.has_passed(host, step) or own_failure(log, host, step):  # a repair that fails holds no later run
+    if log.has_passed(host, step) or own_failures(log, host, step):  # a repair that fails holds no later run
         return
     progress = log.progress(step.rollout)
     own_class = progress.classes.get(host) or device_class(fleet.platforms[host], step.release)
@@ -126,9 +128,9 @@ def _enter(draft: Draft, fleet: Fleet, endings: list[_Ending]) -> None:
     for ending in endings:
         if ending.failure and counts_against_release(ending.failure):
             _enter_failure(draft, fleet, ending, ending.failure.cause)
-        failed = own_failure(draft.log, ending.host, ending.step)
-        if failed and _disproves(draft.log, ending, failed):
-            draft.add(Lifted, entry=failed.id, why=f"{ending.host} has passed")
+        for failed in own_failures(draft.log, ending.host, ending.step):
+            if _disproves(draft.log, ending, failed):
+                draft.add(Lifted, entry=failed.id, why=f"{ending.host} has passed")
         if ending.result:
             by_rollout[ending.step.rollout].append(ending)
 
@@ -170,7 +172,7 @@ def enter_findings(draft: Draft, fleet: Fleet) -> None:
         if host in progress.open or host in progress.owing or report.in_turn:
             continue
         refusal = fleet.states[host].plan.failure
-        is_refused = refusal and refusal.cause == Cause.REJECTED and not own_failure(log, host, step)
+        is_refused = refusal and refusal.cause == Cause.REJECTED and not own_failures(log, host, step)
         if fleet.runs_whole(host, step.release):
             endings.append(_Ending(host, step, Result.FOUND))
         elif is_refused and fleet.wanted(log, fleet.inventory[host]) == step.release:

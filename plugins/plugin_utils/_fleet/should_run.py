@@ -10,9 +10,9 @@ from .hosts import device_class
 from .log import HostRelease, Log
 
 
-def own_failure(log: Log, host: str, step: HostRelease) -> Failed | None:
-    own = (entry for entry in log.failures if entry.host == host and entry.release == step.release.digest)
-    return next(own, None)
+def own_failures(log: Log, host: str, step: HostRelease) -> list[Failed]:
+    """There are several if two logs have entered the same."""
+    return [entry for entry in log.failures if entry.host == host and entry.release == step.release.digest]
 
 
 def _is_still_on_trial(log: Log, failed: Failed) -> bool:
@@ -39,7 +39,7 @@ def wave_failures(log: Log, host: str, rollout: str) -> list[Failed]:
 def _has_failed(log: Log, host: str, step: HostRelease, platform: str | None) -> bool:
     if step.began and step.began.purpose == Purpose.ROLLBACK:  # the operator has named it
         return False
-    return bool(own_failure(log, host, step) or next(canary_failures(log, host, step, platform), None))
+    return bool(own_failures(log, host, step) or next(canary_failures(log, host, step, platform), None))
 
 
 def beside(log: Log, host: str, step: HostRelease) -> HostRelease | None:

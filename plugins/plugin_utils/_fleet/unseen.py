@@ -120,11 +120,11 @@ def conflict(log: Log, fleet: Fleet, host: str, wanted: Release, unfinished: dic
         return f"Another run has begun {name_rollout(began)} meanwhile, which ships something else"
     if other := overwrites(log, fleet, host, target):
         return f"This project's log lacks {name_rollout(other)}, which ships something else"
-    if what := takes_back(log, fleet, host, wanted):
-        return f"The fleet has moved on without this project's log, and this run would take {what}"
     if began and began.id in log.learned:
         if began.id not in unfinished:
             unfinished[began.id] = is_unfinished(log, fleet, began)
         if unfinished[began.id]:
             return f"This project's log lacks {name_rollout(began)}, which is unfinished and ships something else"
+    if what := takes_back(log, fleet, host, wanted):
+        return f"The fleet has moved on without this project's log, and this run would take {what}"
     return None

@@ -173,7 +173,8 @@ def _against_the_declaration(
 ) -> Verdict:
     state, position = fleet.states[host.name], need.position
     if position.objections:
-        return verdict.because(Status.STALE, what_to_declare(position.objections, step))
+        reasons = verdict.reasons if fleet.reports[host.name].needs_repair else []  # the rest would only repeat it
+        return verdict.replace(reasons=reasons).because(Status.STALE, what_to_declare(position.objections, step))
     if need.is_outside_the_ring and need.candidate is None and not fleet.reports[host.name].needs_repair:
         return verdict.because(Status.WAITING, f"it is outside the ring (rollout_stop_after: {host.ring})")
     if verdict.status == Status.STAGED and position.offer:

@@ -13,7 +13,7 @@ from .entries import Failed
 from .fleet import Fleet
 from .hosts import Host, Turn, is_hosts_own
 from .log import Log
-from .should_run import canary_failures, own_failure, wave_failures
+from .should_run import canary_failures, own_failures, wave_failures
 from .wording import some_hosts
 
 _CANARIES_TRIED = 3
@@ -160,7 +160,7 @@ class Waves:
             return None
         failed = set(self._failed)
         # A host that has failed is tried again, so that a cause that is fixed ends the hold.
-        if candidate.is_move and not own_failure(self._log, name, step):
+        if candidate.is_move and not own_failures(self._log, name, step):
             failed |= {entry.host for entry in wave_failures(self._log, name, step.rollout)}
         if not failed:
             return None

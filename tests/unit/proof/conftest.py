@@ -14,7 +14,7 @@ class Gate:
     def __init__(self, project, name, **options):
         shipment = project.ship(networks.write(project.directory, name, **options))
         self.files = shipment.files
-        self.model = model = shipment.job.models[0]
+        self.model = model = shipment.order.models[0]
         onnx = self.files[model.renamed_onnx or model.onnx]
         sizes = [each.name for each in model.inputs if each.shape_tensor]
         engine = graph.prepare(str(onnx), True, False, list(model.variants()[0].layer_precisions), sizes)
