@@ -12,25 +12,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import HISTORY_KEPT
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.release import Release
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import FactsStore
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import LogDirectories
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries import (
-    Author,
-    Began,
-    Entry,
-    Purpose,
-    Result,
-    Share,
-    Stable,
-    Stamp,
-    WaveBegan,
-    WaveEnded,
-)
 
 from tests.site import BIN, Site
 
 from .fleets import FIRST, fleet_of
+from .logs import rollout_entries
 from .measuring import Row, Run, ratio, run, side_by_side
 
 _HOSTS = [f"orin-{index:04d}" for index in range(5000)]
@@ -41,19 +29,6 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-
-
-def _rollout(number: int, release: Release) -> Iterator[Entry]:
-    def stamp(height: int) -> Stamp:
-        return Stamp(height, [], str(number), "2026-01-01T00:00:00Z")
-
-    began = Began(stamp(2 * number + 1), Purpose.CHANGE, Author(), [Share(release, _HOSTS)])
-    yield began
-    for index, start in enumerate(range(0, len(_HOSTS), _WAVE)):
-        hosts = _HOSTS[start : start + _WAVE]
-        yield WaveBegan(stamp(2 * index + 1), began.id, {"orin": hosts})
-        yield WaveEnded(stamp(2 * index + 2), began.id, {Result.PASSED: hosts})
-    yield Stable(stamp(2 * number + 2), began.id)
 
 
 def _with_a_past(site: Site, bare: Path, switches: int) -> Path:
@@ -67,7 +42,7 @@ def _with_a_past(site: Site, bare: Path, switches: int) -> Path:
         store.path(host).write_text(content)
 
     release = next(LogDirectories([site.inventory / ".releases"]).read().rollouts()).releases[FIRST]
-    entries = [entry for number in range(switches) for entry in _rollout(number, release)]
+    entries = [entry for number in range(switches) for entry in rollout_entries(number, release, _HOSTS, wave=_WAVE)]
     LogDirectories([inventory / ".releases"]).add(entries)
     return inventory
 
