@@ -9,7 +9,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory 
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import device_class
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.log import Draft
 
-ADA = entries.Author("ci", "c0ffee" * 6 + "abcd")
+AUTHOR = entries.Author("ci", "c0ffee" * 6 + "abcd")
 PLATFORM = "orin-nano-8gb 10.3"
 
 
@@ -51,7 +51,7 @@ class Records:
         self.logs.add([entry])
         return entry
 
-    def begin(self, version, hosts, author=ADA, purpose=entries.Purpose.CHANGE):
+    def begin(self, version, hosts, author=AUTHOR, purpose=entries.Purpose.CHANGE):
         shares = [entries.Share(release(version), list(hosts))]
         return self.add(entries.Began, purpose=purpose, author=author, shares=shares)
 

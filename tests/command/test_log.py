@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import entries
 
 from edgefleet.releases.rollouts import read_rollouts
-from tests.command.logs import ADA, day, release
+from tests.command.logs import AUTHOR, day, release
 
 
 def listed(records, hosts=None):
@@ -18,16 +18,16 @@ def newest(records):
 def test_the_command_lists_who_when_which_commit_what_and_where_it_stands(project, records, command):
     first = records.ship("v1", "abc")
     records.day = 2
-    second = records.begin("v2", "ab", ADA.replace(who="Eve\x1b[2J\tx", dirty=True))
+    second = records.begin("v2", "ab", AUTHOR.replace(who="bot\x1b[2J\tx", dirty=True))
     records.wave(second, "a")
 
     assert command("log").stdout.splitlines() == [
         "Rollout\tBegan\tBy\tCommit\tChanges\tState",
-        f"{second.id}\t{day(2)}\tEve [2J x\tc0ffeec0ff (dirty)\tm v1 to v2\tresting at 1 of 2 hosts",
-        f"{first.id}\t{day(1)}\tAda\tc0ffeec0ff\tm none to v1\tstable, passed on 3 of 3 hosts",
+        f"{second.id}\t{day(2)}\tbot [2J x\tc0ffeec0ff (dirty)\tm v1 to v2\tresting at 1 of 2 hosts",
+        f"{first.id}\t{day(1)}\tci\tc0ffeec0ff\tm none to v1\tstable, passed on 3 of 3 hosts",
     ]
     (only,) = json.loads(command("log", "-l", "c", "--json").stdout)
-    assert (only["id"], only["commit"], only["dirty"], only["state"]) == (first.id, ADA.commit, False, "stable")
+    assert (only["id"], only["commit"], only["dirty"], only["state"]) == (first.id, AUTHOR.commit, False, "stable")
 
 
 @pytest.mark.parametrize(("content", "told"), [("{", "Restore it from git"), ('{"format": 2}', "Upgrade edgefleet")])
@@ -84,7 +84,7 @@ def test_a_take_over_a_forced_build_and_a_newcomer_are_listed(records):
     records.add(entries.TookOver, pasts=[past])
     records.ship("v2", "a")
     records.add(entries.Joined, peers={"b": "a"})
-    records.add(entries.Forced, author=ADA, hosts=["a"])
+    records.add(entries.Forced, author=AUTHOR, hosts=["a"])
 
     assert [(rollout.kind, rollout.changes) for rollout in listed(records)] == [
         ("forced build", ["new engines of the same release on a"]),
