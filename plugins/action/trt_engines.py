@@ -30,7 +30,7 @@ class ActionModule(DeviceAction):
     without_async = "Its job is detached already: set wait: false, and follow it with trt_engines_wait."
 
     def _leave(self, declaration: Declaration, device: PushedDevice, survey: Survey) -> Leave:
-        logs, order = LogDirectories(self.log_directories), declaration.job
+        logs, order = LogDirectories(self.log_directories), declaration.order
         log = logs.read()
         log = log.plus(unknown_entries(log, self.host, device, survey.report), are_learned=True)
         host = Host(self.host, compile_release(declaration), retries=order.options.retry)
@@ -45,13 +45,13 @@ class ActionModule(DeviceAction):
         waits = self.options(others, {}, wait=boolean).get("wait", True)
         arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
         declaration = read_declaration({variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()})
-        declaration = declaration.with_job(run=now())
+        declaration = declaration.with_order(run=now())
         device = PushedDevice(self, Target(Operation.ENGINES, declaration), Manner(read_only=self.check_mode))
         survey = device.survey()
         lifts, refusal = self._leave(declaration, device, survey)
         changes = [] if refusal else _version_changes(declaration, survey)
         if refusal:  # what is live is still repaired
-            survey = device.survey_for(Order(declaration.job.options, action=Action.REPAIR))
+            survey = device.survey_for(Order(declaration.order.options, action=Action.REPAIR))
         report, plan, _ = survey
         if plan.failure:
             raise plan.failure
@@ -60,12 +60,12 @@ class ActionModule(DeviceAction):
 
         work = report.work
         result = {"changed": bool(work), "reasons": work, "diff": {"prepared": "\n".join([*changes, *work])}}
-        if self.check_mode or not (work or report.board.is_jetson or declaration.job.models):
+        if self.check_mode or not (work or report.board.is_jetson or declaration.order.models):
             return {**result, "job": None, "built": plan.builds, "engines": encode(report.engines)}
         if not work:
             return {**result, **conclude(self, Outcome(survey=report), changed=False, refusal=refusal)}
         copy = {"add": {entry.name: entry.content for entry in lifts}, "drop": [], "seen": [], "alarming": []}
-        job = device.start(in_place_of(declaration.job, report.receipt), copy if lifts else None)
+        job = device.start(in_place_of(declaration.order, report.receipt), copy if lifts else None)
         if not waits:
             return {**result, "job": job}
         return {**result, **conclude(self, device.follow(job), changed=True, refusal=refusal)}

@@ -169,7 +169,7 @@ class RealWorld(World):
             if options.operation == "activate"
             else Action.BUILD,
         )
-        return _defaults().replace(job=order, pins=pins, has_models=True, trt_engines_root=str(board.store.root))
+        return _defaults().replace(order=order, pins=pins, has_models=True, trt_engines_root=str(board.store.root))
 
     def keep_recipes(self, run):
         one_of_each = {board.precision: board for board in self.boards.values()}

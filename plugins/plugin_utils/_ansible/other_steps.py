@@ -60,7 +60,7 @@ class OtherSteps(Steps):
         steps = RemoteStore(action, declared.trt_engines_root, 0).ask_once(
             "uninstall",
             check_mode=action.check_mode,
-            busy_command=declared.job.options.busy_command,
+            busy_command=declared.order.options.busy_command,
             lock_timeout=declared.tensorrt_apt_lock_timeout,
         )
         if not action.check_mode:

@@ -102,7 +102,7 @@ class Reader:
         with mistakes.at():
             given = self._given(host, source, mistakes)
             declaration = self._declaration(given, with_models=self._operation not in _WITHOUT_MODELS)
-            if self._operation in _UPGRADES and declaration.job.action == Action.STAGE:
+            if self._operation in _UPGRADES and declaration.order.action == Action.STAGE:
                 mistakes.add(
                     "", "an upgrade cannot be staged: the live engines would not load. Unset trt_engines_stage."
                 )
@@ -119,14 +119,14 @@ class Reader:
                 only = declared
             declared = compile_release(whole) if whole else None
         if self._operation == Operation.ACTIVATE:
-            declaration = declaration.with_job(action=Action.ACTIVATE)
-        options = declaration.job.options
+            declaration = declaration.with_order(action=Action.ACTIVATE)
+        options = declaration.order.options
         described = Host(
             host,
             declared,
             only,
             rollback_to=declaration.trt_engines_rollback_to,
-            stages=declaration.job.action == Action.STAGE and self._operation != Operation.ROLLBACK,
+            stages=declaration.order.action == Action.STAGE and self._operation != Operation.ROLLBACK,
             retries=options.retry,
             forces=options.force,
             ring=declaration.rollout_stop_after,

@@ -131,7 +131,7 @@ class RunSteps(Steps):
             "before": declared.rollout_before_tasks,
             "after": declared.rollout_after_tasks,
             "jetpack": declared.rollout_jetpack_tasks if upgrades_jetpack else None,
-            "asks": bool(declared.job.options.busy_command or self._run.until_done),
+            "asks": bool(declared.order.options.busy_command or self._run.until_done),
         }
 
     def _wave(self, assignment: Assignment) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def with_lacking_models(
     target: Target, report: Report, declared: Order, recipes: Recipes | None
 ) -> tuple[Target, FleetError | None]:
     """Also returns why a model is still lacking. The device may have the files to build that one by itself."""
-    order, pins = target.declaration.job, target.declaration.pins
+    order, pins = target.declaration.order, target.declaration.pins
     if order.release is None:
         return target, None
     today = {model.name: model for model in declared.models}
@@ -50,4 +50,4 @@ def with_lacking_models(
         models.append(model)
         pins = Pins({**pins.digests, **more.digests}, {**pins.beside_weights, **more.beside_weights})
     order = order.replace(models=models, release=order.release.replace(models=wanted))
-    return Target(target.operation, target.declaration.replace(job=order, pins=pins)), next(iter(missing), None)
+    return Target(target.operation, target.declaration.replace(order=order, pins=pins)), next(iter(missing), None)

@@ -41,7 +41,7 @@ def _installation_work(operation: Operation, declaration: Declaration, report: R
     found, spec = report.tensorrt, VersionSpec(declaration.tensorrt_version)
     if operation not in INSTALLING or (found and spec.matches(found.version)):
         return []
-    if not comes_from_apt(declaration.job.options, report.board.is_jetson):
+    if not comes_from_apt(declaration.order.options, report.board.is_jetson):
         raise FleetError(
             "Only the TensorRT in a Jetson's own packages can be installed or upgraded. "
             "Change this one yourself, then run rebuild_engines.",
@@ -89,9 +89,9 @@ def _clock_work(declaration: Declaration, board: BoardFacts) -> list[str]:
     return ["the unit that locks the clocks at boot is outdated"] * board.clocks_unit_is_outdated
 
 
-def require_dla(job: Order, board: BoardFacts) -> None:
+def require_dla(order: Order, board: BoardFacts) -> None:
     mistakes, cores = Mistakes(), board.dla_cores if board.is_jetson else 0
-    for model in job.models:
+    for model in order.models:
         for core in {settings.dla_core for settings in (model.settings, *model.fallbacks)}:
             if cores is not None and core is not None and core >= cores:
                 mistakes.add(
@@ -102,23 +102,23 @@ def require_dla(job: Order, board: BoardFacts) -> None:
     mistakes.raise_any()
 
 
-def require_buildable(job: Order, installation: Installation, stale: Collection[str]) -> list[str]:
+def require_buildable(order: Order, installation: Installation, stale: Collection[str]) -> list[str]:
     """Returns warnings for the hints that this TensorRT lacks, of the models that are ``stale``."""
     builder, mistakes, warnings = builder_of(installation), Mistakes(), []
-    if job.options.verify and job.models and not builder.has_gpu:
+    if order.options.verify and order.models and not builder.has_gpu:
         raise FleetError(
             "There is no GPU here to run an engine on, and none goes live unproven. "
             "To build all the same, set trt_engines_verify: false.",
             Cause.GPU_UNAVAILABLE,
         )
-    for model in job.models:
+    for model in order.models:
         for settings in (model.settings, *model.fallbacks):
             with mistakes.at(model.name):
                 _, lacking = builder.describe(model, settings)
                 warnings += [
                     f"{model.name}: {each}" for each in lacking if settings is model.settings and model.name in stale
                 ]
-        if job.options.verify and not builder.runs_inferences and (model.check.compare or model.check.max_latency_ms):
+        if order.options.verify and not builder.runs_inferences and (model.check.compare or model.check.max_latency_ms):
             told = f"the {installation.builder} builder loads an engine but runs no check"
             mistakes.add(model.name, f"{told}. Set check: false for this host.")
     if mistakes.found:
@@ -130,7 +130,7 @@ def building_installation(
     declaration: Declaration, report: Report, *, is_installing: bool = False
 ) -> Installation | None:
     """The TensorRT that is to build, held against tensorrt_version. None if none is needed, or it is not chosen yet."""
-    order, found = declaration.job, report.tensorrt
+    order, found = declaration.order, report.tensorrt
     if order.action == Action.ROLLBACK or not (order.models or declaration.tensorrt_version):
         return None
     if found and order.upgrade:
@@ -167,7 +167,7 @@ class Planned(NamedTuple):
 
 
 def _work(operation: Operation, declaration: Declaration, report: Report, installing: list[str]) -> HostPlan:
-    order = declaration.job
+    order = declaration.order
     sets_power = report.board.is_jetson and operation != Operation.ENGINES
     power, changes_gpu = _power_work(declaration, report.board) if sets_power else ([], False)
     if operation == Operation.ROLLBACK:  # it leaves the clocks alone
@@ -190,7 +190,7 @@ def _work(operation: Operation, declaration: Declaration, report: Report, instal
 
 
 def plan_host(operation: Operation, declaration: Declaration, report: Report) -> Planned:
-    order, warnings = declaration.job, [*declaration.warnings, *_tensorrt_warnings(report)]
+    order, warnings = declaration.order, [*declaration.warnings, *_tensorrt_warnings(report)]
     plan = HostPlan(report.reasons, has_work=bool(report.work))
     try:
         if operation == Operation.JETPACK and (reasons := _jetpack_work(declaration, report)):

@@ -58,11 +58,11 @@ def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: 
 
 
 def prepare(declaration: Declaration, installation: Installation) -> Shipment:
-    job, sources, models = declaration.job, Sources(declaration.pins), []
-    for model in job.models:
+    order, sources, models = declaration.order, Sources(declaration.pins), []
+    for model in order.models:
         try:
-            models.append(_prepare_model(model, sources, builder_of(installation), verify=job.options.verify))
+            models.append(_prepare_model(model, sources, builder_of(installation), verify=order.options.verify))
         except FleetError as error:
             raise FleetError(f"{model.name}: {error.message}", error.cause) from None
     sent = {digest for model in models for digest in model.files() if not (model.url and digest == model.onnx)}
-    return Shipment(job.replace(models=models), {digest: sources.path(digest) for digest in sorted(sent)})
+    return Shipment(order.replace(models=models), {digest: sources.path(digest) for digest in sorted(sent)})

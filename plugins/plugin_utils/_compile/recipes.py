@@ -109,7 +109,7 @@ class Recipes:
         needed, sources = _needed(log, hosts), Sources(Pins())
         for declaration in declarations:
             declared = Sources(declaration.pins)
-            for model in declaration.job.models:
+            for model in declaration.order.models:
                 identity = pinned(model).identity
                 if (model.name, identity) not in needed:
                     continue

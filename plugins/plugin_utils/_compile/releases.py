@@ -21,7 +21,7 @@ from .preparation import Shipment, prepare
 
 def compile_release(declaration: Declaration) -> Declared:
     """It depends on no device, so a host that is switched off has one too."""
-    order = declaration.job
+    order = declaration.order
     release = Release(
         {model.name: pinned(model) for model in order.models},
         declaration.tensorrt_version,
@@ -41,15 +41,15 @@ class Target(NamedTuple):
 def for_order(target: Target, order: Order) -> Target:
     """Labels, paths, services and secrets are today's, whichever release the order is of."""
     operation, declaration = target
-    declared = declaration.job
+    declared = declaration.order
     if order.action not in (Action.REPAIR, Action.ROLLBACK):
         whole = order.replace(
             options=declared.options, models=declared.models, absent=declared.absent, partial=declared.partial
         )
-        return Target(operation, declaration.replace(job=whole))
+        return Target(operation, declaration.replace(order=whole))
     release = order.release or Release()
     earlier = declaration.replace(
-        job=order.replace(options=declared.options.lasting(), publishing=declared.models if order.release else []),
+        order=order.replace(options=declared.options.lasting(), publishing=declared.models if order.release else []),
         tensorrt_version=release.tensorrt if operation == Operation.PROVISION else "",
         jetson_power_mode=release.power_mode,
         rollout_jetpack_tasks=None,
@@ -93,7 +93,7 @@ def _bytes_to_send(target: Target, plan: HostPlan, files: Mapping[str, Path], re
 def compile_order(target: Target, report: Report) -> Compiled:
     """For the TensorRT that this device builds with: the order, and its files by digest. The work is cached."""
     plan, installation = plan_host(*target, report)
-    shipment = Shipment(target.declaration.job)
+    shipment = Shipment(target.declaration.order)
     try:
         if installation and not plan.failure:
             shipment = prepare(target.declaration, installation)

@@ -21,16 +21,16 @@ def _candidates(spec: VersionSpec) -> list[str]:
 
 def buildable_with(declaration: Declaration) -> tuple[Installation | None, list[str]]:
     """The newest declared TensorRT that can build the models, with warnings. Raises FleetError if none can."""
-    job, spec = declaration.job, VersionSpec(declaration.tensorrt_version)
-    builder = DEFAULT_BUILDER if job.options.builder == "auto" else job.options.builder
-    if not job.models or not (versions := _candidates(spec) if builder == DEFAULT_BUILDER else [spec.text or "1"]):
+    order, spec = declaration.order, VersionSpec(declaration.tensorrt_version)
+    builder = DEFAULT_BUILDER if order.options.builder == "auto" else order.options.builder
+    if not order.models or not (versions := _candidates(spec) if builder == DEFAULT_BUILDER else [spec.text or "1"]):
         return None, [f"tensorrt_version {spec.text} holds no known release, so no option was checked"] * bool(
-            job.models
+            order.models
         )
     able, unable = {}, {}
     for version in versions:
         try:
-            able[version] = require_buildable(job, _assumed(builder, version), [model.name for model in job.models])
+            able[version] = require_buildable(order, _assumed(builder, version), [model.name for model in order.models])
         except FleetError as error:
             unable[version] = error
     if not able:

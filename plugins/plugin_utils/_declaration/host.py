@@ -18,10 +18,10 @@ from .variables import MODULE_OPTIONS, SPECS, read_variables
 
 
 class Declaration(Record):
-    job: Order
+    order: Order
     pins: Pins
     has_models: bool
-    # The variables that the controller acts on itself. The device's are in the job.
+    # The variables that the controller acts on itself. The device's are in the order.
     trt_engines_root: str
     trt_engines_reconnect_timeout: int
     jetson_base_gpu_users: list[str]
@@ -54,8 +54,8 @@ class Declaration(Record):
         """The options of the jetson_base module."""
         return {name.removeprefix("jetson_base_"): getattr(self, name) for name in SPECS["jetson_base"]}
 
-    def with_job(self, **changes: Any) -> Declaration:
-        return self.replace(job=self.job.replace(**changes))
+    def with_order(self, **changes: Any) -> Declaration:
+        return self.replace(order=self.order.replace(**changes))
 
 
 def read_declaration(
@@ -88,8 +88,8 @@ def read_declaration(
     options = Options(**taken(Options, MODULE_OPTIONS))
     options = options.replace(lock_clocks=variables["jetson_power_lock_clocks"] == "build")
     action = Action.STAGE if variables["trt_engines_stage"] else Action.BUILD
-    job = Order(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
+    order = Order(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
     has_models = bool(variables["trt_engines_models"])
     return Declaration(
-        job, sources.pins, has_models, warnings=warnings, is_whole=not sources.has_declined, **taken(Declaration, {})
+        order, sources.pins, has_models, warnings=warnings, is_whole=not sources.has_declined, **taken(Declaration, {})
     )

@@ -54,13 +54,13 @@ def _judge(name: str, outcome: Outcome) -> tuple[Finding, str]:
 
 class Doctor:
     def __init__(self, link: Link, declaration: Declaration) -> None:
-        self._link, self._declaration, options = link, declaration, declaration.job.options
+        self._link, self._declaration, options = link, declaration, declaration.order.options
         # A container sees only the store, so there the scratch one must lie inside it.
         self._root = f"{declaration.trt_engines_root}{'/' if len(options.trtexec) > 1 else '-'}{SUFFIX}"
         self._store = RemoteStore(link, self._root, declaration.trt_engines_reconnect_timeout)
 
     def _build(self, name: str) -> Outcome:
-        options = self._declaration.job.options
+        options = self._declaration.order.options
         taken = {each: getattr(options, each) for each in (*BUILDER_OPTIONS, "max_temperature", "cooldown_timeout")}
         own = {
             "root": self._root,
@@ -74,7 +74,7 @@ class Doctor:
         report, plan, _ = device.survey()
         if plan.failure:
             return Outcome(plan.failure)
-        return device.follow(device.start(in_place_of(declaration.job, report.receipt), None))
+        return device.follow(device.start(in_place_of(declaration.order, report.receipt), None))
 
     def survey(self) -> Report:
         """Of the real store."""
@@ -89,7 +89,7 @@ class Doctor:
         if survey.busy or survey.job_runs:
             raise survey.busy or FleetError("It is building. Run again when that is done.", Cause.BUSY)
         hands_off = "this is check mode" if check_mode else None
-        options = self._declaration.job.options.to_json()
+        options = self._declaration.order.options.to_json()
         beliefs = list(map(Belief.from_json, self._store.ask("try_beliefs", options=options, hands_off=hands_off)))
         hands_off = hands_off or ("builds have reset it, so it is quarantined" if survey.quarantine else None)
         hands_off = hands_off or (None if survey.tensorrt else "TensorRT is not installed")
@@ -104,4 +104,6 @@ class Doctor:
     def close(self, beliefs: list[Belief]) -> str:
         """Removes the scratch store. Returns the archive, as base64."""
         findings = "".join(f"{belief.line()}\n" for belief in beliefs)
-        return str(self._store.ask("close_scratch", options=self._declaration.job.options.to_json(), findings=findings))
+        return str(
+            self._store.ask("close_scratch", options=self._declaration.order.options.to_json(), findings=findings)
+        )

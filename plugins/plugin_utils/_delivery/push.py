@@ -67,7 +67,7 @@ class PushedDevice:
         is_provision = operation == Operation.PROVISION
         answer = self._ask(
             "survey",
-            order=declared.job.to_json(),
+            order=declared.order.to_json(),
             read_only=self._manner.read_only,
             power_mode=declared.jetson_power_mode,
             provision={"base": declared.base, "hold": declared.tensorrt_hold} if is_provision else None,
@@ -86,7 +86,7 @@ class PushedDevice:
     def survey(self) -> Survey:
         operation, target = self._target.operation, self._target
         if operation == Operation.ROLLBACK:  # it must work even when the declared models are what is broken
-            repairs = Order(self._declared.job.options.lasting(), action=Action.REPAIR, partial=True)
+            repairs = Order(self._declared.order.options.lasting(), action=Action.REPAIR, partial=True)
             target = for_order(target, repairs)._replace(operation=Operation.ROLLBACK)
         is_first = not self._manner.is_in_turn
         asks_busy = is_first and operation not in (Operation.AUDIT, Operation.ENGINES)
@@ -101,7 +101,7 @@ class PushedDevice:
         report = self._report(target)
         missing = None
         if report.lacking and order.action != Action.ROLLBACK:
-            target, missing = with_lacking_models(target, report, self._declared.job, self._recipes(order))
+            target, missing = with_lacking_models(target, report, self._declared.order, self._recipes(order))
             report = self._report(target)
         if missing and report.blockers:
             raise missing
@@ -138,7 +138,7 @@ class PushedDevice:
         if survey.plan.needs_packages or (declared.tensorrt_source and not only_holds):
             version = upstream_version(self._choose_tensorrt(version))
         install = PackageInstall(version, declared.tensorrt_hold, declared.tensorrt_apt_lock_timeout)
-        return Target(target.operation, declared.with_job(install=install))
+        return Target(target.operation, declared.with_order(install=install))
 
     def _after_jetpack(self, target: Target, report: Report) -> Target:
         """The operator's tasks have run. What is left is a reboot, the holds, and a rebuild."""
@@ -153,7 +153,7 @@ class PushedDevice:
         install = (
             PackageInstall("", declared.tensorrt_hold, declared.tensorrt_apt_lock_timeout) if is_packaged else None
         )
-        return Target(Operation.REBUILD, declared.with_job(jetpack=l4t, install=install))
+        return Target(Operation.REBUILD, declared.with_order(jetpack=l4t, install=install))
 
     def stage_packages(self) -> Survey:
         """All that can be found out and fetched for an upgrade while the device is still in service."""
@@ -164,12 +164,12 @@ class PushedDevice:
             declared.tensorrt_apt_lock_timeout,
             declared.tensorrt_allow_no_way_back,
         )
-        target = Target(Operation.UPGRADE, declared.with_job(upgrade=upgrade))
+        target = Target(Operation.UPGRADE, declared.with_order(upgrade=upgrade))
         report = self._report(target)
         plan, shipment = compile_order(target, report)
         if plan.failure:
             raise plan.failure
-        named = {*(model.name for model in declared.job.models), *declared.job.absent}
+        named = {*(model.name for model in declared.order.models), *declared.order.absent}
         if undeclared := sorted(report.engines.keys() - named):
             raise FleetError(
                 f"{', '.join(undeclared)} is live but not declared, so it cannot be checked against the new TensorRT. "
@@ -186,7 +186,7 @@ class PushedDevice:
 
     def release_holds(self) -> None:
         timeout = self._declared.tensorrt_apt_lock_timeout
-        self._ask("begin_jetpack", services=self._declared.job.options.stop_services, lock_timeout=timeout)
+        self._ask("begin_jetpack", services=self._declared.order.options.stop_services, lock_timeout=timeout)
 
     def hold_again(self) -> None:
         self._ask("hold", hold=self._declared.tensorrt_hold, lock_timeout=self._declared.tensorrt_apt_lock_timeout)
@@ -203,7 +203,7 @@ class PushedDevice:
     # A turn.
 
     def open_turn(self, *, owes_tasks: bool) -> None:
-        request: dict[str, Any] = {"busy_command": self._declared.job.options.busy_command, "owes_tasks": owes_tasks}
+        request: dict[str, Any] = {"busy_command": self._declared.order.options.busy_command, "owes_tasks": owes_tasks}
         if not self._manner.may_go_away:
             if any(request.values()):
                 self._ask("open_turn", **request)

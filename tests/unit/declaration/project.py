@@ -51,7 +51,7 @@ class Project:
         return read_declaration(given)
 
     def model(self, declared, **variables):
-        return self.declare(declared, **variables).job.models[0]
+        return self.declare(declared, **variables).order.models[0]
 
     def mistakes(self, *declared, **variables):
         with pytest.raises(FleetError) as raised:

@@ -19,7 +19,7 @@ def test_the_header_holds_real_values_and_a_version_stays_text(project):
     networks.yolo(project.directory / "yolo.onnx")
     entry = {"Path": "/opt/m.engine", "format": "Ultralytics", "owner": 1000, "group": "video", "mode": "640"}
     declaration = project.declare({**YOLO, "publish": ["/opt/plain.engine", entry]})
-    [model] = declaration.job.models
+    [model] = declaration.order.models
     assert model.metadata == {
         "author": "Ultralytics",
         "version": "8.3",

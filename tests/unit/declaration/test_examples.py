@@ -50,10 +50,10 @@ def test_example(project, text):
         variables = yaml.safe_load(re.sub(r"sha256: \S+", f"sha256: {hashlib.sha256(content).hexdigest()}", text))
         declared = variables.pop("trt_engines_models", [{"name": "m", "onnx": "static.onnx"}])
         named = {name: variables.pop(name) for name in named_overrides(variables)}
-        job = project.declare(*declared, **variables, trt_engines_named_overrides=named).job
+        order = project.declare(*declared, **variables, trt_engines_named_overrides=named).order
     assert variables.keys() <= VARIABLES.keys()
-    assert [model.name for model in job.models] == [each["name"] for each in declared]
-    for model in job.models:
+    assert [model.name for model in order.models] == [each["name"] for each in declared]
+    for model in order.models:
         for version in ("8.6.2", "10.3.0"):
             assert trtexec(version).describe(model, model.settings)[1] == []
 

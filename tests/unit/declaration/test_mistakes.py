@@ -112,10 +112,10 @@ def test_mistakes_across_models_and_variables(project):
 
 @pytest.mark.parametrize(("cores", "told"), [(0, "has no DLA cores"), (1, "has 1 DLA cores")])
 def test_dla_on_a_board_without_that_core(project, cores, told):
-    job = project.declare({**STATIC, "precision": "fp16", "dla_core": 1}).job
-    require_dla(job, board(dla_cores=2))
+    order = project.declare({**STATIC, "precision": "fp16", "dla_core": 1}).order
+    require_dla(order, board(dla_cores=2))
     with pytest.raises(FleetError, match=f"{told}. Set dla_core: false"):
-        require_dla(job, board(dla_cores=cores))
+        require_dla(order, board(dla_cores=cores))
 
 
 def test_no_secret_is_in_a_message(project):
@@ -159,8 +159,8 @@ JUNK = st.recursive(
 @given(st.dictionaries(st.sampled_from(list(options.MODEL)), JUNK, min_size=1, max_size=2), st.none() | JUNK)
 def test_junk_is_a_mistake_or_a_job(project, changes, override):
     with contextlib.suppress(FleetError):
-        job = project.declare({**DYNAMIC, **changes}, trt_engines_overrides={"m": override}).job
-        assert Order.from_json(json.loads(json.dumps(job.to_json(), allow_nan=False))) == job
+        order = project.declare({**DYNAMIC, **changes}, trt_engines_overrides={"m": override}).order
+        assert Order.from_json(json.loads(json.dumps(order.to_json(), allow_nan=False))) == order
 
 
 @settings(quick, max_examples=150)

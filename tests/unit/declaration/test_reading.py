@@ -46,8 +46,8 @@ def test_shapes_that_restate_a_static_model_are_not_passed_on(project):
 
 def test_absent_and_only(project):
     declared = [{**STATIC, "name": 0}, {"name": "old", "state": "absent"}, {"name": "other", "onnx": "gone"}]
-    job = project.declare(*declared, trt_engines_only=["0", "old"]).job
-    assert ([model.name for model in job.models], job.absent, job.partial) == (["0"], ["old"], True)
+    order = project.declare(*declared, trt_engines_only=["0", "old"]).order
+    assert ([model.name for model in order.models], order.absent, order.partial) == (["0"], ["old"], True)
 
 
 def test_layer_precisions_from_a_file_and_by_wildcard(project):
