@@ -361,7 +361,8 @@ class ModelDevice:
         board, today = self._board, self._declared(job.order).brought
         brought, wanted = dict(job.brought), dict(job.order.release.models)
         changes_nothing_live = all(wanted.get(name) == engine.pin for name, engine in board.engines.items())
-        may_leave_out = job.order.action != Action.REPAIR or changes_nothing_live
+        is_enough = changes_nothing_live and today.keys() <= wanted.keys()
+        may_leave_out = not board.is_working and (job.order.action != Action.REPAIR or is_enough)
         for name, source in board.sources(job).items():
             if name in brought or isinstance(source, Engine):
                 continue

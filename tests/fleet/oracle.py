@@ -61,6 +61,7 @@ class Oracle:
         self._out = {}  # by host, its turn
         self._seen_beside = collections.defaultdict(set)  # by content, all that those who asked for it could see
         self._had = collections.defaultdict(set)  # by host, since it was flashed
+        self._by_own_play = set()  # each as content and host: it came past every ring
         self._let_in_under = {}  # by content and host, the ring under which it first got a turn
 
     def _stored(self, run):
@@ -94,6 +95,8 @@ class Oracle:
             if cause is None:
                 self._proven.add(key)
                 self._failed.pop(key, None)
+                if order.upgrade:  # it has built with the new TensorRT
+                    self._failed.pop((key[0], (*board.device_class, order.release.tensorrt, False)), None)
             elif cause in AGAINST_THE_RELEASE and key not in self._proven and not order.goes_back:
                 self._untold[name] = Fact(name)
                 self._has_failed.add((*key, name))
@@ -292,6 +295,9 @@ class Oracle:
     def ordered(self, run, board, order):
         self._untold.pop(board.name, None)
         if order.release is None:
+            if not order.partial:
+                models, _ = run.wish.for_host(board.name)
+                self._by_own_play.update((version.content, board.name) for version in models.values())
             return
         name, live, wanted = board.name, board.live(), self._of(order.release)
         run.ordered[name] = live
@@ -309,7 +315,8 @@ class Oracle:
         for model, content in wanted.items():
             if content == live.get(model) or order.action == "stage":
                 continue
-            if self._limits(run, content) and content not in self._free and order.action != "repair":
+            is_free = content in self._free or (content, name) in self._by_own_play
+            if self._limits(run, content) and not is_free and order.action != "repair":
                 self._check_ring(run, board, content, wanted)
             could_see = live.get(model) in (None, *run.checkout.seen, *self._seen_beside[content])
             if content in self._had[name] and not could_see and not self._may_lose[name]:

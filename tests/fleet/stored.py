@@ -13,9 +13,10 @@ class Stored:
         """The oldest first."""
         return self._by_kind[kind]
 
-    def likes(self, host):
-        """The host, and those whose place it took as a newcomer."""
-        peers = {name: peer for entry in self.of("joined") for name, peer in entry["peers"].items()}
+    def likes(self, host, height=0):
+        """The host, and those whose place it took as a newcomer after that height."""
+        joins = [entry for entry in self.of("joined") if entry["stamp"]["height"] > height]
+        peers = {name: peer for entry in joins for name, peer in entry["peers"].items()}
         found = [host]
         while found[-1] in peers and peers[found[-1]] not in found:
             found.append(peers[found[-1]])
@@ -23,7 +24,7 @@ class Stored:
 
     def release_in(self, rollout, host):
         """Its models. None if that rollout has nothing for the host."""
-        for name in self.likes(host):
+        for name in self.likes(host, rollout["stamp"]["height"]):
             for share in rollout["shares"]:
                 if name in share["hosts"]:
                     return share["release"].get("models", {})

@@ -3,7 +3,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+
 from ...module_utils._contract.order import Action, Order
+from ...module_utils._contract.release import PinnedModel
 from ...module_utils._contract.report import Report
 from ...module_utils._engines.key import pinned
 from ...module_utils._errors import Cause, FleetError
@@ -17,6 +20,17 @@ _NOT_IN_THIS_LOG = (
 )
 
 
+def _may_leave_out(order: Order, wanted: Mapping[str, PinnedModel], report: Report, declared: Collection[str]) -> bool:
+    """A model that is no longer declared, and that cannot be had."""
+    if report.job_runs:  # that job may be bringing it
+        return False
+    if order.action != Action.REPAIR:
+        return True
+    # A part of an earlier release must have every declared model, and take nothing that the host runs.
+    live = report.releases[0].models if report.releases else {}
+    return set(declared) <= wanted.keys() and live.items() <= wanted.items()
+
+
 def with_lacking_models(
     target: Target, report: Report, declared: Order, recipes: Recipes | None
 ) -> tuple[Target, FleetError | None]:
@@ -27,9 +41,7 @@ def with_lacking_models(
     today = {model.name: model for model in declared.models}
     models = list(order.models)
     wanted = dict(order.release.models)
-    # A host does not give up what it runs for a part of an earlier release.
-    live = report.releases[0].models if report.releases else {}
-    may_leave_out = order.action != Action.REPAIR or live.items() <= wanted.items()
+    may_leave_out = _may_leave_out(order, wanted, report, today)
     missing = []
     for name in report.lacking:
         if name in today and pinned(today[name]) == wanted[name]:

@@ -4,13 +4,13 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ...module_utils._contract.codec import digest_value
 from ...module_utils._contract.release import Release
 from ...module_utils._errors import Cause, FleetError
 from .changes import NOTHING
-from .entries import Began, Forced, Joined, Lifted, Purpose, Rejected, TookOver
+from .entries import Began, Forced, Joined, Lifted, Purpose, Rejected, Stable, TookOver
 from .fleet import Fleet
 from .hosts import Host
 from .log import Draft, HostRelease, Log, Objection
@@ -107,7 +107,8 @@ def lift(draft: Draft, fleet: Fleet) -> None:
             *wave_failures(log, host.name, target.rollout),
         ]
         for failed in failures:
-            if not fleet.can_try_again(log, failed):
+            # A ring may have filled without the host that failed.
+            if not fleet.can_try_again(log, failed) or fleet.inventory[failed.host].ring:
                 lifts[failed.id, None].append(host.name)
 
     for (entry, lifted), hosts in lifts.items():
@@ -160,12 +161,21 @@ def _without_conflicts(log: Log, fleet: Fleet, changed: Mapping[str, Release]) -
     return allowed
 
 
+def _enter_finished(draft: Draft, superseded: Iterable[Began]) -> None:
+    """A run's last entries reach no device, and no rollout becomes stable once it is superseded."""
+    for began in superseded:
+        is_unmarked = began.id in draft.log.learned and not draft.log.stable_entries(began.id)
+        if is_unmarked and began.releases.keys() <= draft.log.progress(began.id).passed:
+            draft.add(Stable, rollout=began.id)
+
+
 def begin(draft: Draft, fleet: Fleet) -> None:
     """Raises FleetError if that would overrule what this run's operator has not seen."""
     log = draft.log
     changed = _without_conflicts(log, fleet, _changed(log, fleet))
     if any(name in fleet.states for name in changed):
-        superseded = {step.rollout for step in map(log.target, changed) if step}
+        superseded = {step.rollout: step.began for step in map(log.target, changed) if step}
+        _enter_finished(draft, filter(None, superseded.values()))
         obeyed = {report.receipt.rollout for report in fleet.reports.values() if report.receipt}
         is_takeover = any(isinstance(entry, TookOver) for entry in draft.entries)
         unheard = [
@@ -175,7 +185,7 @@ def begin(draft: Draft, fleet: Fleet) -> None:
         ]
         draft.add(
             Began,
-            parents=(superseded | obeyed) - {""},
+            parents=(superseded.keys() | obeyed) - {""},
             purpose=Purpose.CHANGE,
             author=fleet.run.author,
             shares=shares_of(changed),

@@ -57,10 +57,10 @@ def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
     offers = {name: offer for name in fleet.reports if (offer := where[name].offer) and name not in admission.outside}
     found = {name: forward(log, fleet, fleet.inventory[name], offer) for name, offer in offers.items()}
     candidates = {name: candidate for name, candidate in found.items() if candidate}
-    waves = Waves(log, fleet)
+    waves = Waves(log, fleet, admission.outside)
     enter_stable(draft, fleet, where, admission.limited, _unproven(log, waves, candidates))
     if draft.log is not log:
-        log, waves = draft.log, Waves(draft.log, fleet)
+        log, waves = draft.log, Waves(draft.log, fleet, admission.outside)
 
     silences = _silence_holds(log, fleet, offers)
     result = {}

@@ -133,6 +133,14 @@ def _holds_more_than_is_named(log: Log, host: Host, step: HostRelease) -> bool:
     return host.only is not None and host.only.over(_baseline(log, host.name, {step.rollout})) != step.release
 
 
+def _may_yet_be_outside(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> bool:
+    """This run counts it as inside its ring, but only since it has staged, or has never been heard from."""
+    if not host.ring or log.has_reached(host.name, step):
+        return False
+    has_staged = host.stages and host.name in log.progress(step.rollout).staged
+    return has_staged or _may_have_it_unheard(log, fleet, host.name, step)
+
+
 def enter_stable(
     draft: Draft, fleet: Fleet, where: Mapping[str, Position], limited: set[str], unproven: set[str]
 ) -> None:
@@ -155,6 +163,8 @@ def enter_stable(
         if limited and any(difference.all & limited for difference in changes):
             continue
         if any(_holds_more_than_is_named(log, fleet.inventory[name], step) for name, step in steps.items()):
+            continue
+        if any(_may_yet_be_outside(log, fleet, fleet.inventory[name], step) for name, step in steps.items()):
             continue
         began = next(iter(steps.values())).began
         listed = [*began.releases, *log.joins] if began else [*log.pasts, *log.joins]

@@ -110,12 +110,15 @@ def _enter_failure(draft: Draft, fleet: Fleet, ending: _Ending, cause: Cause) ->
     )
 
 
-def _disproves(log: Log, ending: _Ending, failed: Failed) -> bool:
+def _disproves(log: Log, fleet: Fleet, ending: _Ending, failed: Failed) -> bool:
     """Whether this turn shows that the cause of the host's earlier failure is gone."""
     if ending.result not in (Result.PASSED, Result.DEGRADED, Result.FOUND):
         return False
     progress = log.progress(ending.step.rollout)
-    if failed.is_canary and progress.classes.get(ending.host, failed.device_class) != failed.device_class:
+    classes = {progress.classes.get(ending.host, failed.device_class)}
+    if ending.host in fleet.platforms and ending.host in progress.upgraded:  # it has built with its new TensorRT
+        classes.add(device_class(fleet.platforms[ending.host], ending.step.release))
+    if failed.is_canary and failed.device_class not in classes:
         return False
     wave = progress.open.get(ending.host)
     # Staging runs no health check.
@@ -129,7 +132,7 @@ def _enter(draft: Draft, fleet: Fleet, endings: list[_Ending]) -> None:
         if ending.failure and counts_against_release(ending.failure):
             _enter_failure(draft, fleet, ending, ending.failure.cause)
         for failed in own_failures(draft.log, ending.host, ending.step):
-            if _disproves(draft.log, ending, failed):
+            if _disproves(draft.log, fleet, ending, failed):
                 draft.add(Lifted, entry=failed.id, why=f"{ending.host} has passed")
         if ending.result:
             by_rollout[ending.step.rollout].append(ending)

@@ -55,6 +55,14 @@ def beside(log: Log, host: str, step: HostRelease) -> HostRelease | None:
     return None
 
 
+def _overlooks_models(log: Log, host: str, step: HostRelease) -> bool:
+    """Whether it began before the host was heard from, and lacks a model that the host turned out to run."""
+    if step.began is None or host not in step.began.unheard:
+        return False
+    running = log.recent(host)[-1]
+    return running.has_run and not running.release.models.keys() <= step.release.models.keys()
+
+
 def should_run(
     log: Log, host: str, platform: str | None, *, has_engines: bool = True, but: str | None = None
 ) -> HostRelease | None:
@@ -72,6 +80,6 @@ def should_run(
         if log.has_reached(host, step):
             return step
         is_halted = has_engines and any(entry.halts for entry in wave_failures(log, host, step.rollout))
-        if log.is_stable(host, step) and not is_halted:
+        if log.is_stable(host, step) and not is_halted and not _overlooks_models(log, host, step):
             return step
     return None

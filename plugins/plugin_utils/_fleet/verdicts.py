@@ -204,6 +204,8 @@ def _judge_answering(
     verdict = _against_the_declaration(fleet, host, need, step, verdict)
     if owes_tasks(log, fleet, host.name):
         verdict = verdict.because(Status.STALE, OWES_TASKS)
+        if report.job_runs and not need.candidate:
+            return _held(verdict, Hold("the job of another run has not ended", may_end=True), run)
     if need.candidate:
         if step and is_astray and not need.is_forward:
             verdict = verdict.because(Status.STALE, _should(step))

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...module_utils._errors import Cause
@@ -74,8 +74,9 @@ def _has_vanished(turn: Turn) -> bool:
 
 
 class Waves:
-    def __init__(self, log: Log, fleet: Fleet) -> None:
+    def __init__(self, log: Log, fleet: Fleet, outside_the_ring: Collection[str]) -> None:
         self._log = log
+        self._outside_the_ring = outside_the_ring
         self._fleet = fleet
         self._policy = fleet.run.policy
         self._canaries: dict[str, dict[str, Turn]] = collections.defaultdict(dict)  # of this run, by class and host
@@ -119,6 +120,8 @@ class Waves:
         return self._policy.allow_degraded and bool(self._degraded(candidate))
 
     def _advice(self, failed: Failed) -> str:
+        if failed.host in self._outside_the_ring:
+            return ", and is outside the ring now. Widen that, or run with -e trt_engines_retry=true"
         if self._fleet.can_try_again(self._log, failed):
             return ""
         if failed.host in self._fleet.reports:
