@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ...module_utils._contract.codec import digest_value
 from ...module_utils._contract.release import Release
@@ -88,7 +88,7 @@ def objections_to(log: Log, fleet: Fleet, host: Host, wanted: Release) -> list[O
     return [other] if other else []
 
 
-def lift(draft: Draft, fleet: Fleet) -> None:
+def lift(draft: Draft, fleet: Fleet, outside_the_ring: Collection[str] = ()) -> None:
     """trt_engines_retry lifts what stands in the way of what is declared, on the run's hosts."""
     log = draft.log
     lifts: dict[tuple[str, str | None], list[str]] = collections.defaultdict(list)
@@ -107,8 +107,7 @@ def lift(draft: Draft, fleet: Fleet) -> None:
             *wave_failures(log, host.name, target.rollout),
         ]
         for failed in failures:
-            # A ring may have filled without the host that failed.
-            if not fleet.can_try_again(log, failed) or fleet.inventory[failed.host].ring:
+            if failed.host in outside_the_ring or not fleet.can_try_again(log, failed):
                 lifts[failed.id, None].append(host.name)
 
     for (entry, lifted), hosts in lifts.items():

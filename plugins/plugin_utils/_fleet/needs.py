@@ -6,9 +6,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .beginning import lift
 from .candidates import Candidate, fallback, forward
 from .changes import Differences
 from .fleet import Fleet
+from .hosts import Operation
 from .log import Draft, HostRelease, Log
 from .positions import Position, enter_stable, positions, rings
 from .unseen import is_unfinished
@@ -51,9 +53,12 @@ def _unproven(log: Log, waves: Waves, candidates: Mapping[str, Candidate]) -> se
 
 def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
     """Enters the rollouts that have become stable."""
+    where = positions(draft.log, fleet)
+    admission = rings(draft.log, fleet, where, Differences())
+    may_lift = not fleet.run.has_decided and fleet.run.operation != Operation.ROLLBACK
+    if may_lift and any(failed.host in admission.outside for failed in draft.log.failures):
+        lift(draft, fleet, admission.outside)  # the ring has filled without the host that would try again
     log = draft.log
-    where = positions(log, fleet)
-    admission = rings(log, fleet, where, Differences())
     offers = {name: offer for name in fleet.reports if (offer := where[name].offer) and name not in admission.outside}
     found = {name: forward(log, fleet, fleet.inventory[name], offer) for name, offer in offers.items()}
     candidates = {name: candidate for name, candidate in found.items() if candidate}
