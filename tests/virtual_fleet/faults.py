@@ -7,8 +7,8 @@ from pathlib import Path
 
 from . import packages, repository
 from .device import Device, FleetError
-from .image import put
-from .onboard import bus, state
+from .image import FILES, MODES, put
+from .onboard import bus, state, sysfs
 
 # A fault's value when none is given; None where one must be.
 FAULTS: dict[str, str | None] = {
@@ -32,7 +32,9 @@ FAULTS: dict[str, str | None] = {
     "swapped-library": None,
     "clock-writes-fail": "",
     "no-gpu-devfreq": "",
+    "late-gpu-driver": "2",
     "mask-not-set": "",
+    "sudo-password": None,
 }
 TIMED = {"link-cut", "link-silent", "apt-lock"}
 IN_REPOSITORY = {"kernel-dependency", "old-packages-gone"}
@@ -60,6 +62,29 @@ def _swap_library(device: Device, version: str | None) -> None:
     (directory / link).symlink_to(name)
 
 
+def _delay_gpu_driver(device: Device, seconds: str | None) -> None:
+    """JetPack 7.2 loads it in an ordinary unit, which the others race."""
+    unit = "nv-load-display-modules.service"
+    path, link = device.etc / "systemd/system" / unit, device.etc / "systemd/system/multi-user.target.wants" / unit
+    link.unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+    if seconds is not None:
+        steps = f"ExecStart=/bin/sleep {seconds}\nExecStart=/bin/mv {sysfs.DEVFREQ_TO_COME} /sys/class/devfreq\n"
+        put(path, f"[Service]\nType=oneshot\nRemainAfterExit=yes\n{steps}")
+        link.symlink_to(f"/etc/systemd/system/{unit}")
+
+
+def _set_sudo_password(device: Device, password: str | None) -> None:
+    """As a board that was just flashed has it."""
+    for name in ("sudoers", "pam.d/sudo", "shadow"):
+        text = FILES[f"etc/{name}"]
+        if password is not None:
+            hashed = subprocess.run(["openssl", "passwd", "-6", password], capture_output=True, text=True, check=True)
+            text = text.replace("NOPASSWD: ", "").replace("operator:*", f"operator:{hashed.stdout.strip()}")
+            text = text.replace("auth required pam_permit.so", "auth required pam_unix.so nodelay")
+        put(device.etc / name, text, MODES.get(f"etc/{name}", 0o644))
+
+
 def _make_so(device: Device, kind: str, value: str | None) -> None:
     """Bring about, or with None undo, a fault that no stand-in acts out by itself."""
     if kind == "disk-full":
@@ -70,6 +95,10 @@ def _make_so(device: Device, kind: str, value: str | None) -> None:
         _set_clock_back(device)
     elif kind == "swapped-library":
         _swap_library(device, value)
+    elif kind == "late-gpu-driver":
+        _delay_gpu_driver(device, value)
+    elif kind == "sudo-password":
+        _set_sudo_password(device, value)
     elif kind == "broken-apt-source":
         put(device.etc / repository.SOURCE_LIST, repository.source_list(device.profile, broken=value is not None))
     elif kind in IN_REPOSITORY:

@@ -28,6 +28,7 @@ EMPTIED = [
     *(f"etc/{name}" for name in ("apt", "dpkg", "systemd", "ssh", "sudoers.d", "profile.d", "ld.so.conf.d")),
 ]
 HIDDEN = [
+    "usr/bin/curl",
     "usr/bin/trtexec",
     "usr/bin/nvidia-*",
     "usr/bin/nvcc",
@@ -58,7 +59,7 @@ HostKey /etc/ssh/host_key
 AuthorizedKeysFile /etc/ssh/authorized_keys
 AuthenticationMethods publickey
 KexAlgorithms curve25519-sha256
-UsePAM no
+UsePAM yes
 DisableForwarding yes
 MaxStartups 100
 LogLevel ERROR
@@ -66,6 +67,8 @@ SetEnv PATH={PATH} LANG=C.UTF-8
 Subsystem sftp /usr/lib/openssh/sftp-server
 """
 PAM_PERMIT = "".join(f"{stage} required pam_permit.so\n" for stage in ("auth", "account", "session"))
+# As Ubuntu's: a login and sudo read /etc/environment, which a unit does not.
+PAM_LOGIN = f"{PAM_PERMIT}session required pam_env.so\n"
 FILES = {
     "etc/passwd": "".join(f"{name}:x:{uid}:{uid}::{home}:{shell}\n" for name, uid, home, shell in USERS),
     "etc/shadow": "".join(f"{user[0]}:*:::::::\n" for user in USERS),
@@ -78,8 +81,9 @@ FILES = {
     "etc/ssh/sshd_config": SSHD_CONFIG,
     "etc/sudoers": f"Defaults env_reset, !fqdn, !syslog, secure_path={PATH}\n"
     "root ALL=(ALL:ALL) ALL\n%sudo ALL=(ALL:ALL) NOPASSWD: ALL\n".replace(PATH, f'"{PATH}"'),
-    "etc/pam.d/sudo": PAM_PERMIT,
-    "etc/pam.d/sudo-i": PAM_PERMIT,
+    "etc/pam.d/sshd": PAM_LOGIN,
+    "etc/pam.d/sudo": PAM_LOGIN,
+    "etc/pam.d/sudo-i": PAM_LOGIN,
     "etc/dpkg/dpkg.cfg": "force-unsafe-io\nlog /var/log/dpkg.log\n",
     "etc/apt/apt.conf.d/00local": 'Acquire::Languages "none";\n',
     "etc/systemd/journald.conf": "[Journal]\n#Storage=auto\n",

@@ -69,6 +69,8 @@ def main(clock_offset: str) -> None:
         subprocess.run(["/usr/sbin/ldconfig", "-X"], check=True)
     sysfs.populate(reason)
     nvpmodel.apply_saved_mode()
+    if state.fault("late-gpu-driver") is not None:
+        os.rename("/sys/class/devfreq", sysfs.DEVFREQ_TO_COME)
     swap.start()
     logs.start(reason)
 

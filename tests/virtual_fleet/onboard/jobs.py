@@ -11,6 +11,8 @@ from .service import Service
 from .unit_files import BadUnit, Definition
 
 _services: dict[str, Service] = {}
+# By the property that lists them, the setting of the units that stop when this one is stopped.
+_STOPPING_ALONG = {"RequiredBy": "Requires", "BoundBy": "BindsTo", "ConsistsOf": "PartOf"}
 
 
 class Refused(Exception):
@@ -68,6 +70,22 @@ def _in_cycle(service: Service) -> bool:
     return service in seen
 
 
+def _naming(name: str, *settings: str) -> list[Service]:
+    with changed:
+        return [other for other in _services.values() if any(name in other.definition.words(key) for key in settings)]
+
+
+def _stop_with_dependents(service: Service) -> list[Service]:
+    """Returns the dependents that were running."""
+    stopping = [service]
+    for unit in stopping:  # it grows
+        stopping += [other for other in _naming(unit.name, *_STOPPING_ALONG.values()) if other not in stopping]
+    running = [other for other in stopping[1:] if other.state in ("active", "activating")]
+    for unit in reversed(stopping):
+        unit.stop()
+    return running
+
+
 def _run_job(service: Service, required: list[Service]) -> None:
     with changed:
         if _in_cycle(service):
@@ -81,6 +99,8 @@ def _run_job(service: Service, required: list[Service]) -> None:
             service.enter("inactive")
             return
     service.run()
+    for bound in [] if service.stopping else _naming(service.name, "BindsTo"):
+        _stop_with_dependents(bound)
 
 
 def _enqueue(service: Service) -> None:
@@ -88,7 +108,8 @@ def _enqueue(service: Service) -> None:
         changed.wait_for(lambda: service.state != "deactivating")
         if service.job or service.state in ("active", "activating"):
             return
-        names = [name for name in service.definition.words("Requires") if name.endswith(".service")]
+        needed = [*service.definition.words("Requires"), *service.definition.words("BindsTo")]
+        names = [name for name in needed if name.endswith(".service")]
         required = [_require(name) for name in names]
         wanted = [other for name in service.definition.words("Wants") if (other := _lookup(name))]
         service.job, service.stopping, service.result = True, False, "success"
@@ -107,23 +128,26 @@ def start(name: str, block: bool = True) -> None:
             forked = service.definition.value("Type", "simple") == "simple" and not service.definition.commands(
                 "ExecStartPre"
             )
-            if service.result in ("canceled", "dependency") or (service.result != "success" and not forked):
+            never_ran = service.result in ("canceled", "dependency", "start-limit-hit")
+            if never_ran or (service.result != "success" and not forked):
                 raise Refused(f"Job for {name} failed with result '{service.result}'.")
 
 
 def stop(name: str, block: bool = True) -> None:
     service = _require(name, "not loaded")
     if block:
-        service.stop()
+        _stop_with_dependents(service)
     else:
-        threading.Thread(target=service.stop, daemon=True).start()
+        threading.Thread(target=stop, args=(name,), daemon=True).start()
 
 
 def restart(name: str, block: bool = True) -> None:
     service = _require(name)
     if block:
-        service.stop()
+        dependents = _stop_with_dependents(service)
         start(name)
+        for dependent in dependents:
+            start(dependent.name, block=False)
     else:
         threading.Thread(target=restart, args=(name,), daemon=True).start()
 
@@ -171,7 +195,9 @@ def show(name: str) -> dict[str, str]:
         "ActiveState": service.state,
         "SubState": sub_states.get(service.state, service.state),
         "Result": service.result,
+        "NRestarts": str(service.restarts),
         "Before": _ordered_before(service),
+        **{shown: " ".join(other.name for other in _naming(name, key)) for shown, key in _STOPPING_ALONG.items()},
         "MainPID": str(service.main_pid),
         "ExecMainStatus": str(abs(service.status)),
     }
@@ -180,6 +206,7 @@ def show(name: str) -> dict[str, str]:
 def reset_failed(name: str = "") -> None:
     with changed:
         for service in [_require(name, "not loaded")] if name else _services.values():
+            service.starts.clear()
             if service.state == "failed":
                 service.state, service.result = "inactive", "success"
 

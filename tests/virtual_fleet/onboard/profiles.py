@@ -85,7 +85,7 @@ AGX_ORIN = Row(
     soc=ORIN, model="NVIDIA Jetson AGX Orin Developer Kit", part="p3701-0005",
     carrier="p3737-0000+p3701-0005", conf="p3701_0000", config="jetson-agx-orin-devkit",
     ram_mib=62840, cores=12, cpu_max=2201600, gpu_max=1300500000, default_mode=2,
-    rails=["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"],
+    rails=["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0", "NC", "VDDQ_VDD2_1V8AO", "NC"],
 )
 XAVIER_NX = Row(
     soc=XAVIER, model="NVIDIA Jetson Xavier NX Developer Kit", part="p3668-0000",

@@ -25,6 +25,8 @@ class Service:
         self.stopping = False
         self.main_pid = 0
         self.status = 0
+        self.starts: list[float] = []  # those that count against its start limit
+        self.restarts = 0
         self.group = next(_groups)
 
     def log(self, message: str) -> None:
@@ -96,6 +98,17 @@ class Service:
             time.sleep(0.02)
         processes.send(members(mode != "process"), signal.SIGKILL)
 
+    def _may_start(self) -> bool:
+        """Manual starts count too."""
+        now, interval = time.monotonic(), unit_files.seconds(self.definition.value("StartLimitIntervalSec", "10"))
+        self.starts = [moment for moment in self.starts if now - moment < (interval or 0)]
+        if len(self.starts) >= int(self.definition.value("StartLimitBurst", "5")):
+            self.log("Start request repeated too quickly.")
+            self.result = "start-limit-hit"
+            return False
+        self.starts.append(now)
+        return True
+
     def _run_simple(self) -> None:
         command = self.definition.commands("ExecStart")[0]
         while True:
@@ -110,6 +123,9 @@ class Service:
             with processes.changed:
                 if processes.changed.wait_for(lambda: self.stopping, pause):
                     return
+            self.restarts += 1
+            if not self._may_start():
+                return
             self.result = "success"
 
     def run(self) -> None:
@@ -120,6 +136,10 @@ class Service:
                 self.log(f"Skipped because of an unmet condition check (ConditionPathExists={condition}).")
                 self.enter("inactive")
                 return
+        if not self._may_start():
+            self.enter("failed")
+            return
+        self.restarts = 0
         self.log("Starting.")
         self.enter("activating", job_done=False)
         oneshot = self.definition.value("Type") == "oneshot"

@@ -10,7 +10,9 @@ from .state import write
 CPU = "/sys/devices/system/cpu"
 EMC = "/sys/kernel/debug/bpmp/debug/clk/emc"
 INA3221 = "/sys/bus/i2c/drivers/ina3221/1-0040/hwmon/hwmon1"
+SECOND_INA3221 = "/sys/bus/i2c/drivers/ina3221/1-0041/hwmon/hwmon3"
 OVER_CURRENT = "/sys/devices/platform/soctherm-oc-event/hwmon/hwmon2"
+DEVFREQ_TO_COME = "/sys/class/.devfreq"  # until the GPU's driver has loaded
 FAN = "/sys/devices/platform/pwm-fan/hwmon/hwmon0"
 
 
@@ -55,7 +57,11 @@ def populate(reset_reason: str) -> None:
     _write_all(OVER_CURRENT, name="soctherm_oc", oc1_event_cnt=0, oc2_event_cnt=0, oc3_event_cnt=0)
     for directory in ("/sys/class/hwmon", "/sys/class/thermal", "/sys/fs/pstore"):
         os.makedirs(directory)
-    for directory in (FAN, INA3221, OVER_CURRENT):
+    monitors = [FAN, INA3221, OVER_CURRENT]
+    if board.rails[3:]:
+        _write_all(SECOND_INA3221, name="ina3221")
+        monitors.append(SECOND_INA3221)
+    for directory in monitors:
         os.symlink(directory.replace("/sys", "../..", 1), f"/sys/class/hwmon/{os.path.basename(directory)}")
     for index, zone in enumerate(soc.zones):
         write(f"/sys/devices/virtual/thermal/thermal_zone{index}/type", zone)
@@ -77,10 +83,11 @@ def update_sensors() -> None:
             write(path, (101000 if hot else 49000) - (0 if zone.startswith("tj") else 125 * (index + 1)))
     if board.soc.gpu_dir:
         write(f"{board.soc.gpu_dir}/load", 987 if busy else 0)
-    for index, (rail, milliamps) in enumerate(zip(board.rails, (1000, 120, 280), strict=False), 1):
-        write(f"{INA3221}/in{index}_label", rail)
-        write(f"{INA3221}/in{index}_input", 5072)
-        write(f"{INA3221}/curr{index}_input", milliamps + (1200 if busy and index < 3 else 0))
+    for index, (rail, milliamps) in enumerate(zip(board.rails, (1000, 120, 280, 0, 100, 0), strict=False)):
+        monitor, channel = INA3221 if index < 3 else SECOND_INA3221, index % 3 + 1
+        write(f"{monitor}/in{channel}_label", rail)
+        write(f"{monitor}/in{channel}_input", 5072)
+        write(f"{monitor}/curr{channel}_input", milliamps + (1200 if busy and index < 2 else 0))
 
 
 def gpu_mask() -> int:

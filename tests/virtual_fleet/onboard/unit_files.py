@@ -11,7 +11,8 @@ from . import state
 CONFIG = "/etc/systemd/system"
 SEARCH_PATH = [CONFIG, "/run/systemd/system", "/usr/lib/systemd/system"]
 SECTIONS = {
-    "Unit": "Description Documentation After Before Wants Requires ConditionPathExists DefaultDependencies",
+    "Unit": "Description Documentation After Before Wants Requires BindsTo PartOf ConditionPathExists "
+    "DefaultDependencies StartLimitIntervalSec StartLimitBurst",
     "Service": "Type RemainAfterExit ExecStartPre ExecStart ExecStop ExecStopPost Environment User WorkingDirectory "
     "Restart RestartSec KillMode TimeoutStartSec TimeoutStopSec OOMScoreAdjust OOMPolicy Nice UMask "
     "StandardInput StandardOutput StandardError SyslogIdentifier",

@@ -8,14 +8,9 @@ import time
 from typing import Any
 
 from .. import launch, state
-from . import calibration, engine_file, mishaps, results, timing_cache
-from .console import Asserted, Failed, dims, info, warn
+from . import calibration, dla, engine_file, mishaps, results, timing_cache
+from .console import NOT_BUILT, NOT_PARSED, NOT_SET_UP, Asserted, Failed, dims, info, warn
 from .options import Options
-
-NO_ENGINE = ("Failed to create engine from model or file.", "Engine set up failed")
-NOT_PARSED = ("Failed to parse onnx file", "Parsing model failed", *NO_ENGINE)
-NOT_BUILT = ("Building engine failed", *NO_ENGINE)
-NOT_SET_UP = ("Network And Config setup failed", *NOT_BUILT)
 
 Profile = dict[str, list[list[int]]]
 
@@ -117,19 +112,18 @@ def _retyped(tensors: list[list[Any]], types: list[str], side: str, options: Opt
     return [[name, narrow.get(kind, kind), shape] for name, kind, shape in tensors]
 
 
-def _dla_core(options: Options) -> int | None:
-    core = options.integer("--useDLACore", -1)
-    if core < 0:
-        return None
-    if core >= state.profile().dla or (10, 8) <= options.version < (11, 4):
-        raise Failed(f"Cannot create DLA engine, {core} not available", *NOT_SET_UP)
-    return core
+def _require_hardware(model: dict[str, Any], gpu: dict[str, Any]) -> None:
+    if model["fp8"] and float(gpu["compute_capability"]) < 8.9:
+        raise Failed(
+            "Error[9]: IBuilder::buildSerializedNetwork: Error Code 9: API Usage Error "
+            "(Networks with FP8 Q/DQ layers require hardware with FP8 support.)"
+        )
 
 
-def _arithmetic(model: dict[str, Any], options: Options, dla: int | None) -> tuple[bool, bool, list[str]]:
+def _arithmetic(model: dict[str, Any], options: Options, dla_core: int | None) -> tuple[bool, bool, list[str]]:
     """Whether layers run in FP16, whether INT8 ranges are made up, and the layers that are held in FP32."""
     int8 = "int8" in options.precisions
-    fp16 = "fp16" in options.precisions or (dla is not None and not int8 and not options.strongly_typed)
+    fp16 = "fp16" in options.precisions or (dla_core is not None and not int8 and not options.strongly_typed)
     if model["quantized"] and not int8 and not options.strongly_typed:
         raise Failed(
             "Error[4]: [network.cpp::validate::2891] Error Code 4: Internal Error (Int8 precision has been set for a "
@@ -142,6 +136,14 @@ def _arithmetic(model: dict[str, Any], options: Options, dla: int | None) -> tup
             "Users must provide dynamic range for all tensors that are not Int32 or Bool."
         )
     wanted = options.layer_precisions if options.get("--precisionConstraints") in ("obey", "prefer") else {}
+
+    # Only a wildcard skips such a layer.
+    for layer in wanted.keys() & model["index_layers"]:
+        if name := {"fp32": "Float", "fp16": "Half"}.get(wanted[layer]):
+            raise Failed(
+                f"Error[4]: Error Code 4: Internal Error ({layer}: cannot use precision {name} for layer that "
+                "computes indices)"
+            )
 
     def precision(layer: str) -> str | None:
         patterns = (kind for key, kind in wanted.items() if key != "*" and matches(key, layer, options))
@@ -180,9 +182,11 @@ def build(options: Options, gpu: dict[str, Any]) -> bytes:
     profiles = _profiles(model, options)
     inputs = _retyped(model["inputs"], options.input_types, "input", options)
     outputs = _retyped(model["outputs"], options.output_types, "output", options)
-    dla = _dla_core(options)
+    dla_core = dla.core_of(options)
     try:
-        fp16, made_up, held = _arithmetic(model, options, dla)
+        _require_hardware(model, gpu)
+        dla.place(model, profiles, options)
+        fp16, made_up, held = _arithmetic(model, options, dla_core)
         timings = timing_cache.load(options, gpu["version"])
     except Failed as failure:
         raise Failed(*failure.args, *NOT_BUILT) from None
@@ -199,17 +203,18 @@ def build(options: Options, gpu: dict[str, Any]) -> bytes:
         _announce(0, started, options)
         raise Asserted(*failure.args, 'Assertion failure: false && "Attempting to access an empty engine!"') from None
 
-    if fp16 or made_up or model["half"] or model["external"]:
-        arithmetic = fp16, made_up, held, model["shape_tensors"]
+    bf16 = not fp16 and ("bf16" in options.precisions or model["bf16"])
+    if fp16 or bf16 or made_up or model["half"] or model["external"]:
+        arithmetic = fp16 or "bf16" in options.precisions, made_up, held, model["shape_tensors"], bf16
         data = results.ask("graph.prepare", (digests, arithmetic), path, *arithmetic)
     int8 = model["quantized"] or "int8" in options.precisions
     stamp = {
         **gpu,
-        "precision": "int8" if int8 else "fp16" if fp16 or model["half"] else "fp32",
+        "precision": "int8" if int8 else "fp16" if fp16 or model["half"] else "bf16" if bf16 else "fp32",
         "optimization_level": options.integer("--builderOptimizationLevel", 3),
         "workspace_mib": options.pools.get("workspace"),
         "pools": options.pools,
-        "dla_core": dla,
+        "dla_core": dla_core,
         "fp32_layers": held,
         "onnx_sha256": digests[0],
         "profiles": profiles,

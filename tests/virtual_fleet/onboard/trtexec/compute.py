@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -11,18 +12,18 @@ import onnxruntime
 from . import classic
 from .graph import flattened
 
-DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "float32", "float": "float32", "double": "float64"}
+DTYPES = {"fp32": "float32", "fp16": "float16", "float": "float32", "double": "float64"}
 
 
 def _dtype(kind: str) -> np.dtype[Any]:
-    return np.dtype(DTYPES.get(kind, kind))
+    return np.dtype(ml_dtypes.bfloat16 if kind == "bf16" else DTYPES.get(kind, kind))
 
 
 def _values(kind: str, shape: list[int], data: bytes | None) -> np.ndarray[Any, Any]:
     dtype, random = _dtype(kind), np.random.default_rng(0)
     if data is not None:
         return np.frombuffer(data, dtype).reshape(shape)
-    if dtype.kind == "f":
+    if dtype.kind == "f" or kind == "bf16":
         return np.asarray(random.random(shape, np.float32) * 2 - 1, dtype)
     return np.asarray(random.integers(*((0, 2) if kind == "bool" else (-128, 128)), shape)).astype(dtype)
 

@@ -5,6 +5,11 @@ from __future__ import annotations
 import sys
 import time
 
+NO_ENGINE = ("Failed to create engine from model or file.", "Engine set up failed")
+NOT_PARSED = ("Failed to parse onnx file", "Parsing model failed", *NO_ENGINE)
+NOT_BUILT = ("Building engine failed", *NO_ENGINE)
+NOT_SET_UP = ("Network And Config setup failed", *NOT_BUILT)
+
 
 class Failed(Exception):
     """Ends the run with these error lines and the FAILED verdict."""
@@ -15,9 +20,13 @@ class Asserted(Failed):
 
 
 def _log(level: str, lines: tuple[str, ...]) -> None:
-    stream = sys.stdout if level == "I" else sys.stderr
+    stream = sys.stdout if level in "VI" else sys.stderr
     stream.write("".join(f"[{time.strftime('%m/%d/%Y-%H:%M:%S')}] [{level}] {line}\n" for line in lines))
     stream.flush()
+
+
+def verbose(*lines: str) -> None:
+    _log("V", lines)
 
 
 def info(*lines: str) -> None:

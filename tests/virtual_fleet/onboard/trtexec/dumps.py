@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from .console import Asserted, dims, info
 
-CODES = {"fp16": "e", "int64": "q", "int32": "i", "int8": "b", "uint8": "B", "bool": "?"}
+CODES = {"fp16": "e", "bf16": "H", "int64": "q", "int32": "i", "int8": "b", "uint8": "B", "bool": "?"}
+NAMES_IN_8_6 = {"fp32": "Float", "fp16": "Half", "int8": "Int8", "uint8": "UInt8", "int32": "Int32", "bool": "Bool"}
 CHUNK_VALUES = 1 << 18
 
 
@@ -30,6 +31,8 @@ def item_size(kind: str) -> int:
 
 
 def _printed(kind: str, data: bytes, version: tuple[int, ...]) -> bytes:
+    if kind == "bf16":  # the upper half of an FP32
+        kind, data = "fp32", b"".join(b"\0\0" + data[start : start + 2] for start in range(0, len(data), 2))
     code = CODES.get(kind, "f")
     values = struct.unpack(f"<{len(data) // item_size(kind)}{code}", data)
     pattern = b"%g" if code in "ef" else b"%c" if kind == "uint8" and version < (10, 16) else b"%d"
@@ -68,14 +71,15 @@ def dump_output(outputs: list[Binding], version: tuple[int, ...]) -> None:
         info(f"{output.name}: ({dims(output.shape)})", text.decode(errors="replace"))
 
 
-def dump_raw(bindings: list[Binding]) -> None:
+def dump_raw(bindings: list[Binding], version: tuple[int, ...]) -> None:
     info("Dumping I/O Bindings to RAW Files:")
     for binding in bindings:
         dotted = ".".join(map(str, binding.shape))
-        path = re.sub(r"[^A-Za-z0-9._,-]", "_", f"{binding.name}.{binding.side}.{dotted}.{binding.kind}.raw")
+        kind = NAMES_IN_8_6[binding.kind] if version < (10,) else binding.kind
+        path = re.sub(r"[^A-Za-z0-9._,-]", "_", f"{binding.name}.{binding.side}.{dotted}.{kind}.raw")
         info(
             f"Writing file for {binding.side} binding {binding.name} "
-            f"(with datatype {binding.kind} and dimensions {dotted}) to {path}"
+            f"(with datatype {kind} and dimensions {dotted}) to {path}"
         )
         # With a -1 in the shape, the length was fixed before the inference, and has nothing to do with its result.
         data = bytes(item_size(binding.kind) * max(1, *binding.shape)) if -1 in binding.shape else binding.data

@@ -15,8 +15,8 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, inliner, numpy_helper
 
-FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
-TYPE_NAMES: dict[int, str] = {FLOAT: "fp32", HALF: "fp16", TensorProto.DOUBLE: "fp32", TensorProto.BFLOAT16: "bf16"}
+FLOAT, HALF, BRAIN = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16
+TYPE_NAMES: dict[int, str] = {FLOAT: "fp32", HALF: "fp16", TensorProto.DOUBLE: "fp32", BRAIN: "bf16"}
 # What these compute from FP16 values is FP16 as it stands.
 EXACT = {"Reshape", "Transpose", "Concat", "Slice", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Relu", "MaxPool"}
 WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Sub", "Mul", "Div"}
@@ -50,6 +50,17 @@ def _signature(value: onnx.ValueInfoProto) -> list[Any]:
     return [value.name, kind, [max(-1, dim.dim_value) if dim.HasField("dim_value") else -1 for dim in tensor.shape.dim]]
 
 
+def _index_layers(model: onnx.ModelProto) -> list[str]:
+    """Those that give only integers."""
+    try:
+        types = _types(model)
+    except onnx.shape_inference.InferenceError:
+        return []
+    whole = (TensorProto.INT32, TensorProto.INT64)
+    nodes = [node for node in model.graph.node if all(types.get(name) in whole for name in node.output)]
+    return [node.name or f"node_of_{node.output[0]}" for node in nodes]
+
+
 def describe(data: bytes) -> dict[str, Any] | None:
     try:
         model = onnx.load_from_string(data)
@@ -61,6 +72,7 @@ def describe(data: bytes) -> dict[str, Any] | None:
     graph = model.graph
     weights = {tensor.name for tensor in graph.initializer}
     types = [tensor.data_type for tensor in _tensors(model)] + [cast.i for cast in _casts(model)]
+    types += [value.type.tensor_type.elem_type for value in graph.input]
     files = {entry.value for tensor in _tensors(model) for entry in tensor.external_data if entry.key == "location"}
     return {
         "opset": max((entry.version for entry in model.opset_import if not entry.domain), default=0),
@@ -70,7 +82,11 @@ def describe(data: bytes) -> dict[str, Any] | None:
         "tensors": [value.name for value in graph.input] + [name for node in graph.node for name in node.output],
         "external": sorted(files),
         "quantized": any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in graph.node),
-        "half": HALF in types + [value.type.tensor_type.elem_type for value in graph.input],
+        "half": HALF in types,
+        "bf16": BRAIN in types,
+        "fp8": TensorProto.FLOAT8E4M3FN in types,
+        "operators": [node.op_type for node in graph.node],
+        "index_layers": _index_layers(model),
     }
 
 
@@ -112,14 +128,14 @@ def _types(model: onnx.ModelProto) -> dict[str, int]:
 
 def _widen(model: onnx.ModelProto) -> None:
     for tensor in _tensors(model):
-        if tensor.data_type == HALF:
+        if tensor.data_type in (HALF, BRAIN):
             tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
     for cast in _casts(model):
-        cast.i = FLOAT if cast.i == HALF else cast.i
+        cast.i = FLOAT if cast.i in (HALF, BRAIN) else cast.i
     for graph in _graphs(model.graph):
         del graph.value_info[:]
         for value in (*graph.input, *graph.output):
-            if value.type.tensor_type.elem_type == HALF:
+            if value.type.tensor_type.elem_type in (HALF, BRAIN):
                 value.type.tensor_type.elem_type = FLOAT
 
 
@@ -135,13 +151,14 @@ def _data_tensors(graph: onnx.GraphProto, shape_tensors: list[str]) -> set[str]:
 class _Rewriter:
     """Rebuilds a graph's list of nodes with the losses of precision put in."""
 
-    def __init__(self, data: set[str]) -> None:
+    def __init__(self, data: set[str], narrow: int) -> None:
         self.data = data
+        self.narrow = narrow
         self.nodes: list[onnx.NodeProto] = []
         self.rounded: dict[str, str] = {}
 
     def _round(self, source: str, target: str) -> None:
-        self.nodes.append(helper.make_node("Cast", [source], [f"{target}/half"], to=HALF))
+        self.nodes.append(helper.make_node("Cast", [source], [f"{target}/half"], to=self.narrow))
         self.nodes.append(helper.make_node("Cast", [f"{target}/half"], [target], to=FLOAT))
         self.rounded[target] = target
 
@@ -171,8 +188,15 @@ class _Rewriter:
             (self._saturate if saturate else self._round)(f"{name}/exact", name)
 
 
-def prepare(path: str, fp16: bool, made_up_ranges: bool, held_in_fp32: list[str], shape_tensors: list[str]) -> bytes:
-    """The model in one piece, with its arithmetic as the engine would have it."""
+def prepare(
+    path: str,
+    narrows: bool,
+    made_up_ranges: bool,
+    held_in_fp32: list[str],
+    shape_tensors: list[str],
+    bf16: bool = False,
+) -> bytes:
+    """The model in one piece, with its arithmetic as the engine would have it. It narrows to FP16, or to BF16."""
     model = load(path)
     types = _types(model)
     for tensor in _tensors(model):
@@ -186,12 +210,12 @@ def prepare(path: str, fp16: bool, made_up_ranges: bool, held_in_fp32: list[str]
             tensor.ClearField("data_location")
     _widen(model)
     data = _data_tensors(model.graph, shape_tensors)
-    rewriter = _Rewriter(data)
+    rewriter = _Rewriter(data, BRAIN if bf16 else HALF)
     for node in model.graph.node:
         free = (node.name or f"node_of_{node.output[0]}") not in held_in_fp32 and bool(data & set(node.output))
-        narrow = (HALF, FLOAT) if free and (fp16 or made_up_ranges) else (HALF,)
+        narrow = (HALF, BRAIN, FLOAT) if free and (narrows or made_up_ranges) else (HALF, BRAIN)
         operands = [name for name in node.input if name in data or node.op_type in WEIGHTED]
-        inputs = [name for name in operands if free and fp16 and types.get(name) == FLOAT]
+        inputs = [name for name in operands if free and narrows and types.get(name) == FLOAT]
         outputs = [name for name in node.output if name in data and types.get(name) in narrow]
         rewriter.add(node, inputs, outputs, made_up_ranges)
     del model.graph.node[:]

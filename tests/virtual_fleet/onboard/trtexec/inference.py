@@ -176,7 +176,7 @@ def _write_out(inputs: dict[str, list[Any]], outputs: list[dumps.Binding], optio
             dumps.Binding(name, "input", kind, shape, shape, data or bytes(math.prod(shape) * dumps.item_size(kind)))
             for name, (kind, shape, data) in inputs.items()
         ]
-        dumps.dump_raw([*outputs, *fed])
+        dumps.dump_raw([*outputs, *fed], options.version)
     if "--exportOutput" in options:
         dumps.export_output(options.get("--exportOutput"), outputs, options.version)
 

@@ -30,6 +30,8 @@ def _open_gpu(options: Options) -> dict[str, Any]:
         raise Asserted("Cuda failure: operation not supported")
     if state.read("/etc/nv_tegra_release") != state.read(f"{state.RUNTIME}/booted_release"):
         raise Asserted("Cuda failure: system has unsupported display driver / cuda driver combination")
+    if os.path.exists(sysfs.DEVFREQ_TO_COME):
+        raise Asserted("Cuda failure: no CUDA-capable device is detected")
     board = state.profile().board
     gpu = {
         "version": loader.version_of(f"libnvinfer.so.{options.version[0]}"),
@@ -80,7 +82,7 @@ def _read_engine(path: str) -> bytes:
         with open(path, "rb") as file:
             return file.read()
     except OSError:
-        raise Failed(f"Error opening engine file: {path}", *build.NO_ENGINE) from None
+        raise Failed(f"Error opening engine file: {path}", *console.NO_ENGINE) from None
 
 
 def _deserialize(data: bytes, gpu: dict[str, Any], options: Options) -> tuple[dict[str, Any], bytes]:

@@ -8,7 +8,7 @@ from .. import state
 from .console import info
 from .options import Options
 
-SPEED = {"fp32": 1, "fp16": 2, "int8": 3}
+SPEED = {"bf16": 2, "fp32": 1, "fp16": 2, "int8": 3}
 MOST_QUERIES = 200
 
 
