@@ -118,6 +118,8 @@ def plug_in(device, monkeypatch):
     )
     monkeypatch.setattr(identity, "read_device_tree", lambda name: "")
     monkeypatch.setattr(systemd, "is_usable", lambda: False)
+    monkeypatch.setattr(systemd, "running_dependents", lambda names: set())
+    monkeypatch.setattr(systemd, "has_given_up", lambda name: False)
     monkeypatch.setattr(sensors, "boot_id", lambda: device.boot)
     monkeypatch.setattr(sensors, "reset_reason", lambda: device.reset_reason)
     monkeypatch.setattr(sensors, "temperatures", dict)

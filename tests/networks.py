@@ -175,6 +175,63 @@ NETWORKS = {
         count, boxes, scores, labels = EfficientNMS_TRT<background_class = -1, box_coding = 1, iou_threshold = 0.5,
             max_output_boxes = 20, plugin_version = "1", score_activation = 0, score_threshold = 0.25
         >(box_rows, score_rows) }}""",
+    # With a mask of ones every place is hidden, and the softmax gives NaN.
+    "padded": f"""({IMAGE}, bool[1,1,64] is_pad) => (float[1,6,64] y) {{ {_head()} {_LOSING}
+        hidden = Constant<value_float = -inf>()
+        logits = Where(is_pad, hidden, flat_scores)
+        weights = Softmax(logits)
+        y = Mul(weights, restored) }}""",
+    "masked": f"""({IMAGE}, int32[1,1,64] is_pad) => (float[1,6,64] y) {{ {_head()}
+        pad = Cast<to = 1>(is_pad)
+        one = Constant<value_float = 1.0>()
+        keep = Sub(one, pad)
+        seen = Mul(all_scores, keep)
+        bias = Constant<value_floats = {list(map(float, range(64)))}>()
+        y = Add(seen, bias) }}""",
+    "negative": f"({IMAGE}) => (float[1,3,32,32] y) {{ flipped = Neg(image) y = Relu(flipped) }}",
+    "pixels": f"""({IMAGE}) => (float[1,3,32,32] y) {{
+        mean = Constant<value_float = 128.0>()
+        centred = Sub(image, mean)
+        y = Relu(centred) }}""",
+    "half_silent": f"""({IMAGE}) => (float[1,3,32,32] y, uint8[1,3,32,32] found, float[2] anchors) {{
+        y = Tanh(image)
+        bright = Constant<value_float = 100.0>()
+        is_bright = Greater(image, bright)
+        found = Cast<to = 2>(is_bright)
+        anchors = Constant<value_floats = [1.0, 1.0]>() }}""",
+    "norm": f"""({IMAGE}) => (float[1,4,8,8] y) {{
+        features = Conv<strides = [4, 4]>(image, box_weights)
+        gain = Constant<value_float = 0.0001>()
+        faint = Mul(features, gain)
+        [square] squares = Mul(faint, faint)
+        axis = Constant<value_ints = [1]>()
+        [sum] total = ReduceSum(squares, axis)
+        [root] length = Sqrt(total)
+        y = Div(faint, length) }}""",
+    "layer_norm": f"""({IMAGE}) => (float[1,4,8,8] y) {{
+        features = Conv<strides = [4, 4]>(image, box_weights)
+        squares = Mul(features, features)
+        variance = ReduceMean<axes = [1]>(squares)
+        epsilon = Constant<value_float = 0.00001>()
+        lifted = Add(variance, epsilon)
+        spread = Sqrt(lifted)
+        y = Div(features, spread) }}""",
+    "sliced": f"""({IMAGE}) => (float[1,c,8,8] y) {{
+        [head_conv] features = Conv<strides = [4, 4]>(image, box_weights)
+        [head_shape] channels = Shape<start = 1, end = 2>(features)
+        [head_real] real = Cast<to = 1>(channels)
+        two = Constant<value_float = 2.0>()
+        [head_half] halved = Div(real, two)
+        [head_end] end = Cast<to = 7>(halved)
+        zero = Constant<value_ints = [0]>()
+        axis = Constant<value_ints = [1]>()
+        [head_slice] y = Slice(features, zero, end, axis) }}""",
+    "lookup": "(int32[1,4] ids) => (float[1,4,8] y) { y = Gather(word_table, ids) }",
+    "bfloat": """(bfloat16[1,4,100] x) => (bfloat16[1,4,8] y) {
+        table = Cast<to = 16>(word_table)
+        product = MatMul(x, table)
+        two = Constant<value = bfloat16 {16384}>()
+        y = Mul(product, two) }""",
     "unknown": f"""({IMAGE}) => (float[1,3,32,32] y) {{ y = Frobnicate(image) }}""",
     "large": """(float[1,1,600,600] image) => (float[1,3,600,600] y) { y = Conv(image, pixel_weights) }""",
 }
@@ -219,10 +276,10 @@ POSE_METADATA = {
 }
 
 
-def yolo(path, **changes):
+def yolo(path, shape=(1, 3, 8, 8), **changes):
     """Nothing of a YOLO but its input and its metadata. A change to None drops that entry."""
     images, output = (
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 3, 8, 8]) for name in ("images", "output0")
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in ("images", "output0")
     )
     graph = onnx.helper.make_graph([onnx.helper.make_node("Relu", ["images"], ["output0"])], "yolo", [images], [output])
     model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])

@@ -44,7 +44,8 @@ class ActionModule(DeviceAction):
         others = {name: value for name, value in arguments.items() if name not in MODULE_OPTIONS}
         waits = self.options(others, {}, wait=boolean).get("wait", True)
         arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
-        declaration = read_declaration({variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()})
+        variables = {variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()}
+        declaration = read_declaration(variables, tell=self.progress)
         declaration = declaration.with_order(run=now())
         device = PushedDevice(self, Target(Operation.ENGINES, declaration), Manner(read_only=self.check_mode))
         survey = device.survey()

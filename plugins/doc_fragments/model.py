@@ -44,8 +44,9 @@ options:
         description:
           - V(model) is strongly typed, as the ONNX says. V(int8) needs Q/DQ nodes or C(calibration_cache).
           - Where the builder has no FP16 flag (TensorRT 11, TensorRT-RTX), V(fp16) converts the ONNX on the controller.
+          - V(bf16) needs TensorRT 10. Where the builder has no flag for it, the ONNX must be in BF16 itself.
         type: str
-        choices: [fp32, fp16, int8, model]
+        choices: [fp32, fp16, bf16, int8, model]
         default: fp32
       allow_fp16:
         description: With V(int8), let the layers that are not INT8 run in FP16.
@@ -98,9 +99,9 @@ options:
         default: disable
       layer_precisions:
         description:
-          - By node name, V(fp32), V(fp16), V(int32) or V(int8). Any number of C(*) are matched against the ONNX;
-            the more exact pattern wins.
-          - Or just V(auto), which keeps in FP32 the layers that overflow FP16 on the check's inputs.
+          - By node name, V(fp32), V(fp16), V(bf16), V(int32) or V(int8). Any number of C(*) are matched against the
+            ONNX; the more exact pattern wins. A pattern leaves alone the nodes that give integers or shapes.
+          - Or just V(auto), which keeps in FP32 the layers that overflow or underflow FP16 on the check's inputs.
           - When the ONNX is converted to FP16, the V(fp32) nodes stay FP32.
         type: raw
       layer_precisions_file:
@@ -115,7 +116,7 @@ options:
         description: An INT8 cache of C(EntropyCalibration2), on the controller. TensorRT 11 and TensorRT-RTX take none.
         type: str
       dla_core:
-        description: Build for this DLA core. V(false) in an override or a fallback means the GPU.
+        description: Build for this DLA core, at one fixed shape. V(false) in an override or a fallback means the GPU.
         type: raw
       gpu_fallback:
         description: Let the layers that the DLA cannot run go to the GPU.
@@ -165,8 +166,9 @@ options:
         elements: dict
       check:
         description:
-          - With V(true) or a mapping, the outputs must be finite and agree with onnxruntime's.
-          - Unset, they must be finite, and a difference is only a warning.
+          - The outputs must be finite and agree with onnxruntime's.
+          - Unset, what cannot be compared goes live, recorded as not checked. V(true) or a mapping refuses a model that
+            onnxruntime cannot run, or for which it gives only NaN or a constant.
           - With V(false) they are not looked at. The engine must still run.
         type: raw
         suboptions:
@@ -184,7 +186,7 @@ options:
             type: list
             elements: str
           inputs:
-            description: An C(.npz) on the controller, with one array for each input. By default, seeded noise in 0..1.
+            description: An C(.npz) on the controller, with one array for each input. By default, seeded noise.
             type: str
           seed:
             description: The seed of that noise.
@@ -202,6 +204,10 @@ options:
             description: V(ultralytics) puts the ONNX's metadata in front, as that package expects. Unset is V(plain).
             type: str
             choices: [plain, ultralytics]
+          rect:
+            description: V(false) if the application passes C(rect=False) to Ultralytics, which then feeds full frames.
+            type: bool
+            default: true
           owner:
             description: A user of the device, by name or number. By default root.
             type: str
@@ -222,7 +228,7 @@ options:
             description: The file on the controller.
             type: str
           publish:
-            description: Where to keep a copy of it. As the model's C(publish), without C(format).
+            description: Where to keep a copy of it. As the model's C(publish), without C(format) and C(rect).
             type: list
             elements: raw
           check:

@@ -42,6 +42,7 @@ class Cause(Word):
     GPU_UNAVAILABLE = "gpu_unavailable"
     HARD_RESET = "hard_reset"
     HEALTH = "health"
+    HEALTH_COMMAND = "health_command"
     INTERRUPTED = "interrupted"
     INVALID_RELEASE = "invalid_release"
     INVENTORY = "inventory"

@@ -12,8 +12,6 @@ BUILDER_OPTIONS: dict[str, dict[str, Any]] = {
     "trtexec": {"type": "raw"},
     "rtx_python": {"type": "str"},
 }
-# It holds secrets and file contents, and Ansible would log it on the device and return it.
-REQUEST_OPTION: dict[str, dict[str, Any]] = {"request": {"type": "str", "required": True, "no_log": True}}
 
 
 def changes_result(changes: list[str]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class Cache:
                 Cause.DECLARATION,
             ) from None
         self.digests = DigestCache(self.directory / "digests.json")
-        self.assembled = self.directory / "assembled"  # earlier models, each beside its external data
+        self.assembled = self.directory / "assembled"  # copies of models, each beside its external data
         self._kept = self.directory / "kept"
         self._used: set[str] = set()
 

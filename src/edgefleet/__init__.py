@@ -3,10 +3,10 @@
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.belief import Belief
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report as LogReport
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import HostStatus, Progress
 
 from .access import Access
-from .events import Event, HostStatus, Message, Step
+from .events import Event, Message, Step
 from .history import Period
 from .logs import explain
 from .merging import Merged

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import AS_JSON, Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import HostStatus, Progress
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -19,13 +20,6 @@ class Step(NamedTuple):
     name: str
 
 
-class HostStatus(NamedTuple):
-    """A host was surveyed, or its turn has ended."""
-
-    host: str
-    status: str
-
-
 class Message(NamedTuple):
     """Ansible's own output."""
 
@@ -34,6 +28,7 @@ class Message(NamedTuple):
 
 
 Event = Progress | Step | HostStatus | Message
+_HANDED_OVER: dict[str, Callable[..., Event]] = {"Progress": Progress, "HostStatus": HostStatus}
 
 
 def clean(output: str) -> str:
@@ -50,11 +45,25 @@ def _level(kind: str, text: str, data: Mapping[str, Any]) -> Literal["log", "war
 
 def translate(event: Mapping[str, Any]) -> Iterator[Event]:
     kind, data, text = event.get("event", ""), event.get("event_data", {}), clean(event.get("stdout", ""))
-    if text.startswith(f'{{"{AS_JSON}":'):
-        yield Progress(*json.loads(text)[AS_JSON])
-    elif text.strip():
+    if text.strip():
         yield Message(_level(kind, text, data), text)
     if kind == "playbook_on_task_start":
         yield Step(clean(data["task"]))
-    elif kind == "runner_on_ok" and data["task_action"].startswith("edgefleet.jetson._") and "status" in data["res"]:
-        yield HostStatus(data["host"], data["res"]["status"])
+
+
+class EventsFile:
+    """What the collection's actions hand over, past Ansible's output."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offset = 0
+        path.touch(0o600)
+
+    def read_new(self) -> Iterator[Event]:
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._offset += sum(map(len, lines))
+        for line in lines:
+            [(kind, fields)] = json.loads(line).items()
+            yield _HANDED_OVER[kind](*fields)

@@ -46,7 +46,8 @@ class Inventory(NamedTuple):
 def _list(
     directory: Path, selection: Sequence[str], access: Access, settings: Mapping[str, str]
 ) -> subprocess.CompletedProcess[str]:
-    command = [ansible_program("ansible-inventory"), "--list", *selection]
+    # What it displays instead has every vaulted value masked from ansible-core 2.22 on, in names and numbers too.
+    command = [ansible_program("ansible-inventory"), "--list", "--output=/dev/stdout", *selection]
     command += [f"--vault-id={each}" for each in access.vault_ids]
     with contextlib.ExitStack() as opened:
         pipes = []

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import AS_JSON
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import EVENTS_FILE
 
 from .access import Access
-from .events import Event, Message, translate
+from .events import Event, EventsFile, Message, translate
 from .programs import ansible_environment, ansible_program
 from .results import UNREACHABLE_HOSTS, AllUnreachable, AnsibleFailed, RunResult
 from .tether import Tether
@@ -48,7 +48,7 @@ def _configure(
     config.pexpect_timeout, config.suppress_output_file = _POLL_SECONDS, True
     config.command += [*access.playbook_arguments(), *arguments]
     # The run's plan is in Ansible's local_tmp, which Ansible removes only if it ends in good order.
-    config.env.update({AS_JSON: "1", "ANSIBLE_LOCAL_TEMP": f"{scratch}/local", **ansible_environment(), **environment})
+    config.env.update({"ANSIBLE_LOCAL_TEMP": f"{scratch}/local", **ansible_environment(), **environment})
     # ansible-runner would write the -e values and the environment there, with the ledger's key.
     Path(config.artifact_dir, "command").symlink_to(os.devnull)
     for name in set(_LEFT_TO_THE_PROJECT) - set(os.environ):
@@ -59,20 +59,22 @@ def _configure(
 class _Job:
     """Its callbacks run in ansible-runner's thread."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: Any, handed_over: EventsFile) -> None:
         self.events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self.result: Mapping[str, Any] | None = None
         self.unreachable: list[str] = []
         self._config = config
+        self._handed_over = handed_over
         self._pid: int | None = None
         self._kill_at: float | None = None
 
     def run(self) -> int | None:
         from ansible_runner import Runner
 
-        runner = Runner(self._config, event_handler=self._on_event, cancel_callback=self._is_overdue)
+        runner = Runner(self._config, event_handler=self._on_event, cancel_callback=self._on_poll)
         try:
             runner.run()
+            self._take_handed_over()
         finally:
             self._pid = None
             self.events.put(None)
@@ -86,7 +88,13 @@ class _Job:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGINT)
 
-    def _is_overdue(self) -> bool:
+    def _take_handed_over(self) -> None:
+        for event in self._handed_over.read_new():
+            self.events.put(event)
+
+    def _on_poll(self) -> bool:
+        """Returns whether to kill the run."""
+        self._take_handed_over()
         return self._kill_at is not None and time.monotonic() >= self._kill_at
 
     def _on_event(self, event: Mapping[str, Any]) -> bool:
@@ -95,6 +103,7 @@ class _Job:
         elif event.get("event") == "playbook_on_stats":
             self.result = event["event_data"]["artifact_data"].get("edgefleet_result")
             self.unreachable = sorted(event["event_data"].get("dark") or ())
+        self._take_handed_over()
         for each in translate(event):
             self.events.put(each)
         return False  # keep no file of it
@@ -133,10 +142,11 @@ def run_playbook(
     tether: Tether,
 ) -> RunResult:
     with tempfile.TemporaryDirectory(dir=tether.directory, ignore_cleanup_errors=True) as scratch:
-        config = _configure(scratch, directory, arguments, access, environment)
+        handed_over = EventsFile(Path(scratch, "events"))
+        config = _configure(scratch, directory, arguments, access, {**environment, EVENTS_FILE: str(handed_over.path)})
         with tether.holding(config.command) as command:
             config.command = command
-            job = _Job(config)
+            job = _Job(config, handed_over)
             status, messages = _follow(job, on_event)
 
     if job.result is not None and status is not None:

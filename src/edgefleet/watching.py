@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import HostStatus, Progress
 from rich.console import Console, Group
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from .events import Event, HostStatus, Message, Step
+from .events import Event, Message, Step
 from .printing import cell, status_cell
 
 _LINES_AROUND_ROWS = 5

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+import edgefleet
+from edgefleet import inventory, playbook
 from tests.site import CHECKOUT, snapshot, tiny_model
 
 # The others download their tools.
@@ -65,6 +67,30 @@ def test_the_headline_command(make_site, which):
     own = [{"ansible.builtin.include_role": {"name": f"edgefleet.jetson.{role}"}} for role in roles]
     own.append({"ansible.builtin.debug": {"var": "trt_build_facts.device"}})
     assert "clocks_locked" in site.play(own, "-l", "second")
+
+
+def test_the_command_works_where_ansible_masks_a_password_in_names_and_numbers(make_site, monkeypatch):
+    site = make_site(login="operator", **{"jetson-1": "orin-nano-jp6.2"})
+    vault = ["encrypt_string", "--vault-password-file=vault.txt", "--name=ansible_become_password", "1"]
+    (site.directory / "vault.txt").write_text("sesame")
+    (site.inventory / "host_vars").mkdir(exist_ok=True)
+    (site.inventory / "host_vars/jetson-1.yml").write_text(
+        run(site.directory, "ansible-vault", *vault, PYTHONWARNINGS="ignore")
+    )
+    site.declare(trt_engines_models=[tiny_model(version="v1")])
+    for name, value in {**site.environment, "ANSIBLE_PIPELINING": "false"}.items():
+        monkeypatch.setenv(name, value)
+    for module in (playbook, inventory):
+        monkeypatch.setattr(module, "ansible_program", lambda name: str(programs("newest") / name))
+    project = edgefleet.Project(site.directory, access=edgefleet.Access(vault_ids=["vault.txt"]))
+    events = []
+
+    result = project.rebuild(on_event=events.append)
+
+    assert {name: host.versions for name, host in result.hosts.items()} == {"jetson-1": {"tiny": "v1"}}
+    assert {event.host for event in events if isinstance(event, edgefleet.Progress)} == {"jetson-1"}
+    assert edgefleet.HostStatus("jetson-1", "current") in events
+    assert [row.name for row in project.status()] == ["jetson-1"]
 
 
 def test_no_plugin_forks_ansibles_worker_or_reads_its_copy_of_the_variables():

@@ -12,10 +12,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import launch
+from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import health, launch
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.serving import serve
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import facts
-from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import digest_value
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Action, Options, Order
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError, explain
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import preflight, switching
@@ -148,8 +147,7 @@ class RealWorld(World):
             path = self.directory / "models" / f"{version.content}.onnx"
             if not path.exists():
                 path.write_text(version.content)
-            digest = pins.digests[str(path)] = hashlib.sha256(version.content.encode()).hexdigest()
-            pins.beside_weights[digest_value([digest, {}])] = str(path)
+            pins.digests[str(path)] = hashlib.sha256(version.content.encode()).hexdigest()
         order = Order(
             Options(
                 verify=False,
@@ -220,6 +218,7 @@ class RealWorld(World):
         patch.setattr(preflight, "require_room", self._require_room)
         patch.setattr(preflight, "free_page_cache", lambda: None)
         patch.setattr(switching, "run", self._health)
+        patch.setattr(health, "find_program", lambda name: name)
         patch.setattr(busy, "run", lambda command: Completed(0 if self.current.is_busy else 1, ""))
         patch.setattr(launch, "_start", self._start)
         patch.setattr(Store, "worker_runs", lambda store: self.current.is_working)

@@ -3,6 +3,7 @@
 import json
 
 import numpy
+import pytest
 import yaml
 
 from tests import networks
@@ -37,23 +38,41 @@ def test_each_kind_goes_live_on_each_release(make_site):
         assert len(dumps) == (host != "eight")
     assert "output boxes was not checked: this trtexec exports no output whose shape depends on the data" in output
     assert any("dlaSRAM:1" in word for word in site.facts("ten")["engines"]["large"]["command"])
+    assert site.facts("ten")["engines"]["large"]["dla"] == {"subgraphs": 1, "gpu_layers": 0}
 
 
-def test_lost_scores_are_stopped_by_a_check_and_told_without_one(make_site):
-    site = make_site(checked="orin-nano-jp6.2", unset="orin-nx-jp6.2")
+def test_raw_outputs_of_8_6_bf16_patterns_and_an_engine_with_nothing_on_the_dla(make_site):
+    site = make_site(eight="orin-nx-jp6.0", ten="orin-nano-jp6.2", idle="xavier-nx-jp5.1")
+    site.declare("eight", trt_engines_models=[networks.write(site.directory, "large")])
+    declared = [
+        networks.write(site.directory, "bfloat", precision="bf16"),
+        networks.write(site.directory, "masked", precision="bf16"),
+        networks.write(site.directory, "sliced", layer_precisions={"head_*": "fp32"}),
+    ]
+    site.declare("ten", trt_engines_models=declared)
+    site.declare("idle", trt_engines_models=[networks.write(site.directory, "lookup", dla_core=0)])
+
+    site.run(ok=False)
+
+    assert site.statuses() == {"eight": "current", "ten": "current", "idle": "failed"}
+    assert ["--dumpRawBindingsToFile" in argv for argv in runs(site, "eight")] == [True]
+    assert all(engine["check"]["relative_errors"] for engine in site.facts("ten")["engines"].values())
+    assert "No layer runs on the DLA" in site.facts("idle")["failure"]["message"]
+
+
+def test_lost_scores_are_stopped_with_no_check_declared(make_site):
+    site = make_site(unset="orin-nano-jp6.2", off="orin-nx-jp6.2")
     site.declare(trt_engines_models=[networks.write(site.directory, "scores_lost", check=None)])
-    site.declare("checked", trt_engines_host_overrides={"scores_lost": {"check": True}})
+    site.declare("off", trt_engines_host_overrides={"scores_lost": {"check": False}})
 
-    output = site.run(ok=False)
+    site.run(ok=False)
 
-    assert site.statuses() == {"checked": "failed", "unset": "current"}
-    warned = next(line for line in output.splitlines() if line.startswith("warning"))
-    failure = site.facts("checked")["failure"]
+    assert site.statuses() == {"unset": "failed", "off": "current"}
+    failure = site.facts("unset")["failure"]
     assert failure["cause"] == "check_failed"
-    for told in (failure["message"], warned, *site.facts("unset")["engines"]["scores_lost"]["warnings"]):
-        assert "output y is wrong in 384 values, all in [0, 4:10, :]" in told
-        assert "overflow FP16 on the check's inputs: square, ratio. Set layer_precisions: auto" in told
-    assert site.on("checked", "ls", f"{STORE}/current/", check=False) == ""
+    assert "output y is wrong in 384 values, all in [0, 4:10, :]" in failure["message"]
+    assert "overflow FP16 on the check's inputs: square, ratio. Set layer_precisions: auto" in failure["message"]
+    assert site.on("unset", "ls", f"{STORE}/current/", check=False) == ""
 
 
 def test_an_unknown_operator_and_no_room_for_the_outputs_are_told(make_site):
@@ -83,8 +102,9 @@ def holds(right, site, host, output):
 
 
 @needs_shared
-def test_the_reported_cases(make_site):
-    rows, folder = {f"case{n}": row for n, row in enumerate(table("cases/models/index.tsv"))}, SHARED / "cases/models"
+@pytest.mark.parametrize("cases", ["cases/models", "cases/open/models"])
+def test_the_reported_cases(make_site, cases):
+    rows, folder = {f"case{n}": row for n, row in enumerate(table(f"{cases}/index.tsv"))}, SHARED / cases
     site = make_site(**{host: row["profile"] for host, row in rows.items()})
     site.declare(trt_engines_project_dir=str(folder))
     for host, row in rows.items():

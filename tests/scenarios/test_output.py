@@ -75,3 +75,21 @@ def test_a_run_tells_what_it_changed_and_only_a_run_that_changes_hosts_is_logged
     output = site.run()
     assert site.facts("orin")["engines"]["tiny"]["version"] == "v3"
     assert "tiny" not in output
+
+
+def test_a_wrong_sudo_password_is_called_wrong_and_a_missing_one_missing(make_site):
+    site = make_site(login="operator", **dict.fromkeys(("right", "wrong", "denied", "missing"), "orin-nano-jp6.2"))
+    for host in site.fleet.names:
+        site.fleet.fault(host, "sudo-password=4711")
+    site.declare("right", ansible_become_password="4711")
+    for host in ("wrong", "denied"):
+        site.declare(host, ansible_become_password="1234")
+    site.on("denied", "sed", "-i", "s/pam_unix.so/pam_deny.so/", "/etc/pam.d/sudo")  # sudo then asks for none
+    site.declare(trt_engines_models=[tiny_model()])
+
+    site.run(ok=False)
+
+    assert site.facts("right")["status"] == "current"
+    for host, told in (("wrong", "refuses the"), ("denied", "refuses the"), ("missing", "needs a")):
+        failure = site.facts(host)["failure"]
+        assert (failure["cause"], failure["message"].partition(" password")[0]) == ("login", f"sudo {told}")

@@ -85,11 +85,13 @@ def _clocks() -> str:
 def _locking() -> str:
     if clocks.are_locked() or clocks.can_restore():
         raise _NotTried("the clocks are locked, and stay so")
-    before, fan = clocks.read_clocks(), systemd.is_active(clocks.FAN_SERVICE)
+    before, fan = clocks.read_clocks(), systemd.is_running(clocks.FAN_SERVICE)
     clocks.lock()
     clocks.restore()
     _require(clocks.read_clocks() == before, f"the clocks were {before}, and came back as {clocks.read_clocks()}")
-    _require(systemd.is_active(clocks.FAN_SERVICE) == fan, f"it {'stopped' if fan else 'started'} {clocks.FAN_SERVICE}")
+    _require(
+        systemd.is_running(clocks.FAN_SERVICE) == fan, f"it {'stopped' if fan else 'started'} {clocks.FAN_SERVICE}"
+    )
     return "jetson_clocks locks them and restores them"
 
 

@@ -17,7 +17,6 @@ from .._system.files import append_line, read_lines, write_lines
 _INTERVAL_SECONDS = 1.0
 _SAMPLES_KEPT = 60
 _SAMPLES_ON_DISK = 300
-_INPUT_RAILS = ("VDD_IN", "VIN")
 
 
 def take_sample(seconds: float, over_current_before: int | None) -> dict[str, Any]:
@@ -25,8 +24,7 @@ def take_sample(seconds: float, over_current_before: int | None) -> dict[str, An
     events = sensors.over_current_events()
     return {
         "seconds": round(seconds, 1),
-        # An AGX Orin has no rail for the whole input.
-        "power_mw": next((rails[name] for name in _INPUT_RAILS if name in rails), sum(rails.values()) or None),
+        "power_mw": sensors.module_milliwatts(rails),
         "temperature_c": max(zones.values(), default=None),
         "memory_used_mib": memory["total_mib"] - memory["available_mib"],
         "gpu_load_percent": sensors.gpu_load_percent(),

@@ -23,7 +23,8 @@ def unit_name(store: Store) -> str:
 
 
 def _after(options: Options) -> list[str]:
-    return ["nvpmodel.service", clocks.UNIT, *["docker.service"] * (len(options.trtexec) > 1)]
+    units = ["nvpmodel.service", clocks.GPU_DRIVER_SERVICE, clocks.UNIT]
+    return [*units, "docker.service"] if len(options.trtexec) > 1 else units
 
 
 def _applications(store: Store, options: Options) -> dict[str, bool]:

@@ -39,7 +39,7 @@ def begin(store: Store, tool: Apt, services: Sequence[str]) -> None:
     begun = _read(store.create())
     if begun.boot_id != sensors.boot_id():
         begun = begun.replace(boot_id=sensors.boot_id(), booted_with=_boot_packages())
-    running = sorted({*begun.services, *filter(systemd.is_active, services)})
+    running = sorted({*begun.services, *filter(systemd.is_running, services)})
     write_json(store.jetpack, begun.replace(services=running).to_json())
     packages.set_holds(tool, False)
 

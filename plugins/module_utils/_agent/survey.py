@@ -28,6 +28,7 @@ from .._system.digests import DigestCache
 from .._system.dpkg import dependencies
 from . import boot_unit, metrics
 from .black_box import close_interrupted
+from .health import require_health_command
 from .inspection import Inspection
 from .kept_engines import require_kept
 
@@ -89,11 +90,14 @@ def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
 
     if device.order.action == Action.ROLLBACK:
         return failures_of(lambda: require_kept(device))
-    return failures_of(lambda: require_kept(device), publishable, buildable_mode, has_systemd)
+    return failures_of(
+        lambda: require_kept(device), publishable, buildable_mode, has_systemd, lambda: require_health_command(device)
+    )
 
 
 def _or_misowned(claim: Claim) -> str:
-    return "" if claim.placement.replace(format=None) == Placement() else ", or has another owner or mode"
+    is_plain = claim.placement.replace(format=None, rect=True) == Placement()
+    return "" if is_plain else ", or has another owner or mode"
 
 
 def _repairs(device: Inspection, interrupted: bool) -> list[str]:

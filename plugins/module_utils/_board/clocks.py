@@ -20,6 +20,7 @@ _SAVED = Path("/run/edgefleet-clocks.conf")
 _HOME = "/run"
 _FAN_NOTE = Path(_HOME, ".jetsonclocks_fan.txt")
 FAN_SERVICE = "nvfancontrol.service"
+GPU_DRIVER_SERVICE = "nv-load-display-modules.service"  # from JetPack 7.2 on, despite its name
 _GPU_NODES = ("*.gpu", "*.gv11b", "*.ga10b", "*.gp10b", "gpu-gpc-*")
 
 # Not jetson_clocks.service, which may be masked, and not after jtop.service, which makes a cycle.
@@ -28,7 +29,7 @@ UNIT = "edgefleet-clocks.service"
 UNIT_TEXT = f"""\
 [Unit]
 Description=Lock the Jetson's clocks
-After=nvpmodel.service {FAN_SERVICE}
+After=nvpmodel.service {FAN_SERVICE} {GPU_DRIVER_SERVICE}
 
 [Service]
 Type=oneshot
@@ -125,9 +126,9 @@ def restore() -> None:
             Cause.CLOCKS,
         )
     _FAN_NOTE.unlink(missing_ok=True)
-    fan_ran = systemd.is_active(FAN_SERVICE)
+    fan_ran = systemd.is_running(FAN_SERVICE)
     done = jetson_clocks("--restore", str(_SAVED))
-    if fan_ran and not systemd.is_active(FAN_SERVICE):  # later releases of the script may keep their note elsewhere
+    if fan_ran and not systemd.is_running(FAN_SERVICE):  # later releases of the script may keep their note elsewhere
         systemd.control("start", [FAN_SERVICE])
     if stuck := _still_locked():
         raise FleetError(

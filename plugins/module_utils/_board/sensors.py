@@ -6,12 +6,15 @@ from __future__ import annotations
 import re
 import time
 from pathlib import Path
+from typing import Mapping
 
 from .._system.files import read_number, read_text
 from .._system.process import run
 
 _MEMORY = {"MemTotal": "total_mib", "MemAvailable": "available_mib", "SwapTotal": "swap_mib"}
 _GPU_LOAD = ("/sys/devices/platform/gpu.0/load", "/sys/devices/gpu.0/load")
+_INPUT_RAIL = "VDD_IN"
+_RAILS_NOT_ADDED = ("NC", "VDDQ_VDD2_1V8AO")  # not connected, and a part of VIN_SYS_5V0
 _ZONE_IS_OFF = -200_000
 
 
@@ -45,13 +48,20 @@ def _monitors(name: str) -> list[Path]:
 
 def rail_milliwatts() -> dict[str, int]:
     rails = {}
-    for label in (label for node in _monitors("ina3221") for label in node.glob("in*_label")):
+    for label in (label for node in _monitors("ina3221") for label in node.glob("in[1-3]_label")):
         channel = label.name[len("in") : -len("_label")]
         millivolts = read_number(label.with_name(f"in{channel}_input"))
         milliamps = read_number(label.with_name(f"curr{channel}_input"))
         if millivolts is not None and milliamps is not None:
             rails[(read_text(label) or channel).strip()] = millivolts * milliamps // 1000
     return rails
+
+
+def module_milliwatts(rails: Mapping[str, int]) -> int | None:
+    """An AGX has no rail for its whole input."""
+    if _INPUT_RAIL in rails:
+        return rails[_INPUT_RAIL]
+    return sum(milliwatts for name, milliwatts in rails.items() if name not in _RAILS_NOT_ADDED) or None
 
 
 def over_current_events() -> int | None:

@@ -88,7 +88,8 @@ class Inferences:
         # Before 10.4, exporting such an output gives nothing, or ends in an assertion.
         is_risky = varies and self._release < EXPORTS_DATA_DEPENDENT
         is_large = None in sizes or sum(filter(None, sizes)) >= _MANY_VALUES
-        can_dump = self._release >= _DUMPS_RAW and all(each.format == "chw" for each in self._tensors["outputs"])
+        are_plain = all(each.format == "chw" and each.type != "bf16" for each in self._tensors["outputs"])
+        can_dump = self._release >= _DUMPS_RAW and are_plain
         return [
             *[_Route.RAW] * (can_dump and (is_risky if varies else is_large)),
             _Route.TEXT,
@@ -117,12 +118,17 @@ class Inferences:
         trtexec's own noise does for floats that are not checked, and for packed or quantized formats. Its integers
         would be no valid indices. A shape tensor's values go with the shapes.
         """
-        return [
-            (source, tensor)
-            for source, tensor in zip(self._model.inputs, self._tensors["inputs"])
-            if tensor.format == "chw" and tensor.type in tensors.CODES and not source.shape_tensor
-            if tensor.type[:2] == source.type[:2] and (point == self._checked or tensor.type[:2] != "fp")
-        ]
+        fed = []
+        for source, tensor in zip(self._model.inputs, self._tensors["inputs"]):
+            if tensor.format != "chw" or tensor.type not in tensors.CODES or source.shape_tensor:
+                continue
+            if tensor.type in tensors.FLOATS:
+                is_fed = source.type in tensors.FLOATS and point == self._checked
+            else:
+                is_fed = tensor.type[:2] == source.type[:2]
+            if is_fed:
+                fed.append((source, tensor))
+        return fed
 
     def _write_inputs(self, point: Inference, work: WorkDirectory) -> dict[str, str]:
         files, model = {}, self._model
@@ -134,6 +140,8 @@ class Inferences:
             else:
                 count = math.prod(point.shapes.get(name, tensor.shape))
                 blocks = tensors.seeded_tensor(name, kind, count, model.check.seed, source.choices)
+            if kind == "bf16":
+                blocks = map(tensors.as_bf16, blocks)
             path = work.directory / f"input-{self._points.index(point)}-{index}.bin"
             with path.open("wb") as target:
                 target.writelines(blocks)

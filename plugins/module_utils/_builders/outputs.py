@@ -23,11 +23,10 @@ def check_outputs(
     if not check.finite:
         return CheckResult(None, {}, dict.fromkeys(names, "check is false"))
     found = judge(names, outputs, model.reference, check.max_relative_error, work.stored)
-    told = tell_wrong_answers([*found.broken, *found.wrong], model.overflowing_in(settings)) + hint
-    if found.broken or (found.wrong and check.compare):
-        raise BuildFailure(f"The engine {told}", Cause.CHECK_FAILED)
-    warnings = [f"the engine {told} It went live because check is unset."] if found.wrong else []
-    warnings += [
+    if found.broken or found.wrong:
+        told = tell_wrong_answers([*found.broken, *found.wrong], model.overflowing_in(settings))
+        raise BuildFailure(f"The engine {told}{hint}", Cause.CHECK_FAILED)
+    warnings = [
         f"output {name} was not checked: {why}" for name, why in found.not_checked.items() if name in check.outputs
     ]
     return CheckResult(all(outputs.values()) or None, found.relative_errors, found.not_checked, warnings)

@@ -11,7 +11,7 @@ from .._contract.engine import EngineRecord
 from .._contract.order import Model
 from .._contract.settings import BuildSettings
 from .._errors import Cause, FleetError
-from .._tensorrt.arguments import conversion_covers
+from .._tensorrt.arguments import asks_for_bf16_in_vain, conversion_covers
 from .builder import Builder, require_passed
 from .work_directory import WorkDirectory
 
@@ -52,6 +52,8 @@ class RtxBuilder(Builder):
             refused.append("layer_precisions")
         if model.calibration_cache and settings.precision == "int8":
             refused.append("calibration_cache")
+        if asks_for_bf16_in_vain(settings, model.rare_types):
+            refused.append("precision: bf16 for an ONNX that is not in BF16")
         if settings.sparsity == "force":
             refused.append("sparsity: force")
         if refused:

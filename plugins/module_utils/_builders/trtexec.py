@@ -13,6 +13,7 @@ from .._contract.report import Installation
 from .._contract.settings import BuildSettings
 from .._errors import Cause, FleetError
 from .._system.process import run
+from .._tensorrt import dla
 from .._tensorrt.arguments import BuildCommand, BuildFiles, Inference, ModelTraits, run_arguments
 from .._tensorrt.header import read_header
 from .._tensorrt.installation import agree, version_tuple
@@ -32,15 +33,19 @@ class TrtexecBuilder(Builder):
 
     def _command(self, model: Model, settings: BuildSettings, files: BuildFiles) -> BuildCommand:
         inputs, outputs = ([tensor.type for tensor in side] or ["fp32"] for side in (model.inputs, model.outputs))
-        return BuildCommand(
-            settings, self.installation.tool_version, files, ModelTraits(model.quantized, inputs, outputs)
-        )
+        traits = ModelTraits(model.quantized, inputs, outputs, model.rare_types)
+        return BuildCommand(settings, self.installation.tool_version, files, traits)
 
     def converts(self, settings: BuildSettings) -> bool:
         is_typed = settings.strongly_typed or version_tuple(self.installation.version) >= (11,)
         return settings.precision == "fp16" and is_typed
 
     def describe(self, model: Model, settings: BuildSettings) -> tuple[Any, list[str]]:
+        if with_comma := [tensor.name for tensor in model.inputs if "," in tensor.name]:
+            raise FleetError(
+                f"trtexec cannot feed the input {with_comma[0]!r}, whose name holds a comma. Rename it in the ONNX.",
+                Cause.BAD_OPTION,
+            )
         files = BuildFiles("", "", model.calibration_cache, [digest for _, digest in model.plugins])
         command = self._command(model, settings, files)
         return command.arguments, command.warnings
@@ -48,7 +53,10 @@ class TrtexecBuilder(Builder):
     def build_command(self, settings: BuildSettings, work: WorkDirectory, timing_cache: str | None) -> list[str]:
         onnx = str(work.onnx(settings, converted=self.converts(settings)))
         files = BuildFiles(onnx, str(work.engine), work.calibration_cache(), work.plugins, timing_cache)
-        return [*self.installation.command, *self._command(work.model, settings, files).arguments]
+        arguments = self._command(work.model, settings, files).arguments
+        if settings.dla_core is not None:
+            arguments += dla.listing_flags(self.installation.tool_version, arguments)
+        return [*self.installation.command, *arguments]
 
     def load_command(self, engine: Path) -> list[str]:
         return [*self.installation.command, *run_arguments(str(engine), self.installation.tool_version, Inference({}))]

@@ -30,6 +30,11 @@ class CheckResult(Record):
     warnings: list[str] | None = None
 
 
+class DlaShare(Record):
+    subgraphs: int  # each is a run of layers that the DLA computes in one go
+    gpu_layers: int
+
+
 class WithHeader(Record):
     """The engine as Ultralytics loads it. Each version has its own, so it rolls back with the engine."""
 
@@ -66,6 +71,7 @@ class EngineRecord(Record):
     timing_cache: str | None = None
     build_seconds: float | None = None
     sm_count: int | None = None
+    dla: DlaShare | None = None
     latency: dict[str, float] | None = None
     previous_latency: dict[str, float] | None = None
     check: CheckResult | None = None

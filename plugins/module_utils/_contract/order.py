@@ -60,6 +60,7 @@ class Placement(Record):
     owner: str | None = None
     group: str | None = None
     mode: int | None = None
+    rect: bool = True  # as the application passes it to Ultralytics
 
     @property
     def has_header(self) -> bool:
@@ -71,6 +72,7 @@ class Companion(Record):
     sha256: str
     publish: list[str] = field(default_factory=list)
     placements: dict[str, Placement] = field(default_factory=dict)  # by path
+    expected_types: dict[str, str] = field(default_factory=dict)  # by tensor, if it is a config that names them
 
 
 class Model(Record):
@@ -80,6 +82,8 @@ class Model(Record):
     inputs: list[TensorSpec] = field(default_factory=list)
     outputs: list[TensorSpec] = field(default_factory=list)
     quantized: bool = False
+    rare_types: list[str] = field(default_factory=list)  # those of bf16, fp8 and fp4 that the ONNX uses
+    index_layers: list[str] = field(default_factory=list)  # a pattern has matched them, and they take no float type
     external_data: dict[str, str] = field(default_factory=dict)
     plugins: list[list[str]] = field(default_factory=list)  # [file name, digest]
     device_plugins: list[str] = field(default_factory=list)
@@ -97,7 +101,7 @@ class Model(Record):
     # The controller adds the rest only when there is work.
     converted: dict[str, Conversion] = field(default_factory=dict)  # by conversion_variant
     reference: Reference = field(default_factory=Reference)
-    overflowing: list[str] = field(default_factory=list)  # the layers that FP16 cannot hold
+    overflowing: list[str] = field(default_factory=list)  # the layers whose values are too large or small for FP16
     renamed_onnx: str | None = None  # the same graph, if trtexec cannot name those layers in the original
 
     @property
@@ -109,12 +113,14 @@ class Model(Record):
         return {each.name: each.sha256 for each in self.companions}
 
     def variants(self) -> list[BuildSettings]:
-        """The declared settings and then the fallbacks, with the layers that layer_precisions: auto stands for."""
-        kept = dict.fromkeys(self.overflowing, "fp32")
-        return [
-            each.replace(layer_precisions={**kept, **each.layer_precisions}) if each.fp32_on_overflow else each
-            for each in (self.settings, *self.fallbacks)
-        ]
+        """The declared settings and then the fallbacks, each with the layers that the builder is told of."""
+        return [each.replace(layer_precisions=self._layers_of(each)) for each in (self.settings, *self.fallbacks)]
+
+    def _layers_of(self, settings: BuildSettings) -> dict[str, str]:
+        skipped = set(self.index_layers)
+        declared = settings.layer_precisions.items()
+        named = {name: kind for name, kind in declared if name not in skipped or kind == "int32"}
+        return {**dict.fromkeys(self.overflowing, "fp32"), **named} if settings.fp32_on_overflow else named
 
     def overflowing_in(self, settings: BuildSettings) -> list[str]:
         return [

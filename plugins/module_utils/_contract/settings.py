@@ -10,6 +10,7 @@ from .codec import Record
 
 DEFAULT_LEVEL = 3
 _DEFAULT_WORKSPACE_MIB = 2048
+NOT_ON_THE_DLA = ("fp32", "bf16")
 POINTS = ("min", "opt", "max")
 
 # Input name: {"min": [...], "opt": [...], "max": [...]}. For a shape tensor these are its values.

@@ -90,12 +90,13 @@ def judge(
 
 
 def tell_wrong_answers(problems: Sequence[str], overflowing: Sequence[str]) -> str:
-    """``overflowing`` are the layers that overflow, and that were not kept in FP32."""
+    """``overflowing`` are the layers that FP16 cannot hold, and that were not kept in FP32."""
     told = f"gives wrong answers: {'; '.join(problems)}."
     if overflowing:
         more = f" and {len(overflowing) - _LAYERS_SHOWN} more" if overflowing[_LAYERS_SHOWN:] else ""
+        layers = ", ".join(overflowing[:_LAYERS_SHOWN]) + more
         told += (
-            f" These layers overflow FP16 on the check's inputs: {', '.join(overflowing[:_LAYERS_SHOWN])}{more}."
+            f" These layers underflow or overflow FP16 on the check's inputs: {layers}."
             " Set layer_precisions: auto to keep them in FP32."
         )
     return told

@@ -11,7 +11,9 @@ from typing import BinaryIO, Callable, Iterator, NamedTuple, Sequence
 
 from .._errors import Cause, FleetError
 
-CODES = {"fp32": "f", "fp16": "e", "fp64": "d", "int64": "q", "int32": "i", "int8": "b", "uint8": "B", "bool": "?"}
+# Neither struct nor onnxruntime has BF16. It is computed and stored as FP32, whose upper half it is.
+FLOATS = {"fp32": "f", "fp16": "e", "fp64": "d", "bf16": "f"}
+CODES = {**FLOATS, "int64": "q", "int32": "i", "int8": "b", "uint8": "B", "bool": "?"}
 BLOCK_VALUES = 1 << 16
 _PERIOD = 65521  # a prime, so that the pattern lines up with no row or channel
 
@@ -40,14 +42,15 @@ def raw_blocks(path: Path, kind: str) -> Iterator[Sequence[float]]:
 
 
 def seeded_tensor(name: str, kind: str, count: int, seed: int, choices: int | None = None) -> Iterator[bytes]:
-    """Floats in 0..1 that FP16 holds exactly, noise for bytes, and ones for what may be a length or a mask.
+    """Floats in 0..1 that no engine rounds, noise for bytes, and ones for what may be a length or a mask.
 
     An input that indexes a table of so many ``choices`` gets noise below that.
     """
     generator, length = random.Random(f"{seed}:{name}"), min(count, _PERIOD)
     values: list[float]
-    if kind.startswith("fp"):
-        values = [int(generator.random() * 2048) / 2048 for _ in range(length)]
+    if kind in FLOATS:
+        steps = 256 if kind == "bf16" else 2048
+        values = [int(generator.random() * steps) / steps for _ in range(length)]
     else:
         choices = choices or (256 if kind == "uint8" else None)
         values = [int(generator.random() * choices) if choices else 1 for _ in range(length)]
@@ -62,6 +65,11 @@ def converted_tensor(path: Path, stored: str, wanted: str) -> Iterator[bytes]:
             yield struct.pack(f"<{len(values)}{CODES[wanted]}", *values)
         except (struct.error, OverflowError):
             raise FleetError(f"check.inputs holds values that do not fit in {wanted}.", Cause.CHECK_FAILED) from None
+
+
+def as_bf16(block: bytes) -> bytes:
+    """From FP32."""
+    return memoryview(block).cast("H")[1::2].tobytes()
 
 
 def is_finite(values: Sequence[float]) -> bool:

@@ -6,7 +6,7 @@ from __future__ import annotations
 import contextlib
 import os
 from pathlib import Path
-from typing import Iterator
+from typing import Collection, Iterator
 
 from .._board import clocks, power, sensors
 from .._contract.report import PowerMode
@@ -27,12 +27,24 @@ def take_the_gpu(context: Context, held: contextlib.ExitStack) -> bool:
     return waits
 
 
+def owe_services(context: Context, names: Collection[str]) -> None:
+    """Whoever settles the store starts them."""
+    if names:
+        context.intend(services=sorted({*names, *(context.state.pending.services or [])}))
+
+
 def stop_services(context: Context) -> None:
-    active = [name for name in context.options.stop_services if systemd.is_active(name)]
-    if owed := {*active, *context.owed_services}:
+    running = [name for name in context.options.stop_services if systemd.is_running(name)]
+    if owed := {*running, *systemd.running_dependents(running), *context.owed_services}:
         context.report(None, "stopping services")
-        context.intend(services=sorted({*owed, *(context.state.pending.services or [])}))
-        systemd.control("stop", active)
+        owe_services(context, owed)
+        systemd.control("stop", running)
+
+
+def stop_services_to_switch(context: Context) -> None:
+    """One that the live engines have crashed for good gets a new start with the next."""
+    owe_services(context, [name for name in context.options.stop_services if systemd.has_given_up(name)])
+    stop_services(context)
 
 
 def start_services(context: Context, *, wait: bool = True) -> None:

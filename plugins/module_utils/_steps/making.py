@@ -16,7 +16,7 @@ from .._builders.choice import builder_of
 from .._builders.inferences import engine_tensors
 from .._builders.supervise import Supervisor
 from .._builders.work_directory import WorkDirectory
-from .._contract.engine import EngineRecord
+from .._contract.engine import DlaShare, EngineRecord
 from .._contract.order import Model, conversion_variant
 from .._contract.report import EngineAction
 from .._contract.settings import BuildSettings, describe
@@ -27,6 +27,8 @@ from .._engines.staleness import Verdict
 from .._errors import Cause, FleetError, Stopped, explain
 from .._system.digests import digest_file
 from .._system.files import MIB, free_bytes, make_directory, read_json, remove, rename, sync, write_json
+from .._tensorrt import dla
+from .._tensorrt.report import Report
 from . import conditions, preflight
 from .assembling import Engine
 from .context import Context
@@ -34,6 +36,17 @@ from .explanation import explain_failure
 from .timing_cache import TimingCache
 
 _FULL_BELOW_BYTES = 4 * MIB
+
+
+def _require_dla_in_use(report: Report, log: str) -> DlaShare | None:
+    share = dla.read_share(log)
+    if (share and not share.subgraphs) or {"dla_fallback_noise", "nothing_on_dla"} & set(report.warnings):
+        raise BuildFailure(
+            "No layer runs on the DLA, so the whole engine would run on the GPU. Remove dla_core, or give the model "
+            "fixed shapes and layers that the DLA has.",
+            Cause.DLA,
+        )
+    return share
 
 
 class EngineMaker:
@@ -153,13 +166,16 @@ class EngineMaker:
         proven = self._attempt(record, lambda: self._prove(record, work))
         return Engine(path, proven) if proven else None
 
-    def _run_builder(self, command: list[str], work: WorkDirectory, cache: TimingCache | None) -> None:
+    def _run_builder(self, command: list[str], work: WorkDirectory, cache: TimingCache | None) -> tuple[Report, str]:
+        """Also returns the log."""
         try:
-            report = require_passed(work.run(command))
+            done = work.run(command)
+            report = require_passed(done)
         except BuildFailure as failure:
             if not (cache and cache.drop_if_refused(failure.warnings)):
                 raise
-            report = require_passed(work.run(command))  # 8.x gives up on a cache that it cannot read
+            done = work.run(command)  # 8.x gives up on a cache that it cannot read
+            report = require_passed(done)
         if not work.engine.is_file() or not work.engine.stat().st_size:
             raise BuildFailure("The builder passed, but left no engine.", Cause.SAVE_FAILED)
         if "int8_uncalibrated" in report.warnings and not self._model.quantized:
@@ -176,6 +192,7 @@ class EngineMaker:
             self._context.warn(f"{self._model.name}: TensorRT skipped tactics for lack of memory; it may run slower")
         if cache and not cache.drop_if_refused(report.warnings):
             cache.keep()
+        return report, done.output
 
     def _build(self, decision: Decision, settings: BuildSettings) -> None:
         context, model, builder = self._context, self._model, self._builder
@@ -212,9 +229,11 @@ class EngineMaker:
             context.report(model.name, f"building ({describe(settings.summary())})")
             with conditions.power_mode(context, build_mode(self._device)):
                 started = time.monotonic()
-                self._run_builder(command, work, cache)
+                report, log = self._run_builder(command, work, cache)
                 seconds = round(time.monotonic() - started, 1)
             built = record.replace(warnings=[*record.warnings, *builder.foreign_origin(work.engine)])
+            if settings.dla_core is not None:
+                built = built.replace(dla=_require_dla_in_use(report, log))
             return self._prove(built.replace(build_seconds=seconds, timing_cache=cache.use if cache else None), work)
 
         if proven := self._attempt(record, build):

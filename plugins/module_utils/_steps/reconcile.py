@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 
 from .._agent import boot_unit, jetpack, metrics
+from .._agent.health import require_health_command
 from .._agent.inspection import Inspection
 from .._agent.kept_engines import require_kept
 from .._agent.packaging import Packaging
@@ -118,6 +119,8 @@ def _reconcile_engines(context: Context, until_settled: contextlib.ExitStack) ->
     _tell_what_a_reboot_has_changed(context, device)
     _review_rejections(context, device)
     require_kept(device)
+    if not context.at_boot:
+        require_health_command(device)
     if not context.at_boot and order.action != Action.ROLLBACK:
         _keep_options(context, device)
     if order.action == Action.ACTIVATE and device.uses_builder():

@@ -53,7 +53,7 @@ def _start_application(context: Context) -> None:
 def _services_to_restart(context: Context) -> list[str]:
     """If a switch is cut short: by then, any of them may run the wrong engines."""
     stopped = context.state.pending.services or []
-    running = filter(systemd.is_active, context.options.stop_services)
+    running = filter(systemd.is_running, context.options.stop_services)
     return list(dict.fromkeys([*context.options.restart_services, *stopped, *running]))
 
 
@@ -88,10 +88,11 @@ def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: R
     """Until the switch is confirmed, whoever settles the store ends at the old release and the old paths."""
     old, state, options = context.holdings.live, context.state, context.options
     require_idle(options.busy_command)
-    conditions.stop_services(context)  # with no build they still run, and would go on with the old engines
+    conditions.stop_services_to_switch(context)  # with no build they still run, and would go on with the old engines
     context.require_wanted()  # as late as can be: a service may take minutes to stop
     context.report(None, "switching")
     back = PendingSwitch(old.name, _services_to_restart(context), state.claims)
+    bound = systemd.running_dependents(options.restart_services)
     context.intend(switch=back)
     point_current(context.store, new.name)
     state.claims = claims
@@ -105,9 +106,8 @@ def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: R
             raise
         state.rejections.append(rejection(Ground.HEALTH, new.engines, old.engines, options.health_command))
         state.staged = None
-        # Those that were started on the new engines must load the old ones again.
-        restart = sorted({*options.restart_services, *filter(systemd.is_active, options.stop_services)})
-        context.intend(switch=back.replace(restart=restart, reason=Reason.HEALTH))
+        context.intend(switch=back.replace(reason=Reason.HEALTH))
+        conditions.owe_services(context, bound)  # a unit that crashes takes along those that are bound to it
         remove(context.store.built)
         raise FleetError(
             f"{failure.message} {'The earlier engines are live again' if old.engines else 'No engines are live'}, "
@@ -150,7 +150,7 @@ def go_back(context: Context, target: StoredRelease, claims: list[Claim]) -> Non
     context.state.rejections += [rejected.replace(returned_to=target.name)] if rejected.engines else []
     switch = PendingSwitch(target.name, _services_to_restart(context), claims, Reason.ROLLBACK)
     context.intend(switch=switch, packages=None)  # the target fits the packages that are installed now
-    conditions.stop_services(context)
+    conditions.stop_services_to_switch(context)
     failures = failures_of(
         lambda: conditions.restore_clocks(context),
         lambda: end_switch(context, restart=context.options.restart_services),

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Callable, Mapping, NamedTuple, Sequence
 
 from .._errors import Cause, FleetError
+from .search_paths import with_search_paths
 
-# sudo and systemd do not all put the sbin directories on PATH.
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 NOT_RUN = 127
 TIMED_OUT = 124
 
@@ -30,8 +29,7 @@ class Completed(NamedTuple):
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    path = ":".join(filter(None, [os.environ.get("PATH"), _SYSTEM_PATH]))
-    return {"HOME": os.path.expanduser("~"), **os.environ, "PATH": path, "LC_ALL": "C", **(extra or {})}
+    return {"HOME": os.path.expanduser("~"), **with_search_paths(), "LC_ALL": "C", **(extra or {})}
 
 
 def kill_group(leader: int) -> None:

@@ -11,14 +11,18 @@ from typing import Collection, Sequence
 from .._errors import Cause
 from .files import read_text, write_file
 from .process import run, run_checked
+from .search_paths import works_in_a_unit
 
 _UNITS = Path("/etc/systemd/system")
 _SERVICE_SECONDS = 600
+# A unit is activating while it loads, and while it waits to be restarted.
+_RUNNING = ("active", "activating", "reloading")
+# To start these would also start every enabled unit that was stopped on purpose.
+_BOOT_TARGETS = {"multi-user.target", "graphical.target"}
 
 
 def is_usable() -> bool:
-    """Whether systemd runs here, and we may give it orders."""
-    return os.geteuid() == 0 and os.path.isdir("/run/systemd/system")
+    return works_in_a_unit()
 
 
 def is_shutting_down() -> bool:
@@ -43,10 +47,24 @@ def is_installed(name: str, text: str) -> bool:
     return unit_text(name) == text and is_enabled(name)
 
 
+def _units_in(properties: str, names: Collection[str]) -> set[str]:
+    done = run(["systemctl", "show", f"--property={properties}", "--value", *sorted(names)])
+    return set() if done.status else {word for word in done.output.split() if re.fullmatch(r"\w[\w:.@-]*", word)}
+
+
 def ordered_after(names: Collection[str]) -> set[str]:
     """The units that wait for one of these, whichever of the two says so."""
-    done = run(["systemctl", "show", "--property=Before", "--value", *sorted(names)])
-    return set() if done.status else {word for word in done.output.split() if re.fullmatch(r"\w[\w:.@-]*", word)}
+    return _units_in("Before", names)
+
+
+def running_dependents(names: Collection[str]) -> set[str]:
+    """The units that stop when one of these does. Starting it again does not bring them back."""
+    found: set[str] = set()
+    reached = set(names)
+    while reached:
+        reached = _units_in("RequiredBy,BoundBy,ConsistsOf", reached) - found
+        found |= reached
+    return set(filter(is_running, found - _BOOT_TARGETS))
 
 
 def precedes(name: str, others: Collection[str], *, ignoring: str) -> bool:
@@ -73,11 +91,26 @@ def uninstall(name: str) -> None:
         run_checked(["systemctl", "daemon-reload"])
 
 
-def is_active(name: str) -> bool:
-    return run(["systemctl", "is-active", "--quiet", name]).status == 0
+def _state(name: str) -> dict[str, str]:
+    shown = run(["systemctl", "show", "--property=ActiveState,Result,NRestarts", name]).output
+    return dict(re.findall(r"^(\w+)=(.*)$", shown, re.MULTILINE))
+
+
+def is_running(name: str) -> bool:
+    return _state(name).get("ActiveState") in _RUNNING
+
+
+def has_given_up(name: str) -> bool:
+    """Whether systemd has restarted it until it failed for good. Some releases then keep the crash as the result."""
+    state = _state(name)
+    was_restarted = state.get("Result") == "start-limit-hit" or state.get("NRestarts", "0") != "0"
+    return state.get("ActiveState") == "failed" and was_restarted
 
 
 def control(verb: str, names: Sequence[str], *, wait: bool = True) -> None:
-    if names:
-        flags = [] if wait else ["--no-block"]
-        run_checked(["systemctl", verb, *flags, *names], cause=Cause.SERVICE, timeout=_SERVICE_SECONDS)
+    if not names:
+        return
+    if verb != "stop":  # at its start limit, a unit refuses a manual start too
+        run(["systemctl", "reset-failed", *names])
+    flags = [] if wait else ["--no-block"]
+    run_checked(["systemctl", verb, *flags, *names], cause=Cause.SERVICE, timeout=_SERVICE_SECONDS)

@@ -13,6 +13,7 @@ _ALWAYS, _NEVER = (0,), (999,)
 # Flag: the first release that has it, and the first that has it no more.
 _RELEASES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
     "--fp16": (_ALWAYS, (11,)),
+    "--bf16": ((10,), (11,)),
     "--int8": (_ALWAYS, (11,)),
     "--calib": (_ALWAYS, (11,)),
     "--layerPrecisions": ((8, 5), (11,)),
@@ -38,6 +39,7 @@ IO_TYPES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("bf16", "int64", "uint8", "bool"), (10,)),
 }
 MEMORY_POOLS = {"dla_sram": "dlaSRAM", "dla_local_dram": "dlaLocalDRAM", "dla_global_dram": "dlaGlobalDRAM"}
+_FIRST_WITH_RARE_TYPES = (10,)
 _WITHOUT_DLA = ((10, 8), (11, 4, 1))
 _OLDEST = (8, 2)
 
@@ -83,6 +85,7 @@ class ModelTraits(NamedTuple):
     quantized: bool | None = None
     input_types: Sequence[str] = ("fp32",)
     output_types: Sequence[str] = ("fp32",)
+    rare_types: Sequence[str] = ()
 
 
 class BuildCommand:
@@ -98,7 +101,7 @@ class BuildCommand:
         self.arguments = [
             f"--onnx={files.onnx}",
             f"--saveEngine={files.engine}",
-            *(self._strong_typing(files) if self._typed else self._precision_flags(files, traits)),
+            *(self._strong_typing(files, traits) if self._typed else self._precision_flags(files, traits)),
             *self._shapes(),
             *self._memory_pools(),
             *self._tuning(),
@@ -110,6 +113,9 @@ class BuildCommand:
             "--skipInference" if self._has("--skipInference") else "--buildOnly",
             *settings.extra_args,
         ]
+        if traits.rare_types and self._version < _FIRST_WITH_RARE_TYPES:
+            types = " or ".join(traits.rare_types).upper()
+            self._refusals.append(f"has no {types}, which the ONNX uses: export it in FP32 or FP16, or upgrade to 10")
         if settings.compute_capabilities:
             self.warnings.append("compute_capabilities is left out: trtexec builds for the GPU that it runs on")
         if self._refusals:
@@ -120,12 +126,14 @@ class BuildCommand:
     def _has(self, flag: str) -> bool:
         return _has(self._version, flag)
 
-    def _strong_typing(self, files: BuildFiles) -> list[str]:
+    def _strong_typing(self, files: BuildFiles, traits: ModelTraits) -> list[str]:
         settings = self._settings
         if not self._has("--stronglyTyped"):
             self._refusals.append("has no strong typing (precision: model, strongly_typed): use fp32, fp16 or int8")
         if settings.precision == "int8" and files.calibration_cache:
             self._refusals.append("reads no calibration_cache when strongly typed: export the model with Q/DQ nodes")
+        if asks_for_bf16_in_vain(settings, traits.rare_types):
+            self._refusals.append("has no BF16 flag when strongly typed: export the model in BF16, or use fp16 or fp32")
         # For fp16, the conversion of the ONNX keeps the named layers in FP32.
         # With auto alone it is no matter: where nothing is converted, nothing becomes FP16.
         if settings.layer_precisions and not (conversion_covers(settings) or settings.fp32_on_overflow):
@@ -138,6 +146,12 @@ class BuildCommand:
         settings, flags = self._settings, []
         if settings.uses_fp16:
             flags.append("--fp16")
+        if settings.precision == "bf16" and not self._has("--bf16"):
+            self._refusals.append("has no precision: bf16, which needs 10: use fp16 or fp32")
+        # As with Q/DQ nodes, an ONNX in BF16 does not build without the flag.
+        uses_bf16 = settings.precision == "bf16" or "bf16" in traits.rare_types
+        if uses_bf16 and "--bf16" not in settings.extra_args:
+            flags.append("--bf16")
         if settings.precision == "int8" or traits.quantized:  # Q/DQ nodes do not build without the flag
             flags.append("--int8")
         if settings.precision == "int8" and files.calibration_cache:
@@ -202,6 +216,11 @@ class BuildCommand:
             return []
         if _WITHOUT_DLA[0] <= self._version < _WITHOUT_DLA[1]:
             self._refusals.append("has no DLA (10.7 is the last before 11.4.1 that has): remove dla_core")
+        elif self._typed and self._has("--fp16"):  # trtexec sets the FP16 flag for the DLA, and the library refuses it
+            self._refusals.append(
+                "cannot build strongly typed (precision: model, strongly_typed) for the DLA: use fp16 or int8 alone, "
+                "or remove dla_core"
+            )
         return [f"--useDLACore={self._settings.dla_core}", *["--allowGPUFallback"] * self._settings.gpu_fallback]
 
     def _formats(self, side: str, formats: Sequence[str], types: Sequence[str]) -> list[str]:
@@ -232,6 +251,11 @@ def pair_formats(formats: Sequence[str], types: Sequence[str]) -> list[tuple[str
 
 def conversion_covers(settings: BuildSettings) -> bool:
     return settings.precision == "fp16" and set(settings.layer_precisions.values()) <= {"fp16", "fp32"}
+
+
+def asks_for_bf16_in_vain(settings: BuildSettings, rare_types: Sequence[str]) -> bool:
+    """Of a strongly typed build: only FP16 is converted."""
+    return settings.precision == "bf16" and "bf16" not in rare_types
 
 
 def _has(version: tuple[int, ...], flag: str) -> bool:

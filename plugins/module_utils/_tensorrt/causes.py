@@ -49,6 +49,23 @@ SIGNATURES = (
         "This trtexec does not accept the command line. Check extra_args against its --help.",
     ),
     Signature(
+        Cause.BAD_OPTION,
+        r"cannot use precision \w{1,10} for .{0,80}(computes indices|to indices)|INT32 layers? cannot be set",
+        "A float type was set on a layer of integers or shapes. Take it out of layer_precisions, or match it with a "
+        "pattern, which leaves such layers alone.",
+    ),
+    Signature(
+        Cause.BAD_OPTION,
+        r"!config\.getFlag\(BuilderFlag::k(FP16|BF16|INT8|FP8)\)",
+        "A strongly typed build takes no precision flag, and up to TensorRT 10.7 the DLA sets one. "
+        "Remove strongly_typed or precision: model, or else dla_core.",
+    ),
+    Signature(
+        Cause.BAD_OPTION,
+        r"(fp16|bf16|fp8) is not configured in the builder",
+        "The ONNX has a type that this build does not enable. Set precision: model.",
+    ),
+    Signature(
         Cause.GPU_UNAVAILABLE,
         r"NvRmMemInitNvmap failed|NvRm\w{1,40} failed with permission denied",
         "The user may not open the GPU. Add it to the group video and log in again.",
@@ -63,6 +80,19 @@ SIGNATURES = (
         r"unable to (open|load) library|cannot open shared object|error while loading shared librar"
         r"|could not load (plugin )?library|undefined symbol",
         "A library does not load. Install it, or rebuild the plugin for this TensorRT and CPU, and run ldconfig.",
+    ),
+    Signature(
+        Cause.MISSING_LIBRARY,
+        r"could not initialize (cudnn|cublas)|check (cudnn|cublas\w{0,2}) installation"
+        r"|(CUDNN|CUBLAS)_STATUS_(NOT_INITIALIZED|(SUBLIBRARY_)?VERSION_MISMATCH)",
+        "cuDNN or cuBLAS does not start: it is missing or of another CUDA, or memory is short. Install JetPack's own, "
+        "or leave it out with tactic_sources: [-CUDNN, -CUBLAS, -CUBLAS_LT].",
+    ),
+    Signature(
+        Cause.UNSUPPORTED_GPU,
+        r"requires? hardware with \w{2,6} support|\b(FP8|FP4|BF16)\b.{0,40}(not supported|unsupported) (on|by) "
+        r"(this|the current) (GPU|device|platform|hardware)|BF16 precision requires? .{0,40}Ampere",
+        "This GPU lacks a type that the model uses. Of the Jetsons only Thor has FP8 and FP4: quantize to INT8.",
     ),
     Signature(
         Cause.UNSUPPORTED_GPU,
@@ -135,8 +165,21 @@ SIGNATURES = (
     ),
     Signature(
         Cause.PROFILE_MISMATCH,
-        r"model configuration specified invalid shape|model expects the shape of dimension",
+        r"model configuration specified invalid shape|model expects (the shape of dimension|\d{1,2} dimensions)"
+        r"|model tensor configurations are contradicting",
         "The dims in Triton's config.pbtxt lie outside the engine's shapes. Correct them, or widen shapes and rebuild.",
+    ),
+    Signature(
+        Cause.PROFILE_MISMATCH,
+        r"unexpected datatype TYPE_|unexpected 'platform' and 'backend' pair",
+        "data_type or platform in Triton's config.pbtxt is not the engine's. List that file in files, and run "
+        "`edgefleet validate`.",
+    ),
+    Signature(
+        Cause.PROFILE_MISMATCH,
+        r"input format specified but network input channels|could not find output (coverage|bbox) layer",
+        "nvinfer's config does not fit the model's channels or outputs. List that file in files, and run "
+        "`edgefleet validate`.",
     ),
     Signature(
         Cause.ENGINE_MISMATCH,
@@ -149,8 +192,25 @@ SIGNATURES = (
         Cause.PROFILE_MISMATCH,
         r"does not satisfy any optimization profile|validateInputBindings|static dimension mismatch"
         r"|profile(Min|Max)Dims\.d\[i\]|engineDims\.d\[i\] == dims\.d\[i\]|satisfyProfile"
-        r"|exceeds? min ?~ ?max range",
+        r"|exceeds? min ?~ ?max range|is outside the TensorRT optimization profile",
         "Resize the input, or widen shapes and rebuild.",
+    ),
+    # These are told in the words of shapes that do not fit, though no shapes would.
+    Signature(
+        Cause.UNSUPPORTED_OP,
+        r"ConditionalOutputLayer.{0,200}(must have the same shape|equal ranks|same number of dimensions)",
+        "The branches of an If give results of different rank or shape. It often comes of a squeeze() on a dynamic "
+        "dimension: export with fixed shapes, or fold the constants with onnxslim or Polygraphy.",
+    ),
+    Signature(
+        Cause.UNSUPPORTED_OP,
+        r"K exceeds the maximum value allowed|\bk <= (kMAX_TOPK_K|MAX_TOPK_K)",
+        "TensorRT's TopK keeps at most 3840 values. Export the model with a lower K.",
+    ),
+    Signature(
+        Cause.UNSUPPORTED_OP,
+        r"is a shape tensor and must have type|shape tensor must have (type )?Int32",
+        "An input's values decide a shape, and it is no integer. Export it as int32, or as a constant.",
     ),
     Signature(
         Cause.BAD_SHAPES,
@@ -194,6 +254,18 @@ SIGNATURES = (
         Cause.BAD_QUANTIZATION,
         r"non-?zero zero.point|shiftIsAllZeros|scale coefficients must all be positive|only supports? symmetric",
         "TensorRT needs symmetric Q/DQ nodes with positive scales. Quantize again, and leave the biases alone.",
+    ),
+    Signature(
+        Cause.BAD_QUANTIZATION,
+        r"only activation types allowed as input to this layer|input has type Int32 but must have type",
+        "A bias is quantized to int32. Quantize again, and leave the biases alone (onnxruntime's QuantizeBias: False).",
+        after=r"quantiz",
+    ),
+    Signature(
+        Cause.BAD_QUANTIZATION,
+        r"(operator:|node number \d{1,9} \[|op:) ?"
+        r"(DynamicQuantize\w{1,10}|(MatMul|Conv)Integer|QLinear\w{1,30})",
+        "TensorRT takes only Q/DQ nodes, and no dynamic quantization. Use the float model, or quantize it statically.",
     ),
     Signature(
         Cause.BAD_QUANTIZATION,
@@ -274,7 +346,8 @@ SIGNATURES = (
         _BUILDER_FAILED,
     ),
 )
-UNKNOWN = Signature(Cause.UNKNOWN, "", "The log names no known cause. Errors go to stderr: keep both streams.")
+UNKNOWN = Signature(Cause.UNKNOWN, "", "The cause is none that is known. Read the errors, or the whole log.")
+WITHOUT_ERRORS = Signature(Cause.UNKNOWN, "", "The log names no cause. Errors go to stderr: keep both streams.")
 KILLED = Signature(
     Cause.OUT_OF_MEMORY, "", "The builder was killed, as the kernel does for lack of memory. " + _LESS_MEMORY
 )
@@ -286,6 +359,7 @@ WARNINGS = {
     "unstable_timing": r"GPU compute time is unstable",
     "enqueue_bound": r"throughput may be bound by enqueue time",
     "dla_fallback_noise": r"DLA requests all profiles have same",
+    "nothing_on_dla": r"no layer in the network can run on DLA",
     "timing_cache_mismatch": r"timing ?cache header mismatch",
     "timing_cache_damaged": r"timing ?cache creation failed",
     "cross_device": r"across different models of devices",

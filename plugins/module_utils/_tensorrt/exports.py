@@ -24,6 +24,8 @@ _RAW_FILE = re.compile(
     r"Writing file for output binding (.*) \(with datatype (\w+) and dimensions ([-\d.]*)\) to ([\w.,-]+)\s*$", re.M
 )
 
+_TYPES_IN_8_6 = {"Float": "fp32", "Half": "fp16", "Int8": "int8", "UInt8": "uint8", "Int32": "int32", "Bool": "bool"}
+
 
 def _unreadable(why: object) -> FleetError:
     return FleetError(f"The outputs that trtexec exported cannot be read ({why}).", Cause.UNKNOWN)
@@ -98,7 +100,8 @@ def dumped_outputs(log: str, directory: Path) -> dict[str, Tensor | None]:
     found = _RAW_FILE.findall(log)
     files = [file for *_, file in found]  # two names can come to the same file
     outputs: dict[str, Tensor | None] = {}
-    for name, kind, dimensions, file in found:
+    for name, spelled, dimensions, file in found:
+        kind = _TYPES_IN_8_6.get(spelled, spelled)
         shape, path = _sizes(dimensions), directory / file
         is_whole = path.is_file() and path.stat().st_size == math.prod(shape) * item_bytes(kind)
         if -1 in shape:

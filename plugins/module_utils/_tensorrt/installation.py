@@ -6,7 +6,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import sys
 from typing import Mapping, Sequence
 
@@ -15,6 +14,7 @@ from .._contract.report import Installation
 from .._errors import Cause, FleetError
 from .._system.dpkg import Package, upstream_version
 from .._system.process import run
+from .._system.search_paths import find_program
 from .library import loaded_library, version_of_number
 
 _PACKAGED_PATHS = ("/usr/src/tensorrt/bin/trtexec", "/usr/bin/trtexec")
@@ -67,7 +67,7 @@ def packaged_version(packages: Mapping[str, Package]) -> str | None:
 
 def trtexec_path() -> str | None:
     found = (path for path in _PACKAGED_PATHS + _OTHER_PATHS if os.access(path, os.X_OK))
-    return next(found, None) or shutil.which("trtexec")
+    return next(found, None) or find_program("trtexec")
 
 
 def _other_gpu() -> str | None:

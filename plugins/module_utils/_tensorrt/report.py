@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._errors import Cause
-from .causes import CLOSING_LINES, CRASHED, KILLED, SIGNATURES, SURVIVABLE, UNKNOWN, WARNINGS, Signature
+from .causes import CLOSING_LINES, CRASHED, KILLED, SIGNATURES, SURVIVABLE, UNKNOWN, WARNINGS, WITHOUT_ERRORS, Signature
 from .installation import parse_banner
 
 MAX_LOG_CHARACTERS = 64 << 20
@@ -197,13 +197,18 @@ def _error_lines(complaints: list[str], signature: Signature) -> list[str]:
     return [line[:400] for line in (lines[:half] + lines[half:][-half:]) or complaints[-3:]]
 
 
-def read_report(text: str, status: int | None = None) -> Report:
-    """``status`` is the exit status, if known, and negative for a signal: a kill leaves no line in the log."""
+def read_report(text: str, status: int | None = None, *, is_whole: bool = True) -> Report:
+    """``status`` is the exit status, if known, and negative for a signal: a kill leaves no line in the log.
+
+    A log ``is_whole`` if it is known to hold both streams.
+    """
     lines = _lines(text)
     complaints = _complaints(lines)
     text = "\n".join(line for line in lines if not line.startswith("[V]"))
     passed = _verdict(text, status)
     signature = _diagnose(text, complaints, passed, status)
+    if signature == UNKNOWN and not (is_whole or complaints.has_errors):
+        signature = WITHOUT_ERRORS
     detail = _DETAILS.get(signature.cause) if signature else None
     sm_count = _number(r"\bSMs: #", text)
     return Report(

@@ -15,7 +15,7 @@ from typing import Any
 from ...module_utils._system.files import make_directory, write_file
 from .._declaration.values import Mistakes, Reader
 from .._declaration.variables import plain, read_options
-from .._delivery.progress import AS_JSON, Progress
+from .._delivery.progress import EVENTS_FILE, HostStatus, Progress
 from .._facts import DIRECTORIES_VARIABLE, DIRECTORY_VARIABLE
 from .._fleet.directory import beside
 from .._fleet.wording import printable
@@ -44,7 +44,16 @@ class DeviceAction(AnsibleAction):
             return
         wave = None if self.wave is None else f"wave {self.wave}" if self.wave else "canary"
         event = Progress(self.host, wave, model, " ".join(printable(phase).split()), int(seconds))
-        self.tell(json.dumps({AS_JSON: event}) if AS_JSON in os.environ else event.line())
+        if EVENTS_FILE in os.environ:
+            self.hand_over(event)
+        else:
+            self.tell(event.line())
+
+    def hand_over(self, event: Progress | HostStatus) -> None:
+        """To the program that has started this run, if there is one."""
+        if EVENTS_FILE in os.environ and not self.hides_output:
+            with open(os.environ[EVENTS_FILE], "ab", buffering=0) as events:  # one write, beside other forks
+                events.write(f"{json.dumps({type(event).__name__: event})}\n".encode())
 
     def options(self, given: Mapping[str, Any], stand_for: Mapping[str, str], **own: Reader) -> dict[str, Any]:
         mistakes = Mistakes()

@@ -28,6 +28,10 @@ from .._fleet.hosts import LARGE_BYTES
 
 _CALLBACKS_OF_LINES = ("default", "awx_display")
 _KEEPALIVES = "-o ServerAliveInterval=10 -o ServerAliveCountMax=3"
+_BECOME_REFUSED = re.compile(
+    r"(Incorrect|Missing) \w+ password|Duplicate become password prompt"
+    r"|a password is required|incorrect password attempt"
+)
 _PYTHON_TOO_OLD = r"requires Python (3\.\d+) or newer on the target"
 
 
@@ -52,16 +56,6 @@ def matching_hosts(patterns: list[str], variables: Mapping[str, Any]) -> list[st
 
 def renderer_of(lookup: LookupBase) -> Callable[[Any], Any]:
     return lookup._templar.template
-
-
-@contextlib.contextmanager
-def _as_fleet_errors() -> Iterator[None]:
-    try:
-        yield
-    except AnsibleConnectionFailure as error:
-        raise FleetError(" ".join(str(error).split()), Cause.UNREACHABLE) from None
-    except AnsibleError as error:
-        raise FleetError(str(error), Cause.MODULE) from None
 
 
 class AnsibleAction(ActionBase, Link):
@@ -103,6 +97,24 @@ class AnsibleAction(ActionBase, Link):
             result["ansible_facts"] = {**self._discovered, **result.get("ansible_facts", {})}
         return result
 
+    def _failure(self, said: str) -> FleetError:
+        """Ansible calls a password missing whenever sudo gives up without asking again, though one was given."""
+        become = self._connection.become
+        if not (become and _BECOME_REFUSED.search(said)):
+            return FleetError(said, Cause.MODULE)
+        if become.get_option("become_pass"):
+            return FleetError(f"{become.name} refuses the password: it is incorrect. Give the right one.", Cause.LOGIN)
+        return FleetError(f"{become.name} needs a password. Add -K, or set ansible_become_password.", Cause.LOGIN)
+
+    @contextlib.contextmanager
+    def _as_fleet_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except AnsibleConnectionFailure as error:
+            raise FleetError(" ".join(str(error).split()), Cause.UNREACHABLE) from None
+        except AnsibleError as error:
+            raise self._failure(str(error)) from None
+
     def _declared_variables(self) -> Mapping[str, Any]:
         """As the user has set them. Among the task's own, Ansible has by now put the connection's defaults."""
         if self._task.delegate_to:
@@ -125,14 +137,18 @@ class AnsibleAction(ActionBase, Link):
         if connection.has_option("ssh_extra_args"):  # ssh takes the first value that it meets, and these come last
             connection.set_option("ssh_extra_args", f"{connection.get_option('ssh_extra_args') or ''} {_KEEPALIVES}")
 
+    @property
+    def hides_output(self) -> bool:
+        return bool(self._task.no_log)
+
     def tell(self, text: str, *, colour: str | None = None) -> None:
         """Beside a callback that prints a document, such as JSON, it goes to standard error."""
-        if not self._task.no_log:
+        if not self.hides_output:
             is_lines = str(constants.DEFAULT_STDOUT_CALLBACK).rpartition(".")[2] in _CALLBACKS_OF_LINES
             Display().display(text, color=colour, stderr=not is_lines)
 
     def warn(self, text: str) -> None:
-        if not self._task.no_log:
+        if not self.hides_output:
             Display().warning(text)
 
     def render(self, value: Any) -> Any:
@@ -187,13 +203,13 @@ class AnsibleAction(ActionBase, Link):
         has_body = body is not None and body.size > 0
         if has_body and not self.can_stream:
             return None
-        with _as_fleet_errors(), self._streaming(body) if body and has_body else contextlib.nullcontext():
+        with self._as_fleet_errors(), self._streaming(body) if body and has_body else contextlib.nullcontext():
             done = self._low_level_execute_command(command.strip(), in_data=head)
         return f"{done['stdout']}\n{done['stderr']}"
 
     def module(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         fqcn, wrap = f"edgefleet.jetson.{name}", self.is_async and not self._connection.has_native_async
-        with _as_fleet_errors():
+        with self._as_fleet_errors():
             result = self._execute_module(fqcn, dict(arguments), task_vars=self.task_vars, wrap_async=wrap)
         facts = result.get("ansible_facts", {})
         self._discovered.update({key: value for key, value in facts.items() if key.startswith("discovered_")})
@@ -210,7 +226,7 @@ class AnsibleAction(ActionBase, Link):
                 "For such hosts run from an environment with: pip install 'ansible-core<2.20'",
                 Cause.ANSIBLE_VERSION,
             )
-        raise FleetError(said.strip(), Cause.MODULE)
+        raise self._failure(said.strip())
 
     def reconnect(self) -> None:
         self._connection._shell.tmpdir = None

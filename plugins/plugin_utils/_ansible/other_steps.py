@@ -46,7 +46,8 @@ class OtherSteps(Steps):
             declaration = self._reader.read(self._host).declaration
             installation, warnings = buildable_with(declaration)
             if installation and declaration.tensorrt_version:
-                prepare(declaration, installation)  # a conversion or a reference that fails would fail the rollout
+                # A conversion or a reference that fails would fail the rollout.
+                prepare(declaration, installation, self._action.progress)
         except (FleetError, OSError) as error:
             return self._note_mistake(explain(error).message)
         status = Status.VALID if declaration.has_models else Status.SKIPPED

@@ -84,7 +84,9 @@ class Reader:
                 given,
                 with_models=with_models,
                 with_source=self._operation in INSTALLING,
+                tries_source=self._operation == Operation.VALIDATE,
                 downloads=self._operation not in (Operation.VALIDATE, Operation.ROLLBACK),
+                tell=self._action.progress,
             )
         return self._read[key]
 

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,70 +14,119 @@ from ...module_utils._contract.reference import Reference
 from ...module_utils._errors import Cause, FleetError
 from .._declaration.fitting import given_shapes, is_comparable, require_short_layers
 from .._declaration.sources import Sources
-from .._onnx.findings import Converted, Overflow
+from .._onnx.findings import Converted, Leeway, Overflow, Probe
+from .._waiting import telling
 
 # The trials' relative noise: 16 times the most that FP16 rounds off, since TensorRT also sums in FP16.
 _AMPLITUDE = 2.0**-7
+_BF16_FACTOR = 8  # it has three bits fewer
 _INT8_FACTOR = 16
 _MAX_AMPLITUDE = 0.25
 # In FP16, a sigmoid or a softmax may give 0 for anything below the inverse of its largest value.
 _FP16_FLOOR, _FP32_FLOOR = 2e-5, 1e-7
 _PACKED = "it is in a packed or quantized format, or an input is"
 
+Note = Callable[[str], None]
 
-def leeway(model: Model) -> tuple[float, float, float]:
-    """The limit, the amplitude and the floor, wide enough for the coarsest precision that may be built."""
+
+def leeway(model: Model) -> Leeway:
+    """Wide enough for the coarsest precision that may be built."""
     limit, precisions = model.check.max_relative_error, {each.precision for each in model.variants()}
     amplitude = _AMPLITUDE * max(1, limit / Check.max_relative_error)
-    amplitude *= _INT8_FACTOR if "int8" in precisions or model.quantized else 1
-    return limit, min(amplitude, _MAX_AMPLITUDE), _FP32_FLOOR if precisions == {"fp32"} else _FP16_FLOOR
+    if "int8" in precisions or model.quantized:
+        amplitude *= _INT8_FACTOR
+    elif "bf16" in (*precisions, *model.rare_types):
+        amplitude *= _BF16_FACTOR
+    return Leeway(limit, min(amplitude, _MAX_AMPLITUDE), _FP32_FLOOR if precisions == {"fp32"} else _FP16_FLOOR)
 
 
 class Computations:
     def __init__(self, model: Model, sources: Sources) -> None:
         self._model, self._sources = model, sources
+        self._names = [each.name for each in model.outputs]
+        self._is_plain = is_comparable(model.settings, model.inputs)
 
     @property
-    def _files(self) -> tuple[Path, Path | None]:
-        """Raises if they are no longer what the run has pinned."""
-        given = self._model.check.inputs
-        return self._sources.loadable(self._model), self._sources.path(given) if given else None
+    def _compared(self) -> list[str]:
+        check = self._model.check
+        return (check.outputs if check.is_declared else self._names) if self._is_plain else []
 
-    def _once(self, kind: str, inputs: Any, compute: Callable[[], R], result: type[R]) -> R:
+    def _files(self, inputs: str | None) -> tuple[Path, Path | None]:
+        """Raises if they are no longer what the run has pinned."""
+        return self._sources.loadable(self._model), self._sources.path(inputs) if inputs else None
+
+    def _once(self, kind: str, phase: str, inputs: Any, compute: Callable[[Note], R], result: type[R]) -> R:
+        model = self._model
+
         def while_pinned() -> R:
-            found = compute()
-            self._sources.loadable(model)  # what was computed from another file must not be kept under this digest
+            with telling(self._sources.tell, model.name, f"on the controller, {phase}") as note:
+                found = compute(note)
+            # What was computed from another file must not be kept under this digest.
+            self._sources.require_unchanged(model.onnx, *model.external_data.values())
             return found
 
-        model = self._model
         optimum = [{name: ends["opt"] for name, ends in profile.items()} for profile in model.settings.profiles[:1]]
         run = [model.onnx, model.external_data, optimum, model.check.inputs, model.check.seed]
         return self._sources.cache.once(kind, [run, inputs], while_pinned, result.from_json)
 
-    def reference(self) -> Reference:
-        """Without a check, every output is compared, and a difference is only told."""
-        model, check = self._model, self._model.check
-        names = [each.name for each in model.outputs]
-        is_plain = is_comparable(model.settings, model.inputs)
-        compared = (check.outputs if check.is_declared else names) if is_plain else []
+    @functools.cached_property
+    def _probe(self) -> Probe:
+        model, floor = self._model, leeway(self._model).floor
 
-        def compute() -> Reference:
+        def compute(note: Note) -> Probe:
+            from .._onnx.probing import probe
+
+            return probe(self._sources.cache, model, *self._files(model.check.inputs), self._compared, floor)
+
+        if not self._compared:
+            return Probe(None, {})
+        return self._once("probe-1", "trying inputs", [self._compared, floor], compute, Probe)
+
+    @property
+    def _inputs(self) -> str | None:
+        """The digest of the .npz on which all is computed. None stands for seeded noise."""
+        return self._model.check.inputs or self._probe.inputs
+
+    def _doubts(self) -> dict[str, str]:
+        """By output, why its reference proves nothing."""
+        if self._model.check.inputs:
+            cure = "on check.inputs. Give others, on which the model says something"
+        else:
+            cure = "on every input that was tried. Give check.inputs, on which the model says something"
+        return {name: f"{why} {cure}" for name, why in self._probe.silent.items()}
+
+    def require_telling_reference(self) -> None:
+        """Of a declared check. With the operator's own inputs, it is enough that some output says something."""
+        check, doubts = self._model.check, self._doubts()
+        if check.compare and doubts and (not check.inputs or doubts.keys() == set(check.outputs)):
+            name, why = next(iter(doubts.items()))
+            raise FleetError(
+                f"output {name} cannot be checked: {why}. Or leave it out of check.outputs.", Cause.DECLARATION
+            )
+
+    def reference(self) -> Reference:
+        model, doubts = self._model, self._doubts()
+
+        def compute(note: Note) -> Reference:
             from .._onnx.reference import compute_reference
 
-            return compute_reference(self._sources.cache, model, *self._files, compared, leeway(model))
+            files = self._files(self._inputs)
+            return compute_reference(self._sources.cache, model, *files, self._compared, leeway(model), note)
 
-        found = self._once("reference-3", [compared, check.compare, leeway(model)], compute, Reference)
+        inputs = [self._inputs, self._compared, model.check.compare, leeway(model)]
+        found = self._once("reference-4", "computing the reference", inputs, compute, Reference)
         profile, shapes = given_shapes(model, self._sources)
-        found = found.replace(profile=profile, shapes=shapes)
-        return found if is_plain else found.replace(not_compared=dict.fromkeys(names, _PACKED))
+        outputs = {name: each.replace(doubt=doubts.get(name, each.doubt)) for name, each in found.outputs.items()}
+        found = found.replace(profile=profile, shapes=shapes, outputs=outputs)
+        return found if self._is_plain else found.replace(not_compared=dict.fromkeys(self._names, _PACKED))
 
     def overflow(self) -> Overflow:
-        def compute() -> Overflow:
+        def compute(note: Note) -> Overflow:
             from .._onnx.overflow import find_overflow
 
-            return find_overflow(self._sources.cache, self._model, *self._files)
+            return find_overflow(self._sources.cache, self._model, *self._files(self._inputs))
 
-        found = self._once("overflow-2", [], compute, Overflow)
+        found = self._once("overflow-3", "looking for layers that FP16 cannot hold", [self._inputs], compute, Overflow)
         if any(each.fp32_on_overflow for each in self._model.variants()):
             if found.error:
                 raise FleetError(
@@ -88,10 +138,11 @@ class Computations:
         return found
 
     def conversion(self, reference: Reference, layers: Mapping[str, str]) -> Converted:
-        def compute() -> Converted:
+        def compute(note: Note) -> Converted:
             from .._onnx.conversion import convert
 
-            return convert(self._sources.cache, self._model.replace(reference=reference), *self._files, layers)
+            model = self._model.replace(reference=reference)
+            return convert(self._sources.cache, model, *self._files(self._inputs), layers)
 
         inputs = [layers, reference.to_json(), self._model.check.max_relative_error]
-        return self._once("fp16-3", inputs, compute, Converted)
+        return self._once("fp16-3", "converting to FP16", inputs, compute, Converted)

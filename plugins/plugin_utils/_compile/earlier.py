@@ -60,6 +60,6 @@ def with_lacking_models(
                 missing.append(error)
             continue
         models.append(model)
-        pins = Pins({**pins.digests, **more.digests}, {**pins.beside_weights, **more.beside_weights})
+        pins = Pins({**pins.digests, **more.digests})
     order = order.replace(models=models, release=order.release.replace(models=wanted))
     return Target(target.operation, target.declaration.replace(order=order, pins=pins)), next(iter(missing), None)

@@ -3,14 +3,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ...module_utils._board.modes import choose_mode
 from ...module_utils._builders.choice import DEFAULT_BUILDER, builder_of
-from ...module_utils._contract.order import Action, Order
+from ...module_utils._builders.inferences import engine_tensors
+from ...module_utils._contract.order import Action, Model, Order
 from ...module_utils._contract.report import BoardFacts, EngineAction, Installation, Report
 from ...module_utils._errors import Cause, FleetError, not_staged
+from ...module_utils._proof.tensors import CODES
 from ...module_utils._system.dpkg import upstream_version
 from ...module_utils._tensorrt.installation import comes_from_apt, not_installed, version_tuple
 from ...module_utils._tensorrt.support import objection, require_supported, stock_of
@@ -18,6 +20,8 @@ from ...module_utils._tensorrt.versions import VersionSpec
 from .._declaration.host import Declaration
 from .._declaration.values import Mistakes
 from .._fleet.hosts import INSTALLING, HostPlan, Operation, is_below
+
+_FIRST_CAPABILITY = {"bf16": (8, 0), "fp8": (8, 9), "fp4": (10, 0)}
 
 
 def _jetpack_work(declaration: Declaration, report: Report) -> list[str]:
@@ -102,6 +106,40 @@ def require_dla(order: Order, board: BoardFacts) -> None:
     mistakes.raise_any()
 
 
+def require_gpu_types(order: Order, capability: str | None) -> None:
+    mistakes = Mistakes()
+    for model in order.models:
+        for kind in model.rare_types:
+            if capability and version_tuple(capability) < _FIRST_CAPABILITY[kind]:
+                mistakes.add(
+                    model.name,
+                    f"its ONNX has {kind.upper()}, which this GPU lacks (compute capability {capability}). "
+                    "Give such boards a model in FP16 or INT8, in trt_engines_overrides_SUFFIX.",
+                )
+    if mistakes.found:
+        raise FleetError("\n".join(mistakes.found), Cause.UNSUPPORTED_GPU)
+
+
+def _require_hardware(order: Order, report: Report) -> None:
+    require_dla(order, report.board)
+    # TensorRT-RTX builds for other GPUs too.
+    own_gpu = report.tensorrt.gpu if report.tensorrt and report.tensorrt.builder == DEFAULT_BUILDER else None
+    require_gpu_types(order, report.board.compute_capability or own_gpu)
+
+
+def _wrong_types(model: Model, installation: Installation) -> Iterator[str]:
+    """TensorRT 8 narrows int64, so an upgrade may change what a config must say."""
+    sides = engine_tensors(model, model.settings, installation.tool_version)
+    actual = {tensor.name: tensor.type for side in sides.values() for tensor in side if tensor.type in CODES}
+    for companion in model.companions:
+        for name, expected in companion.expected_types.items():
+            if actual.get(name, expected) != expected:
+                yield (
+                    f"files: {companion.name}: data_type of {name} is TYPE_{expected.upper()}, but with TensorRT "
+                    f"{installation.version} the engine has TYPE_{actual[name].upper()}. Correct it, and the client."
+                )
+
+
 def require_buildable(order: Order, installation: Installation, stale: Collection[str]) -> list[str]:
     """Returns warnings for the hints that this TensorRT lacks, of the models that are ``stale``."""
     builder, mistakes, warnings = builder_of(installation), Mistakes(), []
@@ -118,6 +156,8 @@ def require_buildable(order: Order, installation: Installation, stale: Collectio
                 warnings += [
                     f"{model.name}: {each}" for each in lacking if settings is model.settings and model.name in stale
                 ]
+        for mismatch in _wrong_types(model, installation):
+            mistakes.add(model.name, mismatch)
         if order.options.verify and not builder.runs_inferences and (model.check.compare or model.check.max_latency_ms):
             told = f"the {installation.builder} builder loads an engine but runs no check"
             mistakes.add(model.name, f"{told}. Set check: false for this host.")
@@ -189,18 +229,29 @@ def _work(operation: Operation, declaration: Declaration, report: Report, instal
     )
 
 
+def _without_what_tasks_may_bring(declaration: Declaration, report: Report) -> Report:
+    """The worker looks again, after them."""
+    if not declaration.rollout_before_tasks:
+        return report
+    return report.replace(blockers=[blocker for blocker in report.blockers if blocker.cause != Cause.HEALTH_COMMAND])
+
+
 def plan_host(operation: Operation, declaration: Declaration, report: Report) -> Planned:
+    report = _without_what_tasks_may_bring(declaration, report)
     order, warnings = declaration.order, [*declaration.warnings, *_tensorrt_warnings(report)]
     plan = HostPlan(report.reasons, has_work=bool(report.work))
     try:
         if operation == Operation.JETPACK and (reasons := _jetpack_work(declaration, report)):
-            require_dla(order, report.board)
+            _require_hardware(order, report)
+            stock = stock_of(declaration.rollout_jetpack_l4t)
+            if stock and report.tensorrt and report.tensorrt.packaged:
+                require_buildable(order, Installation(DEFAULT_BUILDER, stock[0], []), stale=())
             builds = [model.name for model in order.models]
             plan = HostPlan(reasons, has_work=True, builds=builds, warnings=warnings, needs_jetpack=True, upgrades=True)
             return Planned(plan.replace(failure=_obstacle(operation, report, plan, is_installing=True)))
         installing = _installation_work(operation, declaration, report)
         plan = _work(operation, declaration, report, installing)
-        require_dla(order, report.board)
+        _require_hardware(order, report)
         installation = building_installation(declaration, report, is_installing=bool(installing))
         if installation and plan.has_work:  # an order holds every model, so this TensorRT must be able to build all
             warnings += require_buildable(order, installation, report.actions)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import field
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ...module_utils._errors import Cause, FleetError
 from ...module_utils._proof.judgement import tell_wrong_answers
 from .._declaration.host import Declaration
 from .._declaration.sources import Sources
+from .._waiting import Tell, tell_nobody
 from .computing import Computations
 
 
@@ -25,13 +27,14 @@ class Shipment(Record):
     files: dict[str, Path] = field(default_factory=dict)  # by digest
 
 
-def _conversion(model: Model, settings: BuildSettings, computations: Computations, *, is_proven: bool) -> Conversion:
+def _conversion(
+    model: Model, settings: BuildSettings, computations: Computations, *, is_proven: bool, is_built: bool
+) -> Conversion:
     """One that is known to be wrong travels only if the device will find that too, and has something else to build."""
     entry, warnings = computations.conversion(model.reference, settings.layer_precisions), []
     if entry.broken or entry.wrong:
         told = tell_wrong_answers([*entry.broken, *entry.wrong], model.overflowing_in(settings))
-        blocks = (model.check.finite and entry.broken) or (model.check.compare and entry.wrong)
-        if blocks and not (is_proven and model.fallbacks):
+        if model.check.finite and not is_built and not (is_proven and model.fallbacks):
             raise FleetError(f"converted to FP16, the model {told}", Cause.CHECK_FAILED)
         warnings += [] if is_proven else [f"converted to FP16, the model {told}"]
     elif not model.reference.sizes and entry.files.onnx != model.onnx:
@@ -39,10 +42,12 @@ def _conversion(model: Model, settings: BuildSettings, computations: Computation
     return entry.files.replace(warnings=warnings)
 
 
-def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: bool) -> Model:
+def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: bool, is_built: bool) -> Model:
     computations = Computations(model, sources)
     is_proven = verify and builder.runs_inferences and model.check.finite
     is_judged = is_proven or any(builder.converts(each) for each in model.variants())
+    if is_judged and not is_built:
+        computations.require_telling_reference()
     if is_judged:
         model = model.replace(reference=computations.reference())
     if any(each.fp32_on_overflow or (each.uses_fp16 and is_judged) for each in model.variants()):
@@ -50,18 +55,22 @@ def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: 
         needs_names = any(each.fp32_on_overflow and not builder.converts(each) for each in model.variants())
         model = model.replace(overflowing=found.layers, renamed_onnx=found.renamed_onnx if needs_names else None)
     converted = {
-        conversion_variant(each): _conversion(model, each, computations, is_proven=is_proven)
+        conversion_variant(each): _conversion(model, each, computations, is_proven=is_proven, is_built=is_built)
         for each in model.variants()
         if builder.converts(each)
     }
     return model.replace(converted=converted, reference=model.reference if is_proven else Reference())
 
 
-def prepare(declaration: Declaration, installation: Installation) -> Shipment:
-    order, sources, models = declaration.order, Sources(declaration.pins), []
+def prepare(
+    declaration: Declaration, installation: Installation, tell: Tell = tell_nobody, built: Collection[str] = ()
+) -> Shipment:
+    """The models whose engines are ``built`` and proven already stand in the way of no other."""
+    order, sources, models = declaration.order, Sources(declaration.pins, tell=tell), []
+    builder, verify = builder_of(installation), order.options.verify
     for model in order.models:
         try:
-            models.append(_prepare_model(model, sources, builder_of(installation), verify=order.options.verify))
+            models.append(_prepare_model(model, sources, builder, verify=verify, is_built=model.name in built))
         except FleetError as error:
             raise FleetError(f"{model.name}: {error.message}", error.cause) from None
     sent = {digest for model in models for digest in model.files() if not (model.url and digest == model.onnx)}

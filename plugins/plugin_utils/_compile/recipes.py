@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +20,6 @@ from ...module_utils._contract.release import PinnedModel
 from ...module_utils._engines.key import pinned
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.download import public_url
-from ...module_utils._system.files import make_directory
 from .._declaration.host import Declaration
 from .._declaration.sources import Pins, Sources
 from .._fleet.directory import read_document, write_document
@@ -145,7 +143,6 @@ class Recipes:
                     name, wanted, f"{place.path} (sha256 {digest}) is neither in the project nor in the cache"
                 )
             sources.pins.digests[str(path)] = digest
-        sources.pins.beside_weights[digest_value([model.onnx, model.external_data])] = str(_loadable(model, sources))
         return Found(model.replace(label=wanted.version if model.label else None), sources.pins)
 
 
@@ -182,18 +179,3 @@ def _locate(sources: Sources, digest: str, place: Place, inventory: Path, today:
     with contextlib.suppress(FleetError):
         return sources.fetch(place.path, today.url_headers if today and is_same_server else {}, digest)
     return None
-
-
-def _loadable(model: Model, sources: Sources) -> Path:
-    """The ONNX with its external data beside it, as onnxruntime needs them."""
-    onnx = sources.path(model.onnx)
-    if all(sources.path(digest) == onnx.parent / location for location, digest in model.external_data.items()):
-        return onnx
-    directory = sources.cache.assembled / digest_value([model.onnx, model.external_data])
-    for location, digest in {f"{model.onnx}.onnx": model.onnx, **model.external_data}.items():
-        target = directory / location
-        if not target.exists():
-            scratch = make_directory(target.parent) / f".{os.getpid()}"
-            shutil.copyfile(sources.path(digest), scratch)
-            scratch.rename(target)
-    return directory / f"{model.onnx}.onnx"

@@ -15,6 +15,7 @@ from ...module_utils._errors import FleetError
 from .._declaration.host import Declaration
 from .._declaration.sources import Sources
 from .._fleet.hosts import Declared, HostPlan, Operation
+from .._waiting import Tell, tell_nobody
 from .planning import plan_host
 from .preparation import Shipment, prepare
 
@@ -90,13 +91,14 @@ def _bytes_to_send(target: Target, plan: HostPlan, files: Mapping[str, Path], re
     return sum(max(0, path.stat().st_size - report.files.get(digest, 0)) for digest, path in files.items())
 
 
-def compile_order(target: Target, report: Report) -> Compiled:
+def compile_order(target: Target, report: Report, tell: Tell = tell_nobody) -> Compiled:
     """For the TensorRT that this device builds with: the order, and its files by digest. The work is cached."""
     plan, installation = plan_host(*target, report)
     shipment = Shipment(target.declaration.order)
     try:
         if installation and not plan.failure:
-            shipment = prepare(target.declaration, installation)
+            unproven = {*plan.builds, *(name for name, work in report.actions.items() if work.uses_builder)}
+            shipment = prepare(target.declaration, installation, tell, built=report.engines.keys() - unproven)
         downloads = any(model.url and model.name in plan.builds for model in shipment.order.models)
         plan = plan.replace(bytes_to_send=_bytes_to_send(target, plan, shipment.files, report), downloads=downloads)
     except FleetError as error:

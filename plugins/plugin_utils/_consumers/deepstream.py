@@ -1,9 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""An nvinfer config, held against a model. Where they differ, DeepStream builds an engine of its own at each start."""
+"""An nvinfer config, held against a model. Where they differ, DeepStream builds an engine of its own, or stops."""
 
 from __future__ import annotations
 
-import configparser
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,68 +12,111 @@ import yaml
 
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
+from . import key_file
 from .engine import Span, plain_copies, spans, told
+
+Properties = Mapping[str, str]
 
 # Other plugins of DeepStream have a group named property too.
 _ITS_OWN = re.compile(r"^\s*(model-engine-file|onnx-file|gie-unique-id|network-mode|infer-dims)\s*[=:]", re.MULTILINE)
 _GROUP = re.compile(r"^\s*(\[property\]|property\s*:)", re.MULTILINE)
+_OPENCV_DIRECTIVE = re.compile(r"^%YAML:.*", re.MULTILINE)  # yaml-cpp skips it, and PyYAML would raise
+# DeepStream's installer links the first to the second.
+_LINK, _RELEASE = "/opt/nvidia/deepstream/deepstream/", re.compile(r"^/opt/nvidia/deepstream/deepstream-[\d.]+/")
+_CHANNELS = {0: 3, 1: 3, 2: 1}  # by model-color-format: RGB, BGR and grey
+_DETECTOR, _CLASSIFIER, _INSTANCE_MASKS = 0, 1, 3  # of network-type
 
 
 def is_config(text: str) -> bool:
     return bool(_GROUP.search(text) and _ITS_OWN.search(text))
 
 
-def _properties(name: str, text: str) -> Mapping[str, str]:
+def _properties(name: str, text: str) -> Properties:
+    is_yaml = name.endswith((".yml", ".yaml"))
     try:
-        if name.endswith((".yml", ".yaml")):
-            return {key: str(value) for key, value in yaml.load(text, yaml.BaseLoader)["property"].items()}
-        parser = configparser.RawConfigParser(delimiters="=", comment_prefixes="#", strict=False)
-        parser.optionxform = str  # type: ignore[method-assign, assignment]
-        parser.read_file(line.strip() for line in text.splitlines())  # to GLib, no line continues another
-        return parser["property"]
-    except (yaml.YAMLError, configparser.Error, LookupError, TypeError, AttributeError) as error:
-        form = "YAML" if name.endswith((".yml", ".yaml")) else "a key file"
+        groups = yaml.load(_OPENCV_DIRECTIVE.sub("", text), yaml.BaseLoader) if is_yaml else key_file.parse(text)
+        return {key: str(value) for key, value in groups["property"].items()}
+    except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError) as error:
+        form = "YAML" if is_yaml else "a key file"
         raise FleetError(f"nvinfer would read it as {form}, which fails: {' '.join(str(error).split())}") from None
 
 
-def _numbers(properties: Mapping[str, str], key: str, count: int, default: str = "") -> list[int]:
-    words = [word.strip() for word in properties.get(key, default).rstrip("; ").split(";") if word.strip()]
-    if words and (len(words) != count or not all(re.fullmatch("[0-9]{1,9}", word) for word in words)):
-        raise FleetError(f"{key} must be {'a number' if count == 1 else 'C;H;W'}, not {properties[key]!r}.")
-    return list(map(int, words))
+def _number(properties: Properties, key: str, default: int) -> int:
+    text = properties.get(key, str(default))
+    found = key_file.numbers(re.sub(r"\s.*", "", text))
+    if not found or len(found) > 1:
+        raise FleetError(f"{key} must be a number, not {text!r}.")
+    return found[0]
 
 
 def _paths(named: str | None, model: Model, places: Sequence[str], live: PurePosixPath) -> Iterator[str]:
-    offered = [*plain_copies(model), live]
+    offered = [str(path) for path in (*plain_copies(model), live)]
     if not named:
         yield f"it has no model-engine-file, so nvinfer builds at each start. Add model-engine-file={offered[0]}"
         return
+    reachable = {*offered, *(_RELEASE.sub(_LINK, path) for path in offered)}
     for place in places:
-        wanted = PurePosixPath(posixpath.normpath(PurePosixPath(place).parent / named))
-        if wanted not in offered:
-            yield (
-                f"model-engine-file leads to {wanted}, but the engine is at {' and '.join(map(str, offered))}. "
-                "Add that path to publish, with no format, or correct the config."
-            )
+        wanted = posixpath.normpath(PurePosixPath(place).parent / named)
+        if wanted in reachable:
+            continue
+        if re.search(r"\s(#.*)?$", named):
+            yield f"model-engine-file is {named!r}: blanks or a comment after a path are part of it. Take them away."
+            return
+        yield (
+            f"model-engine-file leads to {wanted}, but the engine is at {' and '.join(offered)}. "
+            "Add that path to publish, with no format, or correct the config."
+        )
 
 
-def _sizes(properties: Mapping[str, str], model: Model) -> Iterator[str]:
+def _channels(properties: Properties, name: str, sizes: list[Span]) -> Iterator[str]:
+    needed = _CHANNELS.get(_number(properties, "model-color-format", 0))
+    order = _number(properties, "network-input-order", 0)
+    if len(sizes) != 4 or needed is None or order > 1 or _number(properties, "input-tensor-from-meta", 0):
+        return
+    seen, other = (sizes[3], sizes[1]) if order else (sizes[1], sizes[3])
+    if seen.holds(needed):
+        return
+    if seen.holds(1) or seen.holds(3):
+        cure = f"Set model-color-format={2 if seen.holds(1) else 0}"
+    elif other.holds(1) or other.holds(3):
+        cure = f"Set network-input-order={1 - order}"
+    else:
+        cure = "Feed it from nvdspreprocess, and set input-tensor-from-meta=1"
+    yield f"nvinfer sees {seen} channels in {name} {told(sizes)}, and its model-color-format has {needed}. {cure}."
+
+
+def _sizes(properties: Properties, model: Model) -> Iterator[str]:
     first = next((each for each in model.inputs if not each.shape_tensor), None)
     if not first or not (sizes := spans(model, first)):
         return
     fix = "Change shapes" if None in first.shape else "Export the ONNX with that size"
-    for batch in _numbers(properties, "batch-size", 1, "1"):
-        if batch > sizes[0].high:
-            yield f"batch-size is {batch}, but {first.name} takes at most {sizes[0].high}. {fix}, or lower it."
-    if dimensions := _numbers(properties, "infer-dims", 3):
-        is_nhwc = _numbers(properties, "network-input-order", 1) == [1]
+    if (batch := _number(properties, "batch-size", 1)) > sizes[0].high:
+        yield f"batch-size is {batch}, but {first.name} takes at most {sizes[0].high}. {fix}, or lower it."
+    if given := properties.get("infer-dims"):
+        dimensions = key_file.numbers(given) or []
+        if len(dimensions) != 3:
+            raise FleetError(f"infer-dims must be C;H;W, with nothing after a last semicolon, not {given!r}.")
+        is_nhwc = _number(properties, "network-input-order", 0) == 1
         ordered = [*dimensions[1:], dimensions[0]] if is_nhwc else dimensions
         if len(sizes) != 4 or not all(map(Span.holds, sizes[1:], ordered)):
-            given = properties["infer-dims"]
             yield f"infer-dims is {given}, but {first.name} takes {told(sizes)}. {fix}, or correct it."
+    yield from _channels(properties, first.name, sizes)
+
+
+def _parser(properties: Properties, model: Model) -> Iterator[str]:
+    kind = _number(properties, "network-type", _CLASSIFIER if _number(properties, "is-classifier", 0) else _DETECTOR)
+    key = {_DETECTOR: "parse-bbox-func-name", _INSTANCE_MASKS: "parse-bbox-instance-mask-func-name"}.get(kind)
+    names = [each.name for each in model.outputs]
+    has_own = kind == _DETECTOR and all(any(word in name for name in names) for word in ("cov", "bbox"))
+    if key and not has_own and not (properties.get(key) and properties.get("custom-lib-path")):
+        yield (
+            f"network-type is {kind}, and nvinfer's own parser reads only outputs with cov and bbox in their names, "
+            f"not {', '.join(names)}. Give {key} and custom-lib-path, or set another network-type."
+        )
 
 
 def mismatches(name: str, text: str, model: Model, places: Sequence[str], live: PurePosixPath) -> list[str]:
     """``places`` are the config's own paths on the device, and ``live`` is the engine's in the store."""
     properties = _properties(name, text)
-    return [*_paths(properties.get("model-engine-file"), model, places, live), *_sizes(properties, model)]
+    paths = _paths(properties.get("model-engine-file"), model, places, live)
+    return [*paths, *_sizes(properties, model), *_parser(properties, model)]

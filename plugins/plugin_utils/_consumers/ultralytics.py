@@ -5,17 +5,21 @@ from __future__ import annotations
 
 import ast
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.header import MAX_METADATA_BYTES
+from .engine import spans, told
 
 _NEEDED = ("stride", "task", "batch", "imgsz", "names")  # older loaders raise KeyError for these
 # The exporter writes each with str(). The rest is text, even a version that looks like a number.
 _LITERALS = ("stride", "batch", "channels", "imgsz", "names", "args", "end2end", "kpt_shape", "kpt_names")
 _INPUT = "images"
+_FRAMES = {"a 16:9": (9, 16), "a 4:3": (3, 4), "an upright": (16, 9)}  # by height and width
+_WITHOUT_RECT = " If the application passes rect=False, give the publish entry rect: false."
 
 
 def is_its_export(properties: Mapping[str, str]) -> bool:
@@ -45,3 +49,35 @@ def require_loadable(model: Model, path: str) -> None:
         raise FleetError(f"Ultralytics knows an engine by its name, so {path} must end in .engine.")
     if _INPUT not in (each.name for each in model.inputs):
         raise FleetError(f"Ultralytics feeds an input named {_INPUT}, and this ONNX has none.")
+
+
+def _letterboxed(frame: tuple[int, int], size: tuple[int, int], stride: int) -> tuple[int, int]:
+    """The frame is scaled to fit into the size, and then padded only to a multiple of the stride."""
+    scale = min(size[0] / frame[0], size[1] / frame[1])
+    height, width = (math.ceil(round(side * scale) / stride) * stride for side in frame)
+    return height, width
+
+
+def require_frames_fit(model: Model, metadata: Mapping[str, Any], *, rect: bool) -> None:
+    """An engine with any range, even of the batch alone, is fed frames that are not padded to imgsz."""
+    images = next((each for each in model.inputs if each.name == _INPUT), None)
+    sizes = spans(model, images) if images else []
+    if len(sizes) != 4 or all(span.low == span.high for span in sizes):
+        return
+    try:
+        height, width = map(int, metadata["imgsz"])
+        fed = {"a full": (height, width)}
+        if rect and metadata["task"] != "classify":
+            fed |= {name: _letterboxed(frame, (height, width), metadata["stride"]) for name, frame in _FRAMES.items()}
+    except (TypeError, ValueError, ZeroDivisionError):
+        raise FleetError("the ONNX's metadata has an imgsz or a stride that is no size. Export it again.") from None
+
+    for name, (rows, columns) in fed.items():
+        if not (sizes[2].holds(rows) and sizes[3].holds(columns)):
+            least = [min(side) for side in zip(*fed.values(), strict=True)]
+            way_out = _WITHOUT_RECT if name in _FRAMES else ""
+            raise FleetError(
+                f"Ultralytics feeds a dynamic engine {name} frame as {rows}x{columns}, but {_INPUT} takes "
+                f"{told(sizes)}. Let shapes reach from {least[0]}x{least[1]} to {height}x{width}, or give one fixed "
+                f"shape.{way_out}"
+            )

@@ -27,6 +27,12 @@ def with_metadata(model: Model, properties: Mapping[str, str]) -> Model:
     return model
 
 
+def require_frames_fit(model: Model, properties: Mapping[str, str]) -> None:
+    for placement in model.placements.values():
+        if placement.has_header:
+            ultralytics.require_frames_fit(model, ultralytics.metadata_of(properties), rect=placement.rect)
+
+
 def format_warnings(model: Model, properties: Mapping[str, str]) -> list[str]:
     if not ultralytics.is_its_export(properties) or any(each.format for each in model.placements.values()):
         return []
@@ -36,15 +42,16 @@ def format_warnings(model: Model, properties: Mapping[str, str]) -> list[str]:
     ]
 
 
-def require_matching(model: Model, companion: Companion, source: Path, root: str) -> None:
-    """If the companion is a config that we can read."""
+def held_against(model: Model, companion: Companion, source: Path, root: str) -> Companion:
+    """Raises if the companion is a config that we can read, and that does not fit. Returns it with what it expects."""
     if source.stat().st_size > _MAX_CONFIG_BYTES:
-        return
+        return companion
     text, current = source.read_text("utf-8-sig", errors="replace"), PurePosixPath(root, "current")
     mistakes = Mistakes()
     with mistakes.at():
         if triton.NAME in (PurePosixPath(path).name for path in (companion.name, *companion.publish)):
             mistakes.found += triton.mismatches(text, model, companion.publish)
+            companion = companion.replace(expected_types=triton.expected_types(text))
         elif deepstream.is_config(text):
             places = companion.publish or [str(current / f"{model.name}.files" / companion.name)]
             mistakes.found += deepstream.mismatches(
@@ -53,3 +60,4 @@ def require_matching(model: Model, companion: Companion, source: Path, root: str
     if mistakes.found:
         way_out = "If this file is right as it is, as for a container's own paths, give it check: false."
         raise FleetError("\n".join([*mistakes.found, way_out]))
+    return companion

@@ -9,10 +9,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._contract.order import METHOD, Check, Model, TensorSpec
-from ...module_utils._contract.settings import BuildSettings, shape_text
+from ...module_utils._contract.settings import NOT_ON_THE_DLA, BuildSettings, shape_text
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._proof.tensors import CODES
-from .._onnx.findings import Graph
+from ...module_utils._proof.tensors import CODES, FLOATS
+from .._onnx.findings import MAX_TOP_K, Graph
 from . import shapes
 from .sources import Sources
 from .values import Mistakes, nearest
@@ -47,13 +47,14 @@ def require_coherent(settings: BuildSettings) -> None:
     mistakes = Mistakes()
     if settings.allow_fp16 and settings.precision != "int8":
         mistakes.add("", "allow_fp16 goes with precision: int8. For FP16 alone, set precision: fp16.")
-    if settings.dla_core is not None and settings.precision == "fp32":
-        mistakes.add("", "the DLA has no FP32. Set precision to fp16 or int8, or dla_core to false.")
+    if settings.dla_core is not None and settings.precision in NOT_ON_THE_DLA:
+        told = f"the DLA has no {settings.precision.upper()}"
+        mistakes.add("", f"{told}. Set precision to fp16 or int8, or dla_core to false.")
     if "current" in settings.compute_capabilities and len(settings.compute_capabilities) > 1:
         mistakes.add("compute_capabilities", "current must stand alone. Remove it, or the others.")
     enabled = {settings.precision, "fp16" if settings.allow_fp16 else settings.precision}
-    for kind in sorted({"fp16", "int8"}.intersection(settings.layer_precisions.values()) - enabled):
-        fix = "allow_fp16: true" if settings.precision == "int8" else f"precision: {kind}"
+    for kind in sorted({"fp16", "bf16", "int8"}.intersection(settings.layer_precisions.values()) - enabled):
+        fix = "allow_fp16: true" if (settings.precision, kind) == ("int8", "fp16") else f"precision: {kind}"
         mistakes.add("layer_precisions", f"a layer is {kind}, which this build does not enable. Set {fix}.")
     mistakes.raise_any()
 
@@ -66,6 +67,17 @@ def require_fitting(settings: BuildSettings, graph: Graph, *, calibrated: bool) 
             "precision int8 needs Q/DQ nodes in the ONNX or a calibration_cache. "
             "Without them TensorRT makes up the ranges, passes, and gives wrong answers.",
         )
+    ranges = [(name, ends) for profile in settings.profiles for name, ends in profile.items()]
+    varying = [name for name, ends in ranges if ends["min"] != ends["max"]]
+    if varying and settings.dla_core is not None:
+        mistakes.add(
+            "",
+            f"the DLA takes no range of shapes, so with min and max of {varying[0]} apart the whole engine would run "
+            "on the GPU. Give one shape, batch included, or set dla_core: false.",
+        )
+    for name, ends in ranges:
+        if name in graph.top_k_inputs and max(ends["max"], default=0) > MAX_TOP_K:
+            mistakes.add("", f"input {name} is the K of a TopK, and TensorRT's limit is {MAX_TOP_K}. Lower its max.")
     for side in ("input", "output"):
         count, tensors = len(getattr(settings, f"{side}_formats")), len(getattr(graph, f"{side}s"))
         if count not in (0, 1, tensors):
@@ -110,7 +122,7 @@ def given_shapes(model: Model, sources: Sources) -> tuple[int, dict[str, list[in
             mistakes.add("check.inputs", f"{path.name} has no array {name!r}. It has: {', '.join(arrays)}.")
         elif len(found.shape) != len(fixed) or any(a not in (None, b) for a, b in zip(fixed, found.shape, strict=True)):
             mistakes.add("check.inputs", f"{name} is {shape_text(found.shape)}, but the ONNX takes {fixed}.")
-        elif found.kind not in ("fiub" if "fp" in tensor.type else "iub"):
+        elif found.kind not in ("fiub" if tensor.type in FLOATS else "iub"):
             mistakes.add("check.inputs", f"{name} must hold {tensor.type} values.")
     mistakes.raise_any()
     dynamic = {tensor.name: arrays[tensor.name].shape for tensor in model.inputs if None in tensor.shape}

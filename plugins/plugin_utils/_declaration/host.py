@@ -10,8 +10,9 @@ from typing import Any
 
 from ...module_utils._contract.codec import Record
 from ...module_utils._contract.order import Action, Options, Order, PackageSource
+from .._waiting import Tell, tell_nobody
 from .models import Models, read_models
-from .package_source import pin_source
+from .package_source import is_at_hand, pin_source
 from .sources import Pins, Sources
 from .values import Mistakes
 from .variables import MODULE_OPTIONS, SPECS, read_variables
@@ -59,18 +60,28 @@ class Declaration(Record):
 
 
 def read_declaration(
-    given: Mapping[str, Any], *, with_models: bool = True, with_source: bool = False, downloads: bool = True
+    given: Mapping[str, Any],
+    *,
+    with_models: bool = True,
+    with_source: bool = False,
+    tries_source: bool = False,
+    downloads: bool = True,
+    tell: Tell = tell_nobody,
 ) -> Declaration:
-    """tensorrt_source may be gigabytes, so it need be there only for a run that can use it."""
+    """tensorrt_source may be gigabytes, so it need be there only for a run that can use it.
+
+    With ``tries_source`` it is looked at if it is there.
+    """
     mistakes = Mistakes()
     variables = read_variables(given, mistakes)
-    sources = Sources(Pins(), variables.get("trt_engines_project_dir"), downloads=downloads)
+    sources = Sources(Pins(), variables.get("trt_engines_project_dir"), downloads=downloads, tell=tell)
     for name in variables.keys() & {"rollout_before_tasks", "rollout_after_tasks", "rollout_jetpack_tasks"}:
         with mistakes.at(name):
             variables[name] = str(sources.locate(variables[name]))
     source = variables.pop("tensorrt_source", None)
     with mistakes.at("tensorrt_source"):
-        variables["tensorrt_source"] = pin_source(source, sources) if with_source else None
+        is_read = with_source or (tries_source and is_at_hand(source, sources))
+        variables["tensorrt_source"] = pin_source(source, sources) if is_read else None
     models, absent, warnings = Models([], [], [])
     with mistakes.at():
         if with_models:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import collections
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from .layers import layered_models
 from .sources import Sources
 from .values import Mistakes
 
+_MAX_ONNX_BYTES = 2 << 30  # protobuf's limit
 _MAX_LAYER_FILE_BYTES = 1 << 20
 _PASSED_ON = ("device_plugins", "environment", "url", "url_headers")
 _MAX_COMPANIONS, _MAX_COMPANION_BYTES = 100, 256 << 20
@@ -34,6 +35,11 @@ def _onnx(read: Mapping[str, Any], sources: Sources) -> tuple[Path, str]:
         path = sources.fetch(read["url"], read.get("url_headers", {}), read["sha256"])
     else:
         path = sources.locate(read["onnx"])
+    if path.stat().st_size >= _MAX_ONNX_BYTES:
+        raise FleetError(
+            f"{path} has 2 GiB or more, which no ONNX can. Save it with external data: "
+            "onnx.save(model, path, save_as_external_data=True)."
+        )
     digest = sources.add(path)
     if read.get("sha256", digest) != digest:
         raise FleetError(f"{path} has sha256 {digest}, not {read['sha256']}. Correct one of them.")
@@ -148,6 +154,22 @@ class _ModelReader:
         )
         return settings.replace(layer_precisions=layers)
 
+    def _index_layers(
+        self, declared: Collection[BuildSettings], fitted: Collection[BuildSettings], digest: str
+    ) -> list[str]:
+        """They stay among the settings, and so in the engine's key. A layer that is named exactly is passed on."""
+        matched = {name for settings in fitted for name in settings.layer_precisions}
+        matched -= {name for settings in declared for name in settings.layer_precisions}
+        return sorted(matched.intersection(self._sources.index_layers(digest))) if matched else []
+
+    def _with_configs(self, model: Model, root: str) -> Model:
+        """Each companion that is a config is held against the model, and keeps what only a TensorRT can settle."""
+        read = {}
+        for companion, path in self._checked:
+            holding = partial(applications.held_against, model, companion, path, root)
+            read[companion.name] = self._attempt(f"files: {path.name}", holding, companion)
+        return model.replace(companions=[read.get(companion.name, companion) for companion in model.companions])
+
     def model(self, root: str) -> Model | None:
         read, variants = self.read, self._variants()
         calibration_cache = self._file("calibration_cache", read.get("calibration_cache"))
@@ -157,6 +179,8 @@ class _ModelReader:
         if not (source := self._attempt("", self._source)):
             return None
         path, digest, graph = source
+        for obstacle in graph.obstacles:
+            self._mistakes.add(self._label, obstacle)
         before = len(self._mistakes.found)
         profiles = self._profiles(variants[""].profiles, graph, public_url(read["url"]) if "url" in read else path.name)
         shapes_fit = len(self._mistakes.found) == before
@@ -174,6 +198,10 @@ class _ModelReader:
             inputs=graph.inputs,
             outputs=graph.outputs,
             quantized=graph.quantized,
+            rare_types=graph.rare_types,
+            index_layers=self._attempt(
+                "layer_precisions", lambda: self._index_layers(variants.values(), [settings, *fallbacks], digest), []
+            ),
             external_data=self._attempt("", lambda: self._external_data(path, graph), {}),
             plugins=plugins,
             # A group may override the precision, and so leave the cache unused.
@@ -186,8 +214,9 @@ class _ModelReader:
             self._attempt("calibration_cache", lambda: self._sources.require_calibration(used, digest))
         if shapes_fit:
             self._attempt("", lambda: fitting.given_shapes(model, self._sources))
-        for companion, path in self._checked if shapes_fit and not self._unread else []:
-            self._attempt(f"files: {path.name}", partial(applications.require_matching, model, companion, path, root))
+        if shapes_fit and not self._unread:
+            model = self._with_configs(model, root)
+            self._attempt("format: ultralytics", partial(applications.require_frames_fit, model, graph.metadata))
         self.warnings += applications.format_warnings(model, graph.metadata)
         return self._attempt("format: ultralytics", lambda: applications.with_metadata(model, graph.metadata), model)
 

@@ -14,7 +14,7 @@ from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE
 from ...doc_fragments.model import ModuleDocFragment
 from ...module_utils._builders.rtx import COMPUTE_CAPABILITIES
 from ...module_utils._contract.order import CopyFormat
-from ...module_utils._contract.settings import BuildSettings
+from ...module_utils._contract.settings import NOT_ON_THE_DLA, BuildSettings
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, MEMORY_POOLS, TACTIC_SOURCES
 from . import shapes, values
@@ -26,7 +26,7 @@ _FOR_BEST = (
     "trtexec's --best is INT8 with FP16. Set precision: int8 and allow_fp16: true, with Q/DQ nodes or a "
     "calibration_cache. With neither, set precision: fp16."
 )
-_LAYER_TYPES = ("fp32", "fp16", "int32", "int8")
+_LAYER_TYPES = ("fp32", "fp16", "bf16", "int32", "int8")
 _FORMATS = (
     *("chw", "chw2", "hwc8", "chw4", "chw16", "chw32", "dhwc8", "cdhw32", "hwc", "hwc16", "dhwc"),
     *("dla_linear", "dla_hwc4"),
@@ -207,7 +207,7 @@ MODEL = values.readers(
         "fallbacks": list_of(_fallback),
         "check": _check,
         "precision": _precision,
-        "publish": copies(format=one_of(*CopyFormat)),
+        "publish": copies(format=one_of(*CopyFormat), rect=boolean),
     },
 )
 _SETTINGS = [each.name for each in dataclasses.fields(BuildSettings) if each.name in MODEL]
@@ -237,6 +237,6 @@ def with_fallback(settings: BuildSettings, changes: dict[str, Any]) -> BuildSett
     dropped: dict[str, Any] = {"allow_fp16": False, "layer_precisions": {}} if other else {}
     if other and settings.fp32_on_overflow:
         dropped["layer_precisions"] = AUTO
-    if other and changes["precision"] == "fp32":
-        dropped.update(dla_core=None, memory_pools_mib={})  # the DLA has no FP32
+    if other and changes["precision"] in NOT_ON_THE_DLA:
+        dropped.update(dla_core=None, memory_pools_mib={})
     return _changed(settings, {**dropped, **changes})

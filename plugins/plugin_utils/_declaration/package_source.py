@@ -65,6 +65,10 @@ def _deb(name: str, expected: str | None, sources: Sources) -> str:
     return digest
 
 
+def is_at_hand(read: Mapping[str, str] | None, sources: Sources) -> bool:
+    return all(sources.place_of(read[name]).exists() for name in ("deb", "key") if read and name in read)
+
+
 def pin_source(read: Mapping[str, str] | None, sources: Sources) -> PackageSource | None:
     if not read:
         return None

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import field
 from pathlib import Path, PurePosixPath
@@ -12,10 +13,12 @@ from typing import Any
 from ...module_utils._contract.codec import Record, digest_value
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._system.download import download
+from ...module_utils._system.download import download, public_url
+from ...module_utils._system.files import make_directory
 from ...module_utils._tensorrt.header import read_header
 from .._cache import Cache
 from .._onnx.findings import Graph, InputArray
+from .._waiting import Tell, tell_nobody, telling
 from .calibration import require_usable
 from .values import Mistakes
 
@@ -25,13 +28,14 @@ _LFS_POINTER = b"version https://git-lfs"
 
 class Pins(Record):
     digests: dict[str, str] = field(default_factory=dict)  # by path
-    # Two models may have the same graph and other external data. By the digest of both, the graph's path.
-    beside_weights: dict[str, str] = field(default_factory=dict)
 
 
 class Sources:
-    def __init__(self, pins: Pins, project_dir: str | None = None, *, downloads: bool = True) -> None:
+    def __init__(
+        self, pins: Pins, project_dir: str | None = None, *, downloads: bool = True, tell: Tell = tell_nobody
+    ) -> None:
         self.cache, self.pins, self._downloads = Cache(), pins, downloads
+        self.tell = tell
         self._project = Path(project_dir or ".").expanduser().absolute()
         self.has_declined = False  # to download a file
 
@@ -49,14 +53,41 @@ class Sources:
         return Path(next(pinned, self.cache.files / digest))
 
     def loadable(self, model: Model) -> Path:
-        """The ONNX beside this model's weights."""
+        """The ONNX beside this model's weights. Two models may have the same graph, and other external data."""
         self.require_unchanged(model.onnx, *model.external_data.values())
-        return Path(self.pins.beside_weights[digest_value([model.onnx, model.external_data])])
+        if not model.external_data:
+            return self.path(model.onnx)
+        for onnx in (Path(name) for name, digest in self.pins.digests.items() if digest == model.onnx):
+            if all(self._lies_beside(onnx, location, digest) for location, digest in model.external_data.items()):
+                return onnx
+        return self._assembled(model)
+
+    def _lies_beside(self, onnx: Path, location: str, digest: str) -> bool:
+        """As a plain file: onnx and onnxruntime refuse external data behind a link of either kind."""
+        path = onnx.parent / location
+        if self.pins.digests.get(str(path)) != digest:
+            return False
+        return path.resolve() == onnx.parent.resolve() / location and path.stat().st_nlink == 1
+
+    def _assembled(self, model: Model) -> Path:
+        directory = make_directory(self.cache.assembled / digest_value([model.onnx, model.external_data]))
+        directory.touch()  # the cache keeps what is in use
+        for location, digest in {f"{model.onnx}.onnx": model.onnx, **model.external_data}.items():
+            target = directory / location
+            if not target.exists():
+                scratch = make_directory(target.parent) / f".{os.getpid()}"
+                shutil.copyfile(self.path(digest), scratch)
+                self.require_unchanged(digest)
+                scratch.rename(target)
+        return directory / f"{model.onnx}.onnx"
+
+    def place_of(self, name: str) -> Path:
+        return self._project / os.path.expanduser(name)
 
     def locate(self, name: str) -> Path:
         if "://" in name:
             raise FleetError("this is an address, not a path. Only the ONNX can be downloaded: give url and sha256.")
-        path = self._project / os.path.expanduser(name)
+        path = self.place_of(name)
         if path.suffix.lower() in _ENGINE_SUFFIXES:
             raise _is_an_engine(path)
         if not path.is_file():
@@ -82,16 +113,20 @@ class Sources:
     def fetch(self, url: str, headers: Mapping[str, str], sha256: str) -> Path:
         def fetch() -> str:
             if not self.cache.holds(sha256):
-                download(url, headers, sha256, self.cache.files / sha256)
+                with telling(self.tell, None, f"on the controller, downloading {public_url(url)}") as note:
+                    download(url, headers, sha256, self.cache.files / sha256, tell=note)
             return self.cache.add(self.cache.files / sha256)
 
         return self.cache.files / self.cache.once("download-2", sha256, fetch)
 
     def graph(self, digest: str) -> Graph:
-        return self.cache.once("graph-6", digest, lambda: _reader().describe_graph(self.path(digest)), Graph.from_json)
+        return self.cache.once("graph-7", digest, lambda: _reader().describe_graph(self.path(digest)), Graph.from_json)
 
     def node_names(self, digest: str) -> list[str]:
         return self.cache.once("nodes-2", digest, lambda: _reader().node_names(self.path(digest)))
+
+    def index_layers(self, digest: str) -> list[str]:
+        return self.cache.once("indices-1", digest, lambda: _reader().index_layers(self.path(digest)))
 
     def arrays(self, digest: str) -> dict[str, InputArray]:
         found = self.cache.once("inputs-3", digest, lambda: _reader().describe_inputs(self.path(digest)))
@@ -106,10 +141,12 @@ class Sources:
 
     def external_data(self, onnx: Path, lengths: Mapping[str, int]) -> dict[str, str]:
         mistakes, found = Mistakes(), {}
+        # A link may lead into a store of files, as Hugging Face's, DVC's and git-annex's do, but not just anywhere.
+        allowed = [onnx.parent.resolve(), onnx.resolve().parent, self._project.resolve()]
         for location, length in lengths.items():
             path, name = onnx.parent / location, PurePosixPath(location)
             with mistakes.at():
-                if name.is_absolute() or ".." in name.parts or not path.resolve().is_relative_to(onnx.parent.resolve()):
+                if name.is_absolute() or ".." in name.parts or not any(map(path.resolve().is_relative_to, allowed)):
                     raise FleetError(
                         f"external data {location} lies outside the folder of {onnx}. Save it beside the ONNX."
                     )
@@ -119,7 +156,6 @@ class Sources:
                 if path.stat().st_size < length:
                     raise FleetError(f"external data {path} is truncated: it needs {length} bytes. Copy it again.")
         mistakes.raise_any()
-        self.pins.beside_weights[digest_value([self.pins.digests[str(onnx)], found])] = str(onnx)
         return found
 
 

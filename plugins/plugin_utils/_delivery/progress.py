@@ -3,14 +3,20 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 from .._fleet.wording import printable
 
-# Where it is set, progress is told as JSON, for a program to read.
-AS_JSON = "EDGEFLEET_JSON_PROGRESS"
-_LINE = re.compile(r"\[(?P<host>\S+)\] (?P<wave>[^|]*) \| (?P<model>\S+) \| (?P<phase>.*) \| (?P<m>\d+):(?P<s>\d\d)")
+# Where it is set, it names the file that gets progress and statuses as lines of JSON, for a program to read.
+# Ansible's output is no way for data: from 2.22 it masks a password wherever that occurs in it.
+EVENTS_FILE = "EDGEFLEET_EVENTS_FILE"
+
+
+class HostStatus(NamedTuple):
+    """A host was surveyed, or its turn has ended."""
+
+    host: str
+    status: str
 
 
 class Progress(NamedTuple):
@@ -24,11 +30,3 @@ class Progress(NamedTuple):
         phase = " ".join(printable(self.phase).split())
         elapsed = f"{self.seconds // 60}:{self.seconds % 60:02d}"
         return f"[{self.host}] {self.wave or '-'} | {self.model or '-'} | {phase} | {elapsed}"
-
-    @classmethod
-    def parse(cls, line: str) -> Progress | None:
-        match = _LINE.fullmatch(line.strip())
-        if not match:
-            return None
-        wave, model = (None if match[name] == "-" else match[name] for name in ("wave", "model"))
-        return cls(match["host"], wave, model, match["phase"], int(match["m"]) * 60 + int(match["s"]))

@@ -77,7 +77,7 @@ class PushedDevice:
         return Report.from_json(answer)
 
     def _compile(self, target: Target, report: Report) -> Survey:
-        compiled = compile_order(target, report)
+        compiled = compile_order(target, report, self._link.progress)
         self._ready = (target, compiled, report)
         return Survey(report, compiled.plan, is_ours=report.board.is_jetson or self._declared.has_models)
 
@@ -166,7 +166,7 @@ class PushedDevice:
         )
         target = Target(Operation.UPGRADE, declared.with_order(upgrade=upgrade))
         report = self._report(target)
-        plan, shipment = compile_order(target, report)
+        plan, shipment = compile_order(target, report, self._link.progress)
         if plan.failure:
             raise plan.failure
         named = {*(model.name for model in declared.order.models), *declared.order.absent}

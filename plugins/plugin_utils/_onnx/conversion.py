@@ -20,7 +20,7 @@ from .._cache import Cache
 from .findings import Converted
 from .flow import Flow
 from .fp16 import convert_to_fp16
-from .network import HALF, Network
+from .network import BFLOAT, HALF, Network
 from .nodes import replace_nodes
 from .runtime import CannotRun, Session, check_feeds
 
@@ -66,7 +66,7 @@ def _cannot_convert(why: Exception) -> FleetError:
 
 def convert(cache: Cache, model: Model, source: Path, given: Path | None, layers: Mapping[str, str]) -> Converted:
     network = Network(source)
-    if any(tensor.data_type == HALF for tensor in network.graph.initializer):  # its author has chosen what is FP16
+    if any(tensor.data_type in (HALF, BFLOAT) for tensor in network.graph.initializer):  # its author has chosen
         return Converted(Conversion(model.onnx, model.external_data), [], [])
     kept = {name for name, origin in network.origins.items() if layers.get(name, layers.get(origin)) == "fp32"}
     judgement = Judgement()

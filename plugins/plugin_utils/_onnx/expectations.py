@@ -12,12 +12,13 @@ import numpy as np
 from onnx import ValueInfoProto
 
 from ...module_utils._contract.reference import Expected, Presence, Rows
+from .findings import Leeway
 from .flow import Flow, Trait
 from .network import Network
 from .row_candidates import find_candidates
 from .row_layout import MAX_ROWS, MAX_VALUES, Layout, Orderer, Samples, find_layouts, has_open_order
-from .runtime import Arrays, CannotRun, Session
-from .tolerances import Leeway, Movement
+from .runtime import Arrays, CannotRun, Session, is_numbers
+from .tolerances import Movement
 from .trials import Trials
 
 # The noise of each pair of trials, as a share of the amplitude. A choice needs gentle ones too, which show the
@@ -35,10 +36,6 @@ _NO_TRIALS = "onnxruntime could not run the trials, so it was compared only as a
 _NO_ROWS = f"its shape changes with rounding, and it is no list of at most {MAX_ROWS} rows and {MAX_VALUES} values"
 
 
-def _is_numbers(result: Any) -> bool:
-    return isinstance(result, np.ndarray) and result.dtype.kind in "fiub"
-
-
 class Expectations:
     """Raises CannotRun. ``store`` keeps an array, and returns its digest."""
 
@@ -52,10 +49,10 @@ class Expectations:
         model = copy.deepcopy(network.model)
         model.graph.output.extend(ValueInfoProto(name=n.output[0]) for n in nodes.values() if n.output[0] not in names)
         results = Session(model, network.folder).run(feeds)
-        self.results = {name: results[name] for name in names if _is_numbers(results[name])}
+        self.results = {name: results[name] for name in names if is_numbers(results[name])}
         self._orderers = {index: Orderer.of(node, results[node.output[0]]) for index, node in nodes.items()}
 
-    def compare(self, names: Sequence[str], leeway: Leeway) -> None:
+    def compare(self, names: Sequence[str], leeway: Leeway, tell: Callable[[str], None]) -> None:
         flow = self._flow
         self.not_compared.update({name: _RANDOM for name in names if flow.has(name, Trait.RANDOM)})
         self.not_compared.update({name: _NO_TENSOR for name in names if name not in self.results})
@@ -67,7 +64,7 @@ class Expectations:
         }
         if not movements:
             return
-        samples, shares, reshaped = self._run_trials(movements, leeway)
+        samples, shares, reshaped = self._run_trials(movements, leeway, tell)
         nodes = self._network.graph.node
         is_open = {name for name in samples if any(has_open_order(nodes[index]) for index in flow.orderers[name])}
         batches = {array.shape[0] for array in self._feeds.values() if array.ndim > 1}
@@ -83,7 +80,7 @@ class Expectations:
                 self._add_values(name, movement, leeway if has_trials else None)
 
     def _run_trials(
-        self, movements: dict[str, Movement], leeway: Leeway
+        self, movements: dict[str, Movement], leeway: Leeway, tell: Callable[[str], None]
     ) -> tuple[dict[str, Samples], list[float], set[str]]:
         """The outputs that may be rows, the noise of each trial that ran, and the outputs whose shape changed."""
         flow, shares, reshaped = self._flow, [], set()
@@ -97,6 +94,7 @@ class Expectations:
         with contextlib.suppress(CannotRun):
             for amplitude, trial in Trials(self._network, flow).run(self._feeds, [s * leeway.amplitude for s in plan]):
                 shares.append(amplitudes[amplitude])
+                tell(f"{len(shares)} of {2 * len(plan)} trials done")
                 for name, movement in movements.items():
                     if trial[name].shape == self.results[name].shape:
                         movement.add(trial[name])

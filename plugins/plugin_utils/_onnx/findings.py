@@ -3,8 +3,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ...module_utils._contract.codec import Record
 from ...module_utils._contract.order import Conversion, TensorSpec
+
+MAX_TOP_K = 3840
 
 
 class Graph(Record):
@@ -14,6 +18,9 @@ class Graph(Record):
     needs_plugins: bool
     external_data: dict[str, int]
     metadata: dict[str, str]
+    rare_types: list[str]
+    obstacles: list[str]  # why no TensorRT can build it, each with its cure
+    top_k_inputs: list[str]  # their value is the K of a TopK
 
 
 class InputArray(Record):
@@ -21,6 +28,19 @@ class InputArray(Record):
     shape: list[int]
     kind: str
     values: list[int]  # if it may be a shape tensor
+
+
+class Leeway(NamedTuple):
+    limit: float  # check.max_relative_error
+    amplitude: float  # of the trials' relative noise
+    floor: float  # a difference below this is none
+
+
+class Probe(Record):
+    """The inputs on which the model says most."""
+
+    inputs: str | None  # an .npz in the cache. None where they are the operator's, or the seeded ones
+    silent: dict[str, str]  # by output, why it proves nothing even so
 
 
 class Overflow(Record):

@@ -13,11 +13,10 @@ from onnx import helper, numpy_helper
 
 from . import operators
 from .flow import Flow, Trait
-from .network import FLOAT, HALF, Network
+from .network import FLOAT, HALF, LARGEST_HALF, SMALLEST_NORMAL_HALF, Network
 from .nodes import bodies, reads, replace_nodes
-from .overflow import LARGEST_HALF
 
-_SMALLEST_HALF, _SMALLEST_NORMAL_HALF = 2.0**-24, 2.0**-14
+_SMALLEST_HALF = 2.0**-24
 _NEVER = {*operators.QUANTIZING, *operators.RANDOM, "CumSum", "Range", "CastLike", "EyeLike"}
 # FP16 gains them nothing, so they take their operands as they come.
 _FOLLOWING = {*operators.MOVING, *operators.MEASURING, *operators.DECIDING, "Cast"}
@@ -39,7 +38,7 @@ def _constant(node: Any) -> Any:
 
 def _fits(values: Any) -> bool:
     largest = np.abs(values[np.isfinite(values)]).max(initial=0)
-    return bool(largest == 0 or _SMALLEST_NORMAL_HALF <= largest <= LARGEST_HALF)
+    return bool(largest == 0 or SMALLEST_NORMAL_HALF <= largest <= LARGEST_HALF)
 
 
 def _to_half(values: Any) -> Any:

@@ -15,8 +15,11 @@ from google.protobuf.message import DecodeError
 from ...module_utils._contract.order import TensorSpec
 from ...module_utils._errors import FleetError
 from .findings import Graph, InputArray
-from .input_roles import with_roles
+from .flow import Flow
+from .input_roles import shape_sources, with_roles
+from .network import Network
 from .nodes import all_graphs, inlined, is_foreign
+from .obstacles import Obstacles
 from .operators import QUANTIZING
 from .skeleton import read_skeleton
 
@@ -79,9 +82,18 @@ def describe_graph(path: Path) -> Graph:
     graphs, constants = list(all_graphs(graph)), {tensor.name for tensor in graph.initializer}
     nodes = [node for each in graphs for node in each.node]
     inputs = with_roles(graph, [_tensor(value) for value in graph.input if value.name not in constants])
-    outputs, quantized = list(map(_tensor, graph.output)), any(node.op_type in QUANTIZING for node in nodes)
-    metadata = {str(each.key): str(each.value) for each in model.metadata_props}
-    return Graph(inputs, outputs, quantized, any(map(is_foreign, nodes)), _external_data(graphs), metadata)
+    obstacles = Obstacles(graph, inputs)
+    return Graph(
+        inputs=inputs,
+        outputs=list(map(_tensor, graph.output)),
+        quantized=any(node.op_type in QUANTIZING for node in nodes),
+        needs_plugins=any(map(is_foreign, nodes)),
+        external_data=_external_data(graphs),
+        metadata={str(each.key): str(each.value) for each in model.metadata_props},
+        rare_types=obstacles.rare_types(),
+        obstacles=list(obstacles.reasons()),
+        top_k_inputs=obstacles.top_k_inputs(),
+    )
 
 
 def tensor_names(path: Path) -> set[str]:
@@ -92,6 +104,18 @@ def tensor_names(path: Path) -> set[str]:
 
 def node_names(path: Path) -> list[str]:
     return [node.name for graph in all_graphs(_load(path).graph) for node in graph.node if node.name]
+
+
+def index_layers(path: Path) -> list[str]:
+    """The nodes that give integers, truth values or a shape. TensorRT refuses a float type for them."""
+    written = _load(path)
+    outputs = {node.name: list(node.output) for graph in all_graphs(written.graph) for node in graph.node if node.name}
+    network = Network(path, written)
+    flow = Flow(network, [])
+    sizes = shape_sources([node for graph in all_graphs(network.graph) for node in graph.node])
+    return [
+        layer for layer, names in outputs.items() if any(name in sizes or not flow.is_float(name) for name in names)
+    ]
 
 
 def _array(name: str, array: Any) -> InputArray:

@@ -26,9 +26,18 @@ def _sources(names: Iterable[str], producers: Mapping[str, Any], operands: Calla
     return found
 
 
-def _shape_sources(nodes: Sequence[Any], producers: Mapping[str, Any]) -> set[str]:
+def _producers(nodes: Sequence[Any]) -> dict[str, Any]:
+    return {name: node for node in nodes for name in node.output if name}
+
+
+def holds_few_values(tensor: TensorSpec) -> bool:
+    return None not in tensor.shape and math.prod(tensor.shape) <= _MAX_SHAPE_VALUES
+
+
+def shape_sources(nodes: Sequence[Any]) -> set[str]:
+    """The tensors whose values decide a shape."""
     sizes = [name for node in nodes for n, name in enumerate(node.input) if n in SHAPE_OPERANDS.get(node.op_type, ())]
-    return _sources(sizes, producers, lambda node: node.input if node.op_type in SHAPE_ARITHMETIC else [])
+    return _sources(sizes, _producers(nodes), lambda node: node.input if node.op_type in SHAPE_ARITHMETIC else [])
 
 
 def _table_lengths(nodes: Sequence[Any], producers: Mapping[str, Any], shapes: Mapping[str, Any]) -> dict[str, int]:
@@ -56,17 +65,16 @@ def with_roles(graph: Any, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:
         return list(inputs)
     graphs = list(all_graphs(graph))
     nodes = [node for each in graphs for node in each.node]
-    producers = {name: node for node in nodes for name in node.output if name}
+    producers = _producers(nodes)
     shapes = {
         **{each.name: each.shape for each in inputs},
         **{tensor.name: tensor.dims for each in graphs for tensor in each.initializer},
         **{name: each.t.dims for name, node in producers.items() if not node.input for each in node.attribute},
     }
-    sizes, lengths = _shape_sources(nodes, producers), _table_lengths(nodes, producers, shapes)
+    sizes, lengths = shape_sources(nodes), _table_lengths(nodes, producers, shapes)
 
     def with_role(each: TensorSpec) -> TensorSpec:
-        is_small = None not in each.shape and math.prod(each.shape) <= _MAX_SHAPE_VALUES
-        if each.name in sizes and is_small and each.type in ("int32", "int64"):
+        if each.name in sizes and holds_few_values(each) and each.type in ("int32", "int64"):
             return each.replace(shape_tensor=True)
         is_index = each.name in lengths and each.type in _CHOICES_BY_TYPE
         return each.replace(choices=min(lengths[each.name], _CHOICES_BY_TYPE[each.type])) if is_index else each

@@ -15,7 +15,11 @@ import onnx
 from ...module_utils._errors import Cause, FleetError
 from .nodes import all_graphs, inlined, reads, replace_nodes
 
-FLOAT, HALF = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
+FLOAT = onnx.TensorProto.FLOAT
+HALF = onnx.TensorProto.FLOAT16
+BFLOAT = onnx.TensorProto.BFLOAT16
+SMALLEST_NORMAL_HALF = 2.0**-14
+LARGEST_HALF = 65504.0
 _FIRST_IR_WITH_CONSTANT_INITIALIZERS = 4
 _UNSAFE_IN_A_FLAG = re.compile(r"[,*']")
 
@@ -39,10 +43,10 @@ def _sort(graph: Any) -> None:
 
 
 class Network:
-    """External data stays on disk, in ``folder``."""
+    """External data stays on disk, in ``folder``. Where no weights are needed, give the file's ``skeleton``."""
 
-    def __init__(self, path: Path) -> None:
-        written = onnx.load(path, format="protobuf", load_external_data=False)
+    def __init__(self, path: Path, skeleton: Any = None) -> None:
+        written = skeleton or onnx.load(path, format="protobuf", load_external_data=False)
         self.folder = path.parent
         self._written_names = collections.Counter(_layer_name(node) for node in written.graph.node)
         written_by = {

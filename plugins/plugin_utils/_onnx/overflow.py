@@ -1,11 +1,12 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The layers that take or give a value that FP16 cannot hold, on the check's inputs."""
+"""The layers that take or give a value that FP16 cannot hold, too large or too small, on the check's inputs."""
 
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import helper, numpy_helper
@@ -15,13 +16,24 @@ from .._cache import Cache
 from . import operators
 from .findings import Overflow
 from .flow import Flow, Trait
-from .network import FLOAT, Network
+from .network import FLOAT, LARGEST_HALF, SMALLEST_NORMAL_HALF, Network
 from .nodes import is_foreign, reads, replace_nodes, with_inner_nodes
 from .runtime import Arrays, CannotRun, Session, check_feeds
 
-LARGEST_HALF = 65504.0
 # To these, a bound beyond FP16 is as good as its largest value.
 _BOUNDING = {"Clip", "Min", "Max", *operators.COMPARING}
+# By the position of the operand of which the least loss near zero is a large one in the result.
+_MAGNIFYING = {"Sqrt": 0, "Log": 0, "Reciprocal": 0, "Div": 1}
+# Through these a sum of squares comes to a norm.
+_SUMMING_UP = {*operators.RESHAPING, "Add", "Sum", "ReduceSum", "ReduceMean", "Sqrt", "Max", "Clip"}
+
+
+class _Counts(NamedTuple):
+    """Of one tensor's values."""
+
+    huge: float  # finite, and beyond FP16
+    normal: float
+    tiny: float  # not zero, and below what FP16 holds with all its digits
 
 
 def _before_plugins(network: Network) -> list[Any]:
@@ -41,38 +53,79 @@ def _floats_of(node: Any, network: Network, flow: Flow) -> list[str]:
     return [name for name in (*operands, *node.output) if network.types.get(name) == FLOAT]
 
 
-def _overflowing(network: Network, flow: Flow, feeds: Arrays) -> list[str]:
-    model, runnable = copy.deepcopy(network.model), _before_plugins(network)
-    largest, infinity = network.new_name("largest"), network.new_name("infinity")
+def _count(network: Network, flow: Flow, runnable: Sequence[Any], feeds: Arrays) -> dict[str, _Counts]:
+    """Inside the graph, so that no tensor outlives the nodes that read it."""
+    model = copy.deepcopy(network.model)
     nodes: list[Any] = []
-    counts: dict[str, str] = {}
+    counters: dict[str, list[str]] = {}
+
+    def constant(number: float) -> str:
+        name = network.new_name("bound")
+        model.graph.initializer.append(numpy_helper.from_array(np.array(number, np.float32), name))
+        return name
 
     def apply(kind: str, *operands: str, **attributes: Any) -> str:
         nodes.append(helper.make_node(kind, operands, [network.new_name("probe")], **attributes))
         return str(nodes[-1].output[0])
 
+    def between(size: str, low: str, high: str) -> str:
+        is_inside = apply("And", apply("Greater", size, low), apply("Less", size, high))
+        return apply("ReduceSum", apply("Cast", is_inside, to=FLOAT), keepdims=0)
+
+    zero, smallest, largest, infinity = map(constant, (0, SMALLEST_NORMAL_HALF, LARGEST_HALF, np.inf))
     for node in runnable:
         nodes.append(node)
-        for name in (name for name in _floats_of(node, network, flow) if name not in counts):
+        for name in (name for name in _floats_of(node, network, flow) if name not in counters):
             size = apply("Abs", name)
-            beyond = apply("And", apply("Greater", size, largest), apply("Less", size, infinity))  # FP16 has infinity
-            counts[name] = apply("ReduceSum", apply("Cast", beyond, to=FLOAT), keepdims=0)
-    if not counts:
-        return []
+            spans = ((largest, infinity), (smallest, largest), (zero, smallest))
+            counters[name] = [between(size, low, high) for low, high in spans]
+    if not counters:
+        return {}
     graph = model.graph
     replace_nodes(graph, nodes)
     del graph.output[:], graph.value_info[:]
-    graph.output.extend(helper.make_tensor_value_info(name, FLOAT, []) for name in counts.values())
-    for name, number in ((largest, LARGEST_HALF), (infinity, np.inf)):
-        graph.initializer.append(numpy_helper.from_array(np.array(number, np.float32), name))
+    graph.output.extend(helper.make_tensor_value_info(name, FLOAT, []) for names in counters.values() for name in names)
     found = Session(model, network.folder).run(feeds)
-    return [node.name for node in runnable if any(found[counts[name]] for name in _floats_of(node, network, flow))]
+    return {name: _Counts(*(found[counter] for counter in names)) for name, names in counters.items()}
+
+
+def _loses_a_tensor(node: Any, network: Network, flow: Flow, counts: Mapping[str, _Counts]) -> bool:
+    """Nearly every tensor has some tiny value, and an epsilon does its job all the same."""
+    for name in _floats_of(node, network, flow):
+        count = counts[name]
+        matters = flow.has(name, Trait.VARIES) or node.op_type in ("Mul", "Div")
+        if count.huge or (count.tiny and not count.normal and matters):
+            return True
+    return False
+
+
+def _underflowing_norms(runnable: Sequence[Any], flow: Flow, counts: Mapping[str, _Counts]) -> set[str]:
+    """From each root or quotient of a tiny value back to the squares that it is the sum of."""
+    layers: set[str] = set()
+    needed: set[str] = set()
+    for node in reversed(runnable):
+        operand = node.input[_MAGNIFYING[node.op_type]] if node.op_type in _MAGNIFYING else ""
+        if operand in counts and counts[operand].tiny:
+            layers.add(node.name)
+            needed.add(operand)
+        if any(name in needed and flow.has(name, Trait.DATA) for name in node.output):
+            layers.add(node.name)
+            if node.op_type in _SUMMING_UP:
+                needed.update(name for name in node.input if name in counts)
+    return layers
+
+
+def _beyond_fp16(network: Network, flow: Flow, feeds: Arrays) -> list[str]:
+    runnable = _before_plugins(network)
+    counts = _count(network, flow, runnable, feeds)
+    in_norms = _underflowing_norms(runnable, flow, counts)
+    return [node.name for node in runnable if node.name in in_norms or _loses_a_tensor(node, network, flow, counts)]
 
 
 def find_overflow(cache: Cache, model: Model, source: Path, given: Path | None) -> Overflow:
     network = Network(source)
     try:
-        layers = _overflowing(network, Flow(network, model.inputs), check_feeds(model, given))
+        layers = _beyond_fp16(network, Flow(network, model.inputs), check_feeds(model, given))
     except CannotRun as error:
         return Overflow([], error=str(error))
     needs_names = not all(map(network.is_named_in_file, layers))

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ from ...module_utils._contract.settings import shape_text
 from ...module_utils._errors import Cause, FleetError
 from .._cache import Cache
 from .expectations import Expectations
+from .findings import Leeway
 from .flow import Flow, Trait
 from .network import Network
 from .runtime import Arrays, CannotRun, check_feeds
-from .tolerances import Leeway
 
 
 def _refusal(error: CannotRun, feeds: Arrays) -> FleetError:
@@ -29,7 +29,13 @@ def _refusal(error: CannotRun, feeds: Arrays) -> FleetError:
 
 
 def compute_reference(
-    cache: Cache, model: Model, source: Path, given: Path | None, compared: Sequence[str], leeway: Sequence[float]
+    cache: Cache,
+    model: Model,
+    source: Path,
+    given: Path | None,
+    compared: Sequence[str],
+    leeway: Leeway,
+    tell: Callable[[str], None],
 ) -> Reference:
     """Seeded inputs are not stored: the device makes the same ones."""
 
@@ -50,7 +56,7 @@ def compute_reference(
             raise _refusal(error, feeds) from None
         return reference.replace(not_compared=dict.fromkeys(names, f"onnxruntime cannot run it: {error}"))
     with np.errstate(all="ignore"):
-        expected.compare(compared, Leeway(*leeway))
+        expected.compare(compared, leeway, tell)
     return reference.replace(
         outputs=expected.outputs,
         rows=expected.rows,

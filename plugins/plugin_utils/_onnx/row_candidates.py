@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...module_utils._contract.reference import Presence
+from .findings import Leeway
 from .row_layout import MAX_ROWS
-from .tolerances import MARGIN, Leeway, is_whole
+from .tolerances import MARGIN, is_whole
 
 # Two rows are never the same if they lie this far apart, as a share of the range of their columns.
 _FAR = 0.25

@@ -14,6 +14,7 @@ import onnxruntime
 
 from ...module_utils._contract.order import Model
 from ...module_utils._proof.tensors import CODES, seeded_tensor
+from .bf16 import in_fp32
 
 Arrays = dict[str, Any]
 _PREAMBLE = r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(cc|h):\d+"
@@ -38,6 +39,10 @@ def _cannot_run(error: Exception) -> CannotRun:
     return CannotRun(" ".join(re.sub(_PREAMBLE, "", str(error)).split())[:300])
 
 
+def is_numbers(result: Any) -> bool:
+    return isinstance(result, np.ndarray) and result.dtype.kind in "fiub"
+
+
 class Session:
     def __init__(self, model: Any, folder: Path) -> None:
         options = onnxruntime.SessionOptions()
@@ -48,7 +53,9 @@ class Session:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
         try:
-            self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                in_fp32(model).SerializeToString(), options, ["CPUExecutionProvider"]
+            )
         except Exception as error:  # onnxruntime's errors share no base class
             raise _cannot_run(error) from None
 

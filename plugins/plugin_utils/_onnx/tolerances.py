@@ -3,21 +3,17 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+
+from .findings import Leeway
 
 # A few trials do not show the furthest that a value can move.
 MARGIN = 2
 _LEAST_PERCENTILE = 0.5
 _MANY_LABELS = 1000
 _MAX_RUNNERS_UP = 1 << 18
-
-
-class Leeway(NamedTuple):
-    limit: float  # check.max_relative_error
-    amplitude: float  # of the trials' relative noise
-    floor: float  # a difference below this is none
 
 
 def is_whole(values: Any) -> Any:

@@ -13,13 +13,12 @@ from onnx import helper, numpy_helper
 
 from . import operators
 from .flow import Flow, Trait
-from .network import FLOAT, Network
+from .network import FLOAT, SMALLEST_NORMAL_HALF, Network
 from .nodes import bodies, reads, replace_nodes
 from .runtime import Arrays, CannotRun, Session
 
 # Where rounded operands cancel, the result is off by more than its own rounding.
 _SUMMING = {*operators.WEIGHTED, "Add", "Sub", "Sum", "QuantizeLinear"}
-_SMALLEST_NORMAL_HALF = 2.0**-14
 
 
 def _noisy_tensors(network: Network, flow: Flow) -> set[str]:
@@ -52,7 +51,7 @@ class Trials:
         replace_nodes(graph, self._nodes)
         del graph.value_info[:]
         graph.input.append(helper.make_tensor_value_info(self._amplitude, FLOAT, []))
-        for name, number in ((self._one, 1), (self._least, _SMALLEST_NORMAL_HALF)):
+        for name, number in ((self._one, 1), (self._least, SMALLEST_NORMAL_HALF)):
             graph.initializer.append(numpy_helper.from_array(np.array(number, np.float32), name))
 
     def _apply(self, kind: str, *operands: str, **attributes: Any) -> str:

@@ -97,7 +97,9 @@ argument_specs:
         type: bool
         default: true
       trt_engines_stop_services:
-        description: Systemd units to stop during the builds. Those that were running come back, whatever happens.
+        description: >-
+          Systemd units to stop during the builds. Those that were running come back, whatever happens, and so do the
+          units that stopped with them.
         type: list
         elements: str
         default: []
@@ -107,7 +109,9 @@ argument_specs:
         elements: str
         default: []
       trt_engines_health_command:
-        description: A command on the device that must exit with 0 after a switch, or the device switches back. No shell runs it.
+        description: >-
+          A command on the device that must exit with 0 after a switch, or the device switches back. No shell runs it.
+          If its program is not there, nothing is built or switched.
         type: raw
       trt_engines_health_timeout:
         description: Seconds for which it is tried again.

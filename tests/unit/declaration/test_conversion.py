@@ -15,7 +15,8 @@ from tests.unit.parsers.shared import SHARED, each_row
 from tests.virtual_fleet import models
 
 FP16 = {**STATIC, "precision": "fp16"}
-CONVERTIBLE = sorted(networks.NETWORKS.keys() - {"scores_lost", "lost_in_function", "plugin", "unknown", "large"})
+WRONG_IN_FP16 = {"scores_lost", "lost_in_function", "padded", "norm"}
+CONVERTIBLE = sorted(networks.NETWORKS.keys() - WRONG_IN_FP16 - {"half_silent", "plugin", "unknown", "large"})
 
 
 def converted(project, shipment, index=0):
@@ -83,7 +84,9 @@ def test_a_branch_is_converted_too(project):
 
 
 def test_an_overflow_is_refused_before_it_travels_unless_a_device_can_fall_back(project):
-    with pytest.raises(FleetError, match=r"got 0\. These layers overflow FP16 .*: square, ratio\. Set") as raised:
+    with pytest.raises(
+        FleetError, match=r"got 0\. These layers underflow or overflow FP16 .*: square, ratio\. Set"
+    ) as raised:
         convert(project, "scores_lost")
     assert raised.value.cause == "check_failed"
     assert convert(project, "scores_lost", fallbacks=[{"precision": "fp32"}])[1].overflowing == ["square", "ratio"]

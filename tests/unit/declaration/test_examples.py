@@ -38,8 +38,10 @@ def test_example(project, text):
     project.graph("models/peoplenet.onnx", {"input_1:0": ["n", 3, 544, 960]})
     project.graph("models/scorer.onnx", dict.fromkeys(("input1", "input2"), ("n", 160, 160, 6)))
     networks.yolo(project.directory / "models/yolo/pose.onnx")
-    project.write("models/pgie.txt", b"[property]\nmodel-engine-file=models/peoplenet.engine\nbatch-size=2\n")
-    project.write("models/config.pbtxt", b'max_batch_size: 252 input { name: "input1" dims: [160, 160, 6] }')
+    project.write(
+        "models/pgie.txt", b"[property]\nmodel-engine-file=models/peoplenet.engine\nbatch-size=2\nnetwork-type=100"
+    )
+    project.write("models/config.pbtxt", b'max_batch_size: 252 input [{ name: "input1" }, { name: "input2" }]')
     networks.write(project.directory, "resized")
     (project.directory / "resized.onnx").rename(project.directory / "models/upscaler.onnx")
     project.arrays("models/yolo/frame.npz", **{"x" if "yolo_qdq" in text else "images": np.ones((1, 3, 8, 8))})

@@ -84,7 +84,7 @@ class Application:
 @pytest.fixture
 def application(device, monkeypatch):
     application = Application(device)
-    monkeypatch.setattr(systemd, "is_active", lambda name: application.runs is not None)
+    monkeypatch.setattr(systemd, "is_running", lambda name: application.runs is not None)
     monkeypatch.setattr(systemd, "control", application.control)
     monkeypatch.setattr(systemd, "ordered_after", lambda names: set())
     return application

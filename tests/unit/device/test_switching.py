@@ -72,3 +72,18 @@ def test_after_a_switch_that_was_cut_short_the_application_runs_what_is_live(
     application.control("start", ["app"])  # as the job's unit does when it ends
     assert settle(Context(device.store, device.job())) == []
     assert (device.live(), application.runs) == ({"a": live}, {"a": live})
+
+
+def test_a_health_command_that_is_not_there_is_refused_before_anything_is_built(device):
+    device.run(device.job(device.model("a", "a1")))
+    job = device.job(device.model("a", "a2"), health_command=["no-such-curl", "-f"])
+
+    assert [blocker.cause for blocker in device.survey(job).blockers] == ["health_command"]
+    assert device.run(job).failure.cause == "health_command"
+    assert (device.live(), device.builds) == ({"a": "a1"}, ["a"])
+    assert device.run(device.job(*job.models, health_command=["true"])).failure is None
+
+
+def test_a_health_command_may_come_with_the_release(device):
+    model = device.model("a", "a1", files=[("well.sh", "#!/bin/sh", "well.sh")])
+    assert device.survey(device.job(model, health_command=[str(device.directory / "well.sh")])).blockers == []

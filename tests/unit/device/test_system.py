@@ -8,7 +8,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.setting
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.secrets import redact, secrets_of
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, systemd
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, search_paths, systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.busy import require_idle
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory
 
@@ -97,3 +97,14 @@ def test_every_form_of_a_credential_is_hidden():
     secrets = secrets_of(Model("m", "0", BuildSettings(), url=url, environment={"A": "1"}) for url in urls)
     text = "p%40ss-word p@ss-word sig=a/bcd only-a-token robot 1"
     assert redact(text, secrets) == "******** ******** ******** ******** robot 1"
+
+
+@pytest.mark.parametrize(("in_a_unit", "libraries"), [(True, "/opt/trt/lib"), (False, "/callers")])
+def test_the_survey_loads_the_libraries_that_the_worker_would(tmp_path, monkeypatch, in_a_unit, libraries):
+    (tmp_path / "environment").write_text('# LD_PRELOAD=a\r\n export LD_LIBRARY_PATH="/opt/trt/lib" # ours\r\nA=b')
+    monkeypatch.setattr(search_paths, "_LOGIN_FILE", tmp_path / "environment")
+    monkeypatch.setattr(search_paths, "works_in_a_unit", lambda: in_a_unit)
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/callers")
+    monkeypatch.setenv("LD_PRELOAD", "")
+    found = search_paths.with_search_paths()
+    assert (found["LD_LIBRARY_PATH"], "LD_PRELOAD" in found) == (libraries, not in_a_unit)

@@ -325,7 +325,7 @@ def test_a_download_and_the_wait_to_cool_come_before_any_service_is_stopped(devi
     order = []
     monkeypatch.setattr(sensors, "temperatures", lambda: {"gpu": 60 if "cooling" in order else 99})
     monkeypatch.setattr(preflight, "time", mock.Mock(monotonic=lambda: 0, sleep=lambda _: order.append("cooling")))
-    monkeypatch.setattr(systemd, "is_active", lambda name: "stop" not in order)
+    monkeypatch.setattr(systemd, "is_running", lambda name: "stop" not in order)
     monkeypatch.setattr(systemd, "control", lambda verb, names, **how: names and order.append(verb))
     with serving(b"weights") as server:
         server.requests = mock.Mock(append=lambda headers: order.append("download"))

@@ -60,7 +60,6 @@ def test_the_summary_is_a_few_lines_for_any_fleet_and_holds_no_escape():
     assert "\x1b" not in "".join(lines)
 
 
-def test_a_progress_line_reads_back():
-    progress = Progress("orin-07", "wave 2", "xfeat", "building (fp16 | level 3)", 754)
-    assert Progress.parse(progress.line()) == progress
-    assert Progress.parse("TASK [x] ***") is None
+def test_a_progress_line_is_one_line():
+    progress = Progress("orin-07", "wave 2", None, "building\n(fp16)", 754)
+    assert progress.line() == "[orin-07] wave 2 | - | building (fp16) | 12:34"

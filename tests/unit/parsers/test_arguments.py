@@ -28,6 +28,7 @@ CASES = [
     ({"precision": "fp16", "shapes": RANGE, "workspace_mib": 512}, [], ""),
     ({"precision": "int8", "allow_fp16": True}, [], ""),
     ({"precision": "int8", "calibration_cache": "c"}, ELEVEN, "calibration_cache"),
+    ({"precision": "bf16"}, EIGHT + ELEVEN, "(?i)bf16"),
     ({"precision": "model"}, EIGHT, "precision: model"),
     ({"precision": "fp16", "strongly_typed": True}, EIGHT, "strongly_typed"),
     ({"profiles": [RANGE, {"x:0": "9x8"}]}, EIGHT, "profiles"),

@@ -1,7 +1,7 @@
 """The board's parsers, on synthetic text."""
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import PowerMode
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import dpkg
@@ -79,3 +79,16 @@ def test_only_installed_packages_count():
 def test_engine_header(tmp_path, content, expected):
     (tmp_path / "file").write_bytes(content)
     assert read_header(tmp_path / "file") == expected
+
+
+@pytest.mark.parametrize(
+    ("rails", "total"),
+    [
+        ({"VDD_IN": 5000, "VDD_CPU_GPU_CV": 600, "VDD_SOC": 1400}, 5000),
+        ({"VDD_GPU_SOC": 2400, "VDD_CPU_CV": 400, "VIN_SYS_5V0": 4000, "NC": 5, "VDDQ_VDD2_1V8AO": 500}, 6800),
+        ({"GPU": 1, "CPU": 2, "SOC": 4, "CV": 8, "VDDRQ": 16, "SYS5V": 32}, 63),
+        ({}, None),
+    ],
+)
+def test_a_modules_power_counts_no_rail_twice(rails, total):
+    assert sensors.module_milliwatts(rails) == total

@@ -73,11 +73,12 @@ def test_a_damaged_export_is_an_error(tmp_path, change):
         read(exported_outputs(path))
 
 
-def test_a_raw_dump_is_trusted_only_if_it_is_whole_and_its_own(tmp_path):
+@pytest.mark.parametrize("half", ["fp16", "Half"])
+def test_a_raw_dump_is_trusted_only_if_it_is_whole_and_its_own(tmp_path, half):
     dumps = {"y": ("1.2", "y"), "cut": ("1.3", "cut"), "a/b": ("2", "a_b"), "a:b": ("2", "a_b"), "found": ("-1.2", "f")}
     log = ""
     for name, (dimensions, file) in dumps.items():
         np.array([0.5, 2], "<e").tofile(tmp_path / f"{file}.raw")
-        log += f"[I] Writing file for output binding {name} (with datatype fp16 and dimensions {dimensions})"
+        log += f"[I] Writing file for output binding {name} (with datatype {half} and dimensions {dimensions})"
         log += f" to {file}.raw\n"
     assert read(dumped_outputs(log, tmp_path)) == {"y": ([1, 2], ["0.5", "2.0"]), "found": None}

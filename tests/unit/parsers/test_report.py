@@ -1,12 +1,16 @@
 """trtexec_report on synthetic logs: each row of the failure catalogue, in each dress that a log comes in."""
 
+import re
 import textwrap
 
 import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.edgefleet.jetson.plugins.filter.trtexec_report import trtexec_report
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.engine import DlaShare
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt import dla
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import read_report
 
-from tests.unit.parsers.shared import SHARED, each_row
+from tests.unit.parsers.shared import SHARED, each_row, needs_shared
 
 RUNNING = "&&&& RUNNING TensorRT.trtexec [TensorRT v100300] # trtexec --onnx=Killed/out_of_memory.onnx"
 PASSED, FAILED = RUNNING.replace("RUNNING", "PASSED"), RUNNING.replace("RUNNING", "FAILED")
@@ -103,6 +107,25 @@ CATALOGUE = [
     ("dla", "[E] Internal Error (BuilderFlag::kDIRECT_IO specified but no conformant implementation exists)"),
     ("dla", "[E] Error Code 1: DLA (Failure to submit program to DLA engine.)"),
     ("bad_quantization", "[E] Error Code 2: Internal Error (Assertion memory != nullptr failed.)"),
+    (
+        "bad_quantization",
+        '[E] While parsing node number 3 [DequantizeLinear -> "bias"]:',
+        "[E] Invalid Node - bias_DequantizeLinear: only activation types allowed as input to this layer.",
+    ),
+    ("bad_quantization", "[E] IDequantizeLayer b: input has type Int32 but must have type FP8, Int4 or Int8"),
+    ("bad_quantization", "[E] In node 0 with name: q and operator: DynamicQuantizeLinear (check): UNSUPPORTED_NODE"),
+    ("unsupported_gpu", "[E] Internal Error (Networks with FP8 Q/DQ layers require hardware with FP8 support.)"),
+    ("bad_option", "[E] Internal Error (/a/Shape: cannot use precision Half for layer that computes indices)"),
+    ("bad_option", "[E] cannot use precision Float for IIdentityLayer that converts from booleans to indices"),
+    ("bad_option", "[E] Parameter check failed, condition: !config.getFlag(BuilderFlag::kFP16). )"),
+    ("unsupported_op", "[E] If_5_OutputLayer: IIfConditionalOutputLayer inputs must have the same shape."),
+    ("unsupported_op", "[E] API Usage Error (IConditionalOutputLayer y: Must have inputs with equal ranks when a"),
+    ("unsupported_op", "[E] API Usage Error (ITopKLayer a: K exceeds the maximum value allowed (3840).)"),
+    ("unsupported_op", "[E] API Usage Error (Network input s is a shape tensor and must have type Int32 or Int64."),
+    ("missing_library", "[E] Error Code 1: Cudnn (Could not initialize cudnn, please check cudnn installation.)"),
+    ("missing_library", "[E] Error Code 1: Cublas (Could not initialize cublas. Please check CUDA installation.)"),
+    ("profile_mismatch", "[E] unexpected datatype TYPE_INT64 for inference input 'ids', expecting TYPE_INT32"),
+    ("profile_mismatch", "[E] RGB/BGR input format specified but network input channels is not 3"),
     ("unknown", SKIPPED, "[E] Something that no release has said yet"),
 ]
 
@@ -144,6 +167,25 @@ def test_catalogue(dress):
 @each_row("cases/logs/index.tsv")
 def test_reported_logs(row):
     assert trtexec_report((SHARED / "cases/logs" / row["file"]).read_text())["cause"] == row["cause"]
+
+
+@each_row("cases/open/logs/index.tsv")
+def test_more_reported_logs(row):
+    assert trtexec_report((SHARED / "cases/open/logs" / row["file"]).read_text())["cause"] == row["cause"]
+
+
+def test_both_streams_are_asked_for_only_where_one_may_be_missing():
+    assert "keep both streams" in trtexec_report([RUNNING, FAILED])["advice"]
+    assert "streams" not in trtexec_report([RUNNING, "[E] Something new", FAILED])["advice"]
+    assert "streams" not in read_report(f"{RUNNING}\n{FAILED}", 1).advice
+
+
+@needs_shared
+def test_the_layers_on_the_dla_are_counted_where_a_log_lists_them():
+    logs = SHARED / "captures/trtexec/pass"
+    listing = (logs / "8.5.10-orin-build-best-verbose.log").read_text()
+    assert dla.read_share(listing) == DlaShare(0, len(re.findall(r"\[I\] \[TRT\] \[GpuLayer\]", listing)))
+    assert dla.read_share((logs / "10.3.0-orinnano-build-fp16.log").read_text()) is None
 
 
 def test_a_plugin_that_is_missing_at_load_needs_no_new_build():

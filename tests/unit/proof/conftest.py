@@ -1,3 +1,4 @@
+import numpy as np
 import onnxruntime
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.conversion import judge_arrays
@@ -17,11 +18,15 @@ class Gate:
         self.model = model = shipment.order.models[0]
         onnx = self.files[model.renamed_onnx or model.onnx]
         sizes = [each.name for each in model.inputs if each.shape_tensor]
-        engine = graph.prepare(str(onnx), True, False, list(model.variants()[0].layer_precisions), sizes)
+        held = list(model.variants()[0].layer_precisions)
+        engine = graph.prepare(str(onnx), True, False, held, sizes, bf16=model.settings.precision != "fp16")
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.log_severity_level = 4
-        results = onnxruntime.InferenceSession(engine, settings).run(None, check_feeds(model, None))
+        feeds = check_feeds(model, None)
+        for name, sent in model.reference.inputs.items():
+            feeds[name] = np.fromfile(self.files[sent["file"]], feeds[name].dtype).reshape(feeds[name].shape)
+        results = onnxruntime.InferenceSession(engine, settings).run(None, feeds)
         self.outputs = dict(zip((each.name for each in model.outputs), results, strict=True))
 
     def judge(self, **changed):
@@ -35,6 +40,11 @@ class Gate:
 
 
 @pytest.fixture
-def gate(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch):
     monkeypatch.setenv("EDGEFLEET_CACHE", str(tmp_path / "cache"))
-    return lambda name, **options: Gate(Project(tmp_path / "project"), name, **options)
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def gate(project):
+    return lambda name, **options: Gate(project, name, **options)

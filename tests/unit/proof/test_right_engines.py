@@ -66,3 +66,19 @@ def test_auto_keeps_just_the_layers_that_overflow(gate, name):
     assert [layer.partition("__")[0] for layer in engine.model.variants()[0].layer_precisions] == ["square", "ratio"]
     assert bool(engine.model.renamed_onnx) == (name == "lost_in_function")
     assert engine.objections() == ""
+
+
+def test_auto_keeps_a_norm_whose_squares_underflow_and_leaves_a_sound_one(gate):
+    assert gate("norm").objections()
+    engine = gate("norm", layer_precisions="auto")
+    assert list(engine.model.variants()[0].layer_precisions) == ["square", "sum", "root"]
+    assert engine.objections() == ""
+    assert gate("layer_norm", layer_precisions="auto").model.overflowing == []
+
+
+@pytest.mark.parametrize(("name", "precision"), [("columns", "bf16"), ("top", "bf16"), ("bfloat", "model")])
+def test_bf16_is_checked_and_its_rounding_is_no_alarm(gate, name, precision):
+    for seed in range(3):
+        engine = gate(name, precision=precision, check={"seed": seed})
+        assert (engine.objections(), engine.judge().not_checked) == ("", {})
+    assert engine.objections(**{name: values * 0 for name, values in engine.outputs.items()})

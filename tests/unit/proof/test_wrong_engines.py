@@ -110,10 +110,13 @@ def test_another_shape(gate):
     assert engine.objections(y=engine.outputs["y"].swapaxes(2, 3)).endswith("expected 1x4x16x24, got 1x4x24x16")
 
 
-@pytest.mark.parametrize(("limit", "passes"), [(0.05, True), (0.005, False)])
-def test_the_worker_holds_an_engine_to_the_declared_limit(gate, limit, passes):
-    engine = gate("columns", check={"max_relative_error": limit})
-    values = engine.outputs["y"] * 1.008
+@pytest.mark.parametrize(
+    ("check", "factor", "passes"),
+    [(True, 1.008, True), ({"max_relative_error": 0.005}, 1.008, False), (None, 1.008, True), (None, 1.5, False)],
+)
+def test_the_worker_holds_an_engine_to_the_limit_whether_or_not_a_check_is_declared(gate, check, factor, passes):
+    engine = gate("columns", check=check)
+    values = engine.outputs["y"] * factor
     outputs = {"y": Tensor(values.shape, lambda: iter([values.ravel().tolist()]))}
     work = types.SimpleNamespace(stored=engine.files.__getitem__)
     with contextlib.nullcontext() if passes else pytest.raises(FleetError, match="output y is wrong"):

@@ -1,0 +1,49 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Where programs and libraries are looked for. The survey has a login's environment, and the worker a unit's."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+
+from .files import read_text
+
+_LOGIN_FILE = "/etc/environment"
+# sudo and systemd do not all put the sbin directories on PATH.
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_CHOOSE_LIBRARIES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH")
+_ASSIGNMENT = re.compile(r"^[ \t]*(?:export[ \t]+)?(\w+)=([^#\r\n]*)", re.MULTILINE)
+
+
+def works_in_a_unit() -> bool:
+    """Whether systemd runs here, and we may give it orders."""
+    return os.geteuid() == 0 and os.path.isdir("/run/systemd/system")
+
+
+def parse_login_file(text: str) -> dict[str, str]:
+    """As pam_env reads it, which expands nothing."""
+    return {name: value.strip().strip("\"'") for name, value in _ASSIGNMENT.findall(text)}
+
+
+def _shared_with_the_worker() -> dict[str, str]:
+    return parse_login_file(read_text(_LOGIN_FILE) or "") if works_in_a_unit() else dict(os.environ)
+
+
+def _path(*parts: str | None) -> str:
+    directories = (directory for part in (*parts, _SYSTEM_PATH) if part for directory in part.split(":"))
+    return ":".join(dict.fromkeys(directories))
+
+
+def with_search_paths() -> dict[str, str]:
+    """This process's environment, in which a program loads the same libraries for the survey as for the worker."""
+    shared = _shared_with_the_worker()
+    variables = {name: value for name, value in os.environ.items() if name not in _CHOOSE_LIBRARIES}
+    variables.update({name: shared[name] for name in _CHOOSE_LIBRARIES if name in shared})
+    variables["PATH"] = _path(os.environ.get("PATH"), shared.get("PATH"))
+    return variables
+
+
+def find_program(name: str) -> str | None:
+    """Where the worker would find it."""
+    return shutil.which(name, path=_path(_shared_with_the_worker().get("PATH")))
