@@ -42,14 +42,10 @@ def _module() -> str:
 
 
 def _release() -> str:
-    l4t, core = (
-        identity.parse_l4t(read_text("/etc/nv_tegra_release") or ""),
-        installed_packages().get("nvidia-l4t-core"),
-    )
+    l4t = identity.parse_l4t(read_text("/etc/nv_tegra_release") or "")
     _require(l4t, "/etc/nv_tegra_release names no release")
-    _require(
-        not core or upstream_version(core.version) == l4t, f"L4T is {l4t}, and nvidia-l4t-core {core and core.version}"
-    )
+    if core := installed_packages().get("nvidia-l4t-core"):
+        _require(upstream_version(core.version) == l4t, f"L4T is {l4t}, and nvidia-l4t-core {core.version}")
     _require(identity.jetpack_of(l4t), f"L4T {l4t} belongs to no JetPack that is known")
     return f"L4T {l4t} is JetPack {identity.jetpack_of(l4t)}"
 

@@ -17,6 +17,8 @@ _UNITS = Path("/etc/systemd/system")
 _SERVICE_SECONDS = 600
 # A unit is activating while it loads, and while it waits to be restarted.
 _RUNNING = ("active", "activating", "reloading")
+# A program that exits so when it is stopped, as a shell or a container does, leaves its unit failed.
+_ENDED_BY_SIGTERM = "143"
 # To start these would also start every enabled unit that was stopped on purpose.
 _BOOT_TARGETS = {"multi-user.target", "graphical.target"}
 
@@ -92,7 +94,7 @@ def uninstall(name: str) -> None:
 
 
 def _state(name: str) -> dict[str, str]:
-    shown = run(["systemctl", "show", "--property=ActiveState,Result,NRestarts", name]).output
+    shown = run(["systemctl", "show", "--property=ActiveState,Result,NRestarts,ExecMainStatus", name]).output
     return dict(re.findall(r"^(\w+)=(.*)$", shown, re.MULTILINE))
 
 
@@ -103,8 +105,12 @@ def is_running(name: str) -> bool:
 def has_given_up(name: str) -> bool:
     """Whether systemd has restarted it until it failed for good. Some releases then keep the crash as the result."""
     state = _state(name)
-    was_restarted = state.get("Result") == "start-limit-hit" or state.get("NRestarts", "0") != "0"
-    return state.get("ActiveState") == "failed" and was_restarted
+    if state.get("ActiveState") != "failed":
+        return False
+    if state.get("Result") == "start-limit-hit":
+        return True
+    was_stopped = state.get("Result") == "timeout" or state.get("ExecMainStatus") == _ENDED_BY_SIGTERM
+    return state.get("NRestarts", "0") != "0" and not was_stopped
 
 
 def control(verb: str, names: Sequence[str], *, wait: bool = True) -> None:

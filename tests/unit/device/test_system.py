@@ -11,6 +11,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout imp
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, search_paths, systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.busy import require_idle
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import make_directory
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
 
 
 def supervised(tmp_path, script, require_wanted=lambda: None):
@@ -108,3 +109,19 @@ def test_the_survey_loads_the_libraries_that_the_worker_would(tmp_path, monkeypa
     monkeypatch.setenv("LD_PRELOAD", "")
     found = search_paths.with_search_paths()
     assert (found["LD_LIBRARY_PATH"], "LD_PRELOAD" in found) == (libraries, not in_a_unit)
+
+
+@pytest.mark.parametrize(
+    ("shown", "given_up"),
+    [
+        ("ActiveState=failed Result=start-limit-hit NRestarts=0 ExecMainStatus=0", True),
+        ("ActiveState=failed Result=exit-code NRestarts=5 ExecMainStatus=1", True),
+        ("ActiveState=failed Result=exit-code NRestarts=0 ExecMainStatus=1", False),
+        ("ActiveState=failed Result=exit-code NRestarts=1 ExecMainStatus=143", False),
+        ("ActiveState=failed Result=timeout NRestarts=1 ExecMainStatus=9", False),
+        ("ActiveState=inactive Result=success NRestarts=1 ExecMainStatus=0", False),
+    ],
+)
+def test_a_unit_that_somebody_stopped_has_not_given_up(monkeypatch, shown, given_up):
+    monkeypatch.setattr(systemd, "run", lambda argv: Completed(0, shown.replace(" ", "\n")))
+    assert systemd.has_given_up("app") == given_up
