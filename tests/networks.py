@@ -193,8 +193,14 @@ NETWORKS = {
         mean = Constant<value_float = 128.0>()
         centred = Sub(image, mean)
         y = Relu(centred) }}""",
+    "half_pixels": f"""({IMAGE}) => (float[1,3,32,32] y, float[1,3,32,32] plain) {{
+        mean = Constant<value_float = 128.0>()
+        centred = Sub(image, mean)
+        y = Relu(centred)
+        plain = Neg(image) }}""",
     "half_silent": f"""({IMAGE}) => (float[1,3,32,32] y, uint8[1,3,32,32] found, float[2] anchors) {{
-        y = Tanh(image)
+        grown = Exp(image)
+        y = Tanh(grown)
         bright = Constant<value_float = 100.0>()
         is_bright = Greater(image, bright)
         found = Cast<to = 2>(is_bright)

@@ -120,14 +120,14 @@ def test_its_boot_unit_worker_and_references_still_repair(make_site, first_relea
         site.run()
     site.declare(trt_engines_models=[])
     site.declare("renewed", trt_engines_models=[tiny_model()])
-    assert "2 current; 1 changed" in site.run()
+    assert "1 current; 1 changed" in site.run("rebuild_engines", "-l", "renewed")
     assert site.digest("untouched", WORKER) != site.digest("renewed", WORKER)
 
     for host in site.fleet.names:
         site.fleet.install_tensorrt(host, "10.7")
         boot(site, host)
 
-    assert "2 current; 0 changed" in site.run()
+    assert "built" not in site.run()
     for host in site.fleet.names:
         assert site.loads(host, "old")
         assert [

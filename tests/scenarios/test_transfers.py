@@ -27,7 +27,7 @@ def test_with_a_sudo_password_a_file_streams_at_its_own_size_and_shows_how_far_i
     site.on("orin", "sed", "-i", "s/^auth required pam_permit/auth required pam_unix/", "/etc/pam.d/sudo")
     site.on("orin", "sed", "-i", f"s|^operator:\\*|operator:{HASH}|", "/etc/shadow")
     site.declare(trt_engines_models=[large_model(site)])
-    assert "sudo password" in site.run(ok=False)
+    assert "sudo needs a password" in site.run(ok=False)
     site.declare(ansible_become_password="sesame")
 
     with linked(site, "orin", rate=SIZE / 7) as link:

@@ -80,7 +80,7 @@ class Computations:
 
         if not self._compared:
             return Probe(None, {})
-        return self._once("probe-1", "trying inputs", [self._compared, floor], compute, Probe)
+        return self._once("probe-2", "trying inputs", [self._compared, floor], compute, Probe)
 
     @property
     def _inputs(self) -> str | None:

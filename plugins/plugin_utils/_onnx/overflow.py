@@ -115,7 +115,7 @@ def _underflowing_norms(runnable: Sequence[Any], flow: Flow, counts: Mapping[str
     return layers
 
 
-def _beyond_fp16(network: Network, flow: Flow, feeds: Arrays) -> list[str]:
+def beyond_fp16(network: Network, flow: Flow, feeds: Arrays) -> list[str]:
     runnable = _before_plugins(network)
     counts = _count(network, flow, runnable, feeds)
     in_norms = _underflowing_norms(runnable, flow, counts)
@@ -125,7 +125,7 @@ def _beyond_fp16(network: Network, flow: Flow, feeds: Arrays) -> list[str]:
 def find_overflow(cache: Cache, model: Model, source: Path, given: Path | None) -> Overflow:
     network = Network(source)
     try:
-        layers = _beyond_fp16(network, Flow(network, model.inputs), check_feeds(model, given))
+        layers = beyond_fp16(network, Flow(network, model.inputs), check_feeds(model, given))
     except CannotRun as error:
         return Overflow([], error=str(error))
     needs_names = not all(map(network.is_named_in_file, layers))

@@ -19,6 +19,7 @@ from .._cache import Cache
 from .findings import Probe
 from .flow import Flow, Trait
 from .network import Network
+from .overflow import beyond_fp16
 from .runtime import Arrays, CannotRun, Session, check_feeds, is_numbers
 
 _FEW_LABELS = 64  # so few may well be all the same
@@ -31,6 +32,11 @@ class _Variation(NamedTuple):
     high: int
     masks: str  # ones, zeros or mixed
 
+    @property
+    def is_loud(self) -> bool:
+        """It could overflow a model that is not made for it."""
+        return self.high > 1
+
     def of(self, tensor: TensorSpec, seeded: Any, *, is_second: bool) -> Any:
         if tensor.shape_tensor or tensor.choices or tensor.type == "uint8":
             return seeded
@@ -42,13 +48,13 @@ class _Variation(NamedTuple):
 
 
 _MASKS = ("ones", "zeros", "mixed")
-_GENTLE = [_Variation(*span, masks) for span, masks in itertools.product([(0, 1), (-1, 1)], _MASKS)]
-# These could overflow a model that is not made for them, so they are tried only if it has said nothing at all.
-_LOUD = [_Variation(*span, masks) for span, masks in itertools.product([(-8, 8), (0, 256)], _MASKS)]
+_SPANS = ((0, 1), (-1, 1), (-8, 8), (0, 256))
+_VARIATIONS = [_Variation(*span, masks) for span, masks in itertools.product(_SPANS, _MASKS)]
 
 
 class _Listener:
     def __init__(self, network: Network, model: Model, compared: Sequence[str], floor: float) -> None:
+        self._network = network
         self._flow = Flow(network, model.inputs)
         self._session = Session(network.model, network.folder)
         self._floor = floor
@@ -79,21 +85,25 @@ class _Listener:
         reasons = {name: self._why_silent(name, results[name], seconds.get(name)) for name in self.outputs}
         return {name: why for name, why in reasons.items() if why}
 
+    def beyond_fp16(self, feeds: Arrays) -> set[str]:
+        return set(beyond_fp16(self._network, self._flow, feeds))
+
 
 def _are_equal(feeds: Arrays, others: Arrays) -> bool:
     return all(np.array_equal(array, others[name]) for name, array in feeds.items())
 
 
-def _varied(model: Model, variations: Sequence[_Variation]) -> Iterator[tuple[Arrays, Arrays]]:
-    """Each as two sets of inputs. A variation that changes nothing for this model is left out."""
+def _varied(model: Model) -> Iterator[tuple[_Variation, Arrays, Arrays]]:
+    """Each with two sets of inputs. A variation that changes nothing for this model is left out."""
     first = check_feeds(model, None)
     second = check_feeds(model.replace(check=model.check.replace(seed=model.check.seed + 1)), None)
     given: list[Arrays] = []
-    for variation in variations:
+    for variation in _VARIATIONS:
         feeds = {each.name: variation.of(each, first[each.name], is_second=False) for each in model.inputs}
         if not any(_are_equal(feeds, earlier) for earlier in given):
             given.append(feeds)
-            yield feeds, {each.name: variation.of(each, second[each.name], is_second=True) for each in model.inputs}
+            others = {each.name: variation.of(each, second[each.name], is_second=True) for each in model.inputs}
+            yield variation, feeds, others
 
 
 def _store(cache: Cache, feeds: Arrays) -> str:
@@ -106,18 +116,22 @@ def _store(cache: Cache, feeds: Arrays) -> str:
 
 
 def _search(cache: Cache, model: Model, listener: _Listener) -> Probe:
-    gentle = _varied(model, _GENTLE)
-    silent = listener.silent(*next(gentle))
-    best: Arrays | None = None
-    for is_loud, tries in ((False, gentle), (True, _varied(model, _LOUD))):
-        for feeds, others in tries:
-            if not silent or (is_loud and len(silent) < len(listener.outputs)):
-                break
-            with contextlib.suppress(CannotRun):  # such as a length of zero
-                still_silent = listener.silent(feeds, others)
-                if len(still_silent) < len(silent):
-                    best, silent = feeds, still_silent
-    return Probe(_store(cache, best) if best else None, silent)
+    """Once a model has said something, louder inputs count only if they overflow no further layer."""
+    tries = _varied(model)
+    _, seeded, others = next(tries)
+    best, silent = seeded, listener.silent(seeded, others)
+    for variation, feeds, others in tries:
+        if not silent:
+            break
+        has_spoken = len(silent) < len(listener.outputs)
+        with contextlib.suppress(CannotRun):  # such as a length of zero
+            still_silent = listener.silent(feeds, others)
+            if len(still_silent) >= len(silent):
+                continue
+            if variation.is_loud and has_spoken and listener.beyond_fp16(feeds) - listener.beyond_fp16(best):
+                continue
+            best, silent = feeds, still_silent
+    return Probe(None if best is seeded else _store(cache, best), silent)
 
 
 def probe(cache: Cache, model: Model, source: Path, given: Path | None, compared: Sequence[str], floor: float) -> Probe:

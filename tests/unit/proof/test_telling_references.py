@@ -15,7 +15,7 @@ def test_a_mask_that_hides_everything_is_lifted_and_the_wrong_engine_shows(gate,
     assert gate("padded", check=check, layer_precisions="auto").objections() == ""
 
 
-@pytest.mark.parametrize("name", ["masked", "negative", "pixels"])
+@pytest.mark.parametrize("name", ["masked", "negative", "pixels", "half_pixels"])
 def test_inputs_are_found_on_which_the_output_follows_them(gate, name):
     engine = gate(name)
     assert (engine.objections(), engine.judge().not_checked) == ("", {})
@@ -27,7 +27,7 @@ def test_noise_that_will_do_does_not_travel(gate):
     assert gate("columns").model.reference.inputs == {}
 
 
-def test_an_output_that_stays_constant_is_not_checked_and_the_others_get_no_loud_inputs(gate):
+def test_an_output_stays_unchecked_if_it_speaks_only_where_the_others_overflow(gate):
     engine = gate("half_silent", check=None)
     judgement = engine.judge()
     assert list(judgement.relative_errors) == ["y", "anchors"]
