@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.release import Release
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import PowerMode
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.assign import assign
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import LogDirectories
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import (
@@ -24,7 +25,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts impo
 )
 
 from tests.site import BIN, Site
-from tests.unit.fleet.surveys import survey
+from tests.unit.fleet.surveys import board, survey
 
 from . import measuring
 from .fleets import FIRST, fleet_of
@@ -75,7 +76,8 @@ def assigning() -> Iterator[Row]:
             LogDirectories([directory]).add(rollout_entries(number, _version(first, number), _HOSTS, wave=2500))
         log = LogDirectories([directory]).read()
         live, new = _version(first, _ROLLOUTS), _version(first, _ROLLOUTS + 1)
-        report = survey(releases=[live], entries=log.names[-100:])
+        mode = PowerMode(2, live.power_mode[0], "240")
+        report = survey(board=board(power_mode=mode, power_modes=[mode]), releases=[live], entries=log.names[-100:])
         stale = HostState(report, HostPlan(["the ONNX changed"], has_work=True, builds=["m0"]))
 
         def fleet(release: Release, ring: str | None = None) -> dict[str, Host]:
