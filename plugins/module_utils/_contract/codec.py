@@ -31,12 +31,19 @@ class Word(str, enum.Enum):
         return word
 
 
+_SCALARS = {str, int, float, bool, type(None)}
+
+
 def encode(value: Any) -> Any:
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, (list, tuple)):
         return [encode(item) for item in value]
     if isinstance(value, dict):
         return {name: encode(item) for name, item in value.items()}
-    return str(value) if isinstance(value, (Word, Path)) else value.to_json() if hasattr(value, "to_json") else value
+    if isinstance(value, (Word, Path)):
+        return str(value)
+    return value.to_json() if hasattr(value, "to_json") else value
 
 
 def digest_value(value: Any) -> str:

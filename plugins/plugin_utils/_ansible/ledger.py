@@ -27,7 +27,7 @@ from .reading import Reading
 # Declarations hold secrets, and a run that is killed leaves its files behind. So they are encrypted with a key that
 # is only in memory: Ansible imports this module before it forks.
 _CIPHER = Fernet(os.environ.get(LEDGER_KEY) or Fernet.generate_key())
-_FOLDERS = ("hosts", "states", "declarations", "verdicts", "notes", "slots")
+_FOLDERS = ("hosts", "states", "declarations", "shared", "verdicts", "notes", "slots")
 
 
 class RunLedger:
@@ -50,6 +50,12 @@ class RunLedger:
 
     def _save(self, folder: str, name: str, content: Mapping[str, Any]) -> None:
         self._write(folder, name, json.dumps(content).encode())
+
+    def _save_secret(self, folder: str, name: str, content: Mapping[str, Any]) -> None:
+        self._write(folder, name, _CIPHER.encrypt(json.dumps(content).encode()))
+
+    def _decrypt(self, folder: str, name: str) -> Declaration:
+        return Declaration.from_json(json.loads(_CIPHER.decrypt(self._path(folder, name).read_bytes())))
 
     def begin(self) -> None:
         remove(self.directory)
@@ -77,6 +83,14 @@ class RunLedger:
 
     # What is declared. It is read once, so a host that comes late gets what was declared when the run began.
 
+    def share_declarations(self, declarations: Mapping[str, Declaration]) -> None:
+        """The first host's, so that no host with the same variables reads the models again."""
+        for key, declaration in declarations.items():
+            self._save_secret("shared", key, declaration.to_json())
+
+    def shared_declaration(self, key: str) -> Declaration | None:
+        return self._decrypt("shared", key) if self._path("shared", key).exists() else None
+
     def has_read(self, host: str) -> bool:
         return self._path("hosts", host).exists()
 
@@ -85,7 +99,7 @@ class RunLedger:
         key = digest_value(content)
         self._own_declarations[key] = reading.declaration
         if not self._path("declarations", key).exists():
-            self._write("declarations", key, _CIPHER.encrypt(json.dumps(content).encode()))
+            self._save_secret("declarations", key, content)
         self._save(
             "hosts", reading.host.name, {"host": reading.host.to_json(), "declaration": key, "facts": facts_directory}
         )
@@ -107,9 +121,7 @@ class RunLedger:
         return bool(readings)
 
     def _declaration(self, key: str) -> Declaration:
-        if key in self._own_declarations:
-            return self._own_declarations[key]
-        return Declaration.from_json(json.loads(_CIPHER.decrypt(self._path("declarations", key).read_bytes())))
+        return self._own_declarations.get(key) or self._decrypt("declarations", key)
 
     def declaration_key(self, host: str) -> str:
         return str(read_json(self._path("hosts", host))["declaration"])

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ansible.errors import AnsibleError
@@ -34,10 +34,18 @@ class Reading(NamedTuple):
 
 
 class Reader:
-    def __init__(self, action: DeviceAction, operation: Operation) -> None:
+    """Most hosts are declared alike. ``read_before`` gives what is in the ``declarations`` of an earlier task."""
+
+    def __init__(
+        self,
+        action: DeviceAction,
+        operation: Operation,
+        read_before: Callable[[str], Declaration | None] = lambda key: None,
+    ) -> None:
         self._action = action
         self._operation = operation
-        self._read: dict[str, Declaration] = {}  # most hosts are declared alike
+        self._read_before = read_before
+        self.declarations: dict[str, Declaration] = {}  # by the digest of their variables
 
     def _source(self, host: str) -> Mapping[str, Any]:
         variables = self._action.task_vars
@@ -79,8 +87,8 @@ class Reader:
 
     def _declaration(self, given: Mapping[str, Any], *, with_models: bool) -> Declaration:
         key = digest_value([repr(given), with_models])
-        if key not in self._read:
-            self._read[key] = read_declaration(
+        if key not in self.declarations:
+            self.declarations[key] = self._read_before(key) or read_declaration(
                 given,
                 with_models=with_models,
                 with_source=self._operation in INSTALLING,
@@ -88,7 +96,7 @@ class Reader:
                 downloads=self._operation not in (Operation.VALIDATE, Operation.ROLLBACK),
                 tell=self._action.progress,
             )
-        return self._read[key]
+        return self.declarations[key]
 
     def _in_full(self, given: Mapping[str, Any]) -> Declaration | None:
         """With every model. None if one of them cannot be read."""

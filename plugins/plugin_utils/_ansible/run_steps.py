@@ -71,10 +71,12 @@ class RunSteps(Steps):
             run = run.replace(policy=reader.policy(hosts, first))
             reader.read(self._host)
         self._ledger.begin()
+        self._ledger.share_declarations(reader.declarations)
         if first.found:
             self._gather_mistakes(reader, hosts, first)
         elif run.operation not in _WITHOUT_ASSIGN:
             run = self._with_log(run)
+            self._action.worker()  # or each of the first forks would pack it
         self._ledger.save_note("fleet", {"patterns": fleet})
         self._ledger.save_run(
             run.replace(has_mistakes=bool(first.found), until_done=self._ledger.outlasts_the_playbook)

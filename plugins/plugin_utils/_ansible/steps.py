@@ -40,7 +40,7 @@ class Steps:
 
     @functools.cached_property
     def _reader(self) -> Reader:
-        return Reader(self._action, self._run.operation)
+        return Reader(self._action, self._run.operation, self._ledger.shared_declaration)
 
     def _others(self) -> Iterator[Reading]:
         """The fleet's hosts outside the limit. A mistake in one of them stops no run that leaves it out."""
