@@ -57,7 +57,7 @@ def test_the_next_wave_receives_while_this_one_builds_but_not_before_the_canary_
     site.declare(rollout_waves=[1])
     site.fleet.fault("b", "slow-build=4")
 
-    output = site.run()
+    output = site.run("rebuild_engines", "--forks=1")  # a wave may be wider than the forks
 
     assert len(re.findall(r"included: \S+/waves.yml", output)) == 1  # Ansible can nest only so many includes
     assert min(transfer(links[host])[0] for host in "bc") > site.fleet.calls("a", "trtexec")[-1]["end"]

@@ -37,11 +37,8 @@ def versions_diff(before: Mapping[str, str], after: Mapping[str, str]) -> dict[s
 
 class DeviceAction(AnsibleAction):
     wave: int | None = None
-    is_quiet = False
 
     def progress(self, model: str | None, phase: str, seconds: float = 0) -> None:
-        if self.is_quiet:
-            return
         wave = None if self.wave is None else f"wave {self.wave}" if self.wave else "canary"
         event = Progress(self.host, wave, model, " ".join(printable(phase).split()), int(seconds))
         if EVENTS_FILE in os.environ:

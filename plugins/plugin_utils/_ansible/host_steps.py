@@ -20,7 +20,6 @@ _NO_SOURCE = (
     "The inventory has no build_facts source, so no facts and no release log were kept. "
     "Add one: plugin: edgefleet.jetson.build_facts"
 )
-_LOOK_SECONDS = 0.3
 
 
 def _so_far(state: HostState) -> Verdict:
@@ -101,29 +100,22 @@ class HostSteps(Steps):
             self._rollout.deliver(self._host, self._in_turn())
         return {}
 
-    def _send_ahead(self, wave: dict[str, Any]) -> None:
-        """While the wave builds, and no longer. What does not arrive is sent in its own turn, which tells why."""
-        deadline, looked = time.monotonic() + wave["seconds"], 0.0
-        building = list(wave["hosts"])
+    def send_ahead(self) -> dict[str, Any]:
+        """While the wave builds. What does not arrive is sent in the host's own turn, which tells why."""
+        wave = self._ledger.note("wave")
+        starts = [turn.began for turn in map(self._rollout.turn, wave["hosts"]) if turn.job]
 
         def is_wanted() -> bool:
-            nonlocal looked
-            if time.monotonic() - looked > _LOOK_SECONDS:
-                looked = time.monotonic()
-                while building and self._rollout.turn(building[-1]).cause != Cause.UNFINISHED:
-                    building.pop()
-            return bool(building) and time.monotonic() < deadline
+            return bool(starts) and time.monotonic() < max(starts) + wave["seconds"]
 
-        self._action.is_quiet = True
         device = self._device(is_wanted=is_wanted)
         with contextlib.suppress(FleetError, OSError):
             if is_wanted() and not device.survey_for(Order.from_json(wave["ahead"][self._host])).plan.failure:
                 device.send_ahead()
+        return {}
 
     def follow(self) -> dict[str, Any]:
-        wave = self._ledger.note("wave")
-        if self._host in wave["ahead"]:
-            self._send_ahead(wave)
+        if self._host not in self._ledger.note("wave")["hosts"]:
             return {}
         before = by_itself(self._state).versions
         self._rollout.follow(self._host, self._in_turn())

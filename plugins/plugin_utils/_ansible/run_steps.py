@@ -136,13 +136,16 @@ class RunSteps(Steps):
             "asks": bool(declared.order.options.busy_command or self._run.until_done),
         }
 
+    def _seconds_ahead(self) -> float:
+        """No longer than the quickest build so far, so that a slow link keeps no host of the wave out of service."""
+        turns = (turn for host in self._run.hosts for turn in self._ledger.state(host).turns)
+        return max(_LEAST_SECONDS_AHEAD, min((turn.seconds for turn in turns if turn.built), default=0))
+
     def _wave(self, assignment: Assignment) -> dict[str, Any]:
         turns = {host: self._tasks_of(host, assignment) for host in assignment.turns}
         ahead = {host: order.to_json() for host, order in assignment.ahead.items()}
-        took = [turn.seconds for host in self._run.hosts for turn in self._ledger.state(host).turns] if ahead else []
-        self._ledger.save_note(
-            "wave", {"hosts": list(turns), "ahead": ahead, "seconds": max([_LEAST_SECONDS_AHEAD, *took])}
-        )
+        seconds = self._seconds_ahead() if ahead else 0
+        self._ledger.save_note("wave", {"hosts": list(turns), "ahead": ahead, "seconds": seconds})
         is_plain = not any(tasks[name] for tasks in turns.values() for name in ("before", "after", "jetpack", "asks"))
         return {"tasks": "plain.yml" if is_plain else "main.yml", "hosts": {**dict.fromkeys(ahead, _NO_TASKS), **turns}}
 
