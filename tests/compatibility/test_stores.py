@@ -127,7 +127,10 @@ def test_its_boot_unit_worker_and_references_still_repair(make_site, first_relea
         site.fleet.install_tensorrt(host, "10.7")
         boot(site, host)
 
-    assert "built" not in site.run()
+    output = site.run()
+    assert "2 current; 1 changed" in output  # the untouched one gets today's boot unit
+    assert "built" not in output
+    assert "2 current; 0 changed" in site.run()
     for host in site.fleet.names:
         assert site.loads(host, "old")
         assert [
