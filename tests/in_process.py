@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from pathlib import Path
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import inspection
+from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import health, inspection, watcher
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders import supervise
@@ -119,7 +119,10 @@ def plug_in(device, monkeypatch):
     monkeypatch.setattr(identity, "read_device_tree", lambda name: "")
     monkeypatch.setattr(systemd, "is_usable", lambda: False)
     monkeypatch.setattr(systemd, "running_dependents", lambda names: set())
-    monkeypatch.setattr(systemd, "has_given_up", lambda name: False)
+    monkeypatch.setattr(systemd, "unit", lambda name: systemd.Unit(is_stopped=not systemd.is_running(name)))
+    monkeypatch.setattr(systemd, "is_starting", lambda: False)
+    monkeypatch.setattr(watcher, "start", lambda store, job: None)
+    monkeypatch.setattr(health, "_SURVEY_PATIENCE_SECONDS", 0)
     monkeypatch.setattr(sensors, "boot_id", lambda: device.boot)
     monkeypatch.setattr(sensors, "reset_reason", lambda: device.reset_reason)
     monkeypatch.setattr(sensors, "temperatures", dict)

@@ -9,6 +9,8 @@ from ..module_utils._contract.release import Release
 from ..module_utils._contract.report import Outcome
 from ..plugin_utils._ansible.actions import DeviceAction, now
 from ..plugin_utils._ansible.own_play import conclude
+from ..plugin_utils._compile.interfaces import Guard
+from ..plugin_utils._compile.recipes import Recipes
 from ..plugin_utils._compile.releases import Target, compile_release
 from ..plugin_utils._declaration.host import Declaration, read_declaration
 from ..plugin_utils._declaration.values import boolean
@@ -33,6 +35,8 @@ class ActionModule(DeviceAction):
         logs, order = LogDirectories(self.log_directories), declaration.order
         log = logs.read()
         log = log.plus(unknown_entries(log, self.host, device, survey.report), are_learned=True)
+        guard = Guard(log, Recipes([]), self.host)  # what is live counts here, whatever the host should run
+        guard.require_by_the_device(order.models, survey.report)
         host = Host(self.host, compile_release(declaration), retries=order.options.retry)
         run = Run(order.run, Operation.ENGINES, when=order.run)
         leave = leave_for(log, host, HostState(survey.report, survey.plan), run)

@@ -21,6 +21,12 @@ options:
           - Your label, in quotes, of up to 64 characters. By default, the start of the ONNX's digest.
           - Plans, facts, the history and C(rollback --to) use it. Changing it builds nothing.
         type: str
+      interface:
+        description:
+          - Raise it to say that the application expects other inputs or outputs. It is 1 at first, and builds nothing.
+          - Otherwise a version is refused that removes or renames an input or output of the live one, adds an input,
+            or changes a type, a rank or a fixed dimension. A new output is fine, and so is going back.
+        type: int
       state:
         description: Only V(absent) removes an engine.
         type: str

@@ -91,6 +91,7 @@ class Cause(Word):
     TRANSFER = "transfer"
     UNDECLARED = "undeclared"
     UNFINISHED = "unfinished"
+    UNHEALTHY = "unhealthy"
     UNKNOWN = "unknown"
     UNREACHABLE = "unreachable"
     UNSUPPORTED_GPU = "unsupported_gpu"
@@ -98,6 +99,7 @@ class Cause(Word):
     UNSUPPORTED_TENSORRT = "unsupported_tensorrt"
     UNTRUSTED_STORE = "untrusted_store"
     USAGE = "usage"
+    WINDOW = "window"
     WORKER = "worker"
     WORKSPACE_TOO_SMALL = "workspace_too_small"
 

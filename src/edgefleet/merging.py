@@ -20,6 +20,8 @@ from .inventory import Inventory
 from .releases.merging import merge_logs
 from .report.reading import moment
 
+_SURVEYED = ("current", "stale", "staged", "waiting", "probation", "unhealthy", "uninstalled")
+
 
 @dataclass
 class Merged:
@@ -37,9 +39,7 @@ def _newest(local: Mapping[str, Any], sent: Mapping[str, Any], started: datetime
         return {**sent, "history": joined_history(local, sent["history"])} if "history" in sent else sent
     # A job that could not survey the host sends its verdict with old facts, or with none.
     status = sent.get("status")
-    unsurveyed = status == "offline" or (
-        status not in ("current", "stale", "staged", "waiting", "uninstalled") and theirs in (None, ours)
-    )
+    unsurveyed = status == "offline" or (status not in _SURVEYED and theirs in (None, ours))
     if unsurveyed and (theirs == ours or (started and started >= ours)):
         return {**local, **{name: sent[name] for name in VERDICT if name in sent}}
     return local

@@ -26,7 +26,14 @@ from .report.attention import count_conditions, needing_attention
 from .report.rows import HostRow
 from .report.versions import version_spread
 
-_COLOURS = {"current": "green", "stale": "yellow", "degraded": "magenta", "failed": "red", "quarantined": "red"}
+_COLOURS = {
+    "current": "green",
+    "stale": "yellow",
+    "degraded": "magenta",
+    "failed": "red",
+    "quarantined": "red",
+    "unhealthy": "red",
+}
 _SETUP_COLUMNS = ("Module", "TensorRT", "Power mode", "Last seen")
 _LOG_COLUMNS = ("Rollout", "Began", "By", "Commit", "Changes", "State")
 _SHORT_COMMIT = 10

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import datetime
 import math
-import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.times import DAY, seconds_in
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.rounds import LEDGER, LEDGER_KEY
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import some_hosts
 from cryptography.fernet import Fernet
@@ -17,8 +17,6 @@ from cryptography.fernet import Fernet
 from .events import Event, Message, Step
 from .results import AllUnreachable, RunResult
 
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_PART = rf"([0-9]{{1,9}}(?:\.[0-9]+)?)\s*([{''.join(_UNITS)}])\s*"
 _MAX_DAYS = 28  # the controller's cache keeps what a plan needs for 30
 _FIRST_PAUSE_SECONDS = 2.0
 _MAX_PAUSE_SECONDS = 60.0
@@ -27,13 +25,10 @@ _MAX_PAUSE_SECONDS = 60.0
 def seconds_of(limit: str | datetime.timedelta | None) -> float:
     if limit is None:
         return math.inf
-    if isinstance(limit, datetime.timedelta):
-        seconds = limit.total_seconds()
-    elif re.fullmatch(f"({_PART})+", text := str(limit).strip().lower()):
-        seconds = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
-    else:
+    seconds = limit.total_seconds() if isinstance(limit, datetime.timedelta) else seconds_in(str(limit))
+    if seconds is None:
         raise FleetError(f"{limit!r} is no length of time. Give it with a unit, as in 45m, 12h or 1d6h.", Cause.USAGE)
-    if not 0 < seconds <= _MAX_DAYS * _UNITS["d"]:
+    if not 0 < seconds <= _MAX_DAYS * DAY:
         raise FleetError(f"The time to keep going must be above 0 and at most {_MAX_DAYS}d.", Cause.USAGE)
     return seconds
 

@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import inspection, launch
+from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import health, inspection, launch
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.requests import Requests
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders.trtexec import TrtexecBuilder
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import main as worker
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import reconcile, running, settling, switching
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import reconcile, running, settling
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store import room
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import JobFiles
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.orders import last_receipt
@@ -95,9 +95,8 @@ class ChaosDevice(Device):
             (systemd, "install", lambda name, text: setattr(self, "unit", text)),
             (systemd, "is_running", lambda name: self.serving is not None),
             (systemd, "running_dependents", lambda names: set()),
-            (systemd, "has_given_up", lambda name: False),
             (systemd, "control", self._control),
-            (switching, "run", lambda *_, **__: Completed(int(self.serving is None or is_sick(self.serving)), "")),
+            (health, "run", lambda *_, **__: Completed(int(self.serving is None or is_sick(self.serving)), "")),
             (room, "RESERVE_BYTES", 64),
             (launch, "_start", lambda store, files: None),
             (worker, "signal", SimpleNamespace(signal=lambda *_: None, SIGTERM=None)),

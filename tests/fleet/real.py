@@ -17,7 +17,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.serving im
 from ansible_collections.edgefleet.jetson.plugins.module_utils._board import facts
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Action, Options, Order
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError, explain
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import preflight, switching
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import preflight
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.running import run_job
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store import room
@@ -217,7 +217,7 @@ class RealWorld(World):
         patch.setattr(facts, "gather", self._board_facts)
         patch.setattr(preflight, "require_room", self._require_room)
         patch.setattr(preflight, "free_page_cache", lambda: None)
-        patch.setattr(switching, "run", self._health)
+        patch.setattr(health, "run", self._health)
         patch.setattr(health, "find_program", lambda name: name)
         patch.setattr(busy, "run", lambda command: Completed(0 if self.current.is_busy else 1, ""))
         patch.setattr(launch, "_start", self._start)

@@ -70,7 +70,8 @@ def arrange(store: Store, order: Order, *, publishes: bool) -> list[str]:
     if not systemd.is_usable():
         return []
     undoable = options.stop_services or options.health_command or options.build_power_mode or order.upgrade
-    if options.self_repair or options.metrics_file or undoable or publishes:
+    has_probation = options.probation or (options.probation is None and options.restart_services)
+    if options.self_repair or options.metrics_file or undoable or publishes or has_probation:
         systemd.install(unit_name(store), unit_text(store, options))
     elif not order.partial:
         systemd.uninstall(unit_name(store))

@@ -1,14 +1,22 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The operator's health command, before it is needed."""
+"""Ask how the application is: its units, and the operator's health command."""
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
+from typing import Collection
 
-from .._contract.order import Action
+from .._contract.health import Condition, Health
+from .._contract.order import Action, Options
 from .._errors import Cause, FleetError
+from .._system import systemd
+from .._system.process import run
 from .._system.search_paths import find_program
 from .inspection import Inspection
+
+_INTERVAL_SECONDS = 1
+_SURVEY_PATIENCE_SECONDS = 3  # one answer that goes missing makes no host unhealthy
 
 
 def require_health_command(device: Inspection) -> None:
@@ -27,3 +35,52 @@ def require_health_command(device: Inspection) -> None:
             "release could pass. Install it, or use another. JetPack 5 and 6 have wget and python3, but no curl.",
             Cause.HEALTH_COMMAND,
         )
+
+
+def command_failure(options: Options, patience: float) -> str | None:
+    """How the health command fails, if it still does after so many seconds."""
+    if not options.health_command:
+        return None
+    started = time.monotonic()
+    while True:
+        done = run(options.health_command, timeout=max(1, started + options.health_timeout - time.monotonic()))
+        if not done.status:
+            return None
+        if time.monotonic() + _INTERVAL_SECONDS >= started + patience:
+            return f"The health check failed with {done.describe()}."
+        time.sleep(_INTERVAL_SECONDS)
+
+
+def _crash_of(name: str, unit: systemd.Unit) -> str:
+    if unit.is_down:
+        return f"{name} has crashed, and does not run ({unit.ending})."
+    times = "once" if unit.crashes == 1 else f"{unit.crashes} times"
+    return f"{name} has crashed {times} since it was started. `systemctl restart {name}` clears that."
+
+
+def ask(options: Options, parked: Collection[str], patience: float = 0) -> Health:
+    """The units that are ``parked`` did not run at the switch, so the application does without them."""
+    units = {name: systemd.unit(name) for name in options.units}
+    crashes = {name: unit.crashes for name, unit in units.items() if unit.crashes}
+    told = " ".join(_crash_of(name, units[name]) for name in crashes)
+    stopped = [name for name, unit in units.items() if unit.is_stopped]
+    is_all_there_is = len(stopped) == len(units) and not options.health_command
+    missed = [name for name in stopped if is_all_there_is or name not in parked]
+
+    if missed and not any(unit.is_down for unit in units.values()):
+        return Health(Condition.STOPPED, told or f"{', '.join(missed)} is stopped.", crashes)
+    if any(unit.is_down for unit in units.values()):
+        said = command_failure(options, patience=0)
+        return Health(Condition.FAILING, f"{told} {said}" if said else told, crashes)
+    if said := command_failure(options, patience):
+        return Health(Condition.FAILING, f"{said} {told}".strip(), crashes)
+    return Health(Condition.RUNNING, told, crashes)
+
+
+def surveyed(device: Inspection) -> Health | None:
+    """None if there is nothing to ask, or nothing for an application to run on."""
+    options, application = device.order.options, device.state.application
+    if not (device.live.engines and (options.health_command or options.units)):
+        return None
+    health = ask(options, application.parked, min(_SURVEY_PATIENCE_SECONDS, options.health_timeout))
+    return health.replace(was_unhealthy=application.was_unhealthy)

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import time
 from pathlib import Path
 
@@ -17,12 +16,16 @@ from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
 from .._store.orders import keep_receipt, last_receipt, require_next
+from .._store.probation import verdict_is_near
 from .._system import systemd
-from .._system.files import locked, read_text, rename, sync
-from .._system.process import environment, run_checked
+from .._system.detached import detach
+from .._system.digests import DigestCache
+from .._system.files import is_locked, locked, read_text, rename, sync
+from . import watcher
 from .boot_unit import worker_command
 
 _START_SECONDS = 120
+_WATCHER_START_SECONDS = 20
 POLL_SECONDS = 0.2
 # Each answer costs a round trip, so progress waits a little for company.
 _GATHER_SECONDS = 5
@@ -35,28 +38,8 @@ def job_properties(store: Store, order: Order) -> list[str]:
 
 
 def _detach(store: Store, files: JobFiles) -> None:
-    command = worker_command(store, "job", str(files.number))
-    if systemd.is_usable():
-        unit = f"trt-engines-job-{files.number}-{os.urandom(3).hex()}"
-        properties = job_properties(store, files.read().job)
-        flags = [f"--unit={unit}", "--collect", "--quiet", *(f"--property={each}" for each in properties)]
-        try:
-            run_checked(["systemd-run", *flags, "--", *command])
-        except FleetError:
-            if systemd.is_shutting_down():  # SSH can outlast the job that the shutdown has stopped
-                raise FleetError("The device is shutting down.", Cause.UNREACHABLE) from None
-            raise
-        return
-    with files.output.open("ab") as output:
-        subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            cwd="/",
-            env=environment(),
-            start_new_session=True,
-        )
+    properties = job_properties(store, files.read().job)
+    detach(worker_command(store, "job", str(files.number)), f"trt-engines-job-{files.number}", properties, files.output)
 
 
 def _start(store: Store, files: JobFiles) -> None:
@@ -113,18 +96,51 @@ def revoke(store: Store, receipt_name: str) -> None:
                 files.forget_credentials()
 
 
+def _result(store: Store, files: JobFiles) -> Outcome:
+    """As it stands now, if the job has left a probation."""
+    result = files.result()
+    left = result.survey.open_probation if result.survey else None
+    if left is None or left.job != files.number:
+        return result
+    from .survey import survey_after  # slow to load, and most jobs leave none
+
+    now = survey_after(store, files.read().job, DigestCache(store.digests), Holdings(store), asks=True)
+    probation = now.probation if now else None
+    failure = probation.failure if probation and probation.job == files.number else None
+    return result.replace(survey=now, failure=result.failure or failure)
+
+
+def _awaits_verdict(store: Store, files: JobFiles, waited: float) -> bool:
+    if waited > _WATCHER_START_SECONDS and not is_locked(store.watcher_lock):
+        return False
+    if verdict_is_near(store, files.number):
+        return True
+    terms = Holdings(store).state.probation
+    is_going_back = terms is not None and terms.probation.job == files.number and not terms.probation.is_open
+    return is_going_back and store.worker_runs()
+
+
 def watch(store: Store, files: JobFiles, *, seen: int, seconds: float, resume: bool) -> JobProgress:
-    """Wait for the job to end or to report, for at most ``seconds``."""
+    """Wait for the job to end or to report, for at most ``seconds``. A short probation counts as a part of it."""
     if not files.is_finished():
         files.read()  # refuses a job that is not there
     with locked(store.submit_lock):
         if resume and not (store.worker_runs() or files.is_finished()):
             _start(store, files)
+    if files.is_finished():
+        watcher.keep_going(store)
+
     started = time.monotonic()
+    finished_at = None
     while True:
         running = store.worker_runs()  # asked first: a worker writes its result before it lets go of the lock
         finished, progress, waited = files.is_finished(), files.progress(), time.monotonic() - started
-        if finished or not running or waited > seconds or (len(progress) > seen and waited > _GATHER_SECONDS):
-            state = JobState.FINISHED if finished else JobState.RUNNING if running else JobState.INTERRUPTED
-            return JobProgress(state, progress[seen:], sensors.uptime(), files.result())
+        if finished and finished_at is None:
+            finished_at = waited
+        if finished_at is not None and not _awaits_verdict(store, files, waited - finished_at):
+            return JobProgress(JobState.FINISHED, progress[seen:], sensors.uptime(), _result(store, files))
+        if not (running or finished):
+            return JobProgress(JobState.INTERRUPTED, progress[seen:], sensors.uptime(), Outcome())
+        if waited > seconds or (len(progress) > seen and waited > _GATHER_SECONDS):
+            return JobProgress(JobState.RUNNING, progress[seen:], sensors.uptime(), Outcome())
         time.sleep(POLL_SECONDS)

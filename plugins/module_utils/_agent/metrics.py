@@ -14,14 +14,19 @@ from .._errors import Cause, FleetError
 from .._store.foreign_paths import directory_of, replace_in
 from .._store.layout import Store
 from .._system.exposition import Sample, engine_samples, exposition
+from .._system.files import read_text
 from .inspection import Inspection
 
 
 def _status(found: Report, failure: FleetError | None) -> str:
     if found.quarantine:
         return "quarantined"
-    if failure:
+    if failure and failure.cause != Cause.WINDOW:
         return "busy" if failure.cause == Cause.BUSY else "failed"
+    if found.is_unhealthy:
+        return "unhealthy"
+    if found.open_probation:
+        return "probation"
     return "staged" if found.staged else "stale" if found.reasons else "current"
 
 
@@ -45,6 +50,15 @@ def write(store: Store, name: str, found: Report, failure: FleetError | None) ->
     text = exposition(_samples(store, found, failure or found.standing_failure))
     with directory_of(Path(name)) as directory:
         replace_in(directory, Path(name).name, [text.encode(errors="replace")], Placement())
+
+
+def refresh(device: Inspection, found: Report) -> None:
+    """The application's health changes with no job."""
+    name = device.order.options.metrics_file
+    status = _status(found, found.standing_failure)
+    if name and os.path.isfile(name) and f'status="{status}"' not in (read_text(name) or ""):
+        with contextlib.suppress(FleetError, OSError):
+            write(device.store, name, found, None)
 
 
 def discard(name: str) -> None:

@@ -3,15 +3,20 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
 from .._board.modes import choose_mode
+from .._contract.health import Probation
 from .._contract.history import Ground
+from .._contract.interface import Interfaces
 from .._contract.order import Action, Order, Placement, Receipt
 from .._contract.report import EngineState, EngineStatus, EngineWork, Outcome, PowerMode, Report
 from .._engines.attempt import attempts_at
 from .._engines.claims import Claim, claims_of, standing
+from .._engines.interface import breaks, interface_of
+from .._engines.key import declaration
 from .._engines.staleness import Verdict
 from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
@@ -20,15 +25,15 @@ from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, all_jobs
 from .._store.layout import Store
 from .._store.orders import last_receipt, log_entries
+from .._store.probation import last_probation
 from .._store.publish import Publisher
 from .._store.state import Pending
 from .._system import systemd
 from .._system.busy import require_idle
 from .._system.digests import DigestCache
 from .._system.dpkg import dependencies
-from . import boot_unit, metrics
+from . import boot_unit, health, metrics, watcher
 from .black_box import close_interrupted
-from .health import require_health_command
 from .inspection import Inspection
 from .kept_engines import require_kept
 
@@ -91,7 +96,11 @@ def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
     if device.order.action == Action.ROLLBACK:
         return failures_of(lambda: require_kept(device))
     return failures_of(
-        lambda: require_kept(device), publishable, buildable_mode, has_systemd, lambda: require_health_command(device)
+        lambda: require_kept(device),
+        publishable,
+        buildable_mode,
+        has_systemd,
+        lambda: health.require_health_command(device),
     )
 
 
@@ -117,6 +126,15 @@ def _repairs(device: Inspection, interrupted: bool) -> list[str]:
     ]
 
 
+def _probation_has_changed(device: Inspection) -> bool:
+    terms, wanted, stored = device.holdings.open_probation, device.order.options, device.holdings.options
+    if terms is None:
+        return False
+    if wanted.health_command != stored.health_command or wanted.health_timeout != stored.health_timeout:
+        return True
+    return wanted.probation not in (None, terms.probation.seconds)
+
+
 def _maintenance(device: Inspection, repairs: list[str], waits: bool) -> list[str]:
     if device.order.action == Action.ROLLBACK:
         return ["an interrupted switch must be finished"] if device.state.pending.switch else []
@@ -126,6 +144,8 @@ def _maintenance(device: Inspection, repairs: list[str], waits: bool) -> list[st
         work.append("self-repair must be set up or turned off")
     if device.order.options.retry and (device.resets() or device.failed_health):
         work.append("trt_engines_retry is set")
+    if _probation_has_changed(device):
+        work.append("the terms of its probation have changed")
     return work
 
 
@@ -134,18 +154,43 @@ def _kept_versions(device: Inspection) -> dict[str, list[str]]:
     return {name: [version for model, version in pairs if model == name] for name, _ in pairs}
 
 
-def _outcome_of(store: Store, receipt: Receipt | None) -> Outcome | None:
+def _failure_of(job: JobFiles, probation: Probation | None) -> FleetError | None:
+    """The probation of its switch belongs to it."""
+    return job.failure() or (probation.failure if probation and probation.job == job.number else None)
+
+
+def _outcome_of(store: Store, receipt: Receipt | None, probation: Probation | None) -> Outcome | None:
     if not receipt:
         return None
     job = JobFiles(store, receipt.job)
     if job.is_finished():
-        return Outcome(job.failure())
+        return Outcome(_failure_of(job, probation))
     if job.revocation.exists() and not store.worker_runs():  # it was interrupted, and nobody will resume it
         return Outcome(FleetError("It was rolled back before it had ended.", Cause.REPLACED))
     return None if job.directory.exists() else Outcome()  # later repairs have pushed it out
 
 
-def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_job: bool = False) -> Report:
+def _interfaces(device: Inspection) -> dict[str, Interfaces]:
+    found = {}
+    for model in device.order.models:
+        record = device.live.engines.get(model.name)
+        if record is None or record.declaration == declaration(model) or model.name not in device.live.recipes():
+            continue
+        recipes = [release.recipes().get(model.name) for release in device.holdings.kept]
+        live, *earlier = [interface_of(recipe) for recipe in recipes if recipe]
+        if breaks(live, interface_of(model)):
+            found[model.name] = Interfaces(live, earlier)
+    return found
+
+
+def _last_failure(store: Store, probation: Probation | None) -> FleetError | None:
+    last = next((job for job in reversed(all_jobs(store)) if job.is_finished()), None)
+    return _failure_of(last, probation) if last else None
+
+
+def survey(
+    device: Inspection, *, running_mode: list[str] | None = None, inside_job: bool = False, asks_health: bool = True
+) -> Report:
     """``running_mode`` is the power mode that the device is about to get."""
     store, board, verdicts = device.store, device.board, device.verdicts
     running, is_rollback = not inside_job and store.worker_runs(), device.order.action == Action.ROLLBACK
@@ -156,6 +201,7 @@ def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_
     waits = staged and device.order.action == Action.STAGE
     actions = {name: EngineWork(each.action, each.reasons) for name, each in verdicts.items() if each.action}
     receipt = last_receipt(store)
+    probation = last_probation(store, device.holdings)
     found = Report(
         board=board,
         tensorrt=device.installation,
@@ -167,7 +213,7 @@ def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_
         rejected=device.rejections,
         resets=device.resets(),
         quarantine=None if device.order.options.retry else device.quarantine(),
-        last_failure=next((job.failure() for job in reversed(all_jobs(store)) if job.is_finished()), None),
+        last_failure=_last_failure(store, probation),
         files=Blobs(store, device.digests).held(),
         staged=staged,
         needs_repair=bool(repairs) or any(each.state == EngineState.INVALID for each in verdicts.values()),
@@ -180,13 +226,26 @@ def survey(device: Inspection, *, running_mode: list[str] | None = None, inside_
         releases=[release.pinned() for release in device.holdings.kept],
         lacking=device.lacking(),
         receipt=receipt,
-        receipt_outcome=_outcome_of(store, receipt),
+        receipt_outcome=_outcome_of(store, receipt, probation),
         entries=sorted(log_entries(store)),
         in_turn=store.turn.exists(),
+        health=health.surveyed(device) if asks_health and not (running or interrupted) else None,
+        probation=probation,
+        interfaces=_interfaces(device),
     )
     if not (found.work or inside_job or is_rollback) and metrics.is_outdated(device, found):
         return found.replace(maintenance=["the metrics file must be written or removed"])
     return found
+
+
+def survey_after(store: Store, order: Order, digests: DigestCache, holdings: Holdings, *, asks: bool) -> Report | None:
+    """Against an order whose job is over. It ``asks`` how the application is, or does not."""
+    order = order.replace(options=order.options.lasting(), upgrade=None)
+    if order.action == Action.ACTIVATE:
+        order = order.replace(action=Action.BUILD)
+    with contextlib.suppress(FleetError, OSError):
+        return survey(Inspection(store, order, digests, holdings), inside_job=True, asks_health=asks)
+    return None
 
 
 def _with_provisioning(found: Report, device: Inspection, base: dict[str, Any], hold: bool) -> Report:
@@ -208,6 +267,7 @@ def answer_survey(
     read_only: bool,
     drop_partial: bool = False,
     ask_busy: bool = False,
+    ask_health: bool = True,
     power_mode: list[str] | None = None,
     provision: dict[str, Any] | None = None,
     with_removals: bool = False,
@@ -216,7 +276,7 @@ def answer_survey(
     device = Inspection(
         store, wanted, DigestCache(store.digests, trusted=not wanted.options.deep_check), Holdings(store)
     )
-    found = survey(device, running_mode=power_mode)
+    found = survey(device, running_mode=power_mode, asks_health=ask_health)
     if provision and found.board.is_jetson:
         found = _with_provisioning(found, device, **provision)
     if with_removals and found.tensorrt and found.tensorrt.packaged:
@@ -232,4 +292,8 @@ def answer_survey(
                 job.forget_credentials()
         if drop_partial and not found.work:
             Blobs(store, device.digests).drop_partial()
+        if found.health and not found.work:
+            metrics.refresh(device, found)
+        if found.open_probation:
+            watcher.keep_going(store)
     return found

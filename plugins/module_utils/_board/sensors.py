@@ -26,6 +26,11 @@ def uptime() -> float:
     return round(time.monotonic(), 2)
 
 
+def seconds_since_boot() -> float:
+    """Unlike the uptime, it goes on while the board is suspended."""
+    return round(time.clock_gettime(time.CLOCK_BOOTTIME), 2)
+
+
 def memory() -> dict[str, int]:
     rows = dict(re.findall(r"^(\w+):\s+(\d+)", read_text("/proc/meminfo") or "", re.MULTILINE))
     return {name: int(rows.get(row, 0)) // 1024 for row, name in _MEMORY.items()}

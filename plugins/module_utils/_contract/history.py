@@ -63,11 +63,12 @@ class Rejection(Record):
     health_command: str | None = None
     returned_to: str | None = None
     versions: dict[str, str] = field(default_factory=dict)  # those that differ too
+    evidence: str = ""
 
     @property
     def message(self) -> str:
         models = ", ".join(f"{name} {self.versions.get(name, '')}".strip() for name in sorted(self.engines))
         return (
             f"The release with {f'TensorRT {self.tensorrt}' if self.tensorrt else models} failed its health check and "
-            "stays rejected. Change its declaration, or run with -e trt_engines_retry=true."
-        )
+            f"stays rejected. Change its declaration, or run with -e trt_engines_retry=true. {self.evidence}"
+        ).strip()

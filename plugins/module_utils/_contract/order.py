@@ -95,6 +95,7 @@ class Model(Record):
     placements: dict[str, Placement] = field(default_factory=dict)  # by path
     metadata: dict[str, Any] = field(default_factory=dict)  # of an ONNX that Ultralytics exported
     label: str | None = None
+    interface: int = 1
     companions: list[Companion] = field(default_factory=list)
     url: str | None = None
     url_headers: dict[str, str] = field(default_factory=dict)
@@ -167,11 +168,17 @@ class Options(Record):
     restart_services: list[str] = field(default_factory=list)
     health_command: list[str] = field(default_factory=list)
     health_timeout: int = 60
+    probation: int | None = None  # in seconds
     busy_command: list[str] = field(default_factory=list)
     build_power_mode: list[str] = field(default_factory=list)
     lock_clocks: bool = False
     self_repair: bool = False
     metrics_file: str | None = None
+
+    @property
+    def units(self) -> list[str]:
+        """The application's."""
+        return list(dict.fromkeys([*self.restart_services, *self.stop_services]))
 
     def lasting(self) -> Options:
         """Without what holds for one run only."""
@@ -240,6 +247,8 @@ class Order(Record):
     rollout: str = ""  # this and the wave are entries of the log. An order of the operator's own play has none
     wave: str = ""
     run: str = ""
+    is_proven: bool = False  # on a canary, and so is the health command
+    window_closes: float | None = None  # by the controller's clock. From then on, the application is left alone
 
     def without_credentials(self) -> Order:
         return self.replace(
@@ -251,6 +260,7 @@ class Order(Record):
     def identity(self) -> str:
         """The same for two controllers that ask for the same."""
         asked = self.without_credentials().replace(number=0, replaces=[], rollout="", wave="", run="")
+        asked = asked.replace(is_proven=False, window_closes=None)
         return digest_value(asked.replace(models=[model.as_declared() for model in asked.models]).to_json())
 
 

@@ -7,7 +7,9 @@ from dataclasses import field
 
 from .._errors import Cause, FleetError
 from .codec import Record, Word
+from .health import Health, Probation
 from .history import Rejection, Switch
+from .interface import Interfaces
 from .order import Receipt
 from .release import Release
 
@@ -131,6 +133,18 @@ class Report(Record):
     receipt_outcome: Outcome | None = field(default=None, compare=False)  # once its job has ended; only the failure
     entries: list[str] = field(default_factory=list, compare=False)  # the names of those that it keeps of the log
     in_turn: bool = field(default=False, compare=False)  # the operator's tasks after its turn have yet to run
+    health: Health | None = field(default=None, compare=False)  # None if there is nothing to ask, or while a job runs
+    probation: Probation | None = field(default=None, compare=False)
+    # By model, if the live one does not have the inputs and outputs of the order's: it, and then the kept ones.
+    interfaces: dict[str, Interfaces] = field(default_factory=dict, compare=False)
+
+    @property
+    def is_unhealthy(self) -> bool:
+        return self.health is not None and self.health.is_unhealthy
+
+    @property
+    def open_probation(self) -> Probation | None:
+        return self.probation if self.probation and self.probation.is_open else None
 
     @property
     def versions(self) -> dict[str, str]:

@@ -36,14 +36,15 @@ def owe_services(context: Context, names: Collection[str]) -> None:
 def stop_services(context: Context) -> None:
     running = [name for name in context.options.stop_services if systemd.is_running(name)]
     if owed := {*running, *systemd.running_dependents(running), *context.owed_services}:
+        context.require_window()
         context.report(None, "stopping services")
         owe_services(context, owed)
         systemd.control("stop", running)
 
 
 def stop_services_to_switch(context: Context) -> None:
-    """One that the live engines have crashed for good gets a new start with the next."""
-    owe_services(context, [name for name in context.options.stop_services if systemd.has_given_up(name)])
+    """One that the live engines have crashed gets a new start with the next."""
+    owe_services(context, [name for name in context.options.stop_services if systemd.unit(name).is_down])
     stop_services(context)
 
 

@@ -9,7 +9,7 @@ from .._contract.history import Reason
 from .._contract.order import Order
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
-from .._store.clock import read_clock
+from .._store.clock import known_time, read_clock
 from .._store.holdings import Holdings
 from .._store.jobs import JobFiles
 from .._store.journal import Journal
@@ -42,6 +42,24 @@ class Context:
     def require_wanted(self) -> None:
         if self.files and self.files.revocation.exists():
             raise FleetError("Its release was rolled back while this job ran, so nothing went live.", Cause.REPLACED)
+
+    @property
+    def is_in_window(self) -> bool:
+        """A device that does not know the time does not guess."""
+        if self.order.window_closes is None or self.order.goes_back:
+            return True
+        now = known_time(self.store)
+        return now is not None and now < self.order.window_closes
+
+    def require_window(self) -> None:
+        if not self.is_in_window:
+            raise FleetError("Its window closed before it could switch. It goes on in the next one.", Cause.WINDOW)
+
+    def require_leave_to_build(self) -> None:
+        """A build that keeps the application from its work ends with the window."""
+        self.require_wanted()
+        if self.state.pending.services or self.state.pending.packages:
+            self.require_window()
 
     def note_switch(self, reason: Reason) -> None:
         self.holdings.note_switch(reason, read_clock(self.store), self.order.run)

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The worker's command line: `job NUMBER ROOT`, `boot ROOT`, `stopped ROOT`, and `rtx ...` for its own child."""
+"""The worker's command line: `job|probation NUMBER ROOT`, `boot|stopped ROOT`, and `rtx ...` for its own child."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import contextlib
 import os
 import signal
 import sys
-from typing import Callable, Sequence
+from typing import Sequence
 
+from .._agent import watcher
 from .._builders import rtx_child
 from .._contract.order import Action, Order
 from .._contract.report import EngineState
@@ -68,14 +69,12 @@ def _give_services_back(store: Store) -> None:
     systemd.control("start", Holdings(store).state.pending.services or [], wait=False)
 
 
-def _unless_a_job_runs(store: Store, work: Callable[[Store], None]) -> None:
-    """Never wait for a job. It settles the store itself, and may be restarting a service that waits for us."""
-    with contextlib.ExitStack() as held:
-        with locked(store.submit_lock):
-            if store.worker_runs():
-                return
-            held.enter_context(locked(store.worker_lock))
-        work(store)
+def _watch(store: Store, job: int) -> None:
+    from . import probation, trial
+
+    with locked(store.watcher_lock):
+        if terms := Holdings(store).open_probation:
+            probation.watch(store, job, trial.pauses(terms.probation.seconds))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -91,7 +90,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             if command == "job":
                 with locked(store.worker_lock):
                     _run(store, JobFiles(store, int(rest[0])))
+            elif command == "probation":
+                _watch(store, int(rest[0]))
+            elif command == "boot":
+                store.unless_a_job_runs(lambda: _boot(store))
+                watcher.keep_going(store)
             else:
-                _unless_a_job_runs(store, {"boot": _boot, "stopped": _give_services_back}[command])
+                store.unless_a_job_runs(lambda: _give_services_back(store))
     except (FleetError, OSError) as error:
         sys.exit(explain(error).message)

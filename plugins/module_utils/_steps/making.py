@@ -67,7 +67,7 @@ class EngineMaker:
         model = self._model
         declared, *fallbacks = model.variants()
         while not (engine := self._find_waiting()):
-            self._context.require_wanted()
+            self._context.require_leave_to_build()
             decision = decide(declared, fallbacks, self._failures(), self._signature, self._memory_mib)
             self._require_no_quarantine()
             if decision.settings is None:
@@ -105,11 +105,13 @@ class EngineMaker:
 
     def _work_directory(self, settings: BuildSettings, workspace_mib: int) -> WorkDirectory:
         context, model = self._context, self._model
-        context.require_wanted()
+        context.require_leave_to_build()
         proof_bytes = self._builder.proof_bytes(model, settings) if context.options.verify else 0
         preflight.require_fit(context, model, workspace_mib, proof_bytes)
         log = make_directory(context.store.logs) / f"{context.journal.next_id():06d}-{model.name}.log"
-        supervisor = Supervisor(context.store, log, model, context.options.build_timeout, context.require_wanted)
+        supervisor = Supervisor(
+            context.store, log, model, context.options.build_timeout, context.require_leave_to_build
+        )
         return WorkDirectory(context.store, context.blobs, model, supervisor)
 
     def _attempt(self, record: EngineRecord, work: Callable[[], EngineRecord]) -> EngineRecord | None:

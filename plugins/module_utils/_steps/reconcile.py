@@ -22,7 +22,7 @@ from .._system.files import remove
 from .._tensorrt import packages
 from .._tensorrt.upgrade import Upgrade
 from .._tensorrt.versions import VersionSpec
-from . import conditions, preflight
+from . import conditions, preflight, trial
 from .context import Context
 from .releasing import release_ordered
 from .setting_up import set_up
@@ -54,6 +54,7 @@ def _fetch_packages(context: Context, wanted: PackageUpgrade) -> None:
 def _change_packages(context: Context, wanted: PackageUpgrade) -> Inspection:
     upgrade = _upgrade_of(context, wanted)
     upgrade.require_staged(wanted.version)
+    context.require_window()
     context.report(None, f"installing TensorRT {wanted.version}")
     context.intend(packages=PendingPackages(upgrade.note_marks(), wanted.lock_timeout))
     upgrade.apply(hold=wanted.hold)
@@ -88,11 +89,15 @@ def _review_rejections(context: Context, device: Inspection) -> None:
 
 
 def _keep_options(context: Context, device: Inspection) -> None:
-    """For the boot unit."""
+    """For the boot unit, and for a probation that is under way."""
     earlier = context.holdings.options.metrics_file
     if earlier and earlier != context.options.metrics_file:
         metrics.discard(earlier)
     context.holdings.keep_options(context.options)
+    terms, seconds = context.holdings.open_probation, context.options.probation
+    if terms and seconds is not None:
+        context.state.probation = terms.replace(probation=terms.probation.replace(seconds=seconds)) if seconds else None
+        context.holdings.save()
     context.warn(*boot_unit.arrange(context.store, context.order, publishes=bool(device.claims)))
 
 
@@ -145,6 +150,7 @@ def _reconcile_engines(context: Context, until_settled: contextlib.ExitStack) ->
 def reconcile(context: Context, until_settled: contextlib.ExitStack) -> None:
     """What it borrows is noted in the store, or entered in ``until_settled``."""
     context.require_wanted()
+    trial.note_health_before(context)
     set_up(context)
     failures = failures_of(lambda: _reconcile_engines(context, until_settled))
     if context.order.jetpack:  # what is left of it is a rebuild

@@ -74,6 +74,9 @@ def release_ordered(context: Context, device: Inspection) -> None:
         _stage(context, device, engines)
         return
     release = release_with(context, engines)
+    if release is not live and not context.is_in_window:
+        _stage(context, device, engines)
+        context.require_window()
     describe_release(release, engines)
     if order.goes_back and release is not live:
         switching.go_back(context, release, device.claims)

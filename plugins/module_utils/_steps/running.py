@@ -6,11 +6,9 @@ from __future__ import annotations
 import contextlib
 import traceback
 
-from .._agent import metrics
-from .._agent.inspection import Inspection
-from .._agent.survey import survey
+from .._agent import metrics, watcher
+from .._agent.survey import survey_after
 from .._board import clocks
-from .._contract.order import Action
 from .._contract.report import Outcome, Report
 from .._errors import Cause, FleetError, explain, failures_of
 from .._store.jobs import JobFiles
@@ -30,12 +28,8 @@ def _work(context: Context, clocks_locked: bool, until_settled: contextlib.ExitS
 
 
 def _survey_now(context: Context) -> Report | None:
-    order = context.order.replace(options=context.options.lasting(), upgrade=None)
-    if order.action == Action.ACTIVATE:
-        order = order.replace(action=Action.BUILD)
-    with contextlib.suppress(FleetError, OSError):
-        return survey(Inspection(context.store, order, context.digests, context.holdings), inside_job=True)
-    return None
+    """At boot the application has yet to start."""
+    return survey_after(context.store, context.order, context.digests, context.holdings, asks=not context.at_boot)
 
 
 def _keep_metrics(context: Context, found: Report | None, failure: FleetError | None) -> None:
@@ -47,6 +41,16 @@ def _keep_metrics(context: Context, found: Report | None, failure: FleetError | 
 def refresh_metrics(context: Context) -> None:
     found = _survey_now(context)
     _keep_metrics(context, found, found.last_failure if found else None)
+
+
+def _go_on_watching(context: Context) -> None:
+    terms = context.holdings.open_probation
+    if terms is None or context.at_boot:
+        return
+    if terms.probation.job == context.number:
+        context.report(None, f"probation of {terms.probation.seconds} s")
+    for failure in failures_of(lambda: watcher.start(context.store, terms.probation.job)):
+        context.warn(f"Nothing watches its probation until the next run or boot: {failure.message}")
 
 
 def run_job(context: Context, files: JobFiles) -> None:
@@ -66,6 +70,7 @@ def run_job(context: Context, files: JobFiles) -> None:
     for failure in failures_of(lambda: tidy(context, succeeded=not failures)):
         context.warn(f"Old files were not pruned: {failure.message}")
     after = _survey_now(context)
+    _go_on_watching(context)
     _keep_metrics(context, after, next(iter(failures), None))
     context.digests.save()
     records = [*context.holdings.live.engines.items(), *context.holdings.staged.engines.items()]

@@ -38,6 +38,7 @@ def _reboot(context: Context, purpose: str, trigger: Callable[[], object], timeo
     if asked_in.get(purpose, sensors.boot_id()) != sensors.boot_id():
         return
     require_idle(context.options.busy_command)
+    context.require_window()
     write_json(context.files.reboots, {**asked_in, purpose: sensors.boot_id()})
     context.report(None, f"rebooting {purpose}")
     trigger()
@@ -81,6 +82,7 @@ def _set_mode(context: Context, wanted: Power) -> None:
     now = power.read_mode()
     if now and now.id == mode.id:
         return
+    context.require_window()
     _begin(context, "power")
     if not wanted.allow_reboot:
         power.switch_mode(mode)

@@ -3,24 +3,23 @@
 
 from __future__ import annotations
 
-import time
-
+from .._agent import health
+from .._contract.codec import digest_value
+from .._contract.health import Before, Probation
 from .._contract.history import Ground, Reason
 from .._engines.claims import Claim
 from .._engines.rejections import lifted_by, rejection
+from .._engines.tally import DEFAULT_SECONDS, WAITED_OUT_SECONDS
 from .._errors import Cause, FleetError, failures_of
 from .._store.publish import Publisher
 from .._store.releases import StoredRelease, point_current
 from .._store.room import RESERVE_BYTES, make_room
-from .._store.state import PendingSwitch
+from .._store.state import Application, PendingSwitch, ProbationTerms
 from .._system import systemd
 from .._system.busy import require_idle
 from .._system.files import remove
-from .._system.process import run
-from . import conditions
+from . import conditions, trial
 from .context import Context
-
-_HEALTH_INTERVAL_SECONDS = 1
 
 
 def _restart_services(context: Context, names: list[str]) -> None:
@@ -29,14 +28,11 @@ def _restart_services(context: Context, names: list[str]) -> None:
 
 
 def _require_health(context: Context) -> None:
-    command, deadline = context.options.health_command, time.monotonic() + context.options.health_timeout
-    if not command or context.at_boot:
+    if not context.options.health_command or context.at_boot:
         return
     context.report(None, "health check")
-    while (done := run(command, timeout=max(1, deadline - time.monotonic()))).status:
-        if time.monotonic() + _HEALTH_INTERVAL_SECONDS >= deadline:
-            raise FleetError(f"The health check failed with {done.describe()}.", Cause.HEALTH)
-        time.sleep(_HEALTH_INTERVAL_SECONDS)
+    if told := health.command_failure(context.options, context.options.health_timeout):
+        raise FleetError(told, Cause.HEALTH)
 
 
 def _serve(context: Context) -> None:
@@ -84,36 +80,98 @@ def move_copies(context: Context, claims: list[Claim]) -> None:
     context.intend(switch=None, packages=None)
 
 
-def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: Reason) -> None:
-    """Until the switch is confirmed, whoever settles the store ends at the old release and the old paths."""
-    old, state, options = context.holdings.live, context.state, context.options
-    require_idle(options.busy_command)
+def _probation_seconds(context: Context, restarted: list[str]) -> int:
+    if context.options.probation is None:
+        return DEFAULT_SECONDS if restarted else 0
+    return context.options.probation
+
+
+def _prove_application(context: Context, back: PendingSwitch, parked: list[str]) -> int:
+    """Returns the seconds of probation that are left. Old packages can come back only while the job lasts."""
+    _serve(context)
+    seconds = _probation_seconds(context, back.restart)
+    if seconds and context.state.pending.packages:
+        seconds -= trial.serve_in_the_job(context, min(seconds, WAITED_OUT_SECONDS), parked)
+    return max(0, seconds)
+
+
+def _turn_back(context: Context, back: PendingSwitch, bound: set[str], failure: FleetError) -> FleetError:
+    rejected = trial.reject(context, back, trial.health_before(context), failure.message)
+    context.intend(switch=back.replace(reason=Reason.HEALTH))
+    conditions.owe_services(context, bound)  # a unit that crashes takes along those that are bound to it
+    remove(context.store.built)
+    return rejected
+
+
+def _stay_unhealthy(context: Context, failure: FleetError) -> None:
+    failures_of(lambda: conditions.start_services(context, wait=False))
+    context.warn(f"The new release stays live, since the application failed before it too. {failure.message}")
+
+
+def _way_back(back: PendingSwitch, unfinished: ProbationTerms | None, reason: Reason) -> PendingSwitch | None:
+    """For a probation: to the last release that has passed one."""
+    if unfinished and unfinished.way_back:
+        return unfinished.way_back.replace(restart=back.restart)
+    if reason == Reason.REPAIR or back.end_at is None:
+        return None
+    return back.replace(reason=Reason.HEALTH)
+
+
+def _begin_probation(context: Context, seconds: int, way_back: PendingSwitch | None, bound: set[str]) -> None:
+    order, release = context.order, str(context.holdings.live.name)
+    if way_back and way_back.end_at == release:
+        way_back = None
+    probation = Probation(context.number, order.rollout, order.wave, seconds)
+    terms = ProbationTerms(probation, release, trial.health_before(context), way_back, sorted(bound))
+    context.state.probation = terms if seconds else None
+
+
+def _switch_to(context: Context, new: StoredRelease, claims: list[Claim], reason: Reason) -> PendingSwitch:
+    """Returns the way back."""
+    state = context.state
+    require_idle(context.options.busy_command)
+    context.require_window()
     conditions.stop_services_to_switch(context)  # with no build they still run, and would go on with the old engines
     context.require_wanted()  # as late as can be: a service may take minutes to stop
     context.report(None, "switching")
-    back = PendingSwitch(old.name, _services_to_restart(context), state.claims)
-    bound = systemd.running_dependents(options.restart_services)
+
+    back = PendingSwitch(context.holdings.live.name, _services_to_restart(context), state.claims)
     context.intend(switch=back)
     point_current(context.store, new.name)
     state.claims = claims
     context.note_switch(reason)
     context.holdings.save()
     publish(context)
+    return back
+
+
+def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: Reason) -> None:
+    """Until the switch is confirmed, whoever settles the store ends at the old release and the old paths."""
+    state, options = context.state, context.options
+    old, unfinished, before = context.holdings.live, context.holdings.open_probation, trial.health_before(context)
+    bound = systemd.running_dependents(options.restart_services)
+    back = _switch_to(context, new, claims, reason)
+    parked = [name for name in options.stop_services if name not in back.restart]
+
+    application = Application(parked, digest_value(options.health_command), was_unhealthy=before != Before.WELL)
     try:
-        _serve(context)
+        seconds = _prove_application(context, back, parked)
+        if options.health_command and not seconds:
+            application = application.replace(was_unhealthy=False)
     except FleetError as failure:
         if failure.cause not in (Cause.HEALTH, Cause.SERVICE):
             raise
-        state.rejections.append(rejection(Ground.HEALTH, new.engines, old.engines, options.health_command))
-        state.staged = None
-        context.intend(switch=back.replace(reason=Reason.HEALTH))
-        conditions.owe_services(context, bound)  # a unit that crashes takes along those that are bound to it
-        remove(context.store.built)
-        raise FleetError(
-            f"{failure.message} {'The earlier engines are live again' if old.engines else 'No engines are live'}, "
-            "and this release stays rejected until its declaration changes or you pass -e trt_engines_retry=true.",
-            Cause.HEALTH,
-        ) from None
+        if before != Before.DOWN:
+            raise _turn_back(context, back, bound, failure) from None
+        _stay_unhealthy(context, failure)
+        seconds = 0
+        application = application.replace(command=state.application.command)
+
+    if not context.at_boot:
+        state.application = application
+        _begin_probation(context, seconds, _way_back(back, unfinished, reason), bound)
+    elif unfinished:  # the application has yet to start, so nothing new is known of it
+        state.probation = unfinished.replace(release=str(new.name))
     # A repair must not push out the release that a rollback needs.
     _confirm(context, superseded=old.name if reason == Reason.REPAIR else None, packages=None)
 
@@ -148,6 +206,7 @@ def go_back(context: Context, target: StoredRelease, claims: list[Claim]) -> Non
     make_room(context.store, largest_copy + RESERVE_BYTES // 2)
     rejected = rejection(Ground.ROLLBACK, context.holdings.live.engines, target.engines)
     context.state.rejections += [rejected.replace(returned_to=target.name)] if rejected.engines else []
+    context.state.probation = None
     switch = PendingSwitch(target.name, _services_to_restart(context), claims, Reason.ROLLBACK)
     context.intend(switch=switch, packages=None)  # the target fits the packages that are installed now
     conditions.stop_services_to_switch(context)

@@ -13,13 +13,21 @@ from .layout import Store
 
 
 def set_clock(store: Store, now: float) -> None:
-    write_json(store.clock, {"time": now, "boot": sensors.boot_id(), "uptime": sensors.uptime()})
+    write_json(store.clock, {"time": now, "boot": sensors.boot_id(), "uptime": sensors.seconds_since_boot()})
+
+
+def known_time(store: Store) -> float | None:
+    """None unless a controller has told it in this boot."""
+    with contextlib.suppress(FleetError, LookupError, TypeError):
+        told = read_json(store.clock)
+        if told["boot"] == sensors.boot_id():
+            return float(told["time"] + sensors.seconds_since_boot() - told["uptime"])
+    return None
 
 
 def read_clock(store: Store) -> str | None:
     """After a reboot that no controller has seen, it gives the last time that it was told."""
     with contextlib.suppress(FleetError, LookupError, TypeError):
-        told = read_json(store.clock)
-        since = sensors.uptime() - told["uptime"] if told["boot"] == sensors.boot_id() else 0
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(told["time"] + since))
+        moment = known_time(store) or read_json(store.clock)["time"]
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
     return None

@@ -14,7 +14,7 @@ from .._engines.claims import claims_of
 from .layout import FORMAT, Store
 from .releases import Manifest, StoredRelease, create_release, delete_release, point_current, release_names
 from .spared import Spared
-from .state import DeviceState, Pending
+from .state import DeviceState, Pending, ProbationTerms
 
 
 def _switch(
@@ -83,6 +83,11 @@ class Holdings:
         """The live release, and those that were before it."""
         return [self.release(name) for name in dict.fromkeys([self.live.name, *(self.state.recent or [])]) if name]
 
+    @property
+    def open_probation(self) -> ProbationTerms | None:
+        terms = self.state.probation
+        return terms if terms and terms.probation.is_open and terms.release == self.live.name else None
+
     def all_releases(self) -> list[StoredRelease]:
         return [self.release(name) for name in dict.fromkeys([self.live.name, *release_names(self._store)])]
 
@@ -146,9 +151,12 @@ class Holdings:
 
     def prune(self, keep: int) -> list[StoredRelease]:
         """Returns those that stay."""
-        stay = [*self.kept[:keep], self.staged]
+        terms = self.open_probation
+        way_back = terms.way_back.end_at if terms and terms.way_back else None
+        kept = [release for rank, release in enumerate(self.kept) if rank < keep or release.name == way_back]
+        stay = [*kept, self.staged]
         models = {name for release in stay for name in release.engines}
-        self.state.recent = [release.name for release in stay[:-1] if release.name]
+        self.state.recent = [release.name for release in kept if release.name]
         self.state.claims = [claim for claim in self.state.claims if claim.model in models]
         self.save()
         for name in set(release_names(self._store)) - {release.name for release in stay}:

@@ -37,6 +37,7 @@ class JobFiles:
         self._progress = self.directory / "progress.jsonl"
         self._result = self.directory / "result.json"
         self.revocation = self.directory / "revoked"
+        self.health_before = self.directory / "health.json"
         self.reboots = self.directory / "reboots.json"  # by purpose, the boot in which the job asked for one
 
     def read(self) -> JobRequest:

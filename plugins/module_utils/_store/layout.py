@@ -3,13 +3,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 from pathlib import Path
 from typing import Any, Callable
 
 from .._errors import Cause, FleetError
-from .._system.files import is_locked, make_directory, write_json
+from .._system.files import is_locked, locked, make_directory, write_json
 from .spared import Spared, T
 
 FORMAT = 1
@@ -42,6 +43,7 @@ class Store:
         self.receipt = self.private / "receipt.json"
         self.log_copy = self.private / "release-log.json"
         self.turn = self.private / "turn"  # it exists from the operator's tasks before a turn until those after it
+        self.tally = self.private / "probation.json"
         self.reserve = self.private / "reserve"
         self.journal = self.private / "journal.jsonl"
         self.black_box = self.private / "black-box.jsonl"
@@ -50,6 +52,8 @@ class Store:
         self.download_lock = self.private / "download.lock"
         self.worker_lock = self.private / "worker.lock"
         self.submit_lock = self.private / "submit.lock"
+        self.watcher_lock = self.private / "probation.lock"
+        self.watcher_log = self.private / "probation.log"  # only where there is no systemd
 
     def spared(self, path: Path, decode: Callable[[Any], T], mode: int = 0o644) -> Spared[T]:
         return Spared(path, self.spares / "-".join(path.relative_to(self.root).parts), decode, mode)
@@ -108,3 +112,12 @@ class Store:
 
     def worker_runs(self) -> bool:
         return is_locked(self.worker_lock)
+
+    def unless_a_job_runs(self, work: Callable[[], object]) -> None:
+        """Never wait for a job. It settles the store itself, and may be restarting a service that waits for us."""
+        with contextlib.ExitStack() as locks:
+            with locked(self.submit_lock):
+                if self.worker_runs():
+                    return
+                locks.enter_context(locked(self.worker_lock))
+            work()

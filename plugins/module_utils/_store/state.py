@@ -6,6 +6,7 @@ from __future__ import annotations
 from dataclasses import field
 
 from .._contract.codec import Record
+from .._contract.health import Before, Probation
 from .._contract.history import Reason, Rejection, Switch
 from .._contract.order import Placement
 from .._contract.report import PowerMode
@@ -42,6 +43,23 @@ class Copy(Record):
     placement: Placement = field(default_factory=Placement)
 
 
+class Application(Record):
+    """As it was at the last switch."""
+
+    parked: list[str] = field(default_factory=list)  # the units that were stopped, and that we have left so
+    command: str | None = None  # the digest of the health command that has last passed
+    was_unhealthy: bool = False  # before it
+
+
+class ProbationTerms(Record):
+    probation: Probation
+    release: str
+    before: Before
+    way_back: PendingSwitch | None
+    bound: list[str]  # the units that a crash of the application takes along
+    evidence: str = ""  # what was seen, once it has failed
+
+
 class DeviceState(Record, frozen=False):
     pending: Pending
     published: dict[str, Copy]
@@ -51,3 +69,5 @@ class DeviceState(Record, frozen=False):
     staged: str | None = None
     claims: list[Claim] = field(default_factory=list)
     history: list[Switch] = field(default_factory=list)
+    application: Application = field(default_factory=Application)
+    probation: ProbationTerms | None = None

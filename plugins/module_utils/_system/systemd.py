@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Collection, Sequence
+from typing import Collection, Mapping, NamedTuple, Sequence
 
 from .._errors import Cause
 from .files import read_text, write_file
@@ -21,6 +21,18 @@ _RUNNING = ("active", "activating", "reloading")
 _ENDED_BY_SIGTERM = "143"
 # To start these would also start every enabled unit that was stopped on purpose.
 _BOOT_TARGETS = {"multi-user.target", "graphical.target"}
+_RESULTS_OF_A_STOP = ("exit-code", "signal", "core-dump", "timeout")
+_PROPERTIES = (
+    *("ActiveState", "Result", "NRestarts", "Type", "RemainAfterExit", "ExecMainStatus"),
+    *("ExecMainStartTimestampMonotonic", "ExecMainExitTimestampMonotonic", "ActiveExitTimestampMonotonic"),
+)
+
+
+class Unit(NamedTuple):
+    is_down: bool = False  # after a crash: for good, or until systemd restarts it
+    is_stopped: bool = False
+    crashes: int = 0  # since somebody last started it, or the boot
+    ending: str = ""
 
 
 def is_usable() -> bool:
@@ -29,6 +41,10 @@ def is_usable() -> bool:
 
 def is_shutting_down() -> bool:
     return run(["systemctl", "is-system-running"]).output.strip() == "stopping"
+
+
+def is_starting() -> bool:
+    return run(["systemctl", "is-system-running"]).output.strip() in ("initializing", "starting")
 
 
 def command_line(argv: Sequence[str]) -> str:
@@ -94,7 +110,7 @@ def uninstall(name: str) -> None:
 
 
 def _state(name: str) -> dict[str, str]:
-    shown = run(["systemctl", "show", "--property=ActiveState,Result,NRestarts,ExecMainStatus", name]).output
+    shown = run(["systemctl", "show", f"--property={','.join(_PROPERTIES)}", name]).output
     return dict(re.findall(r"^(\w+)=(.*)$", shown, re.MULTILINE))
 
 
@@ -102,15 +118,37 @@ def is_running(name: str) -> bool:
     return _state(name).get("ActiveState") in _RUNNING
 
 
-def has_given_up(name: str) -> bool:
-    """Whether systemd has restarted it until it failed for good. Some releases then keep the crash as the result."""
-    state = _state(name)
-    if state.get("ActiveState") != "failed":
+def _number(state: Mapping[str, str], name: str) -> int:
+    return int(state[name]) if state.get(name, "").isdecimal() else 0
+
+
+def _failed_by_a_stop(state: Mapping[str, str]) -> bool:
+    """A program may end badly when it is told to. Then its unit has left `active` before it has ended, not after."""
+    if state.get("Result") not in _RESULTS_OF_A_STOP:
         return False
-    if state.get("Result") == "start-limit-hit":
-        return True
-    was_stopped = state.get("Result") == "timeout" or state.get("ExecMainStatus") == _ENDED_BY_SIGTERM
-    return state.get("NRestarts", "0") != "0" and not was_stopped
+    started = _number(state, "ExecMainStartTimestampMonotonic")
+    left_active = _number(state, "ActiveExitTimestampMonotonic")
+    ended = _number(state, "ExecMainExitTimestampMonotonic")
+    has_ended_well = state.get("ExecMainStatus") in ("0", _ENDED_BY_SIGTERM)
+    return 0 < started <= left_active and (left_active < ended or has_ended_well)
+
+
+def unit_from(state: Mapping[str, str]) -> Unit:
+    active, result = state.get("ActiveState"), state.get("Result", "success")
+    awaits_restart = active == "activating" and result != "success"
+    is_down = awaits_restart or (active == "failed" and not _failed_by_a_stop(state))
+    ends_by_itself = state.get("Type") == "oneshot" and state.get("RemainAfterExit") != "yes"
+    restarts = _number(state, "NRestarts")
+    return Unit(
+        is_down=is_down,
+        is_stopped=not (is_down or active in _RUNNING or ends_by_itself),
+        crashes=restarts + 1 if is_down else restarts,
+        ending=f"{result}, status {state.get('ExecMainStatus')}",
+    )
+
+
+def unit(name: str) -> Unit:
+    return unit_from(_state(name))
 
 
 def control(verb: str, names: Sequence[str], *, wait: bool = True) -> None:

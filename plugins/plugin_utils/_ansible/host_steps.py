@@ -12,7 +12,7 @@ from ...module_utils._errors import Cause, FleetError, explain
 from .._delivery.push import PushedDevice
 from .._fleet.assign import Errand
 from .._fleet.hosts import HostState
-from .._fleet.verdicts import OWES_TASKS, Status, Verdict, by_itself
+from .._fleet.verdicts import OWES_TASKS, Status, Verdict, by_itself, with_its_application
 from .actions import versions_diff
 from .steps import Steps
 
@@ -24,7 +24,7 @@ _NO_SOURCE = (
 
 def _so_far(state: HostState) -> Verdict:
     """Until `assign` has held the host against the log."""
-    verdict = by_itself(state)
+    verdict = with_its_application(by_itself(state), state.report)
     failure = state.turns[-1].failure if state.turns else state.plan.failure
     failure = state.silence or failure
     return verdict.failing(failure) if failure and not state.is_skipped else verdict
@@ -48,15 +48,26 @@ class HostSteps(Steps):
         self._ledger.facts(self._host).report(self._host, told, state.report)
         return verdict
 
+    def _guard_the_interface(self) -> None:
+        state = self._state
+        if state.report is None or not state.report.interfaces:
+            return
+        try:
+            models = self._ledger.declaration(self._host).order.models
+            self._guard(self._host).require_by_the_device(models, state.report)
+        except FleetError as error:
+            self._ledger.save_state(self._host, state.replace(plan=state.plan.replace(failure=error)))
+
     def survey(self) -> dict[str, Any]:
         try:
             if not self._ledger.has_read(self._host):
-                self._ledger.save_reading(self._reader.read(self._host), self._action.facts_directory)
+                self._ledger.save_reading(self._read(self._host), self._action.facts_directory)
         except (FleetError, OSError) as error:
             return self._note_mistake(explain(error).message)
         try:
             self._ledger.facts(self._host).previous(self._host)  # a newer format stops it before it is changed
             self._rollout.survey(self._host, self._device())
+            self._guard_the_interface()
             failure = self._state.plan.failure
             if failure and failure.cause == Cause.DECLARATION and not self._run.has_decided:
                 return self._note_mistake(failure.message)  # one that only the board shows, such as a missing DLA
@@ -74,7 +85,8 @@ class HostSteps(Steps):
 
     def run_errand(self) -> dict[str, Any]:
         errand = Errand.from_json(self._ledger.note("errands")[self._host])
-        self._rollout.run_errand(self._host, errand, self._device(is_in_turn=errand.stages_packages))
+        is_patient = errand.stages_packages or errand.awaits is not None
+        self._rollout.run_errand(self._host, errand, self._device(is_in_turn=is_patient))
         return {"changed": errand.stages_packages and not self._state.plan.failure}
 
     # A turn.

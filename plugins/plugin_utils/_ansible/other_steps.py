@@ -43,7 +43,7 @@ class OtherSteps(Steps):
         if self._ledger.has_verdict(self._host):  # its mistakes are known
             return {"status": Status.FAILED.value}
         try:
-            declaration = self._reader.read(self._host).declaration
+            declaration = self._read(self._host).declaration
             installation, warnings = buildable_with(declaration)
             if installation and declaration.tensorrt_version:
                 # A conversion or a reference that fails would fail the rollout.

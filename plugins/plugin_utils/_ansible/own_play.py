@@ -10,7 +10,7 @@ from ...module_utils._contract.codec import encode
 from ...module_utils._contract.report import Outcome
 from .._facts import FactsStore
 from .._fleet.hosts import HostPlan, HostState
-from .._fleet.verdicts import Status, by_itself
+from .._fleet.verdicts import Status, by_itself, with_its_application
 from .actions import DeviceAction
 
 
@@ -20,6 +20,9 @@ def conclude(action: DeviceAction, outcome: Outcome, *, changed: bool, refusal: 
     verdict = by_itself(HostState(report, HostPlan(report.reasons if report else []), warnings=outcome.warnings))
     if refusal:
         verdict = verdict.because(Status.STALE, refusal)
+    verdict = with_its_application(verdict, report)
+    if verdict.status in (Status.UNHEALTHY, Status.PROBATION):
+        verdict = verdict.replace(warnings=[*verdict.warnings, f"{verdict.status}: {verdict.reasons[0]}"])
     if failure := outcome.failure or (report.standing_failure if report else None):
         verdict = verdict.failing(failure)
     if action.facts_directory:

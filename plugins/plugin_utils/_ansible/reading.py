@@ -144,6 +144,8 @@ class Reader:
             group_limit=declaration.rollout_max_per_group,
             is_named_canary=not {host, *plain(source["group_names"])}.isdisjoint(declaration.rollout_canaries),
             has_tasks_after=declaration.rollout_after_tasks is not None,
+            has_tasks_before=declaration.rollout_before_tasks is not None,
+            window=declaration.rollout_window,
         )
         return Reading(described, declaration)
 

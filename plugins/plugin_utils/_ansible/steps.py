@@ -11,12 +11,14 @@ from typing import Any
 
 from ...module_utils._contract.order import Order
 from ...module_utils._errors import Cause, FleetError
+from .._compile.interfaces import Guard
 from .._compile.recipes import Recipes
 from .._compile.releases import Target
 from .._declaration.variables import plain
 from .._delivery.push import Manner, PushedDevice
 from .._fleet.directory import LogDirectories
-from .._fleet.hosts import Run
+from .._fleet.hosts import Operation, Run
+from .._fleet.log import Log
 from .._fleet.loop import Rollout
 from .._fleet.verdicts import Status, Verdict
 from . import transfers
@@ -42,12 +44,26 @@ class Steps:
     def _reader(self) -> Reader:
         return Reader(self._action, self._run.operation, self._ledger.shared_declaration)
 
+    @functools.cached_property
+    def _log_at_first(self) -> Log:
+        return self._logs.read()
+
+    def _guard(self, host: str) -> Guard:
+        return Guard(self._log_at_first, Recipes(self._log_directories), host)
+
+    def _read(self, host: str) -> Reading:
+        """With the mistakes that only the release log shows."""
+        reading = self._reader.read(host)
+        if self._run.operation != Operation.ROLLBACK:
+            self._guard(host).require_by_the_log(reading.declaration.order.models)
+        return reading
+
     def _others(self) -> Iterator[Reading]:
         """The fleet's hosts outside the limit. A mistake in one of them stops no run that leaves it out."""
         for host in matching_hosts(self._ledger.note("fleet")["patterns"], self._action.task_vars):
             if not self._ledger.has_read(host):
                 with contextlib.suppress(FleetError):
-                    yield self._reader.read(host)
+                    yield self._read(host)
 
     def _note_mistake(self, message: str) -> dict[str, Any]:
         """It stops the run for every host."""

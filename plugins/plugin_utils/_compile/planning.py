@@ -19,7 +19,7 @@ from ...module_utils._tensorrt.support import objection, require_supported, stoc
 from ...module_utils._tensorrt.versions import VersionSpec
 from .._declaration.host import Declaration
 from .._declaration.values import Mistakes
-from .._fleet.hosts import INSTALLING, HostPlan, Operation, is_below
+from .._fleet.hosts import INSTALLING, NO_FAULT, HostPlan, Operation, is_below
 
 _FIRST_CAPABILITY = {"bf16": (8, 0), "fp8": (8, 9), "fp4": (10, 0)}
 
@@ -197,7 +197,7 @@ def _obstacle(operation: Operation, report: Report, plan: HostPlan, *, is_instal
         return report.quarantine
     if report.busy and plan.has_work:
         return report.busy
-    has_failed = report.last_failure and report.last_failure.cause not in (Cause.BUSY, Cause.REPLACED)
+    has_failed = report.last_failure and report.last_failure.cause not in NO_FAULT
     return report.last_failure if operation == Operation.AUDIT and plan.builds and has_failed else None
 
 
@@ -218,10 +218,14 @@ def _work(operation: Operation, declaration: Declaration, report: Report, instal
         builds = [name for name, work in report.actions.items() if work.action == EngineAction.BUILD]
     setting_up = [*report.base_changes, *installing, *report.package_changes, *power]
     upkeep = [*report.base_changes, *report.package_changes, *report.maintenance]
+    uses_builder = any(work.uses_builder for work in report.actions.values())
+    changes_mode = any(reason not in _clock_work(declaration, report.board) for reason in power)
+    changes_packages = bool(installing or order.upgrade or report.package_changes)
     return HostPlan(
         reasons=[*setting_up, *report.reasons],
         has_work=bool(setting_up or report.work or builds or order.upgrade or order.jetpack),
         has_upkeep=bool(upkeep or (sets_power and _clock_work(declaration, report.board))),
+        needs_window=changes_mode or changes_packages or (uses_builder and bool(order.options.stop_services)),
         builds=builds,
         needs_packages=bool(installing) and not (order.upgrade or order.install),
         upgrades=operation == Operation.UPGRADE and bool(installing),
@@ -248,6 +252,7 @@ def plan_host(operation: Operation, declaration: Declaration, report: Report) ->
                 require_buildable(order, Installation(DEFAULT_BUILDER, stock[0], []), stale=())
             builds = [model.name for model in order.models]
             plan = HostPlan(reasons, has_work=True, builds=builds, warnings=warnings, needs_jetpack=True, upgrades=True)
+            plan = plan.replace(needs_window=True)
             return Planned(plan.replace(failure=_obstacle(operation, report, plan, is_installing=True)))
         installing = _installation_work(operation, declaration, report)
         plan = _work(operation, declaration, report, installing)

@@ -125,6 +125,11 @@ class Recipes:
         }
         sources.cache.keep([str(directory) for directory in self._directories], files)
 
+    def as_declared(self, name: str, wanted: PinnedModel) -> Model | None:
+        """Without its secrets and its files. None if the log does not say."""
+        recipes = self._of(name, wanted.identity)
+        return recipes[0][1].model if recipes else None
+
     def find(self, name: str, wanted: PinnedModel, today: Model | None) -> Found:
         """``today`` is the model that is declared under that name. Raises FleetError if something is nowhere."""
         recipes = self._of(name, wanted.identity)

@@ -5,17 +5,19 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 import yaml
 
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
-from . import key_file
+from . import deepstream_outputs, key_file
+from .deepstream_outputs import Labels
 from .engine import Span, plain_copies, spans, told
 
 Properties = Mapping[str, str]
+FileReader = Callable[[str], str | None]  # from a path on the device to the text of the companion that is there
 
 # Other plugins of DeepStream have a group named property too.
 _ITS_OWN = re.compile(r"^\s*(model-engine-file|onnx-file|gie-unique-id|network-mode|infer-dims)\s*[=:]", re.MULTILINE)
@@ -54,7 +56,7 @@ def _paths(named: str | None, model: Model, places: Sequence[str], live: PurePos
     if not named:
         yield f"it has no model-engine-file, so nvinfer builds at each start. Add model-engine-file={offered[0]}"
         return
-    reachable = {*offered, *(_RELEASE.sub(_LINK, path) for path in offered)}
+    reachable = {*offered, *map(as_through_the_link, offered)}
     for place in places:
         wanted = posixpath.normpath(PurePosixPath(place).parent / named)
         if wanted in reachable:
@@ -103,8 +105,12 @@ def _sizes(properties: Properties, model: Model) -> Iterator[str]:
     yield from _channels(properties, first.name, sizes)
 
 
+def _network_type(properties: Properties) -> int:
+    return _number(properties, "network-type", _CLASSIFIER if _number(properties, "is-classifier", 0) else _DETECTOR)
+
+
 def _parser(properties: Properties, model: Model) -> Iterator[str]:
-    kind = _number(properties, "network-type", _CLASSIFIER if _number(properties, "is-classifier", 0) else _DETECTOR)
+    kind = _network_type(properties)
     key = {_DETECTOR: "parse-bbox-func-name", _INSTANCE_MASKS: "parse-bbox-instance-mask-func-name"}.get(kind)
     names = [each.name for each in model.outputs]
     has_own = kind == _DETECTOR and all(any(word in name for name in names) for word in ("cov", "bbox"))
@@ -115,8 +121,34 @@ def _parser(properties: Properties, model: Model) -> Iterator[str]:
         )
 
 
-def mismatches(name: str, text: str, model: Model, places: Sequence[str], live: PurePosixPath) -> list[str]:
+def _labels(named: str | None, places: Sequence[str], read: FileReader) -> Labels | None:
+    """None unless the file comes with the model."""
+    for place in places if named else ():
+        path = posixpath.normpath(PurePosixPath(place).parent / str(named))
+        if (text := read(path)) is not None:
+            return Labels(PurePosixPath(path).name, text)
+    return None
+
+
+def as_through_the_link(path: str) -> str:
+    return _RELEASE.sub(_LINK, path)
+
+
+def _outputs(properties: Properties, model: Model, labels: Labels | None) -> Iterator[str]:
+    yield from deepstream_outputs.unknown_outputs(properties.get("output-blob-names", ""), model)
+    kind = _network_type(properties)
+    if kind in (_DETECTOR, _INSTANCE_MASKS) and (classes := deepstream_outputs.detected_classes(model)):
+        configured = _number(properties, "num-detected-classes", 0)
+        yield from deepstream_outputs.detector_mismatches(classes, configured, labels)
+    elif kind == _CLASSIFIER and labels and not properties.get("parse-classifier-func-name"):
+        yield from deepstream_outputs.classifier_mismatches(model.outputs, labels)
+
+
+def mismatches(
+    name: str, text: str, model: Model, places: Sequence[str], live: PurePosixPath, read: FileReader
+) -> list[str]:
     """``places`` are the config's own paths on the device, and ``live`` is the engine's in the store."""
     properties = _properties(name, text)
     paths = _paths(properties.get("model-engine-file"), model, places, live)
-    return [*paths, *_sizes(properties, model), *_parser(properties, model)]
+    labels = _labels(properties.get("labelfile-path"), places, read)
+    return [*paths, *_sizes(properties, model), *_parser(properties, model), *_outputs(properties, model, labels)]

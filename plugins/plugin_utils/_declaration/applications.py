@@ -42,21 +42,47 @@ def format_warnings(model: Model, properties: Mapping[str, str]) -> list[str]:
     ]
 
 
-def held_against(model: Model, companion: Companion, source: Path, root: str) -> Companion:
-    """Raises if the companion is a config that we can read, and that does not fit. Returns it with what it expects."""
-    if source.stat().st_size > _MAX_CONFIG_BYTES:
+def _text_of(source: Path) -> str | None:
+    return source.read_text("utf-8-sig", errors="replace") if source.stat().st_size <= _MAX_CONFIG_BYTES else None
+
+
+def _in_the_store(model: Model, companion: Companion, root: str) -> str:
+    return str(PurePosixPath(root, "current", f"{model.name}.files", companion.name))
+
+
+def _reader(model: Model, sources: Mapping[str, Path], root: str) -> deepstream.FileReader:
+    by_path = {
+        deepstream.as_through_the_link(path): sources[companion.name]
+        for companion in model.companions
+        if companion.name in sources
+        for path in (*companion.publish, _in_the_store(model, companion, root))
+    }
+
+    def read(path: str) -> str | None:
+        source = by_path.get(deepstream.as_through_the_link(path))
+        return _text_of(source) if source else None
+
+    return read
+
+
+def held_against(model: Model, companion: Companion, sources: Mapping[str, Path], root: str) -> Companion:
+    """Raises if the companion is a config that we can read, and that does not fit. Returns it with what it expects.
+
+    ``sources`` are the companions that may be checked, by name.
+    """
+    text = _text_of(sources[companion.name])
+    if text is None:
         return companion
-    text, current = source.read_text("utf-8-sig", errors="replace"), PurePosixPath(root, "current")
     mistakes = Mistakes()
     with mistakes.at():
         if triton.NAME in (PurePosixPath(path).name for path in (companion.name, *companion.publish)):
             mistakes.found += triton.mismatches(text, model, companion.publish)
             companion = companion.replace(expected_types=triton.expected_types(text))
         elif deepstream.is_config(text):
-            places = companion.publish or [str(current / f"{model.name}.files" / companion.name)]
-            mistakes.found += deepstream.mismatches(
-                companion.name, text, model, places, current / f"{model.name}.engine"
-            )
+            places = companion.publish or [_in_the_store(model, companion, root)]
+            live = PurePosixPath(root, "current", f"{model.name}.engine")
+            read = _reader(model, sources, root)
+            mistakes.found += deepstream.mismatches(companion.name, text, model, places, live, read)
     if mistakes.found:
         way_out = "If this file is right as it is, as for a container's own paths, give it check: false."
         raise FleetError("\n".join([*mistakes.found, way_out]))

@@ -10,12 +10,18 @@ from typing import Any
 
 from ...module_utils._contract.codec import Record
 from ...module_utils._contract.order import Action, Options, Order, PackageSource
+from .._fleet.windows import Window
 from .._waiting import Tell, tell_nobody
 from .models import Models, read_models
 from .package_source import is_at_hand, pin_source
 from .sources import Pins, Sources
 from .values import Mistakes
 from .variables import MODULE_OPTIONS, SPECS, read_variables
+
+_NOTHING_TO_ASK = (
+    "trt_engines_probation only lets time pass, since nothing tells how the application is. "
+    "Set trt_engines_restart_services or trt_engines_health_command"
+)
 
 
 class Declaration(Record):
@@ -46,6 +52,7 @@ class Declaration(Record):
     rollout_stop_after: str | None = None
     rollout_group_by: str | None = None
     rollout_max_per_group: int | None = None
+    rollout_window: Window | None = None
     trt_engines_rollback_to: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     is_whole: bool = True  # not so, if a model is left out since its ONNX would have to be downloaded
@@ -98,6 +105,8 @@ def read_declaration(
 
     options = Options(**taken(Options, MODULE_OPTIONS))
     options = options.replace(lock_clocks=variables["jetson_power_lock_clocks"] == "build")
+    if options.probation and not (options.health_command or options.units):
+        warnings = [*warnings, _NOTHING_TO_ASK]
     action = Action.STAGE if variables["trt_engines_stage"] else Action.BUILD
     order = Order(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
     has_models = bool(variables["trt_engines_models"])

@@ -22,7 +22,7 @@ from .values import Mistakes
 
 _MAX_ONNX_BYTES = 2 << 30  # protobuf's limit
 _MAX_LAYER_FILE_BYTES = 1 << 20
-_PASSED_ON = ("device_plugins", "environment", "url", "url_headers")
+_PASSED_ON = ("interface", "device_plugins", "environment", "url", "url_headers")
 _MAX_COMPANIONS, _MAX_COMPANION_BYTES = 100, 256 << 20
 
 
@@ -165,8 +165,9 @@ class _ModelReader:
     def _with_configs(self, model: Model, root: str) -> Model:
         """Each companion that is a config is held against the model, and keeps what only a TensorRT can settle."""
         read = {}
+        sources = {companion.name: path for companion, path in self._checked}
         for companion, path in self._checked:
-            holding = partial(applications.held_against, model, companion, path, root)
+            holding = partial(applications.held_against, model, companion, sources, root)
             read[companion.name] = self._attempt(f"files: {path.name}", holding, companion)
         return model.replace(companions=[read.get(companion.name, companion) for companion in model.companions])
 
@@ -214,11 +215,12 @@ class _ModelReader:
             self._attempt("calibration_cache", lambda: self._sources.require_calibration(used, digest))
         if shapes_fit:
             self._attempt("", lambda: fitting.given_shapes(model, self._sources))
+        self.warnings += applications.format_warnings(model, graph.metadata)
+        model = self._attempt("format: ultralytics", partial(applications.with_metadata, model, graph.metadata), model)
         if shapes_fit and not self._unread:
             model = self._with_configs(model, root)
             self._attempt("format: ultralytics", partial(applications.require_frames_fit, model, graph.metadata))
-        self.warnings += applications.format_warnings(model, graph.metadata)
-        return self._attempt("format: ultralytics", lambda: applications.with_metadata(model, graph.metadata), model)
+        return model
 
 
 class Models(NamedTuple):

@@ -185,6 +185,7 @@ MODEL = values.readers(
     {
         "name": model_name,
         "version": version_label,
+        "interface": integer(1, 1_000_000),
         "files": list_of(companion),
         "url": url,
         "url_headers": _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*"),

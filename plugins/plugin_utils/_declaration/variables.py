@@ -16,7 +16,7 @@ from ...module_utils._board.modes import mode_names
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.versions import VersionSpec
 from .._fleet.hosts import CANARIES
-from . import values
+from . import times, values
 from .copies import device_path
 from .layers import PEERS
 from .options import model_name, version_label
@@ -140,6 +140,8 @@ _READERS = values.readers(
         **dict.fromkeys(("trt_engines_build_timeout", "trt_engines_health_timeout"), integer(1, _WEEK)),
         **dict.fromkeys(("trt_engines_build_power_mode", "jetson_power_mode"), mode_names),
         "trt_engines_cooldown_timeout": integer(0, _WEEK),
+        "trt_engines_probation": times.probation,
+        "rollout_window": times.window,
         "trt_engines_root": _store_root,
         "trt_engines_metrics_file": _metrics_file,
         "edgefleet_hosts": list_of(values.text),

@@ -98,11 +98,11 @@ class PushedDevice:
 
     def survey_for(self, order: Order) -> Survey:
         target = for_order(self._target, order)
-        report = self._report(target)
+        report = self._report(target, ask_health=False)
         missing = None
         if report.lacking and order.action != Action.ROLLBACK:
             target, missing = with_lacking_models(target, report, self._declared.order, self._recipes(order))
-            report = self._report(target)
+            report = self._report(target, ask_health=False)
         if missing and report.blockers:
             raise missing
         if target.operation == Operation.JETPACK and report.jetpack_unfinished:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils._contract.codec import Record
 from ...module_utils._contract.order import Order
+from ...module_utils._engines.tally import WAITED_OUT_SECONDS
 from ...module_utils._errors import Cause, FleetError
 from .beginning import begin, join, lift
 from .candidates import Candidate, has_rejected_job
@@ -19,7 +20,7 @@ from .fleet import Fleet
 from .hosts import LARGE_BYTES, Host, HostState, Operation, Run, Turn, in_place_of
 from .log import Draft, Log
 from .needs import Need, needs
-from .results import enter_findings, enter_turns
+from .results import enter_findings, enter_health, enter_turns
 from .rollback import roll_back
 from .takeover import take_over
 from .verdicts import AT_REST, Verdict, judge
@@ -32,7 +33,10 @@ class Errand(Record):
     """What a host is asked outside its turn, while it stays in service."""
 
     revokes: str | None = None  # the order, by its receipt's name
-    stages_packages: bool = False  # otherwise it is brought the entries that it lacks
+    stages_packages: bool = False
+    receives: Order | None = None  # the files of that order, while it waits for its window
+    awaits: int | None = None  # the job whose probation is about to end
+    # With none of these, it is brought the entries that it lacks.
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,22 @@ def _errands_before(log: Log, fleet: Fleet, candidates: Sequence[Candidate]) -> 
     return dict.fromkeys(upgrading, Errand(stages_packages=True))
 
 
+def _last_errands(fleet: Fleet, found: Mapping[str, Need]) -> dict[str, Errand]:
+    """They keep no host from its turn."""
+    errands = {}
+    for name in _within_reach(fleet):
+        state, probation, waiting = fleet.states[name], fleet.reports[name].open_probation, found[name].awaits_window
+        if state.has_had_errand or state.turns or fleet.run.operation == Operation.ROLLBACK:
+            continue
+        if probation and not probation.failure and probation.seconds <= WAITED_OUT_SECONDS:
+            errands[name] = Errand(awaits=probation.job)
+        elif waiting and state.plan.needs_packages and fleet.run.operation == Operation.UPGRADE:
+            errands[name] = Errand(stages_packages=True)
+        elif waiting and not state.plan.needs_packages and (state.plan.bytes_to_send or state.plan.downloads):
+            errands[name] = Errand(receives=waiting.order)
+    return errands
+
+
 def _missed(
     fleet: Fleet, found: Mapping[str, Need], rollout: str, wave: Sequence[Candidate], log: Log
 ) -> list[str] | None:
@@ -165,7 +185,7 @@ def _enter_wave(draft: Draft, fleet: Fleet, found: Mapping[str, Need], wave: Seq
 
 def _turn(log: Log, fleet: Fleet, candidate: Candidate, number: int, entry: str) -> Turn:
     order = in_place_of(candidate.order, fleet.reports[candidate.host.name].receipt).replace(
-        wave=entry, run=fleet.run.id
+        wave=entry, run=fleet.run.id, is_proven=number > 0
     )
     target = log.target(candidate.host.name)
     # A turn that ends in a way that no task can record is so a failure all the same.
@@ -221,6 +241,7 @@ def assign(log: Log, inventory: Mapping[str, Host], states: Mapping[str, HostSta
             return _refused(draft, fleet, refusal)
         fleet = _with_warning(fleet, refusal.message)
     enter_findings(draft, fleet)
+    enter_health(draft, fleet)
 
     found, waves = needs(draft, fleet)
     schedule = _schedule(fleet, found, waves)
@@ -236,6 +257,7 @@ def assign(log: Log, inventory: Mapping[str, Host], states: Mapping[str, HostSta
     forward = [need.candidate for name in _within_reach(fleet) if (need := found[name]).is_forward and need.candidate]
     errands = _errands_before(draft.log, fleet, forward)
     if errands or not batches:
+        errands = errands or _last_errands(fleet, found)
         lacking = _lacking_entries(draft.log, fleet)
         return Assignment(draft.entries, verdicts, errands or lacking, lacking=lacking, batches=len(batches) + 1)
 

@@ -14,7 +14,7 @@ from .log import HostRelease, Log
 from .rollback import engines_before_force
 
 # A later round gives such a host another turn.
-ABSENCES = (Cause.BUSY, Cause.OFFLINE, Cause.UNREACHABLE)
+ABSENCES = (Cause.BUSY, Cause.OFFLINE, Cause.UNREACHABLE, Cause.WINDOW)
 
 
 class Candidate(NamedTuple):
@@ -32,9 +32,15 @@ class Candidate(NamedTuple):
 
 
 def _turns(fleet: Fleet, host: str) -> list[Turn]:
-    """Of this run, but for those that an earlier round could not give it."""
+    """Of this run, but for those that an earlier round could not give it, and one that its window has cut short."""
     turns = fleet.state(host).turns
+    if turns and not fleet.is_in_window(fleet.inventory[host]):
+        turns = [turn for turn in turns if turn.cause != Cause.WINDOW]
     return [turn for turn in turns if turn.round == fleet.run.round or turn.cause not in (*ABSENCES, Cause.UNFINISHED)]
+
+
+def _has_staged_for_its_window(host: Host, turn: Turn) -> bool:
+    return turn.order.action == Action.STAGE and not (host.stages or turn.failure)
 
 
 def turn_failure(fleet: Fleet, host: str) -> Turn | None:
@@ -109,7 +115,7 @@ def _candidate(log: Log, fleet: Fleet, host: Host, step: HostRelease, order: Ord
 def forward(log: Log, fleet: Fleet, host: Host, offer: HostRelease) -> Candidate | None:
     """For the release that is declared. A run gives a host one such turn."""
     name, plan = host.name, fleet.states[host.name].plan
-    turns = _turns(fleet, name)
+    turns = [turn for turn in _turns(fleet, name) if not _has_staged_for_its_window(host, turn)]
     if plan.failure or any(turn.is_forward or turn.failure for turn in turns):
         return None
     is_there = fleet.runs_whole(name, offer.release) or (host.stages and fleet.reports[name].staged)
@@ -123,6 +129,34 @@ def forward(log: Log, fleet: Fleet, host: Host, offer: HostRelease) -> Candidate
     return _candidate(
         log, fleet, host, offer, Order(Options(), action=action, goes_back=goes_back, upgrade=plan.upgrade)
     )
+
+
+def _switches(fleet: Fleet, candidate: Candidate) -> bool:
+    name = candidate.host.name
+    if fleet.reports[name].needs_repair or not fleet.runs_whole(name, candidate.step.release):
+        return True
+    return candidate.order.action != Action.REPAIR and bool(fleet.states[name].plan.builds)
+
+
+def as_its_window_allows(log: Log, fleet: Fleet, candidate: Candidate) -> Candidate | None:
+    """Outside its window a host may stage, or do what leaves the application alone. None if it must wait."""
+    host, order = candidate.host, candidate.order
+    if host.window is None or candidate.cannot_wait:
+        return candidate
+    if fleet.is_in_window(host):
+        return candidate._replace(order=order.replace(window_closes=host.window.around(fleet.now).closes.timestamp()))
+
+    state, report = fleet.states[host.name], fleet.reports[host.name]
+    has_tasks = host.has_tasks_before or host.has_tasks_after  # they may take the robot out of service
+    if has_tasks or state.plan.needs_window or is_in_turn(log, fleet, host.name):
+        return None
+    closed = order.replace(window_closes=0)
+    if candidate.stages or not _switches(fleet, candidate):
+        return candidate._replace(order=closed)
+    has_tried = any(turn.order.action == Action.STAGE for turn in _turns(fleet, host.name))
+    if order.action != Action.BUILD or report.staged or has_tried:
+        return None
+    return candidate._replace(order=closed.replace(action=Action.STAGE))
 
 
 def lags(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> bool:
@@ -165,7 +199,7 @@ def _catching_up(log: Log, fleet: Fleet, host: Host, step: HostRelease, *, with_
     return _candidate(log, fleet, host, step, Order(Options(), action=Action.REPAIR)) if may_go else None
 
 
-def _ending_its_turn(log: Log, fleet: Fleet, host: Host) -> Candidate | None:
+def ending_its_turn(log: Log, fleet: Fleet, host: Host) -> Candidate | None:
     """With an order that changes nothing."""
     if fleet.states[host.name].turns or fleet.reports[host.name].job_runs or not is_in_turn(log, fleet, host.name):
         return None
@@ -186,4 +220,4 @@ def fallback(log: Log, fleet: Fleet, host: Host, offer: HostRelease | None, *, i
     if step and not found and (offer is None or step.rollout != offer.rollout):
         is_at_rest = not (is_held or fleet.states[host.name].turns or fleet.states[host.name].plan.failure)
         found = _catching_up(log, fleet, host, step, with_upkeep=is_at_rest)
-    return found or _ending_its_turn(log, fleet, host)
+    return found or ending_its_turn(log, fleet, host)

@@ -171,6 +171,9 @@ class Result(Word):
     PASSED = "passed"
     DEGRADED = "degraded"
     FOUND = "found"  # it runs the release already, so it proves nothing
+    PROBATION = "probation"  # it has switched. A later entry has the verdict
+    INCONCLUSIVE = "inconclusive"  # it runs the release, and is unhealthy for another reason
+    UNHEALTHY = "unhealthy"  # it had passed. This holds until a later entry says otherwise
     FAILED = "failed"
     LOST = "lost"  # it may have obeyed
     WITHDRAWN = "withdrawn"  # it did not, through no fault of the release

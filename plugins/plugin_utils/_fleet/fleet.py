@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -38,6 +39,13 @@ class Fleet:
     @functools.cached_property
     def platforms(self) -> dict[str, str]:
         return {name: platform_in(report) for name, report in self.reports.items()}
+
+    @functools.cached_property
+    def now(self) -> datetime.datetime:
+        return datetime.datetime.fromisoformat(self.run.when)
+
+    def is_in_window(self, host: Host) -> bool:
+        return host.window is None or host.window.is_open(self.now)
 
     def in_run(self) -> Iterator[Host]:
         for name, state in self.states.items():

@@ -16,6 +16,7 @@ from ...module_utils._tensorrt.installation import version_tuple
 from ...module_utils._tensorrt.versions import VersionSpec
 from .changes import NOTHING
 from .entries import Author
+from .windows import Window
 
 CANARIES = "canaries"  # as a ring's size
 LARGE_BYTES = 1 << 20  # to send less is not worth a wait, or a connection of its own
@@ -97,6 +98,8 @@ class Host(Record):
     group_limit: int | None = None
     is_named_canary: bool = False
     has_tasks_after: bool = False
+    has_tasks_before: bool = False
+    window: Window | None = None
 
     @property
     def asked(self) -> Declared | None:
@@ -109,6 +112,7 @@ class HostPlan(Record):
     reasons: list[str] = field(default_factory=list)
     has_work: bool = False
     has_upkeep: bool = False  # work that it has whichever release it runs, such as its clocks
+    needs_window: bool = False  # even to stage: it would stop a service, or change packages or the power mode
     builds: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     failure: FleetError | None = None
@@ -156,6 +160,7 @@ class HostState(Record):
     warnings: list[str] = field(default_factory=list)
     hold: str | None = None  # why what is declared can no longer be shipped
     was_revoked: bool = False
+    has_had_errand: bool = False  # one of those that come last
     has_left_the_play: bool = False
 
     @property
@@ -171,6 +176,8 @@ _AGAINST_THE_RELEASE = {
     *(Cause.REJECTED, Cause.TIMEOUT, Cause.UNKNOWN, Cause.UNSUPPORTED_GPU, Cause.UNSUPPORTED_OP),
     Cause.WORKSPACE_TOO_SMALL,
 }
+# A job that ended so has not failed.
+NO_FAULT = (Cause.BUSY, Cause.REPLACED, Cause.WINDOW)
 # After these nobody knows whose fault it was, or whether the host has obeyed.
 _IN_DOUBT = {
     *(Cause.CHANGED_MEANWHILE, Cause.INTERRUPTED, Cause.JETPACK, Cause.MODULE, Cause.REPLACED, Cause.TASK),
@@ -193,7 +200,7 @@ def is_in_doubt(failure: FleetError | None) -> bool:
 
 def is_hosts_own(failure: FleetError, operation: Operation) -> bool:
     """Such as a full disk. An upgrade of JetPack has no way back, so there every failure gives pause."""
-    if failure.cause in (Cause.BUSY, Cause.OFFLINE):
+    if failure.cause in (Cause.BUSY, Cause.OFFLINE, Cause.WINDOW):
         return True
     return operation != Operation.JETPACK and failure.cause not in _AGAINST_THE_RELEASE | _IN_DOUBT
 

@@ -50,6 +50,9 @@ class Device(Protocol):
     def read_log(self, names: Sequence[str]) -> Mapping[str, Any]: ...
     def keep_log(self, add: Mapping[str, Any], drop: Sequence[str], revoke: str | None) -> Receipt | None: ...
     def stage_packages(self) -> Survey: ...
+    def send_ahead(self) -> None:
+        """The files of what was last surveyed."""
+
     def open_turn(self, *, owes_tasks: bool) -> None: ...
     def start(self, order: Order, log: Mapping[str, Any]) -> int: ...
     def follow(self, job: int) -> Outcome: ...
@@ -181,6 +184,17 @@ class Rollout:
             entries = sorted({*survey.report.entries, *add})
             self._update(host, report=survey.report.replace(entries=entries), plan=survey.plan)
 
+    def _bring_files(self, host: str, device: Device, order: Order) -> None:
+        self._update(host, has_had_errand=True)
+        if failure := device.survey_for(order).plan.failure:
+            raise failure
+        device.send_ahead()
+
+    def _await_verdict(self, host: str, device: Device, job: int) -> None:
+        self._update(host, has_had_errand=True)
+        device.follow(job)
+        self.survey(host, device)
+
     def run_errand(self, host: str, errand: Errand, device: Device) -> None:
         """A host that fails here was never out of service, so it holds nobody."""
         state = self._ledger.state(host)
@@ -189,11 +203,18 @@ class Rollout:
                 survey = device.stage_packages()
                 self._take(host, survey)
                 self._update(host, warnings=[*state.warnings, *survey.plan.warnings])
+            elif errand.receives:
+                self._bring_files(host, device, errand.receives)
+            elif errand.awaits:
+                self._await_verdict(host, device, errand.awaits)
             elif state.report:
                 self._share(host, device, state.report, errand.revokes)
         except (FleetError, OSError) as error:
             if errand.stages_packages:
                 self._update(host, plan=state.plan.replace(failure=explain(error), needs_packages=False))
+            elif errand.receives:
+                told = f"its files will travel in its window: {explain(error).message}"
+                self._update(host, warnings=[*state.warnings, told])
             elif errand.revokes:
                 self.lose(host, explain(error))
 
@@ -294,7 +315,7 @@ class Rollout:
                 self.close_turn(host, device)
                 self._update(host, warnings=[*self._ledger.state(host).warnings, _UNDECLARED_TASKS])
             self._update_turn(host, is_over=not has_tasks_after)
-            if outcome.failure:
+            if outcome.failure and outcome.failure.cause != Cause.WINDOW:
                 raise outcome.failure
 
     def close_turn(self, host: str, device: Device) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .beginning import lift
-from .candidates import Candidate, fallback, forward
+from .candidates import Candidate, as_its_window_allows, ending_its_turn, fallback, forward
 from .changes import Differences
 from .fleet import Fleet
-from .hosts import Operation
+from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log
 from .positions import Position, enter_stable, positions, rings
 from .unseen import is_unfinished
@@ -24,6 +24,7 @@ class Need(NamedTuple):
     hold: Hold | None = None
     candidate: Candidate | None = None  # one that nothing holds
     is_forward: bool = False
+    awaits_window: Candidate | None = None  # of what is declared. Its files may travel meanwhile
 
 
 def _silence_holds(log: Log, fleet: Fleet, offers: Mapping[str, HostRelease]) -> dict[str, Hold]:
@@ -51,6 +52,41 @@ def _unproven(log: Log, waves: Waves, candidates: Mapping[str, Candidate]) -> se
     return unproven | {failed.rollout for failed in log.failures if failed.halts}
 
 
+def _window_hold(fleet: Fleet, host: Host) -> Hold | None:
+    return Hold(host.window.tell_opening(fleet.now), may_end=True, is_planned=True) if host.window else None
+
+
+def _forward(
+    log: Log, fleet: Fleet, waves: Waves, need: Need, candidate: Candidate, silences: Mapping[str, Hold]
+) -> Need:
+    name, allowed = candidate.host.name, as_its_window_allows(log, fleet, candidate)
+    hold = None
+    if why := fleet.states[name].hold:
+        hold = Hold(why)
+    elif not log.has_reached(name, candidate.step):
+        hold = silences.get(candidate.step.rollout)
+    hold = hold or waves.hold(allowed or candidate)
+
+    if hold and (allowed or not hold.is_planned):
+        return need._replace(hold=hold)
+    if allowed is None:
+        return need._replace(hold=_window_hold(fleet, candidate.host), awaits_window=candidate)
+    return need._replace(candidate=allowed, is_forward=True)
+
+
+def _fallback(log: Log, fleet: Fleet, waves: Waves, need: Need, host: Host) -> Need:
+    candidate = fallback(log, fleet, host, need.position.offer, is_held=need.hold is not None)
+    if candidate is None:
+        return need
+    allowed = as_its_window_allows(log, fleet, candidate)
+    hold = waves.hold(candidate) or (None if allowed else _window_hold(fleet, host))
+    if hold is None:
+        return need._replace(candidate=allowed)
+    # No robot stays out of service for a wait that is as planned.
+    ending = ending_its_turn(log, fleet, host) if hold.is_planned else None
+    return need._replace(hold=need.hold or hold, candidate=ending)
+
+
 def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
     """Enters the rollouts that have become stable."""
     where = positions(draft.log, fleet)
@@ -70,19 +106,8 @@ def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
     silences = _silence_holds(log, fleet, offers)
     result = {}
     for name in fleet.reports:
-        host, position, candidate = fleet.inventory[name], where[name], candidates.get(name)
-        hold = None
-        if candidate:
-            if why := fleet.states[name].hold:
-                hold = Hold(why)
-            elif not log.has_reached(name, candidate.step):
-                hold = silences.get(candidate.step.rollout)
-            hold = hold or waves.hold(candidate)
-            if hold is None:
-                result[name] = Need(position, candidate=candidate, is_forward=True)
-                continue
-        candidate = fallback(log, fleet, host, position.offer, is_held=hold is not None)
-        if candidate and (own_hold := waves.hold(candidate)):
-            candidate, hold = None, hold or own_hold
-        result[name] = Need(position, name in admission.outside and position.offer is not None, hold, candidate)
+        need = Need(where[name], is_outside_the_ring=name in admission.outside and where[name].offer is not None)
+        if candidate := candidates.get(name):
+            need = _forward(log, fleet, waves, need, candidate, silences)
+        result[name] = need if need.is_forward else _fallback(log, fleet, waves, need, fleet.inventory[name])
     return result, waves

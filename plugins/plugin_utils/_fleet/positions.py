@@ -12,6 +12,7 @@ from .beginning import objections_to
 from .changes import NOTHING, Differences
 from .entries import Purpose, Stable
 from .fleet import Fleet
+from .health import Witnesses
 from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log, Objection
 from .rings import Admission, Member, Preference, admit
@@ -80,6 +81,7 @@ def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Prefer
         has_not_failed_it=not has_failed_it,
         rollouts_since_its_trial=since_its_trial,
         is_unable=report is None or has_failed,
+        is_unhealthy=report is not None and report.is_unhealthy,
         is_not_staged=not (report and report.staged),
         was_not_rolled_back=not was_rolled_back,
     )
@@ -154,7 +156,10 @@ def enter_stable(
     for rollout, steps in offers.items():
         if all(log.is_stable(name, step) for name, step in steps.items()):
             continue
-        if not any(log.has_passed(name, step) for name, step in steps.items()):
+        doubtful = log.progress(rollout).inconclusive
+        if not any(log.has_passed(name, step) and name not in doubtful for name, step in steps.items()):
+            continue
+        if Witnesses(log, fleet, rollout).unhealthy:
             continue
         canaries = (failed.host for failed in log.failures if failed.rollout == rollout and failed.is_canary)
         if any(name in steps and not log.has_passed(name, steps[name]) for name in canaries):

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 from .entries import Entry, Result, WaveBegan, WaveEnded
 
+RUNS_IT = (Result.PASSED, Result.DEGRADED, Result.FOUND, Result.INCONCLUSIVE, Result.UNHEALTHY)
+
 
 @dataclass
 class Progress:
@@ -20,6 +22,12 @@ class Progress:
     open: dict[str, WaveBegan] = field(default_factory=dict)  # by host, a turn that has not ended
     classes: dict[str, str] = field(default_factory=dict)  # by host, as at its last turn
     missed: set[str] | None = None  # once a run has come to its last wave: the hosts that were absent
+    canaries: set[str] = field(default_factory=set)  # they were ordered to switch before their class was proven
+    probation: set[str] = field(default_factory=set)
+    unhealthy: set[str] = field(default_factory=set)
+    inconclusive: set[str] = field(default_factory=set)
+    # By its id, each wave past the canaries whose run has left it in probation.
+    long_waves: dict[str, WaveBegan] = field(default_factory=dict)
     # By class, and by whether they only staged.
     proofs: set[tuple[str, bool]] = field(default_factory=set)
     degraded: dict[tuple[str, bool], set[str]] = field(default_factory=lambda: collections.defaultdict(set))
@@ -34,10 +42,27 @@ class Progress:
             self.open.update(dict.fromkeys(hosts, wave))
             self.classes.update(dict.fromkeys(hosts, device_class))
             (self.staged if wave.stages else self.reached).update(hosts)
+            if not (wave.stages or self.is_proven(device_class, stages=False)):
+                self.canaries.update(hosts)
             if wave.upgrades:
                 self.upgraded.update(hosts)
         if wave.missed is not None:
             self.missed = {*(self.missed or ()), *wave.missed}
+
+    def _note_health(self, host: str, result: Result, wave: WaveBegan | None) -> None:
+        if result == Result.PROBATION and host not in self.passed:
+            self.probation.add(host)
+            if wave and host not in self.canaries:
+                self.long_waves[wave.id] = wave
+        elif not (result == Result.WITHDRAWN and wave):  # such a turn has changed nothing
+            self.probation.discard(host)
+        if result in RUNS_IT:
+            self.unhealthy.discard(host)
+            self.inconclusive.discard(host)
+        if result == Result.UNHEALTHY:
+            self.unhealthy.add(host)
+        elif result == Result.INCONCLUSIVE:
+            self.inconclusive.add(host)
 
     def end(self, host: str, result: Result) -> None:
         wave = self.open.pop(host, None)
@@ -52,10 +77,12 @@ class Progress:
         if stages:
             if result == Result.WITHDRAWN:
                 self.staged.discard(host)
-        elif result != Result.WITHDRAWN:
+            return
+        self._note_health(host, result, wave)
+        if result != Result.WITHDRAWN:
             self._keep_their_place.add(host)
             self.reached.add(host)
-            if result in (Result.PASSED, Result.DEGRADED, Result.FOUND):
+            if result in RUNS_IT:
                 self.passed.add(host)
         elif host not in self._keep_their_place:
             self.reached.discard(host)

@@ -4,13 +4,16 @@
 from __future__ import annotations
 
 import collections
+import functools
 from typing import NamedTuple
 
+from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError
 from .entries import Failed, Lifted, Result, WaveBegan, WaveEnded
 from .fleet import Fleet
-from .hosts import Turn, counts_against_release, device_class, is_hosts_own
+from .hosts import Turn, counts_against_release, device_class, is_hosts_own, runs
 from .log import Draft, HostRelease, Log
+from .progress import RUNS_IT, Progress
 from .should_run import own_failures, wave_failures
 
 
@@ -29,6 +32,25 @@ def _result_of(failure: FleetError | None, fleet: Fleet) -> Result:
     if counts_against_release(failure):
         return Result.FAILED
     return Result.WITHDRAWN if is_hosts_own(failure, fleet.run.operation) else Result.LOST
+
+
+def _is_degraded(report: Report) -> bool:
+    return any(engine.degraded for engine in report.engines.values())
+
+
+def _by_its_application(log: Log, fleet: Fleet, ending: _Ending) -> _Ending:
+    """Of a host that has the release live, with nothing else against it."""
+    report = fleet.reports.get(ending.host)
+    if report is None or ending.result not in RUNS_IT:
+        return ending
+    if probation := report.open_probation:
+        if probation.failure:
+            return ending._replace(result=_result_of(probation.failure, fleet), failure=probation.failure)
+        return ending._replace(result=Result.PROBATION)
+    is_excused = ending.host in log.progress(ending.step.rollout).inconclusive
+    if report.health and report.is_unhealthy and (report.health.was_unhealthy or is_excused):
+        return ending._replace(result=Result.INCONCLUSIVE)
+    return ending
 
 
 def _own_turn(fleet: Fleet, host: str, step: HostRelease, turn: Turn) -> _Ending:
@@ -63,7 +85,7 @@ def _open_turn(log: Log, fleet: Fleet, host: str, step: HostRelease, wave: WaveB
         owes_tasks = owes_tasks and report.in_turn
         if result == Result.PASSED and owes_tasks:  # they may yet fail
             return None
-        if result == Result.PASSED and any(engine.degraded for engine in report.engines.values()):
+        if result == Result.PASSED and _is_degraded(report):
             result = Result.DEGRADED
         return _Ending(host, step, result, outcome.failure, wave.id, owes_tasks)
 
@@ -73,6 +95,24 @@ def _open_turn(log: Log, fleet: Fleet, host: str, step: HostRelease, wave: WaveB
     if fleet.runs_whole(host, step.release) and not (owes_tasks or report.needs_repair):
         return _Ending(host, step, Result.FOUND)
     return None
+
+
+def _after_probation(log: Log, fleet: Fleet, host: str, step: HostRelease, *, owes_tasks: bool) -> _Ending | None:
+    """None while it goes on."""
+    report = fleet.reports.get(host)
+    if report is None:
+        is_given_up = fleet.inventory[host].retries and not fleet.run.has_decided
+        return _Ending(host, step, Result.LOST, owes_tasks=owes_tasks) if is_given_up else None
+    if report.job_runs or report.is_switching:
+        return None
+    probation = report.probation
+    if probation and probation.failure and probation.rollout == step.rollout:
+        return _Ending(host, step, _result_of(probation.failure, fleet), probation.failure, probation.wave, owes_tasks)
+    if not runs(fleet.inventory[host], fleet.states[host], step.release):
+        return _Ending(host, step, Result.LOST, owes_tasks=owes_tasks)
+    result = Result.DEGRADED if _is_degraded(report) else Result.PASSED
+    ending = _by_its_application(log, fleet, _Ending(host, step, result, owes_tasks=owes_tasks))
+    return None if ending.result == Result.PROBATION else ending
 
 
 def _ended_unseen(log: Log, fleet: Fleet, host: str, step: HostRelease) -> _Ending | None:
@@ -112,7 +152,7 @@ def _enter_failure(draft: Draft, fleet: Fleet, ending: _Ending, cause: Cause) ->
 
 def _disproves(log: Log, fleet: Fleet, ending: _Ending, failed: Failed) -> bool:
     """Whether this turn shows that the cause of the host's earlier failure is gone."""
-    if ending.result not in (Result.PASSED, Result.DEGRADED, Result.FOUND):
+    if ending.result not in (*RUNS_IT, Result.PROBATION):  # if that fails, it is entered anew
         return False
     progress = log.progress(ending.step.rollout)
     classes = {progress.classes.get(ending.host, failed.device_class)}
@@ -155,6 +195,13 @@ def enter_turns(draft: Draft, fleet: Fleet) -> None:
                 ending = _open_turn(log, fleet, host.name, step, wave)
                 if ending is None and had_turn:  # for another rollout, whose order has taken this one's place
                     ending = _Ending(host.name, step, Result.LOST)
+                elif ending and not wave.stages:
+                    ending = _by_its_application(log, fleet, ending)
+            elif host.name in progress.probation:
+                owes_tasks = host.name in progress.owing and not had_turn
+                ending = _after_probation(log, fleet, host.name, step, owes_tasks=owes_tasks)
+                if ending is None and host.name in progress.owing and had_turn:
+                    ending = _Ending(host.name, step, Result.PROBATION)
             elif host.name in progress.owing and had_turn:
                 ending = _Ending(host.name, step, Result.WITHDRAWN)
             else:
@@ -172,12 +219,51 @@ def enter_findings(draft: Draft, fleet: Fleet) -> None:
         if step is None or report.job_runs or log.has_passed(host, step):
             continue
         progress = log.progress(step.rollout)
-        if host in progress.open or host in progress.owing or report.in_turn:
+        if host in progress.open or host in progress.owing or host in progress.probation or report.in_turn:
             continue
         refusal = fleet.states[host].plan.failure
         is_refused = refusal and refusal.cause == Cause.REJECTED and not own_failures(log, host, step)
         if fleet.runs_whole(host, step.release):
-            endings.append(_Ending(host, step, Result.FOUND))
+            ending = _by_its_application(log, fleet, _Ending(host, step, Result.FOUND))
+            if not ending.failure or (ending.result == Result.FAILED and not own_failures(log, host, step)):
+                endings.append(ending)
         elif is_refused and fleet.wanted(log, fleet.inventory[host]) == step.release:
             endings.append(_Ending(host, step, Result.FAILED, refusal))
+    _enter(draft, fleet, endings)
+
+
+def _change_of_health(fleet: Fleet, host: str, progress: Progress) -> Result | None:
+    """Of a host that has passed the release that it runs."""
+    health = fleet.reports[host].health
+    if health is None or health.is_healthy:
+        return Result.FOUND if host in progress.unhealthy or host in progress.inconclusive else None
+    if not health.is_unhealthy or host in progress.inconclusive:
+        return None
+    if health.was_unhealthy or (fleet.inventory[host].retries and not fleet.states[host].turns):
+        return Result.INCONCLUSIVE
+    return None if host in progress.unhealthy else Result.UNHEALTHY
+
+
+def enter_health(draft: Draft, fleet: Fleet) -> None:
+    """So that it holds while the host is away. Of a rollout that has nobody left to reach, nothing need be kept."""
+    log, endings = draft.log, []
+
+    @functools.cache
+    def is_unfinished(rollout: str) -> bool:
+        steps = ((host, step) for host in fleet.inventory for step in log.recent(host) if step.rollout == rollout)
+        return any(not log.has_passed(host, step) for host, step in steps)
+
+    for host, report in fleet.reports.items():
+        # With engines that do not load, the application says nothing of their release.
+        if report.job_runs or report.is_switching or report.in_turn or report.needs_repair or not log.recent(host):
+            continue
+        step = log.recent(host)[-1]
+        progress = log.progress(step.rollout)
+        if not log.has_passed(host, step) or host in progress.open or host in progress.owing:
+            continue
+        result = _change_of_health(fleet, host, progress)
+        if result is None or not runs(fleet.inventory[host], fleet.states[host], step.release):
+            continue
+        if result == Result.FOUND or is_unfinished(step.rollout):
+            endings.append(_Ending(host, step, result))
     _enter(draft, fleet, endings)

@@ -16,6 +16,7 @@ class Preference(NamedTuple):
     has_not_failed_it: bool  # a class waits for the canary that failed
     rollouts_since_its_trial: float  # the ring of the rollout before keeps its hosts
     is_unable: bool  # it is silent, busy or refused
+    is_unhealthy: bool
     is_not_staged: bool
     was_not_rolled_back: bool
 

@@ -17,7 +17,7 @@ from .wording import printable, some_hosts, some_versions
 
 Verdicts = Mapping[str, Verdict]
 
-_ORDER = (*list(Status)[:4], "blocked", *list(Status)[4:])
+_ORDER = (*list(Status)[:6], "blocked", *list(Status)[6:])
 _GROUPS_SHOWN = 6
 _DETAIL_LINES = 5
 _IN_RESULT = (
@@ -141,6 +141,9 @@ def _rollout(standing: Standing, run: Run) -> list[str]:
         *_section("degraded", {host: verdict.degraded for host, verdict in verdicts.items()}),
         *_section("stale", {host: verdict.reasons for host, verdict in of(Status.STALE)}),
         *_section("staged", {host: verdict.changes for host, verdict in of(Status.STAGED)}),
+        *_section("staged", {host: [verdict.waits_for] for host, verdict in of(Status.STAGED) if verdict.waits_for}),
+        *_section("probation", {host: verdict.reasons[:1] for host, verdict in of(Status.PROBATION)}),
+        *_section("unhealthy", {host: verdict.reasons[:1] for host, verdict in of(Status.UNHEALTHY)}),
         *_section("waiting", {host: verdict.reasons[:1] for host, verdict in of(Status.WAITING)}),
         *_failures(verdicts, "blocked" if run.check_mode else "failed"),
         *_section("held", {host: verdict.reasons[:1] for host, verdict in of(Status.HELD)}),

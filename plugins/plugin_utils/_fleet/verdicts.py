@@ -8,7 +8,9 @@ from dataclasses import field
 
 from ...module_utils._contract.belief import Belief
 from ...module_utils._contract.codec import Record, Word
+from ...module_utils._contract.health import Condition, Health, Probation
 from ...module_utils._contract.release import Release
+from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError
 from .candidates import ABSENCES, lags, owes_tasks, runs_rejected, turn_failure
 from .changes import describe
@@ -17,14 +19,16 @@ from .hosts import Host, HostState, Operation, Run, has_tensorrt, runs
 from .log import HostRelease, Log, Objection
 from .needs import Need
 from .waves import Hold
-from .wording import some_versions
+from .wording import some_versions, tell_seconds
 
 
 class Status(Word):
     CURRENT = "current"
     STALE = "stale"
     STAGED = "staged"
-    WAITING = "waiting"  # outside the ring
+    WAITING = "waiting"  # outside the ring or its window, or for the probation of other hosts
+    PROBATION = "probation"
+    UNHEALTHY = "unhealthy"
     FAILED = "failed"
     QUARANTINED = "quarantined"
     HELD = "held"
@@ -38,8 +42,14 @@ class Status(Word):
 FAILED = (Status.FAILED, Status.QUARANTINED)
 ABSENT = (Status.OFFLINE, Status.BUSY)
 AT_REST = (Status.CURRENT, Status.SKIPPED, Status.OFFLINE)
+_AS_PLANNED = (Status.CURRENT, Status.STAGED, Status.WAITING)
 OWES_TASKS = "rollout_after_tasks have not finished since its last turn"
-_STATUS_BY_CAUSE = {Cause.BUSY: Status.BUSY, Cause.OFFLINE: Status.OFFLINE, Cause.QUARANTINED: Status.QUARANTINED}
+_STATUS_BY_CAUSE = {
+    Cause.BUSY: Status.BUSY,
+    Cause.OFFLINE: Status.OFFLINE,
+    Cause.QUARANTINED: Status.QUARANTINED,
+    Cause.WINDOW: Status.WAITING,
+}
 # These stand only in the way of what is declared.
 _CAN_WAIT = (Cause.BUSY, Cause.NOT_STAGED, Cause.REJECTED, Cause.TENSORRT_VERSION)
 
@@ -55,6 +65,7 @@ class Verdict(Record):
     versions: dict[str, str] = field(default_factory=dict)  # the live ones
     should_run: dict[str, str] | None = None
     is_awaited: bool = False  # a later round may give it a turn
+    waits_for: str | None = None  # a window, or a probation
     # Of a turn that it has yet to get.
     has_work: bool = False
     changes: list[str] = field(default_factory=list)
@@ -70,6 +81,8 @@ class Verdict(Record):
 
     def failing(self, failure: FleetError) -> Verdict:
         status = _STATUS_BY_CAUSE.get(failure.cause, Status.FAILED)
+        if status == Status.WAITING:
+            return self.because(status, failure.message).replace(is_awaited=True)
         return self.replace(status=status, failure=failure, is_awaited=failure.cause in ABSENCES)
 
     def because(self, status: Status, why: str) -> Verdict:
@@ -81,6 +94,8 @@ class Verdict(Record):
             return not run.policy.allow_offline
         if self.status == Status.STALE:
             return run.operation == Operation.AUDIT
+        if self.status == Status.UNHEALTHY:
+            return not run.check_mode
         return self.status in (*FAILED, Status.HELD)
 
 
@@ -104,6 +119,33 @@ def by_itself(state: HostState) -> Verdict:
     return verdict
 
 
+def _tell_probation(probation: Probation, health: Health | None) -> str:
+    if probation.failure:
+        return probation.failure.message
+    told = f"it is in a probation of {tell_seconds(probation.seconds)}"
+    if health and health.condition == Condition.STOPPED:
+        return f"{told}, which rests until the application runs: {health.reason}"
+    return f"{told}, of which {tell_seconds(max(1, probation.seconds - probation.served))} are left"
+
+
+def with_its_application(verdict: Verdict, report: Report | None) -> Verdict:
+    """A host that is as planned may yet be unhealthy, or in probation."""
+    if report is None or verdict.status not in (*_AS_PLANNED, Status.STALE, Status.HELD):
+        return verdict
+    probation, health = report.open_probation, report.health
+    if probation and not probation.failure:
+        verdict = verdict.replace(is_awaited=True)
+    if health and health.is_unhealthy:
+        if verdict.status == Status.HELD:
+            return verdict.replace(reasons=[*verdict.reasons, health.reason])
+        return verdict.because(Status.UNHEALTHY, health.reason)
+    if probation and verdict.status == Status.CURRENT:
+        return verdict.because(Status.PROBATION, _tell_probation(probation, health))
+    if health and health.condition == Condition.STOPPED:
+        return verdict.replace(warnings=[*verdict.warnings, f"The application's health is not known: {health.reason}"])
+    return verdict
+
+
 def what_to_declare(objections: Sequence[Objection], step: HostRelease | None) -> str:
     rejected = sorted({each.rejection.parts[each.part] for each in objections})
     instead = f"Declare {some_versions(step.release.versions)} or a new version" if step else "Declare a new version"
@@ -116,6 +158,28 @@ def what_to_declare(objections: Sequence[Objection], step: HostRelease | None) -
 def _held(verdict: Verdict, hold: Hold, run: Run) -> Verdict:
     status = Status.STALE if run.operation == Operation.AUDIT else Status.HELD
     return verdict.because(status, hold.why).replace(is_awaited=hold.may_end)
+
+
+def _is_on_its_way(log: Log, fleet: Fleet, host: Host, need: Need) -> bool:
+    """For an audit: whether all that is amiss is a rollout that has begun, and has yet to reach the host."""
+    offer = need.position.offer
+    if offer is None or log.has_passed(host.name, offer) or (offer.began and offer.began.stamp.run == fleet.run.id):
+        return False
+    is_broken = fleet.reports[host.name].needs_repair or owes_tasks(log, fleet, host.name)
+    return not (is_broken or runs_rejected(log, fleet, host))
+
+
+def _waiting(log: Log, fleet: Fleet, host: Host, need: Need, hold: Hold, verdict: Verdict) -> Verdict:
+    if fleet.run.operation == Operation.AUDIT and not _is_on_its_way(log, fleet, host, need):
+        return _held(verdict, hold, fleet.run)
+    if fleet.run.changes_hosts and need.candidate is None and owes_tasks(log, fleet, host.name):
+        return _held(verdict, Hold(OWES_TASKS, may_end=True), fleet.run)
+    state, offer = fleet.states[host.name], need.position.offer
+    status = Status.STAGED if fleet.reports[host.name].staged and offer else Status.WAITING
+    changes = _model_changes(state.live, offer.release) if offer else []
+    to_send = state.plan.bytes_to_send if need.awaits_window and not state.has_had_errand else 0
+    verdict = verdict.replace(is_awaited=True, waits_for=hold.why, changes=changes, bytes_to_send=to_send)
+    return verdict.because(status, hold.why)
 
 
 def _with_turn_to_come(verdict: Verdict, state: HostState, need: Need) -> Verdict:
@@ -198,6 +262,8 @@ def _judge_answering(
         return verdict.failing(refusal)
     if report.busy and (is_astray or report.needs_repair or owes_tasks(log, fleet, host.name)):
         return verdict.failing(report.busy)
+    if need.hold and need.hold.is_planned:
+        return _waiting(log, fleet, host, need, need.hold, verdict)
     if need.hold:
         return _held(verdict, need.hold, run)
 
@@ -240,4 +306,6 @@ def judge(log: Log, fleet: Fleet, name: str, need: Need | None) -> Verdict:
         return verdict.replace(is_awaited=True) if turn.cause == Cause.UNFINISHED else verdict
     if state.silence:
         return verdict.failing(state.silence)
-    return _judge_answering(log, fleet, fleet.inventory[name], need, step, verdict) if need else verdict
+    if need:
+        verdict = _judge_answering(log, fleet, fleet.inventory[name], need, step, verdict)
+    return with_its_application(verdict, state.report)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from ...module_utils._errors import Cause
 from .candidates import Candidate, is_in_turn
-from .entries import Failed
+from .entries import Failed, WaveBegan
 from .fleet import Fleet
-from .hosts import Host, Turn, is_hosts_own
+from .health import Witnesses
+from .hosts import NO_FAULT, Host, Turn, is_hosts_own
 from .log import Log
 from .should_run import canary_failures, own_failures, wave_failures
 from .wording import some_hosts
@@ -22,6 +23,7 @@ _CANARIES_TRIED = 3
 class Hold(NamedTuple):
     why: str
     may_end: bool = False  # by itself, so that --until-done waits for it
+    is_planned: bool = False  # a probation or a window, so it is no failure
 
 
 class Schedule(NamedTuple):
@@ -36,6 +38,7 @@ class _CanaryRank(NamedTuple):
     """False comes before True."""
 
     is_not_in_turn: bool
+    is_unhealthy: bool
     is_untried: bool  # a fixed cause is tried again where it failed
     builds_nothing: bool  # so it proves nothing for those that do, however it was named
     is_not_named: bool
@@ -65,7 +68,12 @@ class _Batch:
 
 
 def _is_absence(turn: Turn) -> bool:
-    return turn.cause in (Cause.BUSY, Cause.OFFLINE)
+    return turn.cause in (Cause.BUSY, Cause.OFFLINE, Cause.WINDOW)
+
+
+def _counts_as_failed(turn: Turn) -> bool:
+    is_excused = _is_absence(turn) or turn.cause == Cause.UNHEALTHY
+    return turn.failure is not None and turn.is_forward and not (is_excused or turn.order.goes_back)
 
 
 def _has_vanished(turn: Turn) -> bool:
@@ -81,13 +89,14 @@ class Waves:
         self._policy = fleet.run.policy
         self._canaries: dict[str, dict[str, Turn]] = collections.defaultdict(dict)  # of this run, by class and host
         self._failed: dict[str, Turn] = {}  # of this run, past the canaries
+        self._witnesses: dict[str, Witnesses] = {}  # by rollout
         self.last_wave = 0
         for name, state in fleet.states.items():
             for turn in state.turns:
                 self.last_wave = max(self.last_wave, turn.wave)
                 if turn.wave == 0:
                     self._canaries[turn.device_class][name] = turn
-                elif turn.failure and not _is_absence(turn) and turn.is_forward and not turn.order.goes_back:
+                elif _counts_as_failed(turn):
                     self._failed[name] = turn
                 if not turn.failure and turn.is_forward:  # it had vanished, and is back
                     self._failed.pop(name, None)
@@ -104,6 +113,13 @@ class Waves:
             found |= progress.degraded.get((candidate.device_class, candidate.stages), set())
         return sorted(found)
 
+    def _inconclusive(self, candidate: Candidate) -> list[str]:
+        """The canaries of its class that prove nothing. They concern only a host that would prove no more."""
+        if not (candidate.is_move and self._fleet.reports[candidate.host.name].is_unhealthy) or candidate.stages:
+            return []
+        progress = self._log.progress(candidate.step.rollout)
+        return sorted(host for host in progress.inconclusive if progress.classes.get(host) == candidate.device_class)
+
     def is_proven(self, candidate: Candidate) -> bool:
         """Going back is urgent, and what it goes back to has run before."""
         if candidate.cannot_wait:
@@ -116,6 +132,8 @@ class Waves:
             return False
         goes_by_the_log = candidate.is_move or candidate.is_empty
         if goes_by_the_log and progress.is_proven(candidate.device_class, stages=candidate.stages):
+            return True
+        if candidate.host.retries and self._inconclusive(candidate):
             return True
         return self._policy.allow_degraded and bool(self._degraded(candidate))
 
@@ -144,6 +162,13 @@ class Waves:
                 return Hold(f"its canary {other} failed", may_end=_has_vanished(turn))
         if len(degraded := self._degraded(candidate)) > 1 and name not in degraded:
             return Hold(f"its canaries {' and '.join(degraded[:2])} both degraded (see rollout_allow_degraded)")
+        if len(inconclusive := self._inconclusive(candidate)) >= _CANARIES_TRIED:
+            return Hold(
+                f"the application is unhealthy on its canaries {some_hosts(inconclusive)}, as it was before, so "
+                "nothing shows that this release works. Mend one host, or add -e trt_engines_retry=true"
+            )
+        if self._awaits_its_canary(candidate):
+            return self._probation_hold(candidate)
         if len([turn for turn in tried.values() if turn.round == run.round]) >= _CANARIES_TRIED:
             may_end = any(other not in self._fleet.reports or _is_absence(turn) for other, turn in tried.items())
             return Hold("no canary of its class finished undegraded", may_end)
@@ -177,20 +202,57 @@ class Waves:
             why += f". Run with {some_hosts(earlier)}, or with -e trt_engines_retry=true"
         return Hold(why, may_end=have_vanished)
 
+    # The application.
+
+    def _witnesses_of(self, candidate: Candidate) -> Witnesses:
+        rollout = candidate.step.rollout
+        if rollout not in self._witnesses:
+            self._witnesses[rollout] = Witnesses(self._log, self._fleet, rollout)
+        return self._witnesses[rollout]
+
+    def _awaits_its_canary(self, candidate: Candidate) -> bool:
+        if not candidate.is_move or candidate.stages:
+            return False
+        classes = self._log.progress(candidate.step.rollout).classes
+        hosts = self._witnesses_of(candidate).awaited(candidate.host.name)
+        return any(classes.get(host, candidate.device_class) == candidate.device_class for host in hosts)
+
+    def _probation_hold(self, candidate: Candidate) -> Hold | None:
+        hosts = self._witnesses_of(candidate).awaited(candidate.host.name)
+        if not hosts or candidate.stages:
+            return None
+        why = f"it waits for the end of the probation on {some_hosts(hosts)}"
+        if absent := [host for host in hosts if host not in self._fleet.reports]:
+            why += f". Run with {some_hosts(absent)}, or with -e trt_engines_retry=true if it stays away"
+        return Hold(why, may_end=True, is_planned=True)
+
+    def _health_hold(self, candidate: Candidate) -> Hold | None:
+        name, step = candidate.host.name, candidate.step
+        if not candidate.is_move or (candidate.is_empty and self._log.is_stable(name, step)):
+            return None
+        if why := self._witnesses_of(candidate).objection(name, step):
+            return Hold(why)
+        return self._probation_hold(candidate) if self.is_proven(candidate) else None
+
     def hold(self, candidate: Candidate) -> Hold | None:
-        return None if candidate.cannot_wait else self._class_hold(candidate) or self._halt(candidate)
+        """A failure is told before a wait. Nothing holds a host from what it runs already, in its probation."""
+        if candidate.cannot_wait or candidate.host.name in self._witnesses_of(candidate).in_probation:
+            return None
+        holds = filter(None, [self._class_hold(candidate), self._halt(candidate), self._health_hold(candidate)])
+        return min(holds, key=lambda hold: hold.is_planned, default=None)
 
     # Batches.
 
     def _failed_before(self, candidate: Candidate) -> bool:
         name = candidate.host.name
         failures = [self._fleet.reports[name].last_failure, *(turn.failure for turn in self._fleet.states[name].turns)]
-        return any(failure.cause not in (Cause.BUSY, Cause.REPLACED) for failure in failures if failure)
+        return any(failure.cause not in NO_FAULT for failure in failures if failure)
 
     def _as_canary(self, candidate: Candidate) -> _CanaryRank:
         name, builds = candidate.host.name, self._fleet.states[candidate.host.name].plan.builds
         return _CanaryRank(
             is_not_in_turn=name not in self.in_turn,
+            is_unhealthy=self._fleet.reports[name].is_unhealthy,
             is_untried=not (candidate.is_move and self._log.has_reached(name, candidate.step)),
             builds_nothing=not builds,
             is_not_named=not candidate.host.is_named_canary,
@@ -228,12 +290,20 @@ class Waves:
     def _in_wave(self, candidate: Candidate) -> tuple[bool, bool]:
         return candidate.host.name not in self.in_turn, self._failed_before(candidate)
 
+    def _waves_of_earlier_runs(self, candidates: Sequence[Candidate]) -> list[WaveBegan]:
+        """A run that a long probation has ended is taken up at its next wave."""
+        rollouts = {candidate.step.rollout for candidate in candidates if candidate.is_move}
+        waves = (wave for rollout in rollouts for wave in self._log.progress(rollout).long_waves.values())
+        return [wave for wave in waves if wave.stamp.run != self._fleet.run.id]
+
     def _sizes(self, candidates: Sequence[Candidate]) -> list[int]:
         """Of the waves that are yet to come."""
         had_turns = {name for name, state in self._fleet.states.items() if state.turns}
+        earlier = self._waves_of_earlier_runs(candidates)
+        had_turns.update(host for wave in earlier for hosts in wave.classes.values() for host in hosts)
         hosts = len(had_turns | {candidate.host.name for candidate in candidates})
         sizes = [max(1, min(self._fleet.count(size, hosts), self._policy.max_in_flight)) for size in self._policy.waves]
-        return sizes[min(self.last_wave, len(sizes) - 1) :]
+        return sizes[min(self.last_wave + len(earlier), len(sizes) - 1) :]
 
     def schedule(self, candidates: Sequence[Candidate]) -> Schedule:
         """The waves hold hosts that are yet unproven only if their class has a canary that can go."""

@@ -25,5 +25,12 @@ def some_versions(versions: Mapping[str, str]) -> str:
     return some_hosts([f"{name} {version}" for name, version in sorted(versions.items())])
 
 
+def tell_seconds(seconds: int) -> str:
+    """In a unit so large that the hosts of one wave share the words."""
+    if seconds >= 2 * 3600:
+        return f"{round(seconds / 3600)} h"
+    return f"{round(seconds / 60)} min" if seconds >= 120 else f"{seconds} s"
+
+
 def name_rollout(began: Began) -> str:
     return f"rollout {began.id}" + (f" of {began.author.who}" if began.author.who else "")

@@ -40,6 +40,11 @@ argument_specs:
       rollout_max_per_group:
         description: No more hosts than this with the same value of that variable have their turn at once, canaries included.
         type: int
+      rollout_window:
+        description:
+          - The hours in which a host may switch, stop services and reboot, as C(from), C(to) and C(zone).
+          - Outside them it receives its files, builds if that stops no service, and waits. Going back never waits.
+        type: raw
       trt_engines_rollback_to:
         description: For C(rollback), the kept version to go to, by model name. Unset, it rejects the newest rollout.
         type: dict

@@ -111,12 +111,17 @@ argument_specs:
       trt_engines_health_command:
         description: >-
           A command on the device that must exit with 0 after a switch, or the device switches back. No shell runs it.
-          If its program is not there, nothing is built or switched.
+          Each survey asks it too. If its program is not there, nothing is built or switched.
         type: raw
       trt_engines_health_timeout:
-        description: Seconds for which it is tried again.
+        description: Seconds for which the application may fail, after a switch and in its probation.
         type: int
         default: 60
+      trt_engines_probation:
+        description: >-
+          For so long after a switch, the device keeps asking how the application is, and goes back by itself if that
+          fails. Seconds, or a time such as V(30m), up to V(28d). Unset, it is 10 s where units are restarted.
+        type: raw
       trt_engines_keep_releases:
         description: How many of the releases that were last live to keep, the live one included. A rollback needs 2.
         type: int

@@ -29,6 +29,7 @@
     restart_services: "{{ trt_engines_restart_services }}"
     health_command: "{{ trt_engines_health_command | default(omit) }}"
     health_timeout: "{{ trt_engines_health_timeout }}"
+    probation: "{{ trt_engines_probation | default(omit) }}"
     keep_releases: "{{ trt_engines_keep_releases }}"
     self_repair: "{{ trt_engines_self_repair }}"
     metrics_file: "{{ trt_engines_metrics_file | default(omit) }}"

@@ -70,7 +70,7 @@ class States:
             return State("live", f"live on {share(progress.passed)}")
         if progress.staged and not (progress.reached or progress.open):
             return State("staged", f"staged on {share(progress.staged)}")
-        if progress.passed and not progress.open:
+        if progress.passed and not (progress.open or progress.probation):
             return State("resting", f"resting at {share(progress.passed)}")
         return State("on trial", f"on trial at {share(progress.reached | progress.staged)}")
 
@@ -81,6 +81,10 @@ class States:
         if any(failed.halts for failed in failures):
             return State("halted", f"halted after it failed on {_hosts_and_causes(failures)}")
         state = self._course(began, progress, hosts)
+        if unhealthy := sorted(progress.unhealthy - self._with_a_newer_one):
+            state = State(state.name, f"{state.words}; unhealthy on {some_hosts(unhealthy)}")
+        if in_probation := sorted(progress.probation - self._with_a_newer_one):
+            state = State(state.name, f"{state.words}; in probation on {some_hosts(in_probation)}")
         if failures:
             return State(state.name, f"{state.words}; failed on {_hosts_and_causes(failures)}")
         return state

@@ -21,6 +21,7 @@ from .reading import entries, mapping, number, read_as, text, texts
 CONDITIONS = (
     "quarantined",
     "failed",
+    "unhealthy",
     "unreadable",
     "offline",
     "held",
@@ -29,11 +30,12 @@ CONDITIONS = (
     "busy",
     "never seen",
     "uninstalled",
+    "probation",
     "staged",
     "waiting",
     "current",
 )
-AS_PLANNED = CONDITIONS[-4:]
+AS_PLANNED = CONDITIONS[-5:]
 _LATENCY_MEASURES = ("mean_ms", "gpu_mean_ms")
 
 
@@ -170,7 +172,7 @@ def _condition(facts: Mapping[str, Any], engines: list[EngineRow]) -> tuple[str,
     if status == "current" and degraded:
         return "degraded", "; ".join(degraded)
     return str(status), text(failure.get("cause")) or "; ".join(
-        reasons[:1] if status in ("held", "waiting") else reasons
+        reasons[:1] if status in ("held", "waiting", "unhealthy") else reasons
     )
 
 
@@ -202,7 +204,7 @@ def host_row(name: str, facts: Mapping[str, Any], release: Release | None = None
     engines = [_engine(model, mapping(engine)) for model, engine in live.items()]
     condition, why = _condition(facts, engines)
     to_run = _versions_to_run(release, live) if release else None
-    if release and facts.get("status") in ("current", "waiting") and _runs_another(release, live):
+    if release and facts.get("status") in ("current", "waiting", "probation") and _runs_another(release, live):
         condition, why = "stale", f"since it was last seen, it should run {text(some_versions(to_run or {}))}"
     elif release and condition == "never seen":
         why = "this project has no facts of it"

@@ -104,7 +104,12 @@ def test_imports_point_one_way():
 
 def test_the_policy_knows_no_ansible_and_only_its_loop_and_its_directory_touch_the_world():
     pure = {"__future__", "collections", "contextlib", "dataclasses", "functools", "itertools", "math", "re", "typing"}
-    allowed = {"loop.py": {"time"}, "directory.py": {"fcntl", "json", "os", "pathlib"}}
+    allowed = {
+        "loop.py": {"time"},
+        "fleet.py": {"datetime"},
+        "windows.py": {"datetime", "zoneinfo"},
+        "directory.py": {"fcntl", "json", "os", "pathlib"},
+    }
     for path in (CHECKOUT / "plugins" / "plugin_utils" / "_fleet").glob("*.py"):
         assert absolute_imports(ast.parse(path.read_text())) <= pure | allowed.get(path.name, set()), path
 

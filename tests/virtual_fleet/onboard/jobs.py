@@ -199,7 +199,12 @@ def show(name: str) -> dict[str, str]:
         "Before": _ordered_before(service),
         **{shown: " ".join(other.name for other in _naming(name, key)) for shown, key in _STOPPING_ALONG.items()},
         "MainPID": str(service.main_pid),
+        "Type": service.definition.value("Type", "simple"),
+        "RemainAfterExit": "yes" if service.remains_after_exit else "no",
         "ExecMainStatus": str(abs(service.status)),
+        "ExecMainStartTimestampMonotonic": str(service.main_started),
+        "ExecMainExitTimestampMonotonic": str(service.main_ended),
+        "ActiveExitTimestampMonotonic": str(service.left_active),
     }
 
 
@@ -207,6 +212,7 @@ def reset_failed(name: str = "") -> None:
     with changed:
         for service in [_require(name, "not loaded")] if name else _services.values():
             service.starts.clear()
+            service.restarts = 0
             if service.state == "failed":
                 service.state, service.result = "inactive", "success"
 

@@ -14,6 +14,10 @@ from .unit_files import Definition
 _groups = itertools.count(1_000_001)
 
 
+def _now() -> int:
+    return time.monotonic_ns() // 1000
+
+
 class Service:
     def __init__(self, definition: Definition, *, collect: bool = False) -> None:
         self.name = definition.name
@@ -27,13 +31,23 @@ class Service:
         self.status = 0
         self.starts: list[float] = []  # those that count against its start limit
         self.restarts = 0
+        # In microseconds of the monotonic clock, as systemd shows them.
+        self.main_started = 0
+        self.main_ended = 0
+        self.left_active = 0
         self.group = next(_groups)
+
+    @property
+    def remains_after_exit(self) -> bool:
+        return self.definition.value("RemainAfterExit") in ("yes", "true", "on", "1")
 
     def log(self, message: str) -> None:
         logs.journal("systemd[1]", f"{self.name}: {message}")
 
     def enter(self, new_state: str, *, job_done: bool = True) -> None:
         with processes.changed:
+            if self.state == "active" and new_state != "active" and not self.stopping:
+                self.left_active = _now()
             self.state = new_state
             self.job = self.job and not job_done
             processes.changed.notify_all()
@@ -63,12 +77,20 @@ class Service:
         argv = [command[0].lstrip("-+"), *unit_files.expand(command[1:], {**environment, **extra})]
         return processes.spawn(argv, environment, self._prepare)
 
+    def _note_main(self, pid: int) -> None:
+        self.main_pid = pid
+        self.main_started = _now()
+        self.main_ended = 0
+        self.status = 0
+
     def _finish(self, command: list[str], pid: int, timeout: float | None = None) -> bool:
         status = processes.wait(pid, timeout)
         if status is None:
             self.result = "timeout"
             return False
-        self.status = status
+        if pid == self.main_pid:
+            self.status = status
+            self.main_ended = _now()
         terminated = status == -signal.SIGTERM and self.definition.value("Type") != "oneshot"
         if status == 0 or terminated or command[0].startswith("-"):
             return True
@@ -80,7 +102,7 @@ class Service:
         for command in self.definition.commands(key):
             pid = self._spawn(command)
             if key == "ExecStart":
-                self.main_pid = pid
+                self._note_main(pid)
             if not self._finish(command, pid, unit_files.seconds(self.definition.value(timeout, "infinity"))):
                 return False
         return True
@@ -112,7 +134,7 @@ class Service:
     def _run_simple(self) -> None:
         command = self.definition.commands("ExecStart")[0]
         while True:
-            self.main_pid = self._spawn(command)
+            self._note_main(self._spawn(command))
             self.enter("active")
             succeeded = self._finish(command, self.main_pid)
             restart = self.definition.value("Restart")
@@ -140,6 +162,7 @@ class Service:
             self.enter("failed")
             return
         self.restarts = 0
+        self.main_started = self.main_ended = self.status = 0
         self.log("Starting.")
         self.enter("activating", job_done=False)
         oneshot = self.definition.value("Type") == "oneshot"
@@ -148,7 +171,7 @@ class Service:
             started = self._run_all("ExecStart", "TimeoutStartSec")
         elif started:
             self._run_simple()
-        if self.result == "success" and self.definition.value("RemainAfterExit") in ("yes", "true", "on", "1"):
+        if self.result == "success" and self.remains_after_exit:
             self.main_pid = 0
             with processes.changed:
                 if not self.stopping:
@@ -169,6 +192,8 @@ class Service:
                 return
             first, self.stopping = not self.stopping, True
             running, was_active = self.state == "activating" or self.main_pid, self.state == "active"
+            if first and was_active:  # systemd is `deactivating` from here on
+                self.left_active = _now()
             processes.changed.notify_all()
         if first and running:
             if was_active:

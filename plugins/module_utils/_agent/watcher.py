@@ -1,0 +1,29 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Start the process that watches a probation. It ends with the verdict."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .._errors import FleetError
+from .._store.holdings import Holdings
+from .._store.layout import Store
+from .._system.detached import detach
+from .._system.files import is_locked
+from .boot_unit import worker_command
+
+# An application that leaks may have the kernel kill it.
+PROPERTIES = ("Restart=on-failure", "RestartSec=5", "OOMPolicy=continue")
+
+
+def start(store: Store, job: int) -> None:
+    """It waits for the one before it to end."""
+    detach(worker_command(store, "probation", str(job)), f"trt-engines-probation-{job}", PROPERTIES, store.watcher_log)
+
+
+def keep_going(store: Store) -> None:
+    """After a boot, or if it was ended."""
+    terms = Holdings(store).open_probation
+    if terms and not is_locked(store.watcher_lock):
+        with contextlib.suppress(FleetError, OSError):
+            start(store, terms.probation.job)

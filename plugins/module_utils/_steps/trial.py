@@ -1,0 +1,105 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What the application's health says of a release: that depends on how it was before the switch."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Iterator
+
+from .._agent import health
+from .._board import sensors
+from .._contract.codec import digest_value
+from .._contract.health import Before, Condition, Health
+from .._contract.history import Ground
+from .._contract.order import Action
+from .._engines.rejections import rejection
+from .._engines.tally import Tally
+from .._errors import Cause, FleetError
+from .._store.state import PendingSwitch
+from .._system.files import read_json, write_json
+from .context import Context
+
+_LOOKS = 60  # in one probation, within these bounds:
+_LEAST_PAUSE_SECONDS = 1
+_MOST_PAUSE_SECONDS = 10
+
+
+def _ask_before(context: Context) -> Before:
+    options, application = context.options, context.state.application
+    has_passed = context.order.is_proven or application.command == digest_value(options.health_command)
+    if not has_passed:  # it may be wrong, or be meant for the new release alone
+        options = options.replace(health_command=[])
+    found = health.ask(options, application.parked, options.health_timeout)
+
+    earlier = context.holdings.open_probation
+    has_something_to_lose = found.condition != Condition.FAILING or (earlier and earlier.way_back)
+    if not found.is_unhealthy:
+        return Before.WELL
+    return Before.AILING if has_something_to_lose else Before.DOWN
+
+
+def note_health_before(context: Context) -> None:
+    """Once for each job, before it has disturbed the application. With no engines, that cannot be expected to run."""
+    order, files = context.order, context.files
+    may_switch = order.action != Action.STAGE and not (order.goes_back or context.at_boot)
+    if files and may_switch and context.holdings.live.engines and not files.health_before.exists():
+        write_json(files.health_before, {"was": _ask_before(context)})
+
+
+def health_before(context: Context) -> Before:
+    with contextlib.suppress(FleetError, LookupError):
+        if context.files:
+            return Before(read_json(context.files.health_before)["was"])
+    return Before.WELL
+
+
+def cause_of_failure(before: Before) -> Cause:
+    return Cause.HEALTH if before == Before.WELL else Cause.UNHEALTHY
+
+
+def tell_failure(how: str, now: Health) -> str:
+    return f"In its probation the application {how}. {now.reason}".strip()
+
+
+def reject(context: Context, way_back: PendingSwitch, before: Before, evidence: str) -> FleetError:
+    """The live release, which is about to be left. The caller saves the state."""
+    state, left, earlier = context.state, context.holdings.live, context.holdings.release(way_back.end_at)
+    if state.staged == left.name:
+        state.staged = None
+    where = "The earlier engines are live again" if earlier.engines else "No engines are live"
+    if before != Before.WELL:
+        after = "The application was unhealthy before too, so this does not count against the release."
+        return FleetError(f"{evidence} {where}. {after}", Cause.UNHEALTHY)
+
+    entry = rejection(Ground.HEALTH, left.engines, earlier.engines, context.options.health_command)
+    state.rejections.append(entry.replace(evidence=evidence))
+    return FleetError(
+        f"{evidence} {where}, and this release stays rejected until its declaration changes or you pass "
+        "-e trt_engines_retry=true.",
+        Cause.HEALTH,
+    )
+
+
+def pauses(probation_seconds: int) -> Iterator[float]:
+    """Sleeps, and gives the seconds since it last gave any. The first comes at once."""
+    pause = min(max(probation_seconds / _LOOKS, _LEAST_PAUSE_SECONDS), _MOST_PAUSE_SECONDS)
+    last = now = sensors.uptime()
+    while True:
+        yield now - last
+        time.sleep(pause)
+        last, now = now, sensors.uptime()
+
+
+def serve_in_the_job(context: Context, seconds: int, parked: list[str]) -> int:
+    """Returns the seconds that the application has served. Raises FleetError if it fails."""
+    context.report(None, "probation")
+    tally, timeout = Tally(context.number), context.options.health_timeout
+    for pause in pauses(seconds):
+        now = health.ask(context.options, parked)
+        tally = tally.after(now, pause)
+        if how := tally.failure(timeout):
+            raise FleetError(tell_failure(how, now), Cause.HEALTH)
+        if tally.served >= seconds or tally.is_stalled(seconds, timeout):
+            break
+    return int(tally.served)

@@ -1,0 +1,75 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Lengths of time, and rollout_window."""
+
+from __future__ import annotations
+
+import functools
+import re
+import zoneinfo
+from typing import Any
+
+from ...module_utils._errors import FleetError
+from .._fleet.windows import Window
+from . import values
+from .values import shown
+
+DAY = 86400
+_UNITS = {"d": DAY, "h": 3600, "m": 60, "s": 1}
+_PART = rf"([0-9]{{1,9}}(?:\.[0-9]+)?)\s*([{''.join(_UNITS)}])(?:ays?|ours?|in(?:ute)?s?|ec(?:ond)?s?)?\s*"
+_MOST_PROBATION_DAYS = 28
+
+
+def seconds_in(text: str) -> float | None:
+    """Of 45m, 12h or 1d6h. None if it is not written so."""
+    if not re.fullmatch(f"({_PART})+", text := text.strip().lower()):
+        return None
+    return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
+
+
+def probation(value: Any) -> int:
+    if value is False:
+        return 0
+    is_bare = re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", str(value).strip())
+    seconds = float(value) if is_bare else seconds_in(str(value))
+    if seconds is None or seconds > _MOST_PROBATION_DAYS * DAY:
+        raise FleetError(
+            f"must be seconds, or a time with a unit such as 30m or 12h, up to {_MOST_PROBATION_DAYS}d, "
+            f"not {shown(value)}."
+        )
+    return round(seconds)
+
+
+def _time_of_day(value: Any) -> str:
+    if isinstance(value, int) and 60 <= value <= 24 * 60:
+        likely = f"{value // 60:02d}:{value % 60:02d}"
+        raise FleetError(f'is the number {value}, which is how YAML reads {likely}. Put it in quotes, as "{likely}".')
+    time = re.fullmatch(r"([01]?[0-9]|2[0-3])(?::([0-5][0-9])(?::00)?)?|24(?::00)?", str(value).strip())
+    if not time:
+        raise FleetError(f'must be a time of day on the 24-hour clock, such as "22:00", not {shown(value)}.')
+    return f"{int(time[1] or 0):02d}:{time[2] or '00'}"
+
+
+@functools.cache
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for name in zoneinfo.available_timezones() if name != "localtime"}
+
+
+def _zone(value: Any) -> str:
+    name = values.text(value).lower().replace(" ", "_")
+    if name not in _zones():
+        in_a_region = [zone for key, zone in _zones().items() if key.endswith(f"/{name}")]
+        guess = f"Did you mean {in_a_region[0]}?" if in_a_region else "Give one such as Europe/Berlin, or UTC."
+        raise FleetError(f"there is no time zone {shown(value)}. {guess}")
+    return _zones()[name]
+
+
+def window(value: Any) -> Window | None:
+    given = {} if value is False else values.mapping_or_text(value)
+    if not given:
+        return None
+    read = values.nested({"from": _time_of_day, "to": _time_of_day, "zone": _zone})(given)
+    if lacking := [name for name in ("from", "to", "zone") if name not in read]:
+        raise FleetError(f'needs {" and ".join(lacking)}, as in {{from: "22:00", to: "04:00", zone: Europe/Berlin}}.')
+    if read["from"] == read["to"]:
+        raise FleetError("opens and closes at the same time. For no limit, unset it.")
+    return Window(read["from"], read["to"], read["zone"])
