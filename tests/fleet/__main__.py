@@ -20,6 +20,11 @@ def fails_on_the_real_store(seed):
     return failure_of(history_of(seed, has_packages=False), real_world) is not None
 
 
+def _seeds(first, count):
+    """Half of them are about applications, however few there are."""
+    return [first + index // 2000 * 2000 + index % 2 * 1000 + index % 2000 // 2 for index in range(count)]
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fleet")
     parser.add_argument("--histories", type=int, default=100_000, help="on the model of a device")
@@ -35,7 +40,7 @@ def main():
     have_failed = False
     with multiprocessing.Pool() as pool:
         for name, (count, fails, world) in parts.items():
-            seeds, started = range(options.first, options.first + count), time.monotonic()
+            seeds, started = _seeds(options.first, count), time.monotonic()
             failed = [seed for seed, has in zip(seeds, pool.imap(fails, seeds, 20), strict=True) if has]
             print(
                 f"{len(failed)} of {count} histories on {name} went wrong, in {time.monotonic() - started:.0f} s.",

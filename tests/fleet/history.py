@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 
-from tests.fleet.board import TENSORRTS
-from tests.fleet.oracle import Broken
+from tests.fleet.board import LONG_PROBATION, SHORT_PROBATION, TENSORRTS
+from tests.fleet.knowledge import Broken
 from tests.fleet.wishes import Options
 from tests.fleet.world import World
 
+QUICK_PART = range(600)
+QUICK_APPLICATIONS = range(1000, 1300)
 _FLEET_SIZES = {2: 42, 3: 34, 4: 15, 5: 5, 7: 3, 12: 0.8, 30: 0.2}  # with how often, in percent
 _MOST_PAUSES = 12
 _RUNS_TO_SETTLE = 4
@@ -22,6 +24,7 @@ _HAPPENINGS = {
     "busy": "{} becomes busy, or free again",
     "full": "the disk of {} fills up, or is cleared",
     "flaky": "every build on {} begins to fail, or to work again",
+    "dead": "the application on {} dies of something else, or is mended",
     "reflash": "{} is flashed anew",
     "apt": "somebody gives {} another TensorRT",
 }
@@ -30,6 +33,16 @@ _VARIABLES = {
     "site_limit": "rollout_max_per_group",
     "has_tasks": "rollout_after_tasks",
     "tensorrt": "tensorrt_version",
+    "probation": "trt_engines_probation",
+    "night_sites": "rollout_window to the night, for the sites",
+}
+# With the world's set of the versions that are so.
+_SPOILS = {
+    "it does not build": "unbuildable",
+    "it does not build with 10.7": "unbuildable",
+    "it is unhealthy": "unhealthy",
+    "its application dies late": "dying_late",
+    "its application flaps": "flapping",
 }
 
 
@@ -56,7 +69,7 @@ class Step(NamedTuple):
             return "the inventory gains {}, of module {}, at site {}, with TensorRT {}".format(*self.what)
         if self.kind == "declare":
             return f"{who} declares {' and '.join(self.what)}"
-        if self.kind == "set":
+        if self.kind in ("set", "terms"):
             return f"{who} sets {', '.join(f'{name}: {value}' for name, value in _variables(self.what).items())}"
         if self.kind == "own play":
             return f"an own play puts {' and '.join(self.what[1:])} on {self.what[0]}"
@@ -68,6 +81,7 @@ class Step(NamedTuple):
             "pull": f"{who} pulls the other's checkout",
             "run": f"{who} runs `{self.what}`",
             "wait": "the jobs that were left end",
+            "hours": "half a day passes",
         }[self.kind]
 
 
@@ -202,9 +216,50 @@ class _Dice:
         return steps
 
 
+class _ApplicationDice(_Dice):
+    """With applications that die late, flap or are dead already; and with probations and windows."""
+
+    def _happening(self):
+        if self._chance(0.4):
+            return super()._happening()
+        return Step("hours") if self._chance(0.6) else Step("dead", self._random.choice(self._hosts[:3]))
+
+    def _release_and_its_days(self):
+        label = f"a{next(self._versions)}"
+        self._labels.append(label)
+        steps = [Step("set", {"ring": self._random.choice([None, "1", "1", "2"])}), Step("declare", (label,))]
+        if self._chance(0.6):
+            how = self._one_of({"its application dies late": 2, "its application flaps": 1})
+            steps.append(Step("spoil", (label, how)))
+        steps.append(self._run("rebuild", by_colleague=False))
+        for _ in range(self._random.randint(1, 3)):
+            steps += [Step("hours")] * self._random.randint(0, 2)
+            if self._chance(0.4):
+                steps.append(self._happening())
+            elif self._chance(0.3):  # the ring's host is seen, and then is away
+                steps += [Step("run", Options()), Step("off", self._hosts[0])]
+            if self._chance(0.5):
+                steps.append(Step("set", {"ring": None}))
+            steps.append(self._run("rebuild", by_colleague=False))
+        return steps
+
+    def _steps(self):
+        return self._release_and_its_days() if self._chance(0.35) else super()._steps()
+
+    def history(self):
+        steps = super().history()
+        probation = self._one_of({0: 4, SHORT_PROBATION: 2, LONG_PROBATION: 4})
+        night_sites = self._one_of({(): 6, ("north",): 2, ("north", "south"): 2})
+        # Mostly after the first run, so that the fleet has something to lose.
+        first_run = next((index for index, step in enumerate(steps) if step.kind == "run"), 0)
+        place = first_run + 1 if self._chance(0.8) and steps[first_run].pause is None else 0
+        return [*steps[:place], Step("terms", {"probation": probation, "night_sites": night_sites}), *steps[place:]]
+
+
 def history_of(seed, *, has_packages=True):
-    """The real store stands on no board, so it has no packages to upgrade."""
-    return _Dice(seed, has_packages).history()
+    """Every other thousand is about applications. The real store stands on no board, so it has no packages."""
+    dice = _ApplicationDice if seed // 1000 % 2 else _Dice
+    return dice(seed, has_packages).history()
 
 
 class Player:
@@ -255,10 +310,12 @@ class Player:
             world.declare(*labels, checkout=own, absent=tuple(dict.fromkeys([*own.wish.absent, *absent])))
         elif step.kind == "spoil":
             content, how = step.what
-            spoiled = world.unhealthy if "unhealthy" in how else world.unbuildable
-            spoiled.add((content, TENSORRTS[1]) if "10.7" in how else content)
+            getattr(world, _SPOILS[how]).add((content, TENSORRTS[1]) if "10.7" in how else content)
         elif step.kind == "set":
             own.declare(**step.what)
+        elif step.kind == "terms":  # in both checkouts, since the model's probation cannot change its length
+            own.declare(**step.what)
+            other.declare(**step.what)
         elif step.kind == "pin":
             pinned = dict(own.wish.own_models)
             if not pinned.pop(step.what, None) and own.wish.models:
@@ -271,51 +328,61 @@ class Player:
             world.lose_log(own)
         elif step.kind == "pull" and other.wish.models:
             world.pull(own, other)
+        elif step.kind == "hours":
+            world.let_half_a_day_pass()
         elif step.kind == "wait":
             world.let_jobs_end()
         elif step.kind == "run" and own.wish.models and world.boards:
             self._run(step, own)
 
     def _devices(self):
-        return self.world.live(), [(board.builds, board.is_working) for board in self.world.boards.values()]
+        boards = self.world.boards.values()
+        return self.world.live(), [(board.builds, board.is_working, board.probation()) for board in boards]
 
     def _rebuild(self, **options):
         return self.world.run("upgrade" if self.world.checkout.wish.tensorrt else "rebuild", **options)
 
     def _repeat(self):
         log = self.world.checkout.log
-        for _ in range(_RUNS_TO_SETTLE):
+        runs = _RUNS_TO_SETTLE
+        if self.world.checkout.wish.probation == LONG_PROBATION:  # each wave takes a run
+            runs += 2 * len(self.world.boards)
+        for _ in range(runs):
             devices, entries = self._devices(), set(log.documents())
             run = self._rebuild()
             self.world.let_jobs_end()
+            self.world.let_applications_run()
             added = log.documents().keys() - entries
             if not run.ok:  # each try of a host that fails is a wave
                 added = [name for name in added if not name.startswith("waves/")]
-            if self._devices() == devices and not added:
+            if self._devices() == devices and not (added or run.hosts_with("probation")):
                 return run
-        raise Broken(11, f"`rebuild` still changes something after {_RUNS_TO_SETTLE} runs:\n{run.summary}")
+        raise Broken(11, f"`rebuild` still changes something after {runs} runs:\n{run.summary}")
 
     def settle(self):
         """The faults stop. What is then left must be something that only the operator can put right."""
         world = self.world
         if not (world.boards and world.checkout.wish.models):
             return
-        world.unbuildable.clear()
-        world.unhealthy.clear()
+        for spoiled in _SPOILS.values():
+            getattr(world, spoiled).clear()
+        world.hour += 0 if world.is_night else 12
         for board in world.boards.values():
             board.is_on = True
-            board.is_busy = board.is_full = board.is_flaky = False
+            board.is_busy = board.is_full = board.is_flaky = board.is_dead = False
         wish = world.checkout.wish
         world.pull(world.checkout, self._colleague)
         world.checkout.wish = wish
         run = self._repeat()
+        if "probation" in run.summary and run.ok:
+            raise Broken(11, f"with no fault left, hosts still wait for a probation:\n{run.summary}")
         if run.ok:
             return
         causes = {verdict.cause for verdict in run.standing.verdicts.values()} - {None}
         says_what_to_do = "trt_engines_retry" in run.summary or "which it lacks. Run" in run.summary
         if not (causes <= {"rejected", "log_behind", "missing_file"} and (causes or says_what_to_do)):
             raise Broken(11, f"with no fault left, `rebuild` ends with:\n{run.summary}")
-        world.declare(*(f"{name}0" for name in "abc" if name not in wish.absent), ring=None, own_models={})
+        world.declare("a0", "b0", "c0", ring=None, own_models={})
         self._rebuild(take_over=True)
         if set((run := self._repeat()).statuses.values()) != {"current"}:
             raise Broken(11, f"a new version does not reach every host:\n{run.summary}")

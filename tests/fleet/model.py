@@ -1,5 +1,8 @@
 """A small model of a device. test_simulation.py holds it and its delivery to the real ones."""
 
+from typing import NamedTuple
+
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.health import Probation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import (
     ModelChange,
     ModelVersion,
@@ -20,6 +23,12 @@ from tests.fleet.model_delivery import Engine, ModelDevice
 KEPT = 2
 
 
+class Trial(NamedTuple):
+    probation: Probation
+    before: str
+    way_back: dict | None
+
+
 def _version(engine):
     return ModelVersion(engine.pin.version, engine.pin.identity, f"{engine.serial}.") if engine else None
 
@@ -33,9 +42,12 @@ class ModelBoard(Board):
         self.copy = {}
         self.receipt = None
         self.outcome = None
+        self.outcome_job = None
         self.open_job = None
         self.is_revoked = False
         self.in_turn = False
+        self.trial = None
+        self.was_unhealthy = False  # before its last switch
         self.is_working = False
 
     @property
@@ -60,9 +72,18 @@ class ModelBoard(Board):
     def device(self, asked, run, *, is_in_turn):
         return ModelDevice(self, asked, run, is_in_turn)
 
+    def probation(self):
+        return self.trial.probation if self.trial and self.trial.probation.is_open else None
+
+    def last_outcome(self):
+        """With the verdict of its probation."""
+        if self.trial and self.trial.probation.job == self.outcome_job and not self.outcome.failure:
+            return self.outcome.replace(failure=self.trial.probation.failure)
+        return self.outcome
+
     def receipt_outcome(self):
         if self.open_job is None:
-            return self.outcome
+            return self.last_outcome()
         is_over = self.is_revoked and not self.is_working
         return Outcome(FleetError("It was rolled back.", Cause.REPLACED)) if is_over else None
 
@@ -126,32 +147,87 @@ class ModelBoard(Board):
         versions = {name: engine.pin.version for name, engine in after.items()}
         self.history = [*self.history, Switch(None, reason, None, versions, changes, run)]
 
+    def _health_before(self):
+        if not self.is_unhealthy():
+            return "well"
+        has_way_back = self.probation() and self.trial.way_back
+        return "down" if self.application_fails() and not has_way_back else "ailing"
+
+    def _reject(self, left, earlier, before, run):
+        if before == "well":
+            old, new = ({name: each.pin.identity for name, each in side.items()} for side in (earlier, left))
+            self.unhealthy.append({name: new.get(name) for name in {**old, **new} if old.get(name) != new.get(name)})
+        if self.staged == left:
+            self.staged = None
+        self._note(left, earlier, Reason.HEALTH, run)
+        return FleetError("The health check failed.", Cause.HEALTH if before == "well" else Cause.UNHEALTHY)
+
+    def _begin_trial(self, job, before, way_back):
+        order = job.order
+        probation = Probation(self.receipt.job, order.rollout, order.wave, job.probation)
+        self.trial = Trial(probation, before, None if way_back == self.engines else way_back or None)
+
+    def _require_window(self, order):
+        if order.window_closes is not None and not order.goes_back and self.world.time() >= order.window_closes:
+            raise FleetError("Its window has closed.", Cause.WINDOW)
+
     def _switch(self, job, engines):
-        order, before = job.order, self.engines
+        order, earlier, kept, before = job.order, self.engines, self.kept, self._health_before()
+        try:
+            self._require_window(order)
+        except FleetError:
+            self.staged = engines
+            raise
         if self.is_busy:
             raise FleetError("It is busy.", Cause.BUSY)
-        is_same = {name: each.pin for name, each in before.items()} == {
+        is_same = {name: each.pin for name, each in earlier.items()} == {
             name: each.pin for name, each in engines.items()
         }
         is_repair = is_same and not (job.force or job.retry or order.goes_back or order.action == Action.ACTIVATE)
         reason = Reason.ROLLBACK if order.goes_back else Reason.REPAIR if is_repair else Reason.REBUILD
-        self._note(before, engines, reason, order.run)
-        is_unhealthy = self.is_unhealthy(engine.content for engine in engines.values())
-        if is_unhealthy and not order.goes_back:
-            old, new = ({name: each.pin.identity for name, each in side.items()} for side in (before, engines))
-            self.unhealthy.append({name: new.get(name) for name in {**old, **new} if old.get(name) != new.get(name)})
-            self.staged = None
-            self._note(engines, before, Reason.HEALTH, order.run)
-        else:
-            earlier = self.kept[1:] if is_repair else self.kept
-            self.kept = [engines, *(release for release in earlier if release != engines)][:KEPT]
-        if is_unhealthy:
-            raise FleetError("The health check failed.", Cause.HEALTH)
+        way_back = (self.probation() and self.trial.way_back) or (None if is_repair else earlier)
+        self._note(earlier, engines, reason, order.run)
+        self.kept = [engines, *(release for release in (kept[1:] if is_repair else kept) if release != engines)]
+        self.is_aged = False
+
+        fails = self.application_fails()
+        if fails and before != "down" and not order.goes_back:
+            self.kept = kept
+            raise self._reject(engines, earlier, before, order.run)
+        self.trial = None
+        if order.goes_back:
+            if fails:
+                raise FleetError("The health check failed.", Cause.HEALTH)
+            return
+        self.was_unhealthy = before != "well" and (fails or bool(job.probation))
+        if job.probation and not fails:
+            self._begin_trial(job, before, way_back)
+
+    def watch(self):
+        probation, before, way_back = self.trial
+        if not (self.is_unhealthy() or (probation.failure and way_back)):
+            self.trial, self.was_unhealthy = None, False
+            return
+        if before == "down":
+            self.trial = None
+            return
+        if probation.failure is None:
+            if way_back and any(engine.tensorrt != self.tensorrt for engine in way_back.values()):
+                way_back = None
+            failure = FleetError("It failed in its probation.", Cause.HEALTH if before == "well" else Cause.UNHEALTHY)
+            probation = probation.replace(failure=failure)
+        if way_back and not self.is_busy:
+            probation = probation.replace(failure=self._reject(self.engines, way_back, before, ""), is_open=False)
+            self.kept = [way_back, *(release for release in self.kept[1:] if release != way_back)]
+            self.is_aged = False
+        self.trial = Trial(probation, before, way_back)
 
     def _reconcile(self, job):
         order = job.order
         if self.is_revoked:
             raise FleetError("It was rolled back.", Cause.REPLACED)
+        if job.order.upgrade or (job.power_mode and job.power_mode[0] != self.power_mode):
+            self._require_window(order)
         if job.power_mode:
             self.power_mode = job.power_mode[0]
         if self.failed_health(job) and not (job.retry or order.goes_back):
@@ -182,6 +258,8 @@ class ModelBoard(Board):
             self._reconcile(job)
         except FleetError as error:
             failure, builds, self.tensorrt = error, [], tensorrt
-        self.open_job = None
+        way_back = self.trial.way_back if self.probation() else None
+        self.kept = [release for rank, release in enumerate(self.kept) if rank < KEPT or release == way_back]
+        self.open_job, self.outcome_job = None, self.receipt.job
         self.outcome = Outcome(failure, built=builds, degraded=[name for name in builds if self.world.degrades(self)])
         return self.outcome

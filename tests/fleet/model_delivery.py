@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.health import Condition, Health
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import (
     Ground,
     Rejection,
@@ -50,6 +51,7 @@ class Job(NamedTuple):
     retry: bool = False
     force: bool = False
     power_mode: tuple = ()
+    probation: int = 0
 
     @property
     def identity(self):
@@ -79,6 +81,19 @@ def _release(engines):
     return Release({name: pin for name, pin, _ in engines}, next((built for _, _, built in engines), ""))
 
 
+def _is_staged(board, sources):
+    changing = [name for name in {**board.engines, **sources} if board.engines.get(name) != sources.get(name)]
+    return bool(board.staged and changing) and all(board.staged.get(name) == sources.get(name) for name in changing)
+
+
+def _health(board):
+    if board.is_working or not board.kept:
+        return None
+    condition = Condition.FAILING if board.application_fails() else Condition.RUNNING
+    crashes = {"app": 1} if board.application_flaps() else {}
+    return Health(condition, "no frames", crashes, board.was_unhealthy)
+
+
 class ModelDevice:
     """What `PushedDevice` is to the loop."""
 
@@ -98,7 +113,7 @@ class ModelDevice:
         brought = {name: (pin_of(name, each, self._board.precision), each.content) for name, each in models.items()}
         is_partial = options.only is not None or not (models or absent)
         force = options.force and order.action != Action.ACTIVATE
-        return Job(order, brought, absent, is_partial, options.retry, force, wish.power_mode)
+        return Job(order, brought, absent, is_partial, options.retry, force, wish.power_mode, wish.probation)
 
     def _report(self, job, sources, *, asks_busy):
         board = self._board
@@ -114,11 +129,11 @@ class ModelDevice:
             None,
             {name: _status(engine.pin.version) for name, engine in board.engines.items()},
             {},
-            last_failure=board.outcome and board.outcome.failure,
+            last_failure=board.outcome and board.last_outcome().failure,
             busy=FleetError("It is busy.", Cause.BUSY) if asks_busy and board.is_busy else None,
             rejected=[Rejection(Ground.HEALTH, {})] if is_rejected else [],
             job_runs=board.is_working,
-            staged=is_complete and sources == board.staged and sources != board.engines,
+            staged=is_complete and _is_staged(board, sources),
             needs_repair=not board.loads(),
             history=board.history,
             releases=[
@@ -128,6 +143,8 @@ class ModelDevice:
             receipt_outcome=board.receipt_outcome(),
             entries=list(board.copy),
             in_turn=board.in_turn,
+            health=_health(board),
+            probation=board.trial and board.trial.probation,
         )
 
     def _refusal(self, job, report, sources, *, has_work, builds, upgrades):
@@ -161,6 +178,7 @@ class ModelDevice:
         plan = HostPlan(
             reasons if has_work or not board.loads() else [],
             has_work,
+            needs_window=is_off_mode or upgrades,
             builds=builds,
             failure=failure,
             needs_packages=upgrades and not job.order.upgrade,
@@ -214,7 +232,8 @@ class ModelDevice:
     def survey_for(self, order):
         self._reach()
         if order.action in _EARLIER:
-            job = Job(order, {}, (), order.partial, power_mode=tuple(order.release.power_mode) if order.release else ())
+            power_mode = tuple(order.release.power_mode) if order.release else ()
+            job = Job(order, {}, (), order.partial, power_mode=power_mode, probation=self._asked.wish.probation)
         else:
             job = self._declared(order)
         return self._survey(self._with_lacking(job) if order.release and order.action != Action.ROLLBACK else job)
@@ -263,7 +282,7 @@ class ModelDevice:
         board.receipt = Receipt(
             max(order.number, last.number if last else 0), job.identity, number, release, order.rollout, order.wave
         )
-        board.open_job, board.is_revoked, board.is_working = board.open_job if is_same else job, False, True
+        board.open_job, board.is_revoked, board.is_working = job, False, True
         return number
 
     def follow(self, job):
@@ -271,10 +290,13 @@ class ModelDevice:
         if board.receipt is None or board.receipt.job < job:
             raise FleetError("The device has no such job.", Cause.NO_SUCH_JOB)
         if board.receipt.job > job:
+            board.finish_job()
+            board.await_verdict(job)
             return Outcome(FleetError("Another job took this one's place.", Cause.REPLACED))
         board.is_working = board.open_job is not None
         board.finish_job()
-        return board.outcome.replace(survey=self.judge(None).report)
+        board.await_verdict(job)
+        return board.last_outcome().replace(survey=self.judge(None).report)
 
     def close_turn(self):
         self._reach().in_turn = False

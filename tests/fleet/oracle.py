@@ -8,50 +8,31 @@ were told of it: that of the run that saw it, and those that have pulled from th
 
 import collections
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from tests.fleet.application_oracle import ApplicationOracle
+from tests.fleet.knowledge import Broken, Fact, words
 from tests.fleet.stored import Stored
 
 AGAINST_THE_RELEASE = ("unsupported_op", "health")
-HOSTS_OWN = ("busy", "disk_full")
+HOSTS_OWN = ("busy", "disk_full", "unhealthy", "window")
 MAY_LAG = ("waiting", "staged", "offline", "busy")
-
-
-class Broken(AssertionError):
-    def __init__(self, invariant, what):
-        super().__init__(f"Invariant {invariant}: {what}")
-        self.invariant = invariant
-
-
-@dataclass(eq=False)
-class Fact:
-    host: str
-    logs: list = field(default_factory=list)  # that know of it
-    failed: dict | None = None  # a host that never ran a version has its place in the ring only for this release
-
-    def is_known_to(self, run):
-        return any(log is run.log for log in self.logs)
-
-    def tell(self, log):
-        self.logs.append(log)
 
 
 def _pins(release):
     return {name: {"build": pin.build, "identity": pin.identity} for name, pin in release.models.items()}
 
 
-def _words(live):
-    return "+".join(sorted(live.values())) or "nothing"
-
-
 class Oracle:
     def __init__(self, world):
         self._world = world
         self._contents = {}  # by the start of their digests
+        self._applications = ApplicationOracle(world)
         self._asked = []  # each as the models that it names, and those that it removes
         self._removable = set()
         self._proven = set()  # releases, each with a class on which it has passed
         self._failed = collections.defaultdict(list)  # by release and class, the failures of its canaries
+        self._on_trial = {}  # by host, the release and class of its last probation
         self._has_failed = set()  # each as release, class and host
         self._class_at_order = {}  # by host, as the run had heard it
         self._may_lose = {}  # by host, the models that its last order knew to be rejected
@@ -72,7 +53,8 @@ class Oracle:
 
     def _facts(self):
         rings = (fact for hosts in self._in_ring.values() for fact in hosts.values())
-        return [*(fact for facts in self._failed.values() for fact in facts), *rings, *self._out.values()]
+        failures = (fact for facts in self._failed.values() for fact in facts)
+        return [*failures, *rings, *self._out.values(), *self._applications.facts()]
 
     # What happens outside runs.
 
@@ -82,25 +64,51 @@ class Oracle:
                 fact.tell(log)
 
     def reflashed(self, board):
+        self._applications.forget(board.name)
         self._had.pop(board.name, None)
         self._untold.pop(board.name, None)
         if self._out.pop(board.name, None):  # its turn comes to nothing
             for inside in self._in_ring.values():
                 inside.pop(board.name, None)
 
+    def job_began(self, board):
+        self._applications.job_began(board)
+
+    def probation_ended(self, board, probation, before, was_unhealthy):
+        self._applications.probation_ended(board, probation, before, was_unhealthy)
+        key = self._on_trial.get(board.name)
+        if key and not was_unhealthy:
+            self._proven.add(key)
+        if board.live() != before:
+            self._had.pop(board.name, None)  # it may have gone back past a release that it should still run
+            for content in set(before.values()) - set(board.live().values()):
+                if board.name in self._in_ring[content]:
+                    self._in_ring[content][board.name].failed = before
+            if key and key not in self._proven and self._applications.is_evidence(board.name):
+                self._note_failure(key, board.name)
+
+    def _note_failure(self, key, name):
+        self._untold[name] = Fact(name)
+        self._has_failed.add((*key, name))
+        self._failed[key].append(self._untold[name])
+
     def job_ended(self, board, order, cause, before):
         live, name = board.live(), board.name
+        self._applications.job_ended(board, order, cause, before)
+        if live != before:
+            self._on_trial.pop(name, None)
         if order.release:
             key = (frozenset(self._of(order.release).items()), self._class_at_order[name])
             if cause is None:
-                self._proven.add(key)
+                if board.probation() and order.action != "stage":
+                    self._on_trial[name] = key
+                else:
+                    self._proven.add(key)
                 self._failed.pop(key, None)
                 if order.upgrade:  # it has built with the new TensorRT
                     self._failed.pop((key[0], (*board.device_class, order.release.tensorrt, False)), None)
             elif cause in AGAINST_THE_RELEASE and key not in self._proven and not order.goes_back:
-                self._untold[name] = Fact(name)
-                self._has_failed.add((*key, name))
-                self._failed[key].append(self._untold[name])
+                self._note_failure(key, name)
             for content in set(self._of(order.release).values()) - set(before.values()):
                 if cause in HOSTS_OWN:
                     self._in_ring[content].pop(name, None)
@@ -109,10 +117,10 @@ class Oracle:
         if live == before:
             return
         if board.is_busy:
-            raise Broken(9, f"{name} switched to {_words(live)} while it was busy")
+            raise Broken(9, f"{name} switched to {words(live)} while it was busy")
         self._had[name].update(before.values())
         if not any(wish.items() <= live.items() and live.keys().isdisjoint(absent) for wish, absent in self._asked):
-            raise Broken(1, f"{_words(live)} is live on {name}, and nobody asked for that")
+            raise Broken(1, f"{words(live)} is live on {name}, and nobody asked for that")
         lost = before.keys() - live.keys() - self._may_lose.get(name, set())
         if (lost - self._removable and not order.goes_back) or (not live and order.goes_back):
             raise Broken(6, f"{name} has lost {', '.join(sorted(lost))} unasked")
@@ -147,6 +155,7 @@ class Oracle:
         run.heard_classes = {}
         run.ordered = {}
         run.unproven = {}
+        self._applications.run_began(run)
         if not run.changes_hosts:
             return
         self._ask(run)
@@ -168,18 +177,20 @@ class Oracle:
         """Returns what is live."""
         name, live = board.name, board.live()
         run.heard_classes[name] = board.device_class
+        self._applications.heard(run, board)
         if name in self._untold and board.job() is None:
             run.heard_facts.append(self._untold[name])
         if name in self._out and (board.is_working or board.is_drained):
             run.heard_facts.append(self._out[name])
         elif name in self._out and self._out[name].run is not run:
             del self._out[name]
-        if board.loads() and not board.is_working:
+        if board.loads() and not (board.is_working or board.probation()):
             self._proven.add((frozenset(live.items()), board.device_class))
             self._proven.add((frozenset(live.items()), (*board.device_class, run.wish.tensorrt, False)))
         return live
 
     def decided(self, run, assignment):
+        self._applications.decided(run, assignment)
         if assignment.refusal is None:
             for fact in run.heard_facts:
                 fact.tell(run.log)
@@ -225,7 +236,7 @@ class Oracle:
                 if before.get(name, {}).get("build") != pin["build"]
             }
         if old := [
-            words for part, words in rejection["parts"].items() if part not in new and not part.startswith("release ")
+            told for part, told in rejection["parts"].items() if part not in new and not part.startswith("release ")
         ]:
             raise Broken(5, f"a rollback has rejected {old[0]}, which was not new")
 
@@ -242,6 +253,7 @@ class Oracle:
         self._out[board.name] = Turn(board.name, [run.log] if limit else [], run=run, began=self._world.now())
 
     def turn_ended(self, run, board):
+        self._applications.turn_ended(board)
         if board.is_on and not (board.is_drained or board.is_working):
             self._out.pop(board.name, None)
         elif board.name in self._out and not board.is_drained:
@@ -284,16 +296,17 @@ class Oracle:
         key = (frozenset(wanted.items()), self._class_at_order[board.name])
         failures = [fact.host for fact in self._failed.get(key, ()) if fact.is_known_to(run)]
         if failures and (*key, board.name) not in self._has_failed:
-            raise Broken(4, f"{board.name} got {_words(wanted)}, which failed on its canary {failures[0]}")
+            raise Broken(4, f"{board.name} got {words(wanted)}, which failed on its canary {failures[0]}")
         if key not in self._proven and not run.wish.policy.get("allow_degraded"):
             other = run.unproven.setdefault(key, board.name)
             if other != board.name:
                 raise Broken(
-                    4, f"{board.name} got {_words(wanted)} together with {other}, before a canary of their class"
+                    4, f"{board.name} got {words(wanted)} together with {other}, before a canary of their class"
                 )
 
     def ordered(self, run, board, order):
         self._untold.pop(board.name, None)
+        self._applications.ordered(run, board)
         if order.release is None:
             if not order.partial:
                 models, _ = run.wish.for_host(board.name)
@@ -336,22 +349,24 @@ class Oracle:
         is_declared = all(live.get(model) == version.content for model, version in models.items())
         is_declared = is_declared and live.keys().isdisjoint(absent)
         if status == "current" and not (is_declared and board.loads() and not board.is_drained):
-            raise Broken(8, f"{name} is current with {_words(live)}{', and drained' if board.is_drained else ''}")
+            raise Broken(8, f"{name} is current with {words(live)}{', and drained' if board.is_drained else ''}")
         is_rejected = any(self._is_rejected(stored, board, model) for model in live)
         if status == "current" and is_rejected:
-            raise Broken(8, f"{name} is current with {_words(live)}, which is rejected")
+            raise Broken(8, f"{name} is current with {words(live)}, which is rejected")
         if not (run.ok and run.changes_hosts):
             return
         stable = [rollout for rollout in stored.standing(name) if stored.is_stable(rollout, name)]
         if is_rejected and stable and status not in ("staged", "busy") and not stored.of("failed"):
-            raise Broken(3, f"the run ended well, and left {name} on {_words(live)}, which is rejected")
-        if not live and stable and status not in ("staged", "busy") and not stored.of("failed"):
+            raise Broken(3, f"the run ended well, and left {name} on {words(live)}, which is rejected")
+        awaits_window = board.site in run.wish.night_sites and not self._world.is_night
+        may_wait = awaits_window or any(each.probation() for each in self._world.boards.values())
+        if not live and stable and status not in ("staged", "busy") and not may_wait and not stored.of("failed"):
             raise Broken(6, f"the run ended well, and left {name} with no engine")
         may_differ = (
             status in MAY_LAG or run.options.only or run.options.operation == "rollback" or stored.of("rejected")
         )
         if not (is_declared or may_differ) or (board.is_drained and status != "busy" and not board.is_working):
-            raise Broken(8, f"the run ended well, and left {name} {status} with {_words(live)}")
+            raise Broken(8, f"the run ended well, and left {name} {status} with {words(live)}")
 
     def run_ended(self, run):
         has_added = set(run.checkout.log.documents()) != run.entries_before
@@ -362,6 +377,7 @@ class Oracle:
             is_as_last_asked = run.answered.get(name) == board.live() and not run.was_disturbed
             if is_as_last_asked and status != "offline":
                 self._check_status(run, stored, board, status)
+                self._applications.check_status(run, board, status)
         if run.options.operation == "rollback" and not (run.options.to or run.was_disturbed or stored.of("forced")):
             self._check_who_went_back(run, stored)
 
@@ -372,7 +388,7 @@ class Oracle:
                     model: self._contents[pin["onnx"]] for model, pin in stored.release_in(rollout, name).items()
                 }
                 if before == release != self._world.boards[name].live():
-                    raise Broken(5, f"a rollback has changed {name}, which ran {_words(before)}")
+                    raise Broken(5, f"a rollback has changed {name}, which ran {words(before)}")
 
 
 @dataclass(eq=False)

@@ -9,31 +9,35 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import health, launch
+from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import boot_unit, health, launch
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.serving import serve
-from ansible_collections.edgefleet.jetson.plugins.module_utils._board import facts
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import facts, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import Action, Options, Order
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError, explain
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import preflight
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import preflight, probation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.running import run_job
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store import room
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.holdings import Holdings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import open_jobs
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.orders import log_entries
-from ansible_collections.edgefleet.jetson.plugins.module_utils._system import busy
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system import busy, systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.releases import Target
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host import read_declaration
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.sources import Pins
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery import store as remote_store
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.link import Link
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.push import Manner, PushedDevice
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import Operation
 
-from tests.fleet.board import Board
+from tests.fleet.board import LONG_PROBATION, Board
 from tests.fleet.checkouts import DiskLog
 from tests.fleet.wishes import model_of
 from tests.fleet.world import World
@@ -56,6 +60,8 @@ class _DirectLink(Link):
             board.is_working = any(job.number == request["job"] for job in open_jobs(board.store)) or board.is_working
         if request["operation"] in ("watch", "wait") and board.is_working:
             board.finish_job()
+        if request["operation"] == "watch":
+            board.await_verdict(request["job"])
         board.world.current = board
         try:
             reply = serve(json.loads(json.dumps(request)), io.BytesIO(b"".join(body.blocks()) if body else b""))
@@ -107,6 +113,14 @@ class RealBoard(Board):
         run_job(Context(self.store, files.read().job, files), files)
         return files.result()
 
+    def probation(self):
+        terms = Holdings(self.store).open_probation
+        return terms.probation if terms else None
+
+    def watch(self):
+        self.world.current = self
+        probation.watch(self.store, self.probation().job, [0, *[LONG_PROBATION] * 4])
+
     def device(self, asked, run, *, is_in_turn):
         manner = Manner(read_only=not run.changes_hosts, is_in_turn=is_in_turn, may_go_away=asked.options.until_done)
         target = Target(Operation(asked.options.operation), self.world.declaration(self, asked))
@@ -155,6 +169,8 @@ class RealWorld(World):
                 force=options.force,
                 health_command=["health"],
                 health_timeout=1,
+                restart_services=["app"],
+                probation=asked.wish.probation,
                 busy_command=["busy"],
                 timing_cache=False,
             ),
@@ -206,7 +222,14 @@ class RealWorld(World):
             raise FleetError("The disk is full.", Cause.DISK_FULL)
 
     def _health(self, command, timeout):
-        return Completed(1 if self.current.is_unhealthy(self.current.live().values()) else 0, "")
+        return Completed(1, "no frames") if self.current.application_fails() else Completed(0, "")
+
+    def _unit(self, name):
+        return systemd.Unit(crashes=next(self._serial) + 1 if self.current.application_flaps() else 0)
+
+    def _control(self, verb, names, wait=True):
+        if names:
+            self.current.is_aged = False
 
     def _start(self, store, files):
         self.current.is_working = True
@@ -219,6 +242,12 @@ class RealWorld(World):
         patch.setattr(preflight, "free_page_cache", lambda: None)
         patch.setattr(health, "run", self._health)
         patch.setattr(health, "find_program", lambda name: name)
+        patch.setattr(systemd, "is_usable", lambda: True)
+        patch.setattr(systemd, "unit", self._unit)
+        patch.setattr(systemd, "control", self._control)
+        patch.setattr(boot_unit, "arrange", lambda store, order, publishes: [])
+        patch.setattr(sensors, "seconds_since_boot", self.time)
+        patch.setattr(remote_store, "time", SimpleNamespace(time=self.time, monotonic=time.monotonic))
         patch.setattr(busy, "run", lambda command: Completed(0 if self.current.is_busy else 1, ""))
         patch.setattr(launch, "_start", self._start)
         patch.setattr(Store, "worker_runs", lambda store: self.current.is_working)

@@ -19,10 +19,12 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts impo
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.loop import Rollout
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import Standing, awaited, run_result
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.windows import Window
 
 from tests.fleet.wishes import Asked, pin_of
 
 _MOST_WAVES = 400
+_NIGHT = Window("22:00", "04:00", "UTC")
 _NOT_ASKED = HostState()
 
 
@@ -124,6 +126,7 @@ class SimulatedRun:
             wish.site_limit,
             board.name in wish.canaries,
             wish.has_tasks,
+            window=_NIGHT if board.site in wish.night_sites else None,
         )
 
     def asked(self, name):
@@ -195,9 +198,13 @@ class SimulatedRun:
             if not (assignment.errands or assignment.turns):
                 return
             present = [name for name in present if name in assignment.remaining]
-            yield "after it has decided"
+            only_sends = not assignment.turns and all(errand.receives for errand in assignment.errands.values())
+            if not only_sends:  # the model of a device has no files
+                yield "after it has decided"
             for name, errand in assignment.errands.items():
                 self._rollout.run_errand(name, errand, self._device(name))
+                if errand.awaits:
+                    self._heard(name)
             if assignment.turns:
                 yield from self._wave(list(assignment.turns), present)
         raise AssertionError("the run never ends")

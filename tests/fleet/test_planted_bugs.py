@@ -8,10 +8,11 @@ import types
 from typing import NamedTuple
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import switching
+from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import probation, switching, trial
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import (
     candidates,
     fleet,
+    health,
     hosts,
     log,
     results,
@@ -20,13 +21,13 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import (
     should_run,
     unseen,
     verdicts,
+    waves,
 )
 
-from tests.fleet.history import explain, failure_of, history_of
-from tests.fleet.oracle import Broken
+from tests.fleet.board import SHORT_PROBATION
+from tests.fleet.history import QUICK_APPLICATIONS, QUICK_PART, explain, failure_of, history_of
+from tests.fleet.knowledge import Broken
 from tests.fleet.real import real_world
-
-QUICK_PART = range(600)
 
 
 class Bug(NamedTuple):
@@ -69,6 +70,19 @@ BUGS = {
     "a canary that passes at last frees nobody": Bug(
         11, results._disproves, "ending.result not in", "True or () not in"
     ),
+    "an unhealthy host stops nothing": Bug(12, health.Witnesses.objection, "if not self.unhealthy or", "if True or"),
+    "an unhealthy host is forgotten once it is away": Bug(
+        12, health.Witnesses._still_on_it, "host in self._fleet.inventory", "host in self._fleet.reports"
+    ),
+    "the next wave does not wait for a probation": Bug(
+        13, waves.Waves._probation_hold, "if not hosts or", "if True or"
+    ),
+    "an unhealthy host is a canary like any other": Bug(
+        14, waves.Waves._as_canary, "self._fleet.reports[name].is_unhealthy", "False"
+    ),
+    "an order does not say when its window closes": Bug(
+        15, candidates.as_its_window_allows, "host.window.around(fleet.now).closes.timestamp()", "None"
+    ),
 }
 
 
@@ -81,7 +95,7 @@ def plant(monkeypatch, function, right, wrong):
 
 
 def first_to_break(invariant):
-    for seed in QUICK_PART:
+    for seed in QUICK_APPLICATIONS if invariant > 11 else QUICK_PART:
         failure = failure_of(history_of(seed))
         if isinstance(failure, Broken) and failure.invariant == invariant:
             return seed
@@ -102,6 +116,22 @@ def test_so_is_a_device_that_switches_without_asking_whether_it_is_busy(monkeypa
         world.release("a2")
         world.declare("a1")
         world.run(at="during the builds", then=lambda: setattr(world.boards["r1"], "is_busy", True))
+
+
+def test_so_is_a_device_that_stays_on_a_release_that_fails_its_probation(monkeypatch):
+    monkeypatch.setattr(probation, "_can_go_back", lambda context, terms: False)
+    with real_world() as world, pytest.raises(Broken, match="Invariant 13: the application failed on r1"):
+        world.begin(1, "a1", probation=SHORT_PROBATION)
+        world.dying_late.add("a2")
+        world.release("a2")
+
+
+def test_so_is_one_that_blames_a_release_for_an_application_that_was_dead_already(monkeypatch):
+    monkeypatch.setattr(trial, "note_health_before", lambda context: None)
+    with real_world() as world, pytest.raises(Broken, match="Invariant 14: a release has failed on r1"):
+        world.begin(1, "a1")
+        world.boards["r1"].is_dead = True
+        world.release("a2")
 
 
 def test_a_failure_is_told_by_its_seed_and_a_short_history_in_the_operators_words(monkeypatch):

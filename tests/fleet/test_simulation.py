@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.fleet.history import Player, explain, failure_of, history_of
+from tests.fleet.history import QUICK_APPLICATIONS, QUICK_PART, Player, explain, failure_of, history_of
 from tests.fleet.real import real_world
 from tests.fleet.world import World
 
 
-@pytest.mark.parametrize("first", range(0, 600, 100))
+@pytest.mark.parametrize("first", [*QUICK_PART[::100], *QUICK_APPLICATIONS[::100]])
 def test_the_invariants_hold_on_the_model(first):
     for seed in range(first, first + 100):
         assert failure_of(history_of(seed)) is None, explain(seed)
@@ -27,7 +27,7 @@ def course_of(world, steps):
     return [*seen, world.live()]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*QUICK_PART[:30], *QUICK_APPLICATIONS[:15]])
 def test_they_hold_on_the_real_store_and_the_model_takes_the_same_course(seed):
     steps = history_of(seed, has_packages=False)
     with real_world() as world:
@@ -35,7 +35,7 @@ def test_they_hold_on_the_real_store_and_the_model_takes_the_same_course(seed):
     assert course_of(World(), steps) == real
 
 
-@pytest.mark.parametrize("name", ["oracle.py", "stored.py"])
+@pytest.mark.parametrize("name", ["oracle.py", "application_oracle.py", "knowledge.py", "stored.py"])
 def test_the_oracle_imports_nothing_of_the_product(name):
     imported = set()
     for node in ast.walk(ast.parse(Path(__file__).with_name(name).read_text())):
@@ -43,4 +43,5 @@ def test_the_oracle_imports_nothing_of_the_product(name):
             imported.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             imported.add(node.module)
-    assert imported <= {"collections", "dataclasses", "hashlib", "tests.fleet.stored"}
+    own = {f"tests.fleet.{name}" for name in ("application_oracle", "knowledge", "stored")}
+    assert imported <= {"collections", "dataclasses", "hashlib", *own}

@@ -38,6 +38,8 @@ class Wish:
     site_limit: int | None = None
     canaries: tuple = ()
     has_tasks: bool = False  # that drain a robot before its turn, and put it back to work after it
+    probation: int = 0
+    night_sites: tuple = ()  # their window is from 22:00 to 04:00
     tensorrt: str = ""
     power_mode: tuple = ()
     own_models: dict = field(default_factory=dict)  # by host, in place of the fleet's

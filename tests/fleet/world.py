@@ -1,5 +1,6 @@
 """Robots, checkouts and model files, and what an operator does with them."""
 
+import datetime
 import itertools
 
 from tests.fleet.board import TENSORRTS
@@ -8,6 +9,8 @@ from tests.fleet.model import ModelBoard
 from tests.fleet.oracle import Oracle
 from tests.fleet.runs import SimulatedRun
 from tests.fleet.wishes import Options, Version, Wish, pin_of
+
+_FIRST_MIDNIGHT = datetime.datetime(2027, 1, 1, tzinfo=datetime.UTC)
 
 
 class World:
@@ -19,6 +22,9 @@ class World:
         self.boards = {}
         self.unbuildable = set()  # contents, each alone or with the only TensorRT that cannot build it
         self.unhealthy = set()
+        self.dying_late = set()
+        self.flapping = set()
+        self.hour = 23  # since the first midnight, in UTC
         self.degrading = set()  # hosts
         self.oracle = Oracle(self)
         self._clock = itertools.count(1)
@@ -39,7 +45,15 @@ class World:
         return board.name in self.degrading
 
     def now(self):
-        return f"{next(self._clock):08d}"
+        moment = _FIRST_MIDNIGHT + datetime.timedelta(hours=self.hour, microseconds=next(self._clock))
+        return moment.isoformat(timespec="microseconds")
+
+    def time(self):
+        return _FIRST_MIDNIGHT.timestamp() + self.hour * 3600
+
+    @property
+    def is_night(self):
+        return self.hour % 24 == 23
 
     # What happens to robots.
 
@@ -64,6 +78,15 @@ class World:
     def let_jobs_end(self):
         for board in self.boards.values():
             board.finish_job()
+
+    def let_applications_run(self):
+        for board in self.boards.values():
+            board.live_on()
+
+    def let_half_a_day_pass(self):
+        """A job that was left is still at work."""
+        self.hour += 12
+        self.let_applications_run()
 
     # What the operator does.
 

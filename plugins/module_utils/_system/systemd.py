@@ -133,7 +133,8 @@ def _failed_by_a_stop(state: Mapping[str, str]) -> bool:
     return 0 < started <= left_active and (left_active < ended or has_ended_well)
 
 
-def unit_from(state: Mapping[str, str]) -> Unit:
+def unit(name: str) -> Unit:
+    state = _state(name)
     active, result = state.get("ActiveState"), state.get("Result", "success")
     awaits_restart = active == "activating" and result != "success"
     is_down = awaits_restart or (active == "failed" and not _failed_by_a_stop(state))
@@ -145,10 +146,6 @@ def unit_from(state: Mapping[str, str]) -> Unit:
         crashes=restarts + 1 if is_down else restarts,
         ending=f"{result}, status {state.get('ExecMainStatus')}",
     )
-
-
-def unit(name: str) -> Unit:
-    return unit_from(_state(name))
 
 
 def control(verb: str, names: Sequence[str], *, wait: bool = True) -> None:

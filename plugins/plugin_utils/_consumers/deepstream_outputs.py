@@ -36,7 +36,7 @@ def unknown_outputs(named: str, model: Model) -> Iterator[str]:
 
 
 class Classes(NamedTuple):
-    count: int
+    number: int
     source: str  # what says so
 
 
@@ -51,10 +51,10 @@ def detected_classes(model: Model) -> Classes | None:
 
 
 def detector_mismatches(classes: Classes, configured: int, labels: Labels | None) -> Iterator[str]:
-    has = f"the model has {classes.count} classes, by {classes.source}"
-    if configured and configured != classes.count:
+    has = f"the model has {classes.number} classes, by {classes.source}"
+    if configured and configured != classes.number:
         yield f"num-detected-classes is {configured}, but {has}. Correct it."
-    if labels and len(labels.lines) != classes.count:
+    if labels and len(labels.lines) != classes.number:
         yield f"{labels.name} has {len(labels.lines)} lines of labels, but {has}. Give it one line for each class."
 
 

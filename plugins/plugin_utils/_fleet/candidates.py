@@ -34,8 +34,9 @@ class Candidate(NamedTuple):
 def _turns(fleet: Fleet, host: str) -> list[Turn]:
     """Of this run, but for those that an earlier round could not give it, and one that its window has cut short."""
     turns = fleet.state(host).turns
-    if turns and not fleet.is_in_window(fleet.inventory[host]):
-        turns = [turn for turn in turns if turn.cause != Cause.WINDOW]
+    cut_short = [turn for turn in turns if turn.cause == Cause.WINDOW and turn.round == fleet.run.round]
+    if len(cut_short) == 1:  # it may stage, or its job was of an earlier window. A second one ends the trying
+        turns = [turn for turn in turns if turn is not cut_short[0]]
     return [turn for turn in turns if turn.round == fleet.run.round or turn.cause not in (*ABSENCES, Cause.UNFINISHED)]
 
 

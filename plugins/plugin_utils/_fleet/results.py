@@ -5,6 +5,8 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...module_utils._contract.report import Report
@@ -244,6 +246,12 @@ def _change_of_health(fleet: Fleet, host: str, progress: Progress) -> Result | N
     return None if host in progress.unhealthy else Result.UNHEALTHY
 
 
+def _releases_it_runs(log: Log, fleet: Fleet, host: str) -> Iterator[HostRelease]:
+    """The newest that it has passed, and those before it that differ in nothing that it runs."""
+    passed = (step for step in log.timeline(host) if log.has_passed(host, step) and not log.is_rejected(host, step))
+    return itertools.takewhile(lambda step: runs(fleet.inventory[host], fleet.states[host], step.release), passed)
+
+
 def enter_health(draft: Draft, fleet: Fleet) -> None:
     """So that it holds while the host is away. Of a rollout that has nobody left to reach, nothing need be kept."""
     log, endings = draft.log, []
@@ -255,15 +263,13 @@ def enter_health(draft: Draft, fleet: Fleet) -> None:
 
     for host, report in fleet.reports.items():
         # With engines that do not load, the application says nothing of their release.
-        if report.job_runs or report.is_switching or report.in_turn or report.needs_repair or not log.recent(host):
+        if report.job_runs or report.is_switching or report.in_turn or report.needs_repair:
             continue
-        step = log.recent(host)[-1]
-        progress = log.progress(step.rollout)
-        if not log.has_passed(host, step) or host in progress.open or host in progress.owing:
-            continue
-        result = _change_of_health(fleet, host, progress)
-        if result is None or not runs(fleet.inventory[host], fleet.states[host], step.release):
-            continue
-        if result == Result.FOUND or is_unfinished(step.rollout):
-            endings.append(_Ending(host, step, result))
+        for step in _releases_it_runs(log, fleet, host):
+            progress = log.progress(step.rollout)
+            result = _change_of_health(fleet, host, progress)
+            if result is None or host in progress.open or host in progress.owing:
+                break
+            if result == Result.FOUND or is_unfinished(step.rollout):
+                endings.append(_Ending(host, step, result))
     _enter(draft, fleet, endings)

@@ -63,23 +63,29 @@ def _overlooks_models(log: Log, host: str, step: HostRelease) -> bool:
     return running.has_run and not running.release.models.keys() <= step.release.models.keys()
 
 
+def _is_halted(log: Log, host: str, step: HostRelease) -> bool:
+    if log.progress(step.rollout).unhealthy:
+        return True
+    return any(entry.halts for entry in wave_failures(log, host, step.rollout))
+
+
 def should_run(
     log: Log, host: str, platform: str | None, *, has_engines: bool = True, but: str | None = None
 ) -> HostRelease | None:
     """Its release of the newest rollout that has reached it or is stable, and is neither rejected nor failed.
 
-    The rollout ``but`` counts only if the host has passed it.
+    The rollout ``but`` counts only if the host has passed it, or is in its probation.
     """
     for step in log.recent(host):
         if log.is_rejected(host, step):
             continue
-        if log.has_passed(host, step):
+        if log.has_passed(host, step) or host in log.progress(step.rollout).probation:
             return step
         if step.rollout == but or _has_failed(log, host, step, platform):
             continue
         if log.has_reached(host, step):
             return step
-        is_halted = has_engines and any(entry.halts for entry in wave_failures(log, host, step.rollout))
+        is_halted = has_engines and _is_halted(log, host, step)
         if log.is_stable(host, step) and not is_halted and not _overlooks_models(log, host, step):
             return step
     return None

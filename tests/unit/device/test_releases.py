@@ -160,9 +160,9 @@ def test_a_failed_health_check_does_not_undo_a_rollback(device):
 
 
 def test_a_switch_has_the_controllers_time_whatever_the_device_thinks(device, monkeypatch):
-    monkeypatch.setattr(sensors, "uptime", lambda: 100)
+    monkeypatch.setattr(sensors, "seconds_since_boot", lambda: 100)
     set_clock(device.store.create(), 86400 * 365)
-    monkeypatch.setattr(sensors, "uptime", lambda: 190)
+    monkeypatch.setattr(sensors, "seconds_since_boot", lambda: 190)
     assert versions(device, "a1").survey.history[0].time == "1971-01-01T00:01:30Z"
 
 

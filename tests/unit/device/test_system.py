@@ -111,17 +111,37 @@ def test_the_survey_loads_the_libraries_that_the_worker_would(tmp_path, monkeypa
     assert (found["LD_LIBRARY_PATH"], "LD_PRELOAD" in found) == (libraries, not in_a_unit)
 
 
+def ended(*, started=10, left_active, ended):
+    times = {"ExecMainStart": started, "ActiveExit": left_active, "ExecMainExit": ended}
+    return " ".join(f"{name}TimestampMonotonic={time}" for name, time in times.items())
+
+
+BY_ITSELF = ended(ended=20, left_active=21)
+WHEN_TOLD = ended(left_active=20, ended=21)
+NEVER_READY = ended(left_active=5, ended=21)
+
+
 @pytest.mark.parametrize(
-    ("shown", "given_up"),
+    ("shown", "is_down", "is_stopped", "crashes"),
     [
-        ("ActiveState=failed Result=start-limit-hit NRestarts=0 ExecMainStatus=0", True),
-        ("ActiveState=failed Result=exit-code NRestarts=5 ExecMainStatus=1", True),
-        ("ActiveState=failed Result=exit-code NRestarts=0 ExecMainStatus=1", False),
-        ("ActiveState=failed Result=exit-code NRestarts=1 ExecMainStatus=143", False),
-        ("ActiveState=failed Result=timeout NRestarts=1 ExecMainStatus=9", False),
-        ("ActiveState=inactive Result=success NRestarts=1 ExecMainStatus=0", False),
+        ("ActiveState=active Result=success NRestarts=0", False, False, 0),
+        ("ActiveState=active Result=success NRestarts=2", False, False, 2),
+        ("ActiveState=activating Result=success NRestarts=0", False, False, 0),
+        (f"ActiveState=activating Result=signal NRestarts=0 ExecMainStatus=11 {BY_ITSELF}", True, False, 1),
+        (f"ActiveState=failed Result=start-limit-hit NRestarts=4 ExecMainStatus=0 {BY_ITSELF}", True, False, 5),
+        (f"ActiveState=failed Result=exit-code NRestarts=0 ExecMainStatus=1 {BY_ITSELF}", True, False, 1),
+        (f"ActiveState=failed Result=watchdog NRestarts=0 ExecMainStatus=6 {WHEN_TOLD}", True, False, 1),
+        (f"ActiveState=failed Result=timeout NRestarts=0 ExecMainStatus=15 {NEVER_READY}", True, False, 1),
+        ("ActiveState=failed Result=exit-code NRestarts=0 ExecMainStatus=0", True, False, 1),  # in ExecStartPre
+        (f"ActiveState=failed Result=exit-code NRestarts=0 ExecMainStatus=1 {WHEN_TOLD}", False, True, 0),
+        (f"ActiveState=failed Result=timeout NRestarts=0 ExecMainStatus=9 {WHEN_TOLD}", False, True, 0),
+        (f"ActiveState=failed Result=exit-code NRestarts=0 ExecMainStatus=143 {BY_ITSELF}", False, True, 0),
+        ("ActiveState=inactive Result=success NRestarts=0 Type=simple", False, True, 0),
+        ("ActiveState=inactive Result=success Type=oneshot RemainAfterExit=yes", False, True, 0),
+        ("ActiveState=inactive Result=success Type=oneshot RemainAfterExit=no", False, False, 0),
     ],
+    ids=range(15),
 )
-def test_a_unit_that_somebody_stopped_has_not_given_up(monkeypatch, shown, given_up):
+def test_a_unit_that_somebody_stopped_has_not_crashed(monkeypatch, shown, is_down, is_stopped, crashes):
     monkeypatch.setattr(systemd, "run", lambda argv: Completed(0, shown.replace(" ", "\n")))
-    assert systemd.has_given_up("app") == given_up
+    assert systemd.unit("app")[:3] == (is_down, is_stopped, crashes)
