@@ -31,8 +31,9 @@ class Sighting(Fact):
 
 
 class ApplicationOracle:
-    def __init__(self, world):
+    def __init__(self, world, runs_rejected):
         self._world = world
+        self._runs_rejected = runs_rejected
         self._switches = {}
         self._before_job = {}  # by host: whether it was unhealthy, whether it could go back, and its TensorRT
         self._night_only = {}  # by host, as its last order was given
@@ -129,11 +130,11 @@ class ApplicationOracle:
 
     def _check_turn(self, run, board, turn):
         name, order = board.name, turn.order
-        has_had_it = order.rollout in self._rollouts[name] or not run.answered.get(name)
+        has_had_it = order.rollout in self._rollouts[name] or not (run.answered.get(name) and board.live())
         is_same = order.release is None or {pin.version for pin in order.release.models.values()} == {
             content.partition("-")[0] for content in run.answered.get(name, {}).values()
         }
-        if order.goes_back or has_had_it or is_same or run.options.retry:
+        if order.goes_back or has_had_it or is_same or run.options.retry or self._runs_rejected(run, board):
             return
         for sighting in self._known_to(run, order.rollout):
             if not sighting.is_in_probation:

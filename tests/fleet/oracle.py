@@ -27,7 +27,7 @@ class Oracle:
     def __init__(self, world):
         self._world = world
         self._contents = {}  # by the start of their digests
-        self._applications = ApplicationOracle(world)
+        self._applications = ApplicationOracle(world, self._runs_rejected)
         self._asked = []  # each as the models that it names, and those that it removes
         self._removable = set()
         self._proven = set()  # releases, each with a class on which it has passed
@@ -82,7 +82,9 @@ class Oracle:
         if board.live() != before:
             self._had.pop(board.name, None)  # it may have gone back past a release that it should still run
             for content in set(before.values()) - set(board.live().values()):
-                if board.name in self._in_ring[content]:
+                if not self._applications.is_evidence(board.name):
+                    self._in_ring[content].pop(board.name, None)
+                elif board.name in self._in_ring[content]:
                     self._in_ring[content][board.name].failed = before
             if key and key not in self._proven and self._applications.is_evidence(board.name):
                 self._note_failure(key, board.name)
@@ -282,6 +284,8 @@ class Oracle:
         inside = self._in_ring[content]
         others = [each.name for each in self._declaring(run, content) if each is not board]
         placed = [name for name in others if name in inside and inside[name].failed in (None, wanted)]
+        if run.options.only:  # for a host with no engines, the rest of the release is another after a failure
+            placed = [name for name in placed if not inside[name].failed or self._world.boards[name].live()]
         known = [name for name in placed if inside[name].is_known_to(run)]
         if run.wish.ring == "canaries":
             is_full = any(self._kind(run, self._world.boards[name]) == self._kind(run, board) for name in known)
@@ -343,6 +347,10 @@ class Oracle:
         )
         return any(stored.rejected(board.name, {model: pin}) for pin in pins)
 
+    def _runs_rejected(self, run, board):
+        stored = self._stored(run)
+        return any(self._is_rejected(stored, board, model) for model in board.live())
+
     def _check_status(self, run, stored, board, status):
         name, live = board.name, run.answered[board.name]
         models, absent = run.wish.for_host(name)
@@ -356,10 +364,10 @@ class Oracle:
         if not (run.ok and run.changes_hosts):
             return
         stable = [rollout for rollout in stored.standing(name) if stored.is_stable(rollout, name)]
-        if is_rejected and stable and status not in ("staged", "busy") and not stored.of("failed"):
-            raise Broken(3, f"the run ended well, and left {name} on {words(live)}, which is rejected")
         awaits_window = board.site in run.wish.night_sites and not self._world.is_night
         may_wait = awaits_window or any(each.probation() for each in self._world.boards.values())
+        if is_rejected and stable and status not in ("staged", "busy") and not may_wait and not stored.of("failed"):
+            raise Broken(3, f"the run ended well, and left {name} on {words(live)}, which is rejected")
         if not live and stable and status not in ("staged", "busy") and not may_wait and not stored.of("failed"):
             raise Broken(6, f"the run ended well, and left {name} with no engine")
         may_differ = (

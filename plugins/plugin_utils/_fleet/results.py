@@ -230,7 +230,7 @@ def enter_findings(draft: Draft, fleet: Fleet) -> None:
             if not ending.failure or (ending.result == Result.FAILED and not own_failures(log, host, step)):
                 endings.append(ending)
         elif is_refused and fleet.wanted(log, fleet.inventory[host]) == step.release:
-            endings.append(_Ending(host, step, Result.FAILED, refusal))
+            endings.append(_Ending(host, step, None, refusal))  # it has had no order, so it takes no place in a ring
     _enter(draft, fleet, endings)
 
 

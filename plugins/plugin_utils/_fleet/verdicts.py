@@ -283,6 +283,9 @@ def _judge_answering(
     if step and (is_astray or is_left_broken) and verdict.status != Status.STAGED:
         hold = _left_behind(log, fleet, host, need, step)
         return _held(verdict, hold, run) if hold else verdict
+    if is_left_broken and step is None:
+        why = "what it runs must be repaired, and is no release that it should run. Widen the ring"
+        return _held(verdict, Hold(why), run)
     if position.objections and not state.live.models:
         return _held(verdict, Hold(what_to_declare(position.objections, step)), run)
     if run.operation == Operation.ROLLBACK and step is None and runs_rejected(log, fleet, host):

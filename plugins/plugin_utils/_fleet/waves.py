@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...module_utils._errors import Cause
-from .candidates import Candidate, is_in_turn
+from .candidates import Candidate, is_in_turn, runs_rejected
 from .entries import Failed, WaveBegan
 from .fleet import Fleet
 from .health import Witnesses
@@ -228,7 +228,10 @@ class Waves:
 
     def _health_hold(self, candidate: Candidate) -> Hold | None:
         name, step = candidate.host.name, candidate.step
-        if not candidate.is_move or (candidate.is_empty and self._log.is_stable(name, step)):
+        if not candidate.is_move:
+            return None
+        has_nothing_to_lose = candidate.is_empty or runs_rejected(self._log, self._fleet, candidate.host)
+        if has_nothing_to_lose and self._log.is_stable(name, step):
             return None
         if why := self._witnesses_of(candidate).objection(name, step):
             return Hold(why)
