@@ -11,7 +11,7 @@ groups:
           summary: "The live engine of {{ $labels.model }} cannot load. Run edgefleet rebuild."
 
       - alert: HostFailed
-        expr: edgefleet_host_status{status=~"failed|quarantined|unreadable"} == 1
+        expr: edgefleet_host_status{status=~"failed|quarantined|unhealthy|unreadable"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
