@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.times import DAY, seconds_in
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.durations import DAY, seconds_in
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.rounds import LEDGER, LEDGER_KEY
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import some_hosts
 from cryptography.fernet import Fernet

@@ -27,8 +27,9 @@ def test_a_bad_health_check_and_a_rollback_on_a_full_disk_leave_the_earlier_engi
     site.declare(
         trt_engines_stop_services=["app"],
         trt_engines_restart_services=["app"],
-        trt_engines_health_command="test ! -e /opt/unwell",
+        trt_engines_health_command=["sh", "-c", f"test ! -e /opt/unwell || readlink {STORE}/current | grep 000001"],
         trt_engines_health_timeout=1,
+        trt_engines_probation=0,
     )
     assert f"{COPY} was not ours; it is kept as tiny.plan.displaced-1" in site.run()
     first = site.live("orin")

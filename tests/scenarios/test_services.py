@@ -25,7 +25,7 @@ def test_every_unit_that_ran_before_runs_afterwards(make_site):
     add_unit(site, "needed", "parked", f"[Unit]\nPartOf=app.service\n{SLEEPS}")
     site.on("needed", "systemctl", "stop", "parked")
     # It waits to be restarted, and would take the GPU in the middle of a build.
-    noting = f"ExecStart=/bin/sh -c 'readlink {STORE}/current >> /opt/pausing; exit 1'\n"
+    noting = f"ExecStart=/bin/sh -c 'readlink {STORE}/current >> /opt/pausing || exit 1; exec sleep 100000'\n"
     add_unit(site, "needed", "pausing", f"[Service]\n{noting}Restart=always\nRestartSec=1h\n")
     site.declare("needed", trt_engines_stop_services=["app", "pausing"])
     # It lives on the first release alone, and has two starts an hour.
@@ -34,7 +34,7 @@ def test_every_unit_that_ran_before_runs_afterwards(make_site):
     add_unit(site, "fragile", "app", f"{limit}[Service]\n{lives}Restart=always\n")
     health = ["sh", "-c", "sleep 1; systemctl is-active app"]
     site.declare("fragile", trt_engines_stop_services=["app"], trt_engines_health_command=health)
-    site.declare(trt_engines_models=[tiny_model()], trt_engines_health_timeout=2)
+    site.declare(trt_engines_models=[tiny_model()], trt_engines_health_timeout=2, trt_engines_probation=0)
 
     site.run()
     assert states(site, "needed", "app", "planner", "motors", "parked") == ["active"] * 3 + ["inactive"]
@@ -47,7 +47,7 @@ def test_every_unit_that_ran_before_runs_afterwards(make_site):
 
     site.declare("fragile", trt_engines_health_command=[])
     models.tiny(site.directory / "tiny.onnx", seed=3)
-    site.run("rebuild_engines", "-l", "fragile")
+    site.start("edgefleet.jetson.rebuild_engines", "-l", "fragile").communicate()  # it may see the crash, or not yet
     wait_until(lambda: states(site, "fragile", "app") == ["failed"])
     site.run("rollback", "-l", "fragile")
     assert site.application_runs("fragile")

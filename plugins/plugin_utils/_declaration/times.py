@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Lengths of time, and rollout_window."""
+"""trt_engines_probation and rollout_window."""
 
 from __future__ import annotations
 
@@ -11,19 +11,10 @@ from typing import Any
 from ...module_utils._errors import FleetError
 from .._fleet.windows import Window
 from . import values
+from .durations import DAY, seconds_in
 from .values import shown
 
-DAY = 86400
-_UNITS = {"d": DAY, "h": 3600, "m": 60, "s": 1}
-_PART = rf"([0-9]{{1,9}}(?:\.[0-9]+)?)\s*([{''.join(_UNITS)}])(?:ays?|ours?|in(?:ute)?s?|ec(?:ond)?s?)?\s*"
 _MOST_PROBATION_DAYS = 28
-
-
-def seconds_in(text: str) -> float | None:
-    """Of 45m, 12h or 1d6h. None if it is not written so."""
-    if not re.fullmatch(f"({_PART})+", text := text.strip().lower()):
-        return None
-    return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
 
 
 def probation(value: Any) -> int:
