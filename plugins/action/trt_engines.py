@@ -50,7 +50,7 @@ class ActionModule(DeviceAction):
         arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
         variables = {variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()}
         declaration = read_declaration(variables, tell=self.progress)
-        declaration = declaration.with_order(run=now())
+        declaration = declaration.with_order(run=now(), takes_samples=True)
         device = PushedDevice(self, Target(Operation.ENGINES, declaration), Manner(read_only=self.check_mode))
         survey = device.survey()
         lifts, refusal = self._leave(declaration, device, survey)

@@ -48,7 +48,8 @@ options:
         type: str
       precision:
         description:
-          - V(model) is strongly typed, as the ONNX says. V(int8) needs Q/DQ nodes or C(calibration_cache).
+          - V(model) is strongly typed, as the ONNX says. V(int8) needs C(quantize), Q/DQ nodes or
+            C(calibration_cache).
           - Where the builder has no FP16 flag (TensorRT 11, TensorRT-RTX), V(fp16) converts the ONNX on the controller.
           - V(bf16) needs TensorRT 10. Where the builder has no flag for it, the ONNX must be in BF16 itself.
         type: str
@@ -121,6 +122,15 @@ options:
       calibration_cache:
         description: An INT8 cache of C(EntropyCalibration2), on the controller. TensorRT 11 and TensorRT-RTX take none.
         type: str
+      quantize:
+        description:
+          - With V(int8), the controller makes the Q/DQ model from the float one. Any other precision leaves it unused.
+          - It is scored on C(check.samples), or else on a part of these samples that is held out.
+        type: dict
+        suboptions:
+          samples:
+            description: To calibrate on, given as C(check.samples) are. Changing them builds again.
+            type: raw
       dla_core:
         description: Build for this DLA core, at one fixed shape. V(false) in an override or a fallback means the GPU.
         type: raw
@@ -174,7 +184,8 @@ options:
         description:
           - The outputs must be finite and agree with onnxruntime's.
           - Unset, what cannot be compared goes live, recorded as not checked. V(true) or a mapping refuses a model that
-            onnxruntime cannot run, or for which it gives only NaN or a constant.
+            onnxruntime cannot run, or for which it gives only NaN or a constant. For a model that came quantized,
+            V(true) asks for C(samples).
           - With V(false) they are not looked at. The engine must still run.
         type: raw
         suboptions:
@@ -198,6 +209,27 @@ options:
             description: The seed of that noise.
             type: int
             default: 0
+          samples:
+            description:
+              - To score the model on, first on the controller and then on each canary. Up to 10,000, and 16 GiB.
+              - An C(.npz) with one array for each input, the samples along its first axis, and optionally C(labels).
+              - Or a folder of images, optionally in class folders. Or C({images, fit, mean, std}), where C(fit) is
+                V(letterbox), V(stretch) or V(crop).
+            type: raw
+          metric:
+            description: Needed where the outputs leave a doubt.
+            type: str
+            choices: [top1, detections, masks, cosine]
+          reference:
+            description: The float ONNX of a model that came quantized.
+            type: str
+          min_score:
+            description: The least score that passes, from 0 to 1.
+            type: float
+          max_drop:
+            description: How far the score may be below the float model's. Without labels, that is 1.
+            type: float
+            default: 0.02
       publish:
         description: Where on the device to keep a copy of the live engine. A path alone stands for C(path).
         type: list

@@ -107,6 +107,7 @@ def _with_libraries(compute: Callable[[], T]) -> T:
         return compute()
     except ImportError as error:
         raise FleetError(
-            f"The controller lacks the library {error.name}. Run: {sys.executable} -m pip install onnx onnxruntime",
+            f"The controller lacks the library {error.name}. "
+            f"Run: {sys.executable} -m pip install onnx onnxruntime pillow",
             Cause.CONTROLLER_LIBRARY,
         ) from None

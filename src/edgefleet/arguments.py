@@ -10,7 +10,8 @@ from .project import Project
 from .report.files import DEFAULT_TITLE
 
 PLAYBOOK_COMMANDS = (
-    *("validate", "plan", "rebuild", "activate", "provision", "upgrade", "rollback", "audit", "doctor", "uninstall"),
+    *("validate", "plan", "rebuild", "activate", "provision", "upgrade", "rollback", "audit"),
+    *("compare", "doctor", "uninstall"),
 )
 # Handed to ansible-playbook as they are.
 HANDED_ON = {
@@ -78,6 +79,16 @@ def build_parser() -> argparse.ArgumentParser:
     add = of_project["rebuild"].add_argument
     add("--until-done", action="store_true", help="keep going until each offline or busy host has had its turn")
     add("--for", dest="time_limit", metavar="TIME", help="with --until-done, give up after this long, such as 12h")
+    add = of_project["compare"].add_argument
+    add("--model", metavar="NAME", help="needed if the host has several")
+    add(
+        "--variant",
+        dest="variants",
+        action="append",
+        default=[],
+        metavar="'OPTION=VALUE ...'",
+        help="also build with these changes, such as optimization_level=5",
+    )
     of_project["status"].add_argument(
         "--format", type=str.lower, choices=["table", "json", "prometheus"], help="default: table"
     )

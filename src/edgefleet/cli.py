@@ -55,7 +55,7 @@ def _playbook(options: argparse.Namespace) -> int:
         arguments.append(f"--become-password-file={options.become_password_file}")
     own = {
         name: getattr(options, name)
-        for name in ("stage", "to", "jetpack", "until_done", "time_limit")
+        for name in ("stage", "to", "jetpack", "until_done", "time_limit", "model", "variants")
         if name in options
     }
     if "to" in own and len(dict(own["to"])) < len(set(own["to"])):

@@ -113,7 +113,7 @@ def _rollout_row(rollout: Rollout) -> tuple[str, ...]:
     commit = (rollout.commit or "")[:_SHORT_COMMIT]
     if rollout.dirty:
         commit += " (dirty)"
-    changes = "; ".join(rollout.changes)
+    changes = "; ".join([*rollout.changes, *rollout.scores])
     if rollout.kind != Purpose.CHANGE:
         changes = f"{rollout.kind}: {changes}"
     notes = [rollout.summary]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import Operation, require_limit
 
 from .access import Access
 from .artifacts import read_jobs
@@ -114,10 +115,20 @@ class Project:
         """Try what the collection believes of a board, and write an archive to post."""
         return self._run("doctor", options)
 
+    def compare(
+        self,
+        *,
+        model: str | None = None,
+        variants: Sequence[str | Mapping[str, Any]] = (),
+        **options: Unpack[RunOptions],
+    ) -> RunResult:
+        """Build one model in FP16, in INT8, on the DLA and in other ways; show score, latency, size and energy."""
+        require_limit(Operation.COMPARE, options.get("limit"))
+        return self._run("compare", options, compare_model=model, compare_variants=list(variants))
+
     def uninstall(self, **options: Unpack[RunOptions]) -> RunResult:
         """Take the devices that the limit names out of service."""
-        if options.get("limit") is None:
-            raise FleetError("uninstall removes the live engines, so it needs -l with the hosts to take.", Cause.USAGE)
+        require_limit(Operation.UNINSTALL, options.get("limit"))
         return self._run("uninstall", options)
 
     def metrics(self, *, limit: str | None = None) -> str:

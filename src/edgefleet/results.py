@@ -8,6 +8,7 @@ from typing import Any
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.belief import Belief
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.codec import Record
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.comparison import Comparison
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 
 # Ansible's exit statuses.
@@ -49,6 +50,7 @@ class HostOutcome(Record):
     beliefs: list[Belief] = field(default_factory=list)  # of the doctor, as is the archive's path
     archive: str | None = None
     should_run: dict[str, str] | None = None  # by the release log; None if that has no release for it
+    comparison: Comparison | None = None  # of compare
 
     @classmethod
     def from_artifact(cls, host: Mapping[str, Any]) -> HostOutcome:

@@ -380,6 +380,8 @@ class Player:
             return
         causes = {verdict.cause for verdict in run.standing.verdicts.values()} - {None}
         says_what_to_do = "trt_engines_retry" in run.summary or "which it lacks. Run" in run.summary
+        if wish.probation:  # a first release that fails its probation stays, and has no place in the ring
+            says_what_to_do = says_what_to_do or "is no release that it should run. Widen the ring" in run.summary
         if not (causes <= {"rejected", "log_behind", "missing_file"} and (causes or says_what_to_do)):
             raise Broken(11, f"with no fault left, `rebuild` ends with:\n{run.summary}")
         world.declare("a0", "b0", "c0", ring=None, own_models={})

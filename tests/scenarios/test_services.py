@@ -47,7 +47,7 @@ def test_every_unit_that_ran_before_runs_afterwards(make_site):
 
     site.declare("fragile", trt_engines_health_command=[])
     models.tiny(site.directory / "tiny.onnx", seed=3)
-    site.start("edgefleet.jetson.rebuild_engines", "-l", "fragile").communicate()  # it may see the crash, or not yet
+    site.start("rebuild_engines", "-l", "fragile").communicate()  # it may see the crash, or not yet
     wait_until(lambda: states(site, "fragile", "app") == ["failed"])
     site.run("rollback", "-l", "fragile")
     assert site.application_runs("fragile")

@@ -1,15 +1,20 @@
 """Writes each pretrained model as NAME.onnx, with a real input as NAME.npz: python export.py DIRECTORY
 
 The photograph is NASA's portrait of Eileen Collins, from scikit-image. The speech is ALSA's speaker test.
+The models for INT8 get folders of images instead: Zalando's Fashion-MNIST, and crops of the photographs that
+scikit-image and Ultralytics come with.
 """
 
 from __future__ import annotations
 
+import contextlib
+import gzip
+import importlib.resources
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +25,7 @@ import skimage
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+from PIL import Image
 
 Inputs = dict[str, Any]
 _SENTENCES = ["The forklift stopped in front of the loading dock.", "Battery low."]
@@ -30,20 +36,32 @@ def _photograph(size: int) -> Any:
     return skimage.transform.resize(skimage.data.astronaut(), (size, size)).transpose(2, 0, 1)[None].astype("f")
 
 
-def _normalized(size: int) -> Any:
+def _as_imagenet(pixels: Any) -> Any:
     mean, deviation = (np.reshape(each, (3, 1, 1)) for each in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
-    return ((_photograph(size) - mean) / deviation).astype("f")
+    return ((pixels - mean) / deviation).astype("f")
+
+
+def _normalized(size: int) -> Any:
+    return _as_imagenet(_photograph(size))
+
+
+@contextlib.contextmanager
+def _debian_package(name: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run(["apt-get", "-qq", "download", name], cwd=scratch, check=True)
+        subprocess.run(["dpkg", "-x", next(Path(scratch).glob("*.deb")), scratch], check=True)
+        yield Path(scratch)
 
 
 def _speech() -> Any:
-    with tempfile.TemporaryDirectory() as scratch:
-        subprocess.run(["apt-get", "-qq", "download", "alsa-utils"], cwd=scratch, check=True)
-        subprocess.run(["dpkg", "-x", next(Path(scratch).glob("*.deb")), scratch], check=True)
-        recordings = [scipy.io.wavfile.read(path) for path in sorted(Path(scratch).rglob("*_*.wav"))]
+    with _debian_package("alsa-utils") as files:
+        recordings = [scipy.io.wavfile.read(path) for path in sorted(files.rglob("*_*.wav"))]
     return np.concatenate([scipy.signal.resample_poly(samples / 2**15, 16000, rate) for rate, samples in recordings])
 
 
-def _export(path: Path, network: Any, forward: Callable[..., Any], inputs: Inputs, outputs: list[str]) -> Inputs:
+def _export(
+    path: Path, network: Any, forward: Callable[..., Any], inputs: Inputs, outputs: list[str], **options: Any
+) -> Inputs:
     class Deployed(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
@@ -53,7 +71,7 @@ def _export(path: Path, network: Any, forward: Callable[..., Any], inputs: Input
             return forward(self.network, *tensors)
 
     example = tuple(map(torch.from_numpy, inputs.values()))
-    names = {"input_names": list(inputs), "output_names": outputs}
+    names = {"input_names": list(inputs), "output_names": outputs, **options}
     torch.onnx.export(Deployed().eval(), example, path, opset_version=18, external_data=False, verbose=False, **names)
     return inputs
 
@@ -80,8 +98,8 @@ def dinov2(path: Path) -> Inputs:
     return _export(path, network, lambda model, x: model(x)[0], {"pixels": _normalized(224)}, ["features"])
 
 
-def detr(path: Path) -> Inputs:
-    network, size = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50"), 512
+def detr(path: Path, size: int = 512) -> Inputs:
+    network = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
 
     def detect(model: Any, pixels: Any) -> Any:
         """The best 100 of all pairs of a query and a class, with corners in pixels."""
@@ -113,6 +131,69 @@ def yunet(path: Path) -> Inputs:
     return {"input": _photograph(320)[:, ::-1] * 255}
 
 
+def _fashion_mnist(part: str, count: int) -> tuple[list[Any], Any]:
+    with _debian_package("dataset-fashion-mnist") as files:
+        images, labels = (
+            gzip.decompress(next(files.rglob(f"{part}-{kind}*")).read_bytes()) for kind in ("images", "labels")
+        )
+    pixels = np.frombuffer(images, "B", count * 28 * 28, offset=16).reshape(count, 28, 28)
+    return list(map(Image.fromarray, pixels)), np.frombuffer(labels, "B", count, offset=8).astype(int)
+
+
+def _save_images(folder: Path, images: list[Any], labels: Any) -> None:
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        image.save(folder / str(label) / f"{index:04d}.png")
+
+
+def fashion(path: Path) -> None:
+    """ResNet-18 as it was pretrained, with a new last layer that is fitted to 4,000 training images."""
+    network = transformers.AutoModel.from_pretrained("microsoft/resnet-18").eval()
+    images, labels = _fashion_mnist("train", 4000)
+    resized = np.stack([image.convert("RGB").resize((96, 96), Image.Resampling.BILINEAR) for image in images])
+    pixels = _as_imagenet(resized.transpose(0, 3, 1, 2) / np.float32(255))
+    with torch.no_grad():
+        features = torch.cat([network(each).pooler_output.flatten(1) for each in torch.from_numpy(pixels).split(100)])
+
+    torch.manual_seed(0)
+    network.head = torch.nn.Linear(features.shape[1], 10)
+    optimizer = torch.optim.Adam(network.head.parameters(), 3e-3, weight_decay=1e-3)
+    for _ in range(600):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(network.head(features), torch.from_numpy(labels)).backward()
+        optimizer.step()
+
+    _save_images(path.with_name("fashion-calibration"), images[:200], labels[:200])
+    _save_images(path.with_name("fashion-check"), *_fashion_mnist("t10k", 500))
+
+    def classify(model: Any, given: Any) -> Any:
+        return model.head(model(given).pooler_output.flatten(1))
+
+    _export(path, network, classify, {"pixels": pixels[:2]}, ["logits"], dynamic_shapes=[({0: "batch"},)])
+
+
+def _crops(count: int, seed: int) -> list[Any]:
+    assets = importlib.resources.files("ultralytics") / "assets"
+    photographs = [Image.open(str(assets / name)) for name in ("bus.jpg", "zidane.jpg")]
+    photographs += [
+        Image.fromarray(getattr(skimage.data, name)()) for name in ("astronaut", "chelsea", "coffee", "camera")
+    ]
+    random, crops = np.random.default_rng(seed), []
+    for index in range(count):
+        photograph = photographs[index % len(photographs)]
+        size = np.array(photograph.size) * random.uniform(0.6, 1, 2)
+        corner = (photograph.size - size) * random.random(2)
+        crop = photograph.crop((*corner, *(corner + size)))
+        crops.append(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if random.random() < 0.5 else crop)
+    return crops
+
+
+def small_detr(path: Path) -> None:
+    _save_images(path.with_name("small_detr-calibration"), _crops(24, seed=1), ["all"] * 24)
+    _save_images(path.with_name("small_detr-check"), _crops(54, seed=2), ["all"] * 54)
+    detr(path, 256)
+
+
 def main(directory: Path) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     if not _REAL_MODELS.is_dir():
@@ -122,6 +203,11 @@ def main(directory: Path) -> None:
         if not inputs.exists():
             print(f"Exporting {write.__name__}", flush=True)
             np.savez(inputs, **write(inputs.with_suffix(".onnx")))
+    for write_with_images in (fashion, small_detr):
+        onnx = directory / f"{write_with_images.__name__}.onnx"
+        if not onnx.exists():
+            print(f"Exporting {onnx.stem}", flush=True)
+            write_with_images(onnx)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The doctor's own store: what it has to show, and its end."""
+"""A scratch store: what the doctor's has to show, and the end of one."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from .._tensorrt.installation import trtexec_path
 from . import diagnostics
 from .diagnostics import Contents
 
-SUFFIX = "doctor"
+_DOCTOR = "doctor"
+_SUFFIXES = (_DOCTOR, "compare")
 _NODES = (
     *(f"/sys/firmware/devicetree/base/{name}" for name in ("model", "compatible")),
     *(f"/sys/class/thermal/thermal_zone*/{name}" for name in ("type", "temp")),
@@ -63,8 +64,8 @@ def _raw_outputs(store: Store, options: Options) -> Contents:
 
 def discard(store: Store) -> None:
     if store.worker_runs():
-        raise FleetError("Another doctor is at work on it. Run again when that is done.", Cause.BUSY)
-    if store.root.name.endswith(SUFFIX) and store.marker.exists():
+        raise FleetError("Another run is building in its scratch store. Run again when that is done.", Cause.BUSY)
+    if store.root.name.endswith(_SUFFIXES) and store.marker.exists():
         remove(store.root)
 
 
@@ -72,6 +73,6 @@ def close(store: Store, options: Options, findings: str) -> str:
     """Returns the archive."""
     Holdings(store.create()).keep_options(options)  # whose secrets are hidden, even if no job has run
     contents = [("beliefs.txt", findings), *diagnostics.board_and_builds(store), *_raw_outputs(store, options)]
-    archive = diagnostics.pack(store, SUFFIX, contents)
+    archive = diagnostics.pack(store, _DOCTOR, contents)
     discard(store)
     return archive

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from .._contract.belief import Belief
@@ -56,3 +57,8 @@ class Upkeep:
 
     def close_scratch(self, options: Any, findings: str) -> str:
         return scratch.close(self._store, Options.from_json(options), findings)
+
+    def discard_scratch(self) -> str:
+        """Returns the kind of CPU."""
+        scratch.discard(self._store)
+        return os.uname().machine

@@ -5,8 +5,11 @@ from __future__ import annotations
 
 import enum
 import math
+import time
 from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
+from .._board.energy import PowerLog
+from .._contract.accuracy import Feed
 from .._contract.order import Model, TensorSpec
 from .._contract.report import Installation
 from .._contract.settings import BuildSettings, shape_text
@@ -43,6 +46,12 @@ class EngineTensor(NamedTuple):
     type: str
     shape: list[Any]
     format: str
+
+
+class Timing(NamedTuple):
+    report: Report
+    seconds: float
+    energy_mj: float | None
 
 
 def engine_tensors(model: Model, settings: BuildSettings, version: str) -> dict[str, list[EngineTensor]]:
@@ -110,7 +119,10 @@ class Inferences:
         return sum(filter(None, sizes.values())) * _PRINTED_BYTES if route is _Route.TEXT else 0
 
     def disk_bytes(self) -> int:
-        return sum(map(self._input_bytes, self._points)) + self._output_bytes(self._routes()[0])
+        scoring = self._model.scoring
+        batch = scoring.feed.batch if scoring and scoring.feed else 0
+        of_one_call = self._input_bytes(self._checked) + self._output_bytes(self._routes()[0])
+        return sum(map(self._input_bytes, self._points)) + self._output_bytes(self._routes()[0]) + batch * of_one_call
 
     def _fed(self, point: Inference) -> list[tuple[TensorSpec, EngineTensor]]:
         """The inputs that get a file, in the ONNX and in the engine.
@@ -192,15 +204,34 @@ class Inferences:
                     remove(path)
         return self._run_by(last, inference, work)
 
-    def run(self, work: WorkDirectory) -> tuple[Report, dict[str, Tensor | None]]:
-        """At the opt, min and max shapes, and at those of the check. Returns the first, timed run, and the outputs."""
-        reports: list[Report] = []
+    def run(self, work: WorkDirectory) -> tuple[Timing, dict[str, Tensor | None]]:
+        """At the opt, min and max shapes, and at those of the check. The first run is timed. Returns the outputs."""
+        timings: list[Timing] = []
         outputs: dict[str, Tensor | None] = {}
         for point in self._points:
-            inference = point._replace(timed=not reports, inputs=self._write_inputs(point, work))
-            if point == self._checked:
-                report, outputs = self._run_checked(inference, work)
-            else:
-                report, _ = self._run(inference, work)
-            reports.append(report)
-        return reports[0], outputs
+            inference = point._replace(timed=not timings, inputs=self._write_inputs(point, work))
+            power, started = PowerLog(), time.monotonic()
+            with power.recording():
+                if point == self._checked:
+                    report, outputs = self._run_checked(inference, work)
+                else:
+                    report, _ = self._run(inference, work)
+            seconds = round(time.monotonic() - started, 1)
+            timings.append(Timing(report, seconds, power.millijoules(report.throughput_qps)))
+        return timings[0], outputs
+
+    def run_samples(self, feed: Feed, first: int, count: int, work: WorkDirectory) -> dict[str, Tensor | None]:
+        """One batch, from the sample ``first`` on. The last of the ``count`` samples fills what is left of it."""
+        files = {}
+        for index, (source, tensor) in enumerate(zip(self._model.inputs, self._tensors["inputs"])):
+            size = math.prod(feed.shapes[source.name]) // feed.batch * tensors.item_bytes(source.type)
+            path = work.directory / f"samples-{index}.bin"
+            with work.stored(feed.inputs[source.name]).open("rb") as stored, path.open("wb") as target:
+                for sample in range(first, first + feed.batch):
+                    stored.seek(min(sample, count - 1) * size)
+                    block = tensors.converted(stored.read(size), source.type, tensor.type)
+                    target.write(tensors.as_bf16(block) if tensor.type == "bf16" else block)
+            files[source.name] = str(path)
+        dynamic = {source.name: feed.shapes[source.name] for source in self._model.inputs if None in source.shape}
+        _, outputs = self._run_checked(Inference(dynamic, feed.profile, inputs=files), work)
+        return outputs

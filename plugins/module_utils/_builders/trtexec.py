@@ -21,6 +21,7 @@ from .._tensorrt.report import read_report
 from .builder import LOAD_SECONDS, Builder, BuildFailure
 from .inferences import Inferences
 from .outputs import check_outputs
+from .scoring import with_score
 from .work_directory import WorkDirectory
 
 
@@ -90,7 +91,8 @@ class TrtexecBuilder(Builder):
 
     def prove(self, record: EngineRecord, work: WorkDirectory) -> EngineRecord:
         model, inferences = work.model, Inferences(self.installation, work.model, record.built_with)
-        timed, outputs = inferences.run(work)
+        timing, outputs = inferences.run(work)
+        timed = timing.report
         check = check_outputs(model, record.built_with, outputs, work, inferences.shape_tensor_hint())
         budget = model.check.max_latency_ms
         if timed.latency_mean_ms is None:
@@ -100,9 +102,17 @@ class TrtexecBuilder(Builder):
                 f"The mean latency is {timed.latency_mean_ms:g} ms, over check.max_latency_ms ({budget:g}).",
                 Cause.CHECK_FAILED,
             )
+        check = with_score(check, inferences, work)
         latency = {"mean_ms": timed.latency_mean_ms, "p95_ms": timed.latency_p95_ms}
         latency.update(gpu_mean_ms=timed.gpu_mean_ms, throughput_qps=timed.throughput_qps)
         # The warnings of an earlier check give way to this one's.
         earlier = (record.check and record.check.warnings) or []
         warnings = [*(each for each in record.warnings if each not in earlier), *(check.warnings or [])]
-        return record.replace(sm_count=timed.sm_count, latency=latency, check=check, warnings=warnings)
+        return record.replace(
+            sm_count=timed.sm_count,
+            latency=latency,
+            timed_seconds=timing.seconds,
+            energy_mj=timing.energy_mj,
+            check=check,
+            warnings=warnings,
+        )

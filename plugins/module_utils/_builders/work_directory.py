@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Callable
 
 from .._contract.order import Model, conversion_variant
 from .._contract.settings import BuildSettings
@@ -16,7 +17,10 @@ from .supervise import Supervisor
 
 
 class WorkDirectory:
-    def __init__(self, store: Store, blobs: Blobs, model: Model, supervisor: Supervisor) -> None:
+    def __init__(
+        self, store: Store, blobs: Blobs, model: Model, supervisor: Supervisor, report: Callable[[str], None]
+    ) -> None:
+        self.report = report
         self.model, self.worker, self.stored, self.run = model, store.worker, blobs.require, supervisor.run
         remove(store.work)
         self.directory = make_directory(store.work)

@@ -6,6 +6,7 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Any, Mapping
 
+from .accuracy import Metric, Score
 from .codec import Record, digest_value
 from .history import ModelVersion
 from .release import SHORT, PinnedModel
@@ -28,6 +29,17 @@ class CheckResult(Record):
     relative_errors: dict[str, float]
     not_checked: dict[str, str] | None = None  # with the reason
     warnings: list[str] | None = None
+    metric: Metric | None = None
+    samples: int | None = None
+    score: float | None = None
+    scored_by: str | None = None  # engine, or controller: that is the ONNX's score, by onnxruntime
+    reference_score: float | None = None
+    previous_score: float | None = None  # of the version before, by the same metric
+
+    def as_score(self, model: str) -> Score | None:
+        if self.metric is None or self.samples is None or self.score is None:
+            return None
+        return Score(model, self.metric, self.samples, self.score, self.reference_score, self.previous_score)
 
 
 class DlaShare(Record):
@@ -63,6 +75,7 @@ class EngineRecord(Record):
     with_header: WithHeader | None = None
     verified: bool = False
     check_key: str | None = None
+    quantized_sha256: str | None = None  # of the ONNX that the controller made for it
     # The rest is only reported, as docs/architecture.md lists it.
     shapes: list[Profile] = field(default_factory=list)
     tensors: dict[str, Any] = field(default_factory=dict)
@@ -74,6 +87,9 @@ class EngineRecord(Record):
     dla: DlaShare | None = None
     latency: dict[str, float] | None = None
     previous_latency: dict[str, float] | None = None
+    timed_seconds: float | None = None
+    energy_mj: float | None = None
+    float_layers: list[str] = field(default_factory=list)
     check: CheckResult | None = None
 
     @property

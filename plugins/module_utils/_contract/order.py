@@ -6,6 +6,7 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Any
 
+from .accuracy import Metric, Quantized, Samples, Scoring
 from .codec import Record, Word, digest_value
 from .engine import version_of
 from .reference import Reference
@@ -23,6 +24,12 @@ class Check(Record):
     max_latency_ms: float | None = None
     inputs: str | None = None
     seed: int = 0
+    samples: Samples | None = None
+    metric: Metric | None = None
+    reference: str | None = None  # the float original of a model that came quantized
+    reference_data: dict[str, str] = field(default_factory=dict)  # its external data
+    min_score: float | None = None
+    max_drop: float = 0.02
     # A declared check has the current METHOD, so that an engine that passed an earlier one is proven again.
     method: int = 1
 
@@ -88,6 +95,7 @@ class Model(Record):
     plugins: list[list[str]] = field(default_factory=list)  # [file name, digest]
     device_plugins: list[str] = field(default_factory=list)
     calibration_cache: str | None = None
+    quantize: Samples | None = None  # to calibrate on
     fallbacks: list[BuildSettings] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     check: Check = field(default_factory=Check)
@@ -104,6 +112,8 @@ class Model(Record):
     reference: Reference = field(default_factory=Reference)
     overflowing: list[str] = field(default_factory=list)  # the layers whose values are too large or small for FP16
     renamed_onnx: str | None = None  # the same graph, if trtexec cannot name those layers in the original
+    scoring: Scoring | None = None
+    int8: Quantized | None = None
 
     @property
     def version(self) -> str:
@@ -112,6 +122,30 @@ class Model(Record):
     @property
     def companion_digests(self) -> dict[str, str]:
         return {each.name: each.sha256 for each in self.companions}
+
+    @property
+    def is_quantized_here(self) -> bool:
+        return any(map(self.takes_int8, (self.settings, *self.fallbacks)))
+
+    def takes_int8(self, settings: BuildSettings) -> bool:
+        """Whether these settings build the ONNX that the controller has quantized."""
+        return self.quantize is not None and settings.precision == "int8"
+
+    def as_built(self, settings: BuildSettings) -> Model:
+        """With the ONNX that these settings take. A fallback to another precision takes the float one."""
+        int8, scoring = self.int8, self.scoring
+        if not (self.takes_int8(settings) and int8 and int8.onnx and scoring):
+            return self
+        return self.replace(
+            onnx=int8.onnx,
+            external_data={},
+            quantized=True,
+            reference=int8.reference,
+            renamed_onnx=None,
+            scoring=scoring.replace(
+                score=int8.score, is_float_model=False, warnings=[*scoring.warnings, *int8.warnings]
+            ),
+        )
 
     def variants(self) -> list[BuildSettings]:
         """The declared settings and then the fallbacks, each with the layers that the builder is told of."""
@@ -129,7 +163,12 @@ class Model(Record):
         ]
 
     def as_declared(self) -> Model:
-        return self.replace(converted={}, reference=Reference(), overflowing=[], renamed_onnx=None)
+        return self.replace(
+            converted={}, reference=Reference(), overflowing=[], renamed_onnx=None, scoring=None, int8=None
+        )
+
+    def without_samples(self) -> Model:
+        return self.replace(scoring=self.scoring.replace(feed=None)) if self.scoring else self
 
     def without_credentials(self) -> Model:
         return self.replace(url=None, url_headers={})
@@ -141,6 +180,8 @@ class Model(Record):
             *(digest for _, digest in self.plugins),
             *filter(None, [self.calibration_cache, self.renamed_onnx]),
             *self.reference.files(),
+            *(self.scoring.files() if self.scoring else ()),
+            *(self.int8.files() if self.int8 else ()),
             *self.companion_digests.values(),
         }
 
@@ -248,6 +289,7 @@ class Order(Record):
     wave: str = ""
     run: str = ""
     is_proven: bool = False  # on a canary, and so is the health command
+    takes_samples: bool = False  # a canary scores its engines
     window_closes: float | None = None  # by the controller's clock. From then on, the application is left alone
 
     def without_credentials(self) -> Order:
@@ -260,7 +302,7 @@ class Order(Record):
     def identity(self) -> str:
         """The same for two controllers that ask for the same."""
         asked = self.without_credentials().replace(number=0, replaces=[], rollout="", wave="", run="")
-        asked = asked.replace(is_proven=False, window_closes=None)
+        asked = asked.replace(is_proven=False, takes_samples=False, window_closes=None)
         return digest_value(asked.replace(models=[model.as_declared() for model in asked.models]).to_json())
 
 

@@ -6,7 +6,9 @@ from __future__ import annotations
 from dataclasses import field
 
 from .._errors import Cause, FleetError
+from .accuracy import Score
 from .codec import Record, Word
+from .engine import CheckResult
 from .health import Health, Probation
 from .history import Rejection, Switch
 from .interface import Interfaces
@@ -98,6 +100,11 @@ class EngineStatus(Record):
     version: str | None = None
     identity: str | None = None
 
+    @property
+    def check(self) -> CheckResult | None:
+        found = self._unknown.get("check")
+        return CheckResult.from_json(found) if found else None
+
 
 class Report(Record):
     """Two are equal if they lead to the same plan."""
@@ -149,6 +156,12 @@ class Report(Record):
     @property
     def versions(self) -> dict[str, str]:
         return {name: engine.version for name, engine in self.engines.items() if engine.version}
+
+    @property
+    def scores(self) -> list[Score]:
+        """Of the live engines that are as declared."""
+        checks = {name: engine.check for name, engine in self.engines.items() if engine.state == EngineState.CURRENT}
+        return [score for name, check in checks.items() if check and (score := check.as_score(name))]
 
     @property
     def work(self) -> list[str]:

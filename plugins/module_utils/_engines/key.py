@@ -32,6 +32,7 @@ _CHANGES = {
     "plugins": ("a plugin changed", False),
     "device_plugins": ("a plugin on the device changed", False),
     "calibration_cache": ("the calibration cache changed", False),
+    "quantize": ("the samples of quantize changed", False),
     "environment": ("environment changed", False),
 }
 _DECLARED_AS = {"profiles": "shapes", "fp32_on_overflow": "layer_precisions"}
@@ -48,6 +49,7 @@ def declared_parts(model: Model) -> dict[str, Any]:
             "external_data": model.external_data,
             "plugins": [digest for _, digest in model.plugins],
             "calibration_cache": model.calibration_cache,
+            "quantize": model.quantize.to_json() if model.quantize and model.is_quantized_here else None,
             "environment": model.environment and digest_value(model.environment),
             "settings": model.settings.to_json(),
         }

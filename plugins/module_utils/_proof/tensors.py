@@ -59,12 +59,20 @@ def seeded_tensor(name: str, kind: str, count: int, seed: int, choices: int | No
         yield block[: min(length, count - start) * item_bytes(kind)]
 
 
+def converted(block: bytes, stored: str, wanted: str) -> bytes:
+    if CODES[stored] == CODES[wanted]:
+        return block
+    count = len(block) // item_bytes(stored)
+    try:
+        return struct.pack(f"<{count}{CODES[wanted]}", *struct.unpack(f"<{count}{CODES[stored]}", block))
+    except (struct.error, OverflowError):
+        raise FleetError(f"The check's inputs hold values that do not fit in {wanted}.", Cause.CHECK_FAILED) from None
+
+
 def converted_tensor(path: Path, stored: str, wanted: str) -> Iterator[bytes]:
-    for values in raw_blocks(path, stored):
-        try:
-            yield struct.pack(f"<{len(values)}{CODES[wanted]}", *values)
-        except (struct.error, OverflowError):
-            raise FleetError(f"check.inputs holds values that do not fit in {wanted}.", Cause.CHECK_FAILED) from None
+    with path.open("rb") as source:
+        for block in iter(lambda: source.read(BLOCK_VALUES * item_bytes(stored)), b""):
+            yield converted(block, stored, wanted)
 
 
 def as_bf16(block: bytes) -> bytes:

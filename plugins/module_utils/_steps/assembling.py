@@ -34,7 +34,7 @@ class Engine(NamedTuple):
 
     def declared_as(self, model: Model) -> Engine:
         record = self.record.replace(label=model.label, files=model.companion_digests, publish=model.publish)
-        return Engine(self.path, record.replace(with_header=self._with_header(model)), model)
+        return Engine(self.path, record.replace(with_header=self._with_header(model)), model.without_samples())
 
 
 def companion_source(context: Context, digest: str) -> Path:

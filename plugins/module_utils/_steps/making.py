@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import os
 import time
+from functools import partial
 from typing import Callable
 
 from .._agent.black_box import BlackBox
@@ -16,6 +17,7 @@ from .._builders.choice import builder_of
 from .._builders.inferences import engine_tensors
 from .._builders.supervise import Supervisor
 from .._builders.work_directory import WorkDirectory
+from .._contract.accuracy import Metric, Quantized
 from .._contract.engine import DlaShare, EngineRecord
 from .._contract.order import Model, conversion_variant
 from .._contract.report import EngineAction
@@ -104,7 +106,7 @@ class EngineMaker:
         return Engine(path, record) if fits or record.job == self._context.number else None
 
     def _work_directory(self, settings: BuildSettings, workspace_mib: int) -> WorkDirectory:
-        context, model = self._context, self._model
+        context, model = self._context, self._model.as_built(settings)
         context.require_leave_to_build()
         proof_bytes = self._builder.proof_bytes(model, settings) if context.options.verify else 0
         preflight.require_fit(context, model, workspace_mib, proof_bytes)
@@ -112,7 +114,7 @@ class EngineMaker:
         supervisor = Supervisor(
             context.store, log, model, context.options.build_timeout, context.require_leave_to_build
         )
-        return WorkDirectory(context.store, context.blobs, model, supervisor)
+        return WorkDirectory(context.store, context.blobs, model, supervisor, partial(context.report, model.name))
 
     def _attempt(self, record: EngineRecord, work: Callable[[], EngineRecord]) -> EngineRecord | None:
         """What ``work`` returns, or None if it failed. Either way the journal knows."""
@@ -155,12 +157,36 @@ class EngineMaker:
         if not self._context.options.verify:
             return record
         self._context.report(self._model.name, "checking")
-        return self._builder.prove(record, work).replace(verified=True, check_key=check_key(self._model))
+        proven = self._builder.prove(record, work).replace(verified=True, check_key=check_key(self._model))
+        if proven.check is None:
+            return proven
+        return proven.replace(check=proven.check.replace(previous_score=self._previous_score(proven.check.metric)))
+
+    def _previous_score(self, metric: Metric | None) -> float | None:
+        live = self._device.live.engines.get(self._model.name)
+        if live is None or live.check is None or live.check.metric != metric:
+            return None
+        is_same_version = live.declaration == declaration(self._model)
+        return live.check.previous_score if is_same_version else live.check.score
+
+    def _quantized(self, settings: BuildSettings) -> Quantized | None:
+        if not self._model.takes_int8(settings):
+            return None
+        if self._model.int8 is None:
+            raise FleetError(
+                "INT8 needs the ONNX that the controller has quantized, and the device has none. "
+                "Run rebuild_engines with this model declared.",
+                Cause.NEEDS_CONTROLLER,
+            )
+        return self._model.int8
 
     def _check_again(self) -> Engine | None:
         release = self._device.source(self._verdict)
         path, record = release.file(self._model.name), release.engines[self._model.name]
         if self._signature(record.built_with) in self._failures():
+            return None
+        int8 = self._quantized(record.built_with)
+        if int8 and int8.onnx != record.quantized_sha256:  # the new check leaves other layers in float
             return None
         self._require_no_quarantine()
         work = self._work_directory(record.built_with, 0)
@@ -180,7 +206,7 @@ class EngineMaker:
             report = require_passed(done)
         if not work.engine.is_file() or not work.engine.stat().st_size:
             raise BuildFailure("The builder passed, but left no engine.", Cause.SAVE_FAILED)
-        if "int8_uncalibrated" in report.warnings and not self._model.quantized:
+        if "int8_uncalibrated" in report.warnings and not work.model.quantized:
             raise BuildFailure(
                 "TensorRT did not use calibration_cache, and made up its ranges.", Cause.BAD_QUANTIZATION
             )
@@ -198,6 +224,7 @@ class EngineMaker:
 
     def _build(self, decision: Decision, settings: BuildSettings) -> None:
         context, model, builder = self._context, self._model, self._builder
+        int8 = self._quantized(settings)
         work = self._work_directory(settings, settings.workspace_mib or 0)
         cached = context.options.timing_cache and builder.uses_timing_cache
         cache = TimingCache(context.store, self._device.platform, work.directory) if cached else None
@@ -221,6 +248,8 @@ class EngineMaker:
             job=context.number,
             warnings=[*lacking, *(conversion.warnings if conversion else [])],
             fp32_layers=[name for name, kind in settings.layer_precisions.items() if kind == "fp32"],
+            quantized_sha256=int8.onnx if int8 else None,
+            float_layers=int8.float_layers if int8 else [],
             shapes=settings.profiles,
             tensors={side: [each._asdict() for each in found] for side, found in tensors.items()},
             power_mode=mode.name if mode else None,
@@ -228,6 +257,8 @@ class EngineMaker:
         )
 
         def build() -> EngineRecord:
+            if int8 and int8.refusal:
+                raise BuildFailure(f"On the controller, {int8.refusal}", Cause.CHECK_FAILED)
             context.report(model.name, f"building ({describe(settings.summary())})")
             with conditions.power_mode(context, build_mode(self._device)):
                 started = time.monotonic()

@@ -62,7 +62,8 @@ def tidy(context: Context, *, succeeded: bool) -> None:
     if context.state.pending != Pending() or context.holdings.damaged():
         return
     kept = context.holdings.prune(context.options.keep_releases)
-    models = [*context.order.models, *(model for release in kept for model in release.recipes().values())]
+    ordered = [model.without_samples() if succeeded else model for model in context.order.models]
+    models = [*ordered, *(model for release in kept for model in release.recipes().values())]
     context.blobs.prune({context.digests.digest(store.worker), *(digest for each in models for digest in each.files())})
     latest = {attempt.model: f"{attempt.model}.{attempt.key[:16]}" for attempt in context.journal.attempts}
     for path in entries(store.built):

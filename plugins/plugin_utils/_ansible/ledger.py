@@ -143,7 +143,7 @@ class RunLedger:
         self._own_states[name] = state
 
     def save_verdict(self, host: str, verdict: Verdict) -> None:
-        """One that needs no `assign`: of a mistake, or of the doctor, `validate` or `uninstall`."""
+        """One that needs no `assign`: of a mistake, or of the doctor, `compare`, `validate` or `uninstall`."""
         self._save("verdicts", host, verdict.to_json())
 
     def has_verdict(self, host: str) -> bool:

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The steps of the playbooks that are no rollout: the doctor, validate and uninstall."""
+"""The steps of the playbooks that are no rollout: the doctor, compare, validate and uninstall."""
 
 from __future__ import annotations
 
@@ -7,8 +7,12 @@ from typing import Any
 
 from ...module_utils._contract.belief import Finding
 from ...module_utils._errors import Cause, FleetError, explain
-from .._compile.preparation import prepare
+from .._compile.accuracy import planned_score, score_warnings
+from .._compile.preparation import assess_all, prepare
 from .._compile.validation import buildable_with
+from .._declaration.variables import plain
+from .._declaration.variants import model_to_compare, read_variants
+from .._delivery.comparing import Comparer
 from .._delivery.doctor import Doctor
 from .._delivery.link import at_first_call
 from .._delivery.store import RemoteStore
@@ -39,6 +43,23 @@ class OtherSteps(Steps):
             verdict = verdict.failing(at_first_call(explain(error)))
         return self._conclude(verdict)
 
+    def compare(self, model: Any, variants: Any) -> dict[str, Any]:
+        action, verdict = self._action, Verdict()
+        try:
+            declaration = self._reader.read(self._host).declaration
+            project = action.render(action.task_vars.get("trt_engines_project_dir"))
+            comparison = Comparer(action, declaration, plain(project)).compare(
+                model_to_compare(declaration.order.models, str(model).strip()),
+                read_variants(variants),
+                check_mode=action.check_mode,
+            )
+            verdict = Verdict(comparison=comparison)
+            if not (comparison.best or action.check_mode):
+                raise FleetError("No variant passes.", Cause.CHECK_FAILED)
+        except (FleetError, OSError) as error:
+            verdict = verdict.failing(at_first_call(explain(error)))
+        return self._conclude(verdict)
+
     def validate(self) -> dict[str, Any]:
         if self._ledger.has_verdict(self._host):  # its mistakes are known
             return {"status": Status.FAILED.value}
@@ -48,10 +69,13 @@ class OtherSteps(Steps):
             if installation and declaration.tensorrt_version:
                 # A conversion or a reference that fails would fail the rollout.
                 prepare(declaration, installation, self._action.progress)
+            models = assess_all(declaration, self._action.progress)
         except (FleetError, OSError) as error:
             return self._note_mistake(explain(error).message)
         status = Status.VALID if declaration.has_models else Status.SKIPPED
-        return self._conclude(Verdict(status, warnings=[*declaration.warnings, *warnings]))
+        warnings += [warning for model in models for warning in score_warnings(model)]
+        scores = [score for model in models if (score := planned_score(model, None))]
+        return self._conclude(Verdict(status, warnings=[*declaration.warnings, *warnings], scores=scores))
 
     def _uninstall(self) -> list[str]:
         reading, action = self._reader.read(self._host), self._action

@@ -15,7 +15,7 @@ from .._declaration.values import Mistakes
 from .._declaration.variables import plain
 from .._fleet.assign import Assignment
 from .._fleet.directory import LogDirectories, read_document
-from .._fleet.hosts import Operation, Run
+from .._fleet.hosts import Operation, Run, require_limit
 from .._fleet.summary import Standing, awaited, run_result
 from .._fleet.verdicts import Status, Verdict
 from .actions import now
@@ -24,8 +24,8 @@ from .internals import matching_hosts, setting
 from .reading import Reader
 from .steps import Steps
 
-_WITHOUT_ASSIGN = (Operation.DOCTOR, Operation.VALIDATE, Operation.UNINSTALL)
-_WITHOUT_FACTS = (Operation.DOCTOR, Operation.VALIDATE)
+_WITHOUT_ASSIGN = (Operation.DOCTOR, Operation.COMPARE, Operation.VALIDATE, Operation.UNINSTALL)
+_WITHOUT_FACTS = (Operation.DOCTOR, Operation.COMPARE, Operation.VALIDATE)
 _WAVES_AT_ONE_DEPTH = 50
 _LEAST_SECONDS_AHEAD = 10
 _NO_TASKS = {"has_turn": False, "before": None, "after": None, "jetpack": None}
@@ -64,8 +64,7 @@ class RunSteps(Steps):
             return {"mistakes": False}
         hosts, first = self._hosts("ansible_play_hosts_all"), Mistakes()
         run = Run(now(), Operation(operation), self._action.check_mode, hosts=hosts)
-        if run.operation == Operation.UNINSTALL and not self._action.task_vars.get("ansible_limit"):
-            raise FleetError("uninstall removes the live engines, so it needs -l with the hosts to take.", Cause.USAGE)
+        require_limit(run.operation, self._action.task_vars.get("ansible_limit") or None)
         reader = Reader(self._action, run.operation)
         with first.at():
             run = run.replace(policy=reader.policy(hosts, first))

@@ -31,7 +31,9 @@ Note = Callable[[str], None]
 
 def leeway(model: Model) -> Leeway:
     """Wide enough for the coarsest precision that may be built."""
-    limit, precisions = model.check.max_relative_error, {each.precision for each in model.variants()}
+    # What the controller quantizes has a reference of its own.
+    built = [each for each in model.variants() if model.quantized or not model.takes_int8(each)]
+    limit, precisions = model.check.max_relative_error, {each.precision for each in built}
     amplitude = _AMPLITUDE * max(1, limit / Check.max_relative_error)
     if "int8" in precisions or model.quantized:
         amplitude *= _INT8_FACTOR

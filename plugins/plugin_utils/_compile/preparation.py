@@ -1,9 +1,10 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Make an order ready for one TensorRT: convert, and compute the references."""
+"""Make an order ready for one TensorRT: score, quantize, convert, and compute the references."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Iterator
 from dataclasses import field
 from pathlib import Path
 
@@ -16,9 +17,11 @@ from ...module_utils._contract.report import Installation
 from ...module_utils._contract.settings import BuildSettings
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._proof.judgement import tell_wrong_answers
+from .._declaration.fitting import is_comparable
 from .._declaration.host import Declaration
 from .._declaration.sources import Sources
 from .._waiting import Tell, tell_nobody
+from .accuracy import assessed
 from .computing import Computations
 
 
@@ -42,11 +45,10 @@ def _conversion(
     return entry.files.replace(warnings=warnings)
 
 
-def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: bool, is_built: bool) -> Model:
+def _with_references(model: Model, sources: Sources, builder: Builder, *, is_proven: bool, is_built: bool) -> Model:
     computations = Computations(model, sources)
-    is_proven = verify and builder.runs_inferences and model.check.finite
     is_judged = is_proven or any(builder.converts(each) for each in model.variants())
-    if is_judged and not is_built:
+    if is_judged and not is_built and not (model.scoring and model.check.inputs is None):
         computations.require_telling_reference()
     if is_judged:
         model = model.replace(reference=computations.reference())
@@ -62,16 +64,43 @@ def _prepare_model(model: Model, sources: Sources, builder: Builder, *, verify: 
     return model.replace(converted=converted, reference=model.reference if is_proven else Reference())
 
 
+def _prepare_model(model: Model, order: Order, sources: Sources, builder: Builder, *, is_built: bool) -> Model:
+    is_proven = order.options.verify and builder.runs_inferences and model.check.finite
+    model = _with_references(
+        assessed(model, sources, is_built=is_built), sources, builder, is_proven=is_proven, is_built=is_built
+    )
+    if model.int8 and model.int8.onnx and is_proven:
+        in_int8 = model.as_built(next(filter(model.takes_int8, model.variants())))
+        model = model.replace(int8=model.int8.replace(reference=Computations(in_int8, sources).reference()))
+    is_scored = order.takes_samples and is_proven and not is_built and is_comparable(model.settings, model.inputs)
+    return model if is_scored else model.without_samples()
+
+
+@contextlib.contextmanager
+def _naming(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except FleetError as error:
+        raise FleetError(f"{model.name}: {error.message}", error.cause) from None
+
+
+def assess_all(declaration: Declaration, tell: Tell = tell_nobody) -> list[Model]:
+    """The part of the work that is the same for every TensorRT."""
+    sources, models = Sources(declaration.pins, tell=tell), []
+    for model in declaration.order.models:
+        with _naming(model):
+            models.append(assessed(model, sources, is_built=False))
+    return models
+
+
 def prepare(
     declaration: Declaration, installation: Installation, tell: Tell = tell_nobody, built: Collection[str] = ()
 ) -> Shipment:
     """The models whose engines are ``built`` and proven already stand in the way of no other."""
     order, sources, models = declaration.order, Sources(declaration.pins, tell=tell), []
-    builder, verify = builder_of(installation), order.options.verify
+    builder = builder_of(installation)
     for model in order.models:
-        try:
-            models.append(_prepare_model(model, sources, builder, verify=verify, is_built=model.name in built))
-        except FleetError as error:
-            raise FleetError(f"{model.name}: {error.message}", error.cause) from None
+        with _naming(model):
+            models.append(_prepare_model(model, order, sources, builder, is_built=model.name in built))
     sent = {digest for model in models for digest in model.files() if not (model.url and digest == model.onnx)}
     return Shipment(order.replace(models=models), {digest: sources.path(digest) for digest in sorted(sent)})

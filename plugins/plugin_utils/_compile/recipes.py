@@ -58,7 +58,15 @@ def decode_recipe(name: str, content: Mapping[str, Any], where: str) -> Recipe:
 
 
 def _files_of(model: Model) -> set[str]:
-    return model.files() | ({model.check.inputs} if model.check.inputs else set())
+    check = model.check
+    samples = [each.digest for each in (check.samples, model.quantize) if each]
+    return {*model.files(), *filter(None, [check.inputs, check.reference]), *check.reference_data.values(), *samples}
+
+
+def _unscored(model: Model) -> Model:
+    """Its samples have since changed, or gone. It passed them when it shipped, and they are no part of its engine."""
+    check = model.check.replace(samples=None, reference=None, reference_data={})
+    return model.replace(check=check, quantize=model.quantize if model.is_quantized_here else None)
 
 
 def _recipe(model: Model, sources: Sources, directory: Path) -> Recipe:
@@ -66,7 +74,7 @@ def _recipe(model: Model, sources: Sources, directory: Path) -> Recipe:
     for digest in sorted(_files_of(model)):
         path = sources.path(digest)
         where = public_url(model.url) if model.url and digest == model.onnx else os.path.relpath(path, directory.parent)
-        places[digest] = Place(where, path.stat().st_size)
+        places[digest] = Place(where, path.stat().st_size if path.is_file() else 0)
     return Recipe(model.without_credentials().replace(environment=dict.fromkeys(model.environment, "")), places)
 
 
@@ -142,12 +150,14 @@ class Recipes:
             raise _missing(name, wanted, "Its environment had other values than today's, and the log keeps no secret")
         sources = Sources(Pins())
         for digest, place in recipe.places.items():
-            path = _locate(sources, digest, place, directory.parent, today)
-            if path is None:
+            if path := _locate(sources, digest, place, directory.parent, today):
+                sources.pins.digests[str(path)] = digest
+            elif digest not in _files_of(_unscored(model)):
+                model = _unscored(model)
+            else:
                 raise _missing(
                     name, wanted, f"{place.path} (sha256 {digest}) is neither in the project nor in the cache"
                 )
-            sources.pins.digests[str(path)] = digest
         return Found(model.replace(label=wanted.version if model.label else None), sources.pins)
 
 
@@ -170,7 +180,7 @@ def _of_size(directory: Path, size: int) -> Iterator[Path]:
 def _locate(sources: Sources, digest: str, place: Place, inventory: Path, today: Model | None) -> Path | None:
     """Where it was, in the cache, elsewhere in the project, or at its address."""
     former = inventory / place.path
-    if former.is_file() and sources.cache.digests.digest(former) == digest:
+    if sources.digest_at(former) == digest:
         return former
     if sources.cache.holds(digest):
         return sources.cache.files / digest

@@ -3,11 +3,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils._contract.order import Action, Order, Power
+from ...module_utils._contract.order import Action, Model, Order, Power
 from ...module_utils._contract.release import Release
 from ...module_utils._contract.report import Report
 from ...module_utils._engines.key import pinned
@@ -16,6 +16,7 @@ from .._declaration.host import Declaration
 from .._declaration.sources import Sources
 from .._fleet.hosts import Declared, HostPlan, Operation
 from .._waiting import Tell, tell_nobody
+from .accuracy import planned_score, score_warnings
 from .planning import plan_host
 from .preparation import Shipment, prepare
 
@@ -91,6 +92,12 @@ def _bytes_to_send(target: Target, plan: HostPlan, files: Mapping[str, Path], re
     return sum(max(0, path.stat().st_size - report.files.get(digest, 0)) for digest, path in files.items())
 
 
+def _with_scores(plan: HostPlan, models: Sequence[Model], report: Report) -> HostPlan:
+    scores = [score for model in models if (score := planned_score(model, report.engines.get(model.name)))]
+    warnings = [warning for model in models for warning in score_warnings(model)]
+    return plan.replace(scores=scores, warnings=[*plan.warnings, *warnings])
+
+
 def compile_order(target: Target, report: Report, tell: Tell = tell_nobody) -> Compiled:
     """For the TensorRT that this device builds with: the order, and its files by digest. The work is cached."""
     plan, installation = plan_host(*target, report)
@@ -99,6 +106,7 @@ def compile_order(target: Target, report: Report, tell: Tell = tell_nobody) -> C
         if installation and not plan.failure:
             unproven = {*plan.builds, *(name for name, work in report.actions.items() if work.uses_builder)}
             shipment = prepare(target.declaration, installation, tell, built=report.engines.keys() - unproven)
+            plan = _with_scores(plan, [model for model in shipment.order.models if model.name in unproven], report)
         downloads = any(model.url and model.name in plan.builds for model in shipment.order.models)
         plan = plan.replace(bytes_to_send=_bytes_to_send(target, plan, shipment.files, report), downloads=downloads)
     except FleetError as error:

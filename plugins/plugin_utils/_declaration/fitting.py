@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from ...module_utils._contract.accuracy import Metric
 from ...module_utils._contract.order import METHOD, Check, Model, TensorSpec
 from ...module_utils._contract.settings import NOT_ON_THE_DLA, BuildSettings, shape_text
 from ...module_utils._errors import Cause, FleetError
@@ -18,6 +19,7 @@ from .sources import Sources
 from .values import Mistakes, nearest
 
 _MAX_ARGUMENT_BYTES = 120_000  # Linux takes 128 KiB in one argument
+_UNSIGNED_ON_THE_DLA = "--uint8AsymmetricQuantizationDLA"
 
 
 def expand_layers(patterns: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
@@ -64,9 +66,11 @@ def require_fitting(settings: BuildSettings, graph: Graph, *, calibrated: bool) 
     if settings.precision == "int8" and not graph.quantized and not calibrated:
         mistakes.add(
             "",
-            "precision int8 needs Q/DQ nodes in the ONNX or a calibration_cache. "
+            "precision int8 needs Q/DQ nodes in the ONNX or a calibration_cache, or quantize to make the nodes. "
             "Without them TensorRT makes up the ranges, passes, and gives wrong answers.",
         )
+    if graph.unsigned_quantization and _UNSIGNED_ON_THE_DLA not in settings.extra_args:
+        mistakes.add("", graph.unsigned_quantization)
     ranges = [(name, ends) for profile in settings.profiles for name, ends in profile.items()]
     varying = [name for name, ends in ranges if ends["min"] != ends["max"]]
     if varying and settings.dla_core is not None:
@@ -93,7 +97,8 @@ def is_comparable(settings: BuildSettings, inputs: Sequence[TensorSpec]) -> bool
     return is_plain and all(each.type in CODES for each in inputs)
 
 
-def fit_check(declared: Any, settings: BuildSettings, graph: Graph, inputs: str | None) -> Check:
+def fit_check(declared: Any, settings: BuildSettings, graph: Graph, files: Mapping[str, Any]) -> Check:
+    """``files`` stand in for the declared paths."""
     if declared is None or declared is False:
         return Check(finite=declared is None)
     mistakes, names = Mistakes(), [tensor.name for tensor in graph.outputs]
@@ -106,8 +111,12 @@ def fit_check(declared: Any, settings: BuildSettings, graph: Graph, inputs: str 
         mistakes.add("", "check cannot compare tensors in a packed or quantized format. Set check.outputs to [].")
     if "inputs" in declared and not is_comparable(settings.replace(output_formats=[]), graph.inputs):
         mistakes.add("", "check cannot feed inputs in a packed or quantized format. Remove check.inputs.")
+    if "samples" in declared and not comparable:
+        mistakes.add("", "check cannot score tensors in a packed or quantized format. Remove check.samples.")
     mistakes.raise_any()
-    return Check(**{**declared, "compare": bool(outputs), "outputs": outputs, "inputs": inputs, "method": METHOD})
+    metric = Metric(declared["metric"]) if "metric" in declared else None
+    check = Check(**{**declared, **files, "metric": metric})
+    return check.replace(compare=bool(outputs), outputs=outputs, method=METHOD)
 
 
 def given_shapes(model: Model, sources: Sources) -> tuple[int, dict[str, list[int]] | None]:

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...module_utils._contract.accuracy import Samples
 from ...module_utils._contract.order import Check, Companion, Model, Placement
 from ...module_utils._contract.settings import BuildSettings, Profile
 from ...module_utils._errors import FleetError
 from ...module_utils._system.download import public_url
 from .._onnx.findings import Graph
-from . import applications, fitting, options, shapes, values
+from . import applications, fitting, options, samples, shapes, values
 from .layers import layered_models
 from .sources import Sources
 from .values import Mistakes
@@ -145,7 +146,8 @@ class _ModelReader:
         return [each for each in fitted if each]
 
     def _fit(self, where: str, settings: BuildSettings, digest: str, graph: Graph) -> BuildSettings:
-        sources, calibrated = self._sources, self._declared.get("calibration_cache") is not None
+        sources = self._sources
+        calibrated = any(self._declared.get(option) is not None for option in ("calibration_cache", "quantize"))
         self._attempt(where, lambda: fitting.require_fitting(settings, graph, calibrated=calibrated))
         if not settings.layer_precisions:
             return settings
@@ -170,6 +172,20 @@ class _ModelReader:
             holding = partial(applications.held_against, model, companion, sources, root)
             read[companion.name] = self._attempt(f"files: {path.name}", holding, companion)
         return model.replace(companions=[read.get(companion.name, companion) for companion in model.companions])
+
+    def _samples(self, where: str, declared: Mapping[str, Any] | None, graph: Graph) -> Samples | None:
+        return (
+            self._attempt(where, lambda: samples.locate_samples(declared, graph, self._sources)) if declared else None
+        )
+
+    def _check(self, settings: BuildSettings, graph: Graph, inputs: str | None) -> Check:
+        declared = self.read.get("check")
+        named = declared or {}
+        files = {"inputs": inputs, "samples": self._samples("check.samples", named.get("samples"), graph)}
+        if name := named.get("reference"):
+            locate = partial(samples.locate_reference, name, graph, self._sources)
+            files.update(self._attempt("check.reference", locate, {}))
+        return fitting.fit_check(declared, settings, graph, files)
 
     def model(self, root: str) -> Model | None:
         read, variants = self.read, self._variants()
@@ -207,10 +223,13 @@ class _ModelReader:
             plugins=plugins,
             # A group may override the precision, and so leave the cache unused.
             calibration_cache=calibration_cache if any(v.precision == "int8" for v in variants.values()) else None,
-            check=self._attempt("", lambda: fitting.fit_check(read.get("check"), settings, graph, inputs), Check()),
+            check=self._attempt("", lambda: self._check(settings, graph, inputs), Check()),
+            quantize=self._samples("quantize", read.get("quantize"), graph),
             **passed_on,
             **_published(read.get("publish", [])),
         )
+        if model.quantize or self._declared.get("quantize") is None:
+            self._attempt("", lambda: samples.require_scorable(model, graph, read.get("check")))
         if used := model.calibration_cache:
             self._attempt("calibration_cache", lambda: self._sources.require_calibration(used, digest))
         if shapes_fit:

@@ -19,12 +19,13 @@ from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.arguments import IO_TYPES, MANAGED_FLAGS, MEMORY_POOLS, TACTIC_SOURCES
 from . import shapes, values
 from .copies import companion, copies, device_path
+from .samples import declared_samples, quantize_option, share
 from .values import Reader, boolean, integer, list_of, one_of, shown, text
 
 AUTO = "auto"
 _FOR_BEST = (
-    "trtexec's --best is INT8 with FP16. Set precision: int8 and allow_fp16: true, with Q/DQ nodes or a "
-    "calibration_cache. With neither, set precision: fp16."
+    "trtexec's --best is INT8 with FP16. Set precision: int8 and allow_fp16: true, with quantize, Q/DQ nodes or a "
+    "calibration_cache. With none of them, set precision: fp16."
 )
 _LAYER_TYPES = ("fp32", "fp16", "bf16", "int32", "int8")
 _FORMATS = (
@@ -171,11 +172,12 @@ def sha256(value: Any) -> str:
 
 
 def _check(value: Any) -> dict[str, Any] | bool:
-    limits = values.readers(MODEL_SPECS["check"]["suboptions"], {})
+    special = {"samples": declared_samples, "min_score": share, "max_drop": share}
+    limits = values.readers(MODEL_SPECS["check"]["suboptions"], special)
     return values.nested(limits)(value) if isinstance(value, dict) else boolean(value) and {}
 
 
-def _fallback(value: Any) -> dict[str, Any]:
+def setting_changes(value: Any) -> dict[str, Any]:
     return values.nested({name: MODEL[name] for name in _SETTINGS if name not in _FIXED})(value)
 
 
@@ -205,8 +207,9 @@ MODEL = values.readers(
         "extra_args": _extra_args,
         "device_plugins": list_of(device_path),
         "environment": _secret_mapping(r"[A-Za-z_][A-Za-z0-9_]*", r"[^\0]*"),
-        "fallbacks": list_of(_fallback),
+        "fallbacks": list_of(setting_changes),
         "check": _check,
+        "quantize": quantize_option,
         "precision": _precision,
         "publish": copies(format=one_of(*CopyFormat), rect=boolean),
     },

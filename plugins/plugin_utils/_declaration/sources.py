@@ -16,6 +16,7 @@ from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.download import download, public_url
 from ...module_utils._system.files import make_directory
 from ...module_utils._tensorrt.header import read_header
+from .._accuracy.findings import image_files
 from .._cache import Cache
 from .._onnx.findings import Graph, InputArray
 from .._waiting import Tell, tell_nobody, telling
@@ -39,11 +40,18 @@ class Sources:
         self._project = Path(project_dir or ".").expanduser().absolute()
         self.has_declined = False  # to download a file
 
+    def digest_at(self, path: Path) -> str | None:
+        """Of a file, or of a folder of images. None if neither is there."""
+        if path.is_dir():
+            digests = self.cache.digests
+            return digest_value({each.relative_to(path).as_posix(): digests.digest(each) for each in image_files(path)})
+        return self.cache.digests.digest(path) if path.is_file() else None
+
     def require_unchanged(self, *digests: str) -> None:
         """With no digests, of every file."""
         for name, digest in self.pins.digests.items():
             path = Path(name)
-            if digest in (digests or [digest]) and not (path.is_file() and self.cache.digests.digest(path) == digest):
+            if digest in (digests or [digest]) and self.digest_at(path) != digest:
                 became = "has changed" if path.exists() else "was removed"
                 raise FleetError(f"{path} {became} since this run made its plan. Run again.", Cause.SOURCE_CHANGED)
 
@@ -104,6 +112,12 @@ class Sources:
                 raise FleetError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
         return self.pins.digests.setdefault(str(path), self.cache.digests.digest(path))
 
+    def add_images(self, folder: Path) -> str:
+        digest = self.digest_at(folder)
+        if digest is None or digest == digest_value({}):
+            raise FleetError(f"{folder} has no images. Give a folder of JPEG, PNG or the like, or an .npz.")
+        return self.pins.digests.setdefault(str(folder), digest)
+
     def can_fetch(self, sha256: str) -> bool:
         if self._downloads or self.cache.holds(sha256):
             return True
@@ -120,7 +134,7 @@ class Sources:
         return self.cache.files / self.cache.once("download-2", sha256, fetch)
 
     def graph(self, digest: str) -> Graph:
-        return self.cache.once("graph-7", digest, lambda: _reader().describe_graph(self.path(digest)), Graph.from_json)
+        return self.cache.once("graph-8", digest, lambda: _reader().describe_graph(self.path(digest)), Graph.from_json)
 
     def node_names(self, digest: str) -> list[str]:
         return self.cache.once("nodes-2", digest, lambda: _reader().node_names(self.path(digest)))
@@ -129,7 +143,7 @@ class Sources:
         return self.cache.once("indices-1", digest, lambda: _reader().index_layers(self.path(digest)))
 
     def arrays(self, digest: str) -> dict[str, InputArray]:
-        found = self.cache.once("inputs-3", digest, lambda: _reader().describe_inputs(self.path(digest)))
+        found = self.cache.once("inputs-4", digest, lambda: _reader().describe_inputs(self.path(digest)))
         return {each.name: each for each in map(InputArray.from_json, found)}
 
     def require_calibration(self, cache: str, onnx: str) -> None:

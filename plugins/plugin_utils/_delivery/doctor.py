@@ -5,20 +5,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils._agent.scratch import SUFFIX
 from ...module_utils._builders.inferences import EXPORTS_DATA_DEPENDENT
 from ...module_utils._contract.belief import Belief, Finding
 from ...module_utils._contract.report import Outcome, Report
-from ...module_utils._errors import Cause, FleetError
-from ...module_utils._module import BUILDER_OPTIONS
 from ...module_utils._tensorrt.installation import version_tuple
 from .._cache import Cache
-from .._compile.releases import Target
-from .._declaration.host import Declaration, read_declaration
-from .._fleet.hosts import Operation, in_place_of
+from .._declaration.host import Declaration
+from .._fleet.hosts import Operation
 from .link import Link
-from .push import Manner, PushedDevice
-from .store import RemoteStore
+from .scratch import Scratch, require_free
 
 _SAMPLES: dict[str, dict[str, Any]] = {
     "fp16": {"precision": "fp16"},
@@ -54,43 +49,22 @@ def _judge(name: str, outcome: Outcome) -> tuple[Finding, str]:
 
 class Doctor:
     def __init__(self, link: Link, declaration: Declaration) -> None:
-        self._link, self._declaration, options = link, declaration, declaration.order.options
-        # A container sees only the store, so there the scratch one must lie inside it.
-        self._root = f"{declaration.trt_engines_root}{'/' if len(options.trtexec) > 1 else '-'}{SUFFIX}"
-        self._store = RemoteStore(link, self._root, declaration.trt_engines_reconnect_timeout)
+        self._options = declaration.order.options.to_json()
+        self._scratch = Scratch(link, declaration, Operation.DOCTOR)
 
     def _build(self, name: str) -> Outcome:
-        options = self._declaration.order.options
-        taken = {each: getattr(options, each) for each in (*BUILDER_OPTIONS, "max_temperature", "cooldown_timeout")}
-        own = {
-            "root": self._root,
-            "max_resets": 1,
-            "reconnect_timeout": self._declaration.trt_engines_reconnect_timeout,
-        }
         model = {"name": name, "onnx": _onnx(name), "check": True, **_SAMPLES[name]}
-        variables = {f"trt_engines_{key}": each for key, each in {**taken, **own, "models": [model]}.items()}
-        declaration = read_declaration({**variables, "rollout_busy_command": options.busy_command})
-        device = PushedDevice(self._link, Target(Operation.ENGINES, declaration), Manner(is_in_turn=True))
-        report, plan, _ = device.survey()
-        if plan.failure:
-            return Outcome(plan.failure)
-        return device.follow(device.start(in_place_of(declaration.order, report.receipt), None))
+        return self._scratch.build(self._scratch.declare(model))
 
     def survey(self) -> Report:
-        """Of the real store."""
-        return (
-            PushedDevice(self._link, Target(Operation.DOCTOR, self._declaration), Manner(read_only=True))
-            .survey()
-            .report
-        )
+        return self._scratch.survey()
 
     def try_beliefs(self, survey: Report, *, check_mode: bool) -> list[Belief]:
         """``survey`` is of the real store."""
-        if survey.busy or survey.job_runs:
-            raise survey.busy or FleetError("It is building. Run again when that is done.", Cause.BUSY)
+        require_free(survey)
         hands_off = "this is check mode" if check_mode else None
-        options = self._declaration.order.options.to_json()
-        beliefs = list(map(Belief.from_json, self._store.ask("try_beliefs", options=options, hands_off=hands_off)))
+        tried = self._scratch.store.ask("try_beliefs", options=self._options, hands_off=hands_off)
+        beliefs = list(map(Belief.from_json, tried))
         hands_off = hands_off or ("builds have reset it, so it is quarantined" if survey.quarantine else None)
         hands_off = hands_off or (None if survey.tensorrt else "TensorRT is not installed")
         for name in _SAMPLES:
@@ -104,6 +78,4 @@ class Doctor:
     def close(self, beliefs: list[Belief]) -> str:
         """Removes the scratch store. Returns the archive, as base64."""
         findings = "".join(f"{belief.line()}\n" for belief in beliefs)
-        return str(
-            self._store.ask("close_scratch", options=self._declaration.order.options.to_json(), findings=findings)
-        )
+        return str(self._scratch.store.ask("close_scratch", options=self._options, findings=findings))

@@ -185,7 +185,7 @@ def _enter_wave(draft: Draft, fleet: Fleet, found: Mapping[str, Need], wave: Seq
 
 def _turn(log: Log, fleet: Fleet, candidate: Candidate, number: int, entry: str) -> Turn:
     order = in_place_of(candidate.order, fleet.reports[candidate.host.name].receipt).replace(
-        wave=entry, run=fleet.run.id, is_proven=number > 0
+        wave=entry, run=fleet.run.id, is_proven=number > 0, takes_samples=number == 0
     )
     target = log.target(candidate.host.name)
     # A turn that ends in a way that no task can record is so a failure all the same.

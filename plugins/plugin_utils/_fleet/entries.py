@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Any, ClassVar
 
+from ...module_utils._contract.accuracy import Score
 from ...module_utils._contract.codec import Record, Word, digest_value
 from ...module_utils._contract.release import Release
 from ...module_utils._errors import Cause, FleetError
@@ -183,6 +184,7 @@ class WaveEnded(WaveEntry):
     kind = "wave-ended"
     results: dict[str, list[str]]  # the hosts with each Result
     owing: list[str] = field(default_factory=list)  # the operator's tasks after their turn did not finish
+    scores: list[Score] = field(default_factory=list)  # of the engines that have gone live
 
 
 _KINDS: dict[str, type[Entry]] = {

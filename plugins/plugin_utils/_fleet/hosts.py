@@ -7,6 +7,7 @@ import contextlib
 from dataclasses import field
 
 from ...module_utils._board.modes import choose_mode
+from ...module_utils._contract.accuracy import Score
 from ...module_utils._contract.codec import Record, Word
 from ...module_utils._contract.order import Action, Order, PackageUpgrade, Receipt
 from ...module_utils._contract.release import Release
@@ -31,12 +32,24 @@ class Operation(Word):
     ROLLBACK = "rollback"
     AUDIT = "audit"
     DOCTOR = "doctor"
+    COMPARE = "compare"
     VALIDATE = "validate"
     UNINSTALL = "uninstall"
     ENGINES = "engines"  # the engines alone, as the trt_engines module does it
 
 
 INSTALLING = (Operation.PROVISION, Operation.UPGRADE)
+_NEEDS_A_LIMIT = {
+    Operation.UNINSTALL: "removes the live engines",
+    Operation.COMPARE: "keeps a GPU busy with several builds",
+}
+
+
+def require_limit(operation: Operation, limit: str | None) -> None:
+    if operation in _NEEDS_A_LIMIT and limit is None:
+        raise FleetError(
+            f"{operation} {_NEEDS_A_LIMIT[operation]}, so it needs -l with the hosts to take.", Cause.USAGE
+        )
 
 
 class Policy(Record):
@@ -122,6 +135,7 @@ class HostPlan(Record):
     upgrade: PackageUpgrade | None = None  # once its packages are staged
     bytes_to_send: int = 0
     downloads: bool = False
+    scores: list[Score] = field(default_factory=list)  # of the models that it would prove
 
 
 class Turn(Record):

@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...module_utils._contract.accuracy import Score
 from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError
 from .entries import Failed, Lifted, Result, WaveBegan, WaveEnded
@@ -167,6 +168,20 @@ def _disproves(log: Log, fleet: Fleet, ending: _Ending, failed: Failed) -> bool:
     return not (wave and wave.stages and failed.cause in (Cause.HEALTH, Cause.REJECTED))
 
 
+def _scores(fleet: Fleet, ended: list[_Ending]) -> list[Score]:
+    """Each once, however many hosts have it."""
+    scores: list[Score] = []
+    for ending in ended:
+        report = fleet.reports.get(ending.host)
+        if (
+            report
+            and ending.result != Result.FOUND
+            and fleet.states[ending.host].live.models == ending.step.release.models
+        ):
+            scores += [score for score in report.scores if score not in scores]
+    return scores
+
+
 def _enter(draft: Draft, fleet: Fleet, endings: list[_Ending]) -> None:
     """Failures first: if this is cut short, the turn is still open, and is ended again."""
     by_rollout = collections.defaultdict(list)
@@ -184,7 +199,7 @@ def _enter(draft: Draft, fleet: Fleet, endings: list[_Ending]) -> None:
         for ending in ended:
             results[str(ending.result)].append(ending.host)
         owing = [ending.host for ending in ended if ending.owes_tasks]
-        draft.add(WaveEnded, rollout=rollout, results=dict(results), owing=owing)
+        draft.add(WaveEnded, rollout=rollout, results=dict(results), owing=owing, scores=_scores(fleet, ended))
 
 
 def enter_turns(draft: Draft, fleet: Fleet) -> None:

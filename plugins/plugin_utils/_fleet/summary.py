@@ -11,6 +11,7 @@ from typing import Any
 from ...module_utils._contract.belief import Finding
 from ...module_utils._contract.codec import Record, encode
 from ...module_utils._errors import Cause, FleetError
+from .comparison_lines import comparison_lines
 from .hosts import Operation, Run
 from .verdicts import ABSENT, FAILED, Status, Verdict
 from .wording import printable, some_hosts, some_versions
@@ -24,6 +25,7 @@ _IN_RESULT = (
     *("status", "changed", "reasons", "failure", "warnings", "built", "degraded", "bytes_to_send", "versions"),
     "should_run",
 )
+_ALSO_IN_RESULT = {Operation.DOCTOR: ("beliefs", "archive"), Operation.COMPARE: ("comparison",)}
 
 
 class Standing(Record):
@@ -80,6 +82,12 @@ def _findings(host: str, verdict: Verdict) -> list[str]:
     return [f"{host}: {head}", *(f"    {line}" for line in rest if line)]
 
 
+def _compared(host: str, verdict: Verdict) -> list[str]:
+    comparison = verdict.comparison
+    rest = [*(comparison_lines(comparison) if comparison else []), *str(verdict.failure or "").splitlines()]
+    return [f"{host}: {comparison.model if comparison else verdict.status}", *(f"    {line}" for line in rest)]
+
+
 def _counted(verdicts: Verdicts, failed_as: str | None = None) -> str:
     statuses = (verdict.status for verdict in verdicts.values())
     counts = collections.Counter(failed_as if failed_as and status in FAILED else status for status in statuses)
@@ -93,6 +101,10 @@ def _changed(verdicts: Verdicts) -> str:
 
 def _warnings(verdicts: Verdicts) -> list[str]:
     return _section("warning", {host: verdict.warnings for host, verdict in verdicts.items()})
+
+
+def _scores(verdicts: Verdicts) -> list[str]:
+    return _section("score", {host: [score.line() for score in verdict.scores] for host, verdict in verdicts.items()})
 
 
 def _absences(verdicts: Verdicts) -> list[str]:
@@ -138,6 +150,7 @@ def _rollout(standing: Standing, run: Run) -> list[str]:
         *_head(standing, run),
         *_section("live", {host: [some_versions(each.versions)] for host, each in verdicts.items() if each.versions}),
         *_section("built", {host: verdict.built for host, verdict in verdicts.items()}),
+        *_scores(verdicts),
         *_section("degraded", {host: verdict.degraded for host, verdict in verdicts.items()}),
         *_section("stale", {host: verdict.reasons for host, verdict in of(Status.STALE)}),
         *_section("staged", {host: verdict.changes for host, verdict in of(Status.STAGED)}),
@@ -160,8 +173,10 @@ def _lines(standing: Standing, run: Run) -> list[str]:
         return [f"No device was changed. {standing.refusal.message}", *_absences(verdicts)]
     if run.operation == Operation.DOCTOR:
         return [line for host, verdict in verdicts.items() for line in _findings(host, verdict)]
+    if run.operation == Operation.COMPARE:
+        return [line for host, verdict in verdicts.items() for line in _compared(host, verdict)]
     if run.operation == Operation.VALIDATE:
-        return [_counted(verdicts), *_warnings(verdicts)]
+        return [_counted(verdicts), *_scores(verdicts), *_warnings(verdicts)]
     if run.operation == Operation.UNINSTALL:
         return _removals(verdicts, run)
     return _rollout(standing, run)
@@ -176,7 +191,7 @@ def awaited(standing: Standing, run: Run) -> list[str]:
 
 def run_result(standing: Standing, run: Run) -> dict[str, Any]:
     """The job artifact `edgefleet_result`."""
-    shown = (*_IN_RESULT, "beliefs", "archive") if run.operation == Operation.DOCTOR else _IN_RESULT
+    shown = (*_IN_RESULT, *_ALSO_IN_RESULT.get(run.operation, ()))
     verdicts = standing.verdicts
     result = {
         "operation": run.operation.value,

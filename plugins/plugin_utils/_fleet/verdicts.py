@@ -6,8 +6,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import field
 
+from ...module_utils._contract.accuracy import Score
 from ...module_utils._contract.belief import Belief
 from ...module_utils._contract.codec import Record, Word
+from ...module_utils._contract.comparison import Comparison
 from ...module_utils._contract.health import Condition, Health, Probation
 from ...module_utils._contract.release import Release
 from ...module_utils._contract.report import Report
@@ -65,6 +67,7 @@ class Verdict(Record):
     versions: dict[str, str] = field(default_factory=dict)  # the live ones
     should_run: dict[str, str] | None = None
     is_awaited: bool = False  # a later round may give it a turn
+    scores: list[Score] = field(default_factory=list)
     waits_for: str | None = None  # a window, or a probation
     # Of a turn that it has yet to get.
     has_work: bool = False
@@ -74,6 +77,7 @@ class Verdict(Record):
     # The doctor's.
     beliefs: list[Belief] = field(default_factory=list)
     archive: str | None = None
+    comparison: Comparison | None = None
 
     @property
     def cause(self) -> Cause | None:
@@ -99,6 +103,13 @@ class Verdict(Record):
         return self.status in (*FAILED, Status.HELD)
 
 
+def _scores(state: HostState) -> list[Score]:
+    """Of what it is to get, or else of what this run has given it."""
+    if state.plan.scores or state.report is None:
+        return state.plan.scores
+    return state.report.scores if any(turn.changed for turn in state.turns) else []
+
+
 def by_itself(state: HostState) -> Verdict:
     """From what the host says of the declaration, and from its turns. The log may know better."""
     report, plan, turns = state.report, state.plan, state.turns
@@ -111,6 +122,7 @@ def by_itself(state: HostState) -> Verdict:
         built=[name for turn in turns for name in turn.built],
         degraded=list(dict.fromkeys([*degraded, *(name for turn in turns for name in turn.degraded)])),
         versions=report.versions if report else {},
+        scores=_scores(state),
     )
     if state.is_skipped:
         return verdict.replace(status=Status.SKIPPED)

@@ -12,7 +12,7 @@ from .candidates import Candidate, is_in_turn, runs_rejected
 from .entries import Failed, WaveBegan
 from .fleet import Fleet
 from .health import Witnesses
-from .hosts import NO_FAULT, Host, Turn, is_hosts_own
+from .hosts import NO_FAULT, Host, Turn, is_hosts_own, runs
 from .log import Log
 from .should_run import canary_failures, own_failures, wave_failures
 from .wording import some_hosts
@@ -226,12 +226,19 @@ class Waves:
             why += f". Run with {some_hosts(absent)}, or with -e trt_engines_retry=true if it stays away"
         return Hold(why, may_end=True, is_planned=True)
 
+    def _has_nothing_to_lose(self, candidate: Candidate) -> bool:
+        """A rejected release may have the very engines of the one before it."""
+        host = candidate.host
+        if candidate.is_empty or not runs_rejected(self._log, self._fleet, host):
+            return candidate.is_empty
+        step = self._fleet.should_run(self._log, host.name, but=candidate.step.rollout)
+        return step is None or not runs(host, self._fleet.states[host.name], step.release)
+
     def _health_hold(self, candidate: Candidate) -> Hold | None:
         name, step = candidate.host.name, candidate.step
         if not candidate.is_move:
             return None
-        has_nothing_to_lose = candidate.is_empty or runs_rejected(self._log, self._fleet, candidate.host)
-        if has_nothing_to_lose and self._log.is_stable(name, step):
+        if self._has_nothing_to_lose(candidate) and self._log.is_stable(name, step):
             return None
         if why := self._witnesses_of(candidate).objection(name, step):
             return Hold(why)

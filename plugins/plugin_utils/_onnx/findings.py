@@ -21,6 +21,7 @@ class Graph(Record):
     rare_types: list[str]
     obstacles: list[str]  # why no TensorRT can build it, each with its cure
     top_k_inputs: list[str]  # their value is the K of a TopK
+    unsigned_quantization: str | None = None  # an obstacle, but for a flag of the DLA's
 
 
 class InputArray(Record):
@@ -28,6 +29,7 @@ class InputArray(Record):
     shape: list[int]
     kind: str
     values: list[int]  # if it may be a shape tensor
+    range: list[float] | None = None  # of floats
 
 
 class Leeway(NamedTuple):

@@ -21,6 +21,7 @@ from .network import Network
 from .nodes import all_graphs, inlined, is_foreign
 from .obstacles import Obstacles
 from .operators import QUANTIZING
+from .quantization_faults import QuantizationFaults
 from .skeleton import read_skeleton
 
 _TYPES = {"FLOAT": "fp32", "FLOAT16": "fp16", "DOUBLE": "fp64", "BFLOAT16": "bf16"}
@@ -83,6 +84,7 @@ def describe_graph(path: Path) -> Graph:
     nodes = [node for each in graphs for node in each.node]
     inputs = with_roles(graph, [_tensor(value) for value in graph.input if value.name not in constants])
     obstacles = Obstacles(graph, inputs)
+    faults = QuantizationFaults(graph, [tensor.name for tensor in inputs])
     return Graph(
         inputs=inputs,
         outputs=list(map(_tensor, graph.output)),
@@ -91,7 +93,8 @@ def describe_graph(path: Path) -> Graph:
         external_data=_external_data(graphs),
         metadata={str(each.key): str(each.value) for each in model.metadata_props},
         rare_types=obstacles.rare_types(),
-        obstacles=list(obstacles.reasons()),
+        obstacles=[*obstacles.reasons(), *filter(None, [faults.first()])],
+        unsigned_quantization=faults.unsigned(),
         top_k_inputs=obstacles.top_k_inputs(),
     )
 
@@ -120,7 +123,9 @@ def index_layers(path: Path) -> list[str]:
 
 def _array(name: str, array: Any) -> InputArray:
     is_listed = array.dtype.kind in "iu" and array.size <= _LISTED_VALUES
-    return InputArray(name, list(array.shape), array.dtype.kind, array.ravel().tolist() if is_listed else [])
+    values = array.ravel().tolist() if is_listed else []
+    ends = [float(array.min()), float(array.max())] if array.dtype.kind == "f" and array.size else None
+    return InputArray(name, list(array.shape), array.dtype.kind, values, ends)
 
 
 def describe_inputs(path: Path) -> list[InputArray]:

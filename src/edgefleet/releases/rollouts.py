@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries import (
     Author,
@@ -11,6 +11,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries im
     Entry,
     Forced,
     TookOver,
+    WaveEnded,
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.log import Log
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.progress import progress_of
@@ -36,6 +37,7 @@ class Rollout:
     passed: int | None  # None for a forced build and a take-over, which have no waves
     retried: bool
     learned: bool  # only devices have told of it
+    scores: list[str] = field(default_factory=list)  # of each model that has samples, as its first canary found it
 
 
 def _rollout(
@@ -67,12 +69,20 @@ def _rollout(
     )
 
 
+def _first_scores(waves: Iterable[Entry]) -> list[str]:
+    lines: dict[str, str] = {}
+    for score in (score for wave in waves if isinstance(wave, WaveEnded) for score in wave.scores):
+        lines.setdefault(score.model, text(score.line()))
+    return list(lines.values())
+
+
 def _of_began(log: Log, began: Began, changes: list[str], states: States) -> Rollout:
     # Not log.progress, which would keep that of every rollout.
-    progress = progress_of(map(log.entry, log.wave_names(began.id)))
+    waves = list(map(log.entry, log.wave_names(began.id)))
+    progress = progress_of(waves)
     hosts = {*began.releases, *progress.reached, *progress.staged}  # with the newcomers
     state = states.of(began, progress, hosts)
-    return _rollout(
+    rollout = _rollout(
         log,
         began,
         str(began.purpose),
@@ -82,6 +92,7 @@ def _of_began(log: Log, began: Began, changes: list[str], states: States) -> Rol
         passed=len(progress.passed),
         retried=states.was_retried(began),
     )
+    return replace(rollout, scores=_first_scores(waves))
 
 
 def _of_forced(log: Log, forced: Forced) -> Rollout:

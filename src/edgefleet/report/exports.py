@@ -42,6 +42,7 @@ _OF_ENGINE = (
     "sha256",
     "onnx_sha256",
 )
+_OF_SCORE = ("metric", "score", "previous_score")
 
 
 def _cell(value: Any) -> Any:
@@ -61,7 +62,7 @@ def as_csv(hosts: Sequence[HostRow]) -> str:
     outliers = {(host, group.model) for group in latency_classes(hosts) for host in group.outliers}
     output = io.StringIO()
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["host", *_OF_HOST, "engine", *_OF_ENGINE, "outlier", "version", "should_run"])
+    writer.writerow(["host", *_OF_HOST, "engine", *_OF_ENGINE, "outlier", "version", "should_run", *_OF_SCORE])
     for host in hosts:
         start = [host.name, *(getattr(host, name) for name in _OF_HOST)]
         ends: list[list[Any]] = [
@@ -71,10 +72,11 @@ def as_csv(hosts: Sequence[HostRow]) -> str:
                 (host.name, engine.name) in outliers,
                 engine.version,
                 host.should_run_of(engine),
+                *(getattr(engine, name) for name in _OF_SCORE),
             ]
             for engine in host.engines
         ]
-        no_engine = [*[""] * (len(_OF_ENGINE) + 3), host.should_run_of(None)]
+        no_engine = [*[""] * (len(_OF_ENGINE) + 3), host.should_run_of(None), *[""] * len(_OF_SCORE)]
         writer.writerows(map(_cell, start + end) for end in ends or [no_engine])
     return output.getvalue()
 

@@ -47,6 +47,7 @@ def as_page(hosts: Sequence[HostRow], title: str, now: datetime.datetime) -> str
         hosts=hosts,
         ages={host.name: int((now - seen).total_seconds()) for host in hosts if (seen := moment(host.last_seen))},
         versions=version_spread(hosts),
+        has_scores=any(engine.score is not None for host in hosts for engine in host.engines),
         conditions=CONDITIONS,
         counts=count_conditions(hosts),
         troubles=needing_attention(hosts),

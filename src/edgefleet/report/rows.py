@@ -74,6 +74,10 @@ class EngineRow:
     power_mode: str  # when it was built and timed
     attempts: list[Attempt]
     version: str = ""
+    metric: str = ""
+    score: float | None = None
+    previous_score: float | None = None
+    samples: int = 0
 
     @property
     def change_percent(self) -> float | None:
@@ -149,7 +153,7 @@ def _version(engine: Mapping[str, Any]) -> str:
 def _engine(name: str, engine: Mapping[str, Any]) -> EngineRow:
     (now, before), attempts = _latencies(engine), entries(engine.get("attempts"))
     tried = [_attempt(each) for each in attempts if isinstance(each, dict)]
-    named = {**engine, "name": name, "version": _version(engine)}
+    named = {**mapping(engine.get("check")), **engine, "name": name, "version": _version(engine)}
     return read_as(EngineRow, named, latency_ms=now, previous_latency_ms=before, attempts=tried)
 
 

@@ -1,0 +1,117 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Boxes: out of a detector's outputs, and matched with the right ones."""
+
+from __future__ import annotations
+
+from typing import Iterable, Iterator, NamedTuple, Sequence
+
+from .._contract.accuracy import Layout, Reading
+from .values import Values
+
+# Ultralytics' defaults for predict.
+LEAST_SCORE = 0.25
+_NMS_IOU = 0.7
+_MOST_BOXES = 300
+_MOST_CANDIDATES = 3000
+_MATCH_IOU = 0.5
+
+
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+    score: float
+    label: float
+
+    @classmethod
+    def around(cls, centre_and_size: Values, score: float, label: int) -> Box:
+        x, y, width, height = centre_and_size
+        return cls(x - width / 2, y - height / 2, x + width / 2, y + height / 2, score, label)
+
+    @property
+    def area(self) -> float:
+        return (self.right - self.left) * (self.bottom - self.top)
+
+    def iou(self, other: Box) -> float:
+        """0 for a box of another class."""
+        if self.label != other.label:
+            return 0
+        width = min(self.right, other.right) - max(self.left, other.left)
+        height = min(self.bottom, other.bottom) - max(self.top, other.top)
+        if width <= 0 or height <= 0:
+            return 0
+        return width * height / (self.area + other.area - width * height)
+
+
+def _rows(values: Values, width: int) -> Iterator[Values]:
+    return (values[start : start + width] for start in range(0, len(values), width))
+
+
+def boxes_of(answer: Values) -> list[Box]:
+    return [Box(*row) for row in _rows(answer, len(Box._fields))]
+
+
+def _surest_first(boxes: Iterable[Box]) -> list[Box]:
+    return sorted((box for box in boxes if box.score >= LEAST_SCORE), key=lambda box: -box.score)
+
+
+def _without_overlaps(candidates: Iterable[Box]) -> list[Box]:
+    kept: list[Box] = []
+    for box in _surest_first(candidates)[:_MOST_CANDIDATES]:
+        if len(kept) < _MOST_BOXES and all(box.iou(other) <= _NMS_IOU for other in kept):
+            kept.append(box)
+    return kept
+
+
+def _from_head(values: Values, reading: Reading) -> Iterator[Box]:
+    planes = list(_rows(values, len(values) // reading.width))
+    for anchor, scores in enumerate(zip(*planes[4 : 4 + reading.classes])):
+        best = max(scores)
+        if best >= LEAST_SCORE:
+            yield Box.around([plane[anchor] for plane in planes[:4]], best, scores.index(best))
+
+
+def _from_objectness_head(values: Values, reading: Reading) -> Iterator[Box]:
+    for row in _rows(values, reading.width):
+        if row[4] >= LEAST_SCORE:
+            scores = list(row[5 : 5 + reading.classes])
+            yield Box.around(row[:4], row[4] * max(scores), scores.index(max(scores)))
+
+
+def _from_rows(values: Values, reading: Reading) -> Iterator[Box]:
+    corner, score, label = reading.columns
+    for row in _rows(values, reading.width):
+        yield Box._make([*row[corner : corner + 4], row[score], row[label]])
+
+
+def _from_columns(corners: Values, scores: Values, labels: Values | None = None) -> Iterator[Box]:
+    for index, box in enumerate(_rows(corners, 4)):
+        yield Box._make([*box, scores[index], 0 if labels is None else labels[index]])
+
+
+def detected(outputs: Sequence[Values], reading: Reading) -> list[Box]:
+    if reading.layout == Layout.HEAD:
+        return _without_overlaps(_from_head(outputs[0], reading))
+    if reading.layout == Layout.OBJECTNESS_HEAD:
+        return _without_overlaps(_from_objectness_head(outputs[0], reading))
+    boxes = _from_rows(outputs[0], reading) if reading.layout == Layout.ROWS else _from_columns(*outputs)
+    return _surest_first(boxes)
+
+
+class Matching(NamedTuple):
+    pairs: int
+    extra: list[Box]
+    missed: list[Box]
+
+
+def match(found: Sequence[Box], right: Sequence[Box]) -> Matching:
+    """As COCO does: the surest box first, each with the right one that it covers best."""
+    missed, extra = list(right), []
+    for box in found:
+        best = max(missed, key=box.iou, default=None)
+        if best is not None and box.iou(best) >= _MATCH_IOU:
+            missed.remove(best)
+        else:
+            extra.append(box)
+    return Matching(len(found) - len(extra), extra, missed)

@@ -1,0 +1,106 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The right answers, from the labels or else from the float model; and an ONNX's score on them."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ...module_utils._contract.accuracy import Feed, Metric, Reading
+from ...module_utils._contract.order import Model
+from ...module_utils._errors import FleetError
+from ...module_utils._proof.answers import Truth, encode_truth, read_truths
+from ...module_utils._proof.scores import Scorer, scorer_of
+from ...module_utils._proof.values import Values
+from .._cache import Cache
+from .._onnx.network import Network
+from .._onnx.runtime import Session, is_numbers
+from .choice import choose_reading
+from .findings import Baseline
+from .labels import labelled_truths, usable_labels
+from .running import SampleRuns
+
+_SAMPLES_LOOKED_AT = 8
+_BYTES_LOOKED_AT = 64 << 20
+_SAME_COSINE = 0.999
+
+
+def score_answers(answers: Iterable[Values], truths: Path, metric: Metric, *, is_labelled: bool) -> Scorer:
+    scorer = scorer_of(metric, is_labelled=is_labelled)
+    for answer, truth in zip(answers, read_truths(truths), strict=True):
+        scorer.add(answer, truth)
+    return scorer
+
+
+def _sameness(truths: Iterator[Truth], metric: Metric, count: int) -> float:
+    answers = (truth.answer for truth in truths)
+    if metric == Metric.DETECTIONS:
+        return sum(not answer for answer in answers) / count
+    if metric == Metric.COSINE:  # each answer has the same length
+        pairs = ((np.asarray(one), np.asarray(other)) for one, other in itertools.pairwise(answers))
+        alike = sum(one.shape == other.shape and one @ other >= _SAME_COSINE * (one @ one) for one, other in pairs)
+        return (1 + int(alike)) / count
+    only_classes = collections.Counter(answer[0] for answer in answers if min(answer) == max(answer))
+    return max(only_classes.values(), default=0) / count
+
+
+def _reading(model: Model, runs: SampleRuns, session: Session) -> Reading:
+    names = model.check.outputs or [tensor.name for tensor in model.outputs]
+    looked_at, size = [], 0
+    for outputs in itertools.islice(runs.outputs(session, names), _SAMPLES_LOOKED_AT):
+        looked_at.append({name: output for name, output in outputs.items() if is_numbers(output)})
+        size += sum(output.nbytes for output in looked_at[-1].values())
+        if size > _BYTES_LOOKED_AT:
+            break
+    return choose_reading(looked_at, model.check.metric, runs.packed.labels, model.metadata)
+
+
+def _load(path: Path) -> Session:
+    network = Network(path)
+    return Session(network.model, network.folder)
+
+
+def find_baseline(
+    cache: Cache, model: Model, runs: SampleRuns, source: Path, reference: Path | None, note: Callable[[str], None]
+) -> Baseline:
+    """``reference`` is the float original, if the model has one."""
+    packed, session = runs.packed, _load(source)
+    reading = _reading(model, runs, session)
+    labels = usable_labels(packed, reading, len(next(runs.answers(session, reading, note))))
+    float_session = None if model.quantized else session
+    if reference:
+        float_session = _load(reference)
+
+    truths: Iterable[Truth]
+    if labels:
+        truths = labelled_truths(cache.files / labels.file, packed, labels, reading)
+    elif float_session:
+        truths = map(Truth, packed.names, runs.answers(float_session, reading, note))
+    else:
+        raise FleetError(
+            "the model came quantized and the samples have no labels, so there is nothing to hold it against. "
+            "Give labels, or the float model as check.reference."
+        )
+    stored = cache.add_bytes(encode_truth(truth, reading.metric) for truth in truths)
+
+    def scored(by: Session) -> Scorer:
+        answers = runs.answers(by, reading, note)
+        return score_answers(answers, cache.files / stored, reading.metric, is_labelled=labels is not None)
+
+    batch = runs.device_batch(session, reading)
+    feed = Feed(packed.inputs, packed.call_shapes(batch), batch, packed.profile, stored)
+    baseline = Baseline(reading, feed, is_labelled=labels is not None, score=1, reference_score=1, sameness=0)
+    if labels or float_session is not session:
+        own = scored(session)
+        baseline = baseline.replace(score=own.score, worst=own.worst)
+    if not labels:
+        return baseline.replace(
+            sameness=_sameness(read_truths(cache.files / stored), reading.metric, len(packed.names))
+        )
+    if float_session is session:
+        return baseline.replace(reference_score=baseline.score)
+    return baseline.replace(reference_score=scored(float_session).score if float_session else None)

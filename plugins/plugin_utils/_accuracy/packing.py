@@ -1,0 +1,114 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Hold samples against the model's inputs, and write them into the cache as raw values."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...module_utils._contract.accuracy import Part, Samples
+from ...module_utils._contract.order import Model, TensorSpec
+from ...module_utils._contract.settings import shape_text
+from ...module_utils._errors import FleetError
+from ...module_utils._proof.tensors import CODES, FLOATS, item_bytes
+from .._cache import Cache
+from .findings import MAX_PACKED_BYTES, Labels, Packed
+from .sample_files import LABELS, Column, read_arrays, read_images
+
+_HELD_OUT_SHARE = 0.25
+_ENOUGH_HELD_OUT = 50  # for the default max_drop
+
+
+def _taken(count: int, part: Part) -> list[bool]:
+    """By a digest of each place, since samples are often sorted, or go through the classes in turn."""
+    if part == Part.ALL:
+        return [True] * count
+    if count < 2:
+        raise FleetError("one sample is too few to hold a part out for the score. Give more, or check.samples.")
+    size = max(int(count * _HELD_OUT_SHARE), min(count // 2, _ENOUGH_HELD_OUT))
+    held_out = set(sorted(range(count), key=lambda index: hashlib.sha256(b"%d" % index).digest())[:size])
+    if part == Part.HELD_OUT:
+        return [index in held_out for index in range(count)]
+    return [index not in held_out for index in range(count)]
+
+
+def _spans(tensor: TensorSpec, profile: Mapping[str, Any]) -> list[tuple[int, int]]:
+    ends = profile.get(tensor.name, {"min": tensor.shape, "max": tensor.shape})
+    return list(zip(ends["min"], ends["max"], strict=True))
+
+
+def _lies_within(shape: Sequence[int], spans: Sequence[tuple[int, int]]) -> bool:
+    return len(shape) == len(spans) and all(low <= size <= high for size, (low, high) in zip(shape, spans, strict=True))
+
+
+def _placing(model: Model, shapes: Mapping[str, Sequence[int]]) -> tuple[int, list[int] | None]:
+    """The first profile that takes such samples, and the batches that it allows."""
+    for index, profile in enumerate(model.settings.profiles or [{}]):
+        spans = {tensor.name: _spans(tensor, profile) for tensor in model.inputs}
+        if all(_lies_within(shapes[name], span) for name, span in spans.items()):
+            return index, None
+        if all(span and _lies_within(shapes[name], span[1:]) for name, span in spans.items()):
+            least, most = max(span[0][0] for span in spans.values()), min(span[0][1] for span in spans.values())
+            if least <= most:
+                return index, [least, most]
+    found = ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items())
+    taken = ", ".join(f"{tensor.name} [{', '.join(tensor.labels)}]" for tensor in model.inputs)
+    raise FleetError(
+        f"a sample is {found}, and the ONNX takes {taken}, within the declared shapes. "
+        "Give each array the input's shape, with the samples in place of the batch."
+    )
+
+
+class _Packer:
+    def __init__(self, cache: Cache, names: Sequence[str], taken: Sequence[bool], note: Callable[[str], None]) -> None:
+        self._cache, self._names, self._taken, self._note = cache, names, taken, note
+        self.ranges: dict[str, list[float]] = {}
+
+    def _blocks(self, name: str, column: Column, code: str) -> Iterator[bytes]:
+        for index, given in itertools.compress(enumerate(column.values), self._taken):
+            self._note(f"{index} of {len(self._names)}")
+            with np.errstate(all="ignore"):
+                values = given.astype("<" + code)
+            if not np.isfinite(values).all() or (values.dtype.kind != "f" and (values != given).any()):
+                raise FleetError(f"{self._names[index]} has NaN, or a value too large for its type, in {name}.")
+            if values.dtype.kind == "f" and name != LABELS:
+                low, high = self.ranges.get(name, [math.inf, -math.inf])
+                self.ranges[name] = [min(low, float(values.min())), max(high, float(values.max()))]
+            yield values.tobytes()
+
+    def store(self, name: str, column: Column, kind: str) -> str:
+        return self._cache.add_bytes(self._blocks(name, column, CODES[kind]))
+
+
+def pack(cache: Cache, model: Model, samples: Samples, path: Path, note: Callable[[str], None]) -> Packed:
+    for tensor in model.inputs:
+        if tensor.shape_tensor or tensor.type not in CODES:
+            raise FleetError(f"samples cannot feed {tensor.name}, which is a shape tensor or of a rare type.")
+    file = read_images(path, samples, model) if samples.fit else read_arrays(path, model)
+    for tensor in model.inputs:
+        if file.columns[tensor.name].kind == "f" and tensor.type not in FLOATS:
+            raise FleetError(f"{tensor.name} must hold {tensor.type} values.")
+    shapes = {tensor.name: file.columns[tensor.name].shape for tensor in model.inputs}
+    profile, batches = _placing(model, shapes)
+
+    taken = _taken(len(file.names), samples.part)
+    size = sum(taken) * sum(math.prod(shapes[tensor.name]) * item_bytes(tensor.type) for tensor in model.inputs)
+    if size > MAX_PACKED_BYTES:
+        raise FleetError(
+            f"as the model's inputs, the samples take {size / 2**30:.1f} GiB, and the limit is "
+            f"{MAX_PACKED_BYTES >> 30} GiB. Give fewer."
+        )
+
+    packer, labels = _Packer(cache, file.names, taken, note), None
+    inputs = {tensor.name: packer.store(tensor.name, file.columns[tensor.name], tensor.type) for tensor in model.inputs}
+    if LABELS in file.columns and LABELS not in inputs:
+        column = file.columns[LABELS]
+        labels = Labels(packer.store(LABELS, column, "fp32"), column.shape, file.are_folders, file.sorted_folders)
+    names = list(itertools.compress(file.names, taken))
+    return Packed(names, inputs, shapes, batches, profile, packer.ranges, labels, file.loose_image)

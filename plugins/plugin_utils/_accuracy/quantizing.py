@@ -1,0 +1,186 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A Q/DQ model that TensorRT 8.5 to 11 builds, by onnxruntime's quantizer; and that model with layers left in float."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnxruntime import quantization
+
+from ...module_utils._errors import FleetError
+from .._onnx.network import BFLOAT, FLOAT, HALF, Network
+from .._onnx.nodes import reads, replace_nodes
+from .._onnx.operators import QUANTIZING
+from .._onnx.runtime import Arrays, Session
+
+_LAYERS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
+_FIRST_OPSET_WITH_AXIS = 13
+_SCALE_BITS = 7
+
+
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, feeds: Iterator[Arrays], note: Callable[[str], None]) -> None:
+        self._feeds, self._note = enumerate(feeds), note
+
+    def get_next(self) -> Arrays | None:
+        for index, feeds in self._feeds:
+            self._note(f"calibrating, call {index}")
+            return feeds
+        return None
+
+
+@contextlib.contextmanager
+def _without_its_advice() -> Iterator[None]:
+    """The quantizer logs advice for onnxruntime's own kernels."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _float_model(source: Path) -> Any:
+    network = Network(source)
+    if any(tensor.data_type in (HALF, BFLOAT) for tensor in network.graph.initializer):
+        raise FleetError("it takes an ONNX in FP32, and this one has 16-bit weights. Export it in FP32.")
+    onnx.load_external_data_for_model(network.model, str(network.folder))
+    constants = {tensor.name for tensor in network.graph.initializer}
+    for value in [value for value in network.graph.input if value.name in constants]:
+        network.graph.input.remove(value)
+    return network.model
+
+
+def _with_axis(model: Any) -> Any:
+    opset = next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
+    if opset >= _FIRST_OPSET_WITH_AXIS:
+        return model
+    return onnx.version_converter.convert_version(model, _FIRST_OPSET_WITH_AXIS)
+
+
+def _round_scales(graph: Any) -> None:
+    """Two CPUs differ in the last bits of the ranges that they measure. Rounded up, both give the same file."""
+    scales = {node.input[1] for node in graph.node if node.op_type in QUANTIZING}
+    for tensor in graph.initializer:
+        if tensor.name in scales and not tensor.dims:
+            mantissa, exponent = np.frexp(numpy_helper.to_array(tensor))
+            rounded = np.ldexp(np.ceil(mantissa * 2**_SCALE_BITS), exponent - _SCALE_BITS)
+            tensor.CopyFrom(numpy_helper.from_array(np.asarray(rounded, np.float32), tensor.name))
+
+
+def quantize(source: Path, feeds: Iterator[Arrays], scratch: Path, note: Callable[[str], None]) -> QuantizedGraph:
+    model, before, after = _float_model(source), scratch / "float.onnx", scratch / "int8.onnx"
+    if not any(node.op_type in _LAYERS for node in model.graph.node):
+        raise FleetError(f"the ONNX has no layer that INT8 speeds up ({', '.join(_LAYERS)}). Set precision: fp16.")
+    options = {
+        "ActivationSymmetric": True,
+        "QuantizeBias": False,
+        "AddQDQPairToWeight": True,
+        "OpTypesToExcludeOutputQuantization": _LAYERS,
+        "QDQOpTypePerChannelSupportToAxis": {"Conv": 0, "ConvTranspose": 1},
+        "ForceQuantizeNoInputCheck": True,
+    }
+    try:
+        onnx.save(_with_axis(model), before)
+        with _without_its_advice():
+            quantization.quantize_static(
+                before,
+                after,
+                _Calibration(feeds, note),
+                quant_format=quantization.QuantFormat.QDQ,
+                activation_type=quantization.QuantType.QInt8,
+                weight_type=quantization.QuantType.QInt8,
+                per_channel=True,
+                op_types_to_quantize=_LAYERS,
+                extra_options=options,
+            )
+    except OSError:
+        raise
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise FleetError(
+            f"onnxruntime cannot quantize it ({' '.join(str(error).split())[:300]}). "
+            "Export it with Q/DQ nodes, or set precision: fp16."
+        ) from None
+    quantized = onnx.load(after)
+    _round_scales(quantized.graph)
+    return QuantizedGraph(quantized, scratch)
+
+
+def _drop_unused(graph: Any) -> None:
+    needed, kept = {value.name for value in graph.output}, []
+    for node in reversed(graph.node):
+        if node.op_type not in QUANTIZING or needed.intersection(node.output):
+            kept.append(node)
+            needed.update(reads(node))
+    replace_nodes(graph, kept[::-1])
+    for tensor in [tensor for tensor in graph.initializer if tensor.name not in needed]:
+        graph.initializer.remove(tensor)
+    del graph.value_info[:]
+
+
+class QuantizedGraph:
+    def __init__(self, model: Any, folder: Path) -> None:
+        self._model, self._folder = model, folder
+        nodes = model.graph.node
+        floats = {node.output[0]: node.input[0] for node in nodes if node.op_type == "QuantizeLinear"}
+        # By what a Q/DQ pair gives, what it takes.
+        self._floats = {node.output[0]: floats[node.input[0]] for node in nodes if node.op_type == "DequantizeLinear"}
+        self.layers = [node.name for node in nodes if node.op_type in _LAYERS and self._floats.keys() & set(node.input)]
+
+    def _copy(self) -> Any:
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        return model
+
+    def _feed_floats(self, node: Any, spared: Collection[str] = ()) -> None:
+        for index, name in enumerate(node.input):
+            if name in self._floats and name not in spared:
+                node.input[index] = self._floats[name]
+
+    def with_float(self, layers: Collection[str]) -> Any:
+        """A node that shares a layer's input, such as a residual Add, is quantized for as long as a layer is."""
+        model, in_int8 = self._copy(), set(self.layers).difference(layers)
+        still_quantized = {name for node in model.graph.node if node.name in in_int8 for name in node.input}
+        for node in model.graph.node:
+            self._feed_floats(node, () if node.name in layers else still_quantized)
+        _drop_unused(model.graph)
+        return model
+
+    def _with_twins(self) -> Any:
+        """In float. Beside each layer stands its twin in INT8, and the outputs are their errors and their sizes."""
+        model, nodes = self._copy(), []
+        del model.graph.output[:]
+        for node in model.graph.node:
+            twin = onnx.NodeProto()
+            twin.CopyFrom(node)
+            self._feed_floats(node)
+            nodes.append(node)
+            if node.name not in self.layers:
+                continue
+            name, result = node.name, node.output[0]
+            twin.name = twin.output[0] = f"{name} twin"
+            nodes += [
+                twin,
+                helper.make_node("Sub", [f"{name} twin", result], [f"{name} difference"]),
+                helper.make_node("ReduceSumSquare", [f"{name} difference"], [f"{name} error"], keepdims=0),
+                helper.make_node("ReduceSumSquare", [result], [f"{name} size"], keepdims=0),
+            ]
+            model.graph.output.extend(
+                helper.make_tensor_value_info(f"{name} {what}", FLOAT, None) for what in ("error", "size")
+            )
+        replace_nodes(model.graph, nodes)
+        return model
+
+    def lossiest_first(self, feeds: Iterable[Arrays]) -> list[str]:
+        """By what each layer loses on its own, given exact inputs."""
+        session, losses = Session(self._with_twins(), self._folder), dict.fromkeys(self.layers, 0.0)
+        for results in map(session.run, feeds):
+            for name in self.layers:
+                losses[name] += float(results[f"{name} error"]) / (float(results[f"{name} size"]) or 1)
+        return sorted(self.layers, key=lambda name: -losses[name])

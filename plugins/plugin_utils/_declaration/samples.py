@@ -1,0 +1,112 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""check.samples and quantize: as they are typed, and held against the ONNX."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._contract.accuracy import Fit, Samples
+from ...module_utils._contract.order import Model
+from ...module_utils._errors import FleetError
+from .._consumers.ultralytics import is_its_export
+from .._onnx.findings import Graph
+from . import values
+from .sources import Sources
+from .values import Mistakes, list_of, one_of, shown, text
+
+_MAX_QUANTIZED_BYTES = 1536 << 20  # the quantizer needs the weights in one message of protobuf's
+_ONLY_FOR_A_SCORE = ("metric", "reference", "min_score", "max_drop")
+
+
+def _number(value: Any) -> float:
+    with contextlib.suppress(ValueError):
+        if math.isfinite(float(str(value))):
+            return float(value)
+    raise FleetError(f"must be a number, not {shown(value)}.")
+
+
+def share(value: Any) -> float:
+    with contextlib.suppress(FleetError):
+        if 0 <= _number(value) <= 1:
+            return float(value)
+    raise FleetError(f"must be a number from 0 to 1, such as 0.02 for 2%, not {shown(value)}.")
+
+
+_IMAGES = {
+    "images": text,
+    "fit": one_of(*Fit),
+    "mean": list_of(_number, commas=True),
+    "std": list_of(values.positive, commas=True),
+}
+
+
+def declared_samples(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {"path": text(value)}
+    read: dict[str, Any] = values.nested(_IMAGES)(value)
+    if "images" not in read:
+        raise FleetError("needs images, the folder that has them.")
+    return read
+
+
+def quantize_option(value: Any) -> dict[str, Any]:
+    read = values.nested({"samples": declared_samples})(value) if isinstance(value, dict) else {}
+    if "samples" not in read:
+        raise FleetError("needs samples to calibrate on, as in quantize: {samples: data/calibration.npz}.")
+    return dict(read["samples"])
+
+
+def _usual_fit(metadata: Mapping[str, str]) -> Fit:
+    if not is_its_export(metadata):
+        return Fit.STRETCH
+    return Fit.CROP if metadata["task"] == "classify" else Fit.LETTERBOX
+
+
+def locate_samples(declared: Mapping[str, Any], graph: Graph, sources: Sources) -> Samples:
+    name = declared.get("images") or declared["path"]
+    place = sources.place_of(name)
+    if place.is_dir():
+        fit = Fit(declared["fit"]) if "fit" in declared else _usual_fit(graph.metadata)
+        return Samples(sources.add_images(place), fit, declared.get("mean", []), declared.get("std", []))
+    if "images" in declared:
+        raise FleetError(f"there is no folder {place}. Correct the path.")
+    return Samples(sources.add(sources.locate(name)))
+
+
+def locate_reference(name: str, graph: Graph, sources: Sources) -> dict[str, Any]:
+    """As the fields of a Check."""
+    path = sources.locate(name)
+    digest = sources.add(path)
+    original = sources.graph(digest)
+    if original.quantized:
+        raise FleetError(f"{path.name} is quantized itself. Give the float model.")
+    taken, given = ([(each.name, each.type) for each in side.inputs] for side in (original, graph))
+    lacking = {each.name for each in graph.outputs} - {each.name for each in original.outputs}
+    if sorted(taken) != sorted(given) or lacking:
+        raise FleetError(f"{path.name} has other inputs or outputs than the model. Give the ONNX that was quantized.")
+    return {"reference": digest, "reference_data": sources.external_data(path, original.external_data)}
+
+
+def require_scorable(model: Model, graph: Graph, declared_check: Any) -> None:
+    mistakes, check = Mistakes(), declared_check if isinstance(declared_check, dict) else {}
+    if model.quantize and graph.quantized:
+        mistakes.add("quantize", "the ONNX has Q/DQ nodes already. Give the float model, or remove quantize.")
+    if model.quantize and model.calibration_cache:
+        mistakes.add("quantize", "calibration_cache calibrates too. Keep one of them.")
+    if model.quantize and sum(graph.external_data.values()) > _MAX_QUANTIZED_BYTES:
+        mistakes.add("quantize", "the weights are over the limit of 1.5 GiB. Export the model with Q/DQ nodes.")
+    if model.quantize and "reference" in check:
+        mistakes.add("check.reference", "with quantize, the declared ONNX is the reference. Remove it.")
+    if "samples" not in check and not model.quantize:
+        for option in (option for option in _ONLY_FOR_A_SCORE if option in check):
+            mistakes.add(f"check.{option}", "a score needs check.samples: noise tells nothing of accuracy.")
+    if graph.quantized and declared_check == {}:
+        mistakes.add(
+            "check",
+            "the model came quantized, and an engine can match it and be bad all the same. Give check.samples with "
+            "labels, or check.samples and the float model as check.reference.",
+        )
+    mistakes.raise_any()

@@ -1,0 +1,58 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A store beside the real one, where builds go the way of any other and change nothing that is live."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...module_utils._contract.report import Outcome, Report
+from ...module_utils._errors import Cause, FleetError
+from ...module_utils._module import BUILDER_OPTIONS
+from .._compile.releases import Target
+from .._declaration.host import Declaration, read_declaration
+from .._fleet.hosts import Operation, in_place_of
+from .link import Link
+from .push import Manner, PushedDevice
+from .store import RemoteStore
+
+_TAKEN_OVER = (*BUILDER_OPTIONS, "max_temperature", "cooldown_timeout", "build_timeout")
+
+
+def require_free(survey: Report) -> None:
+    if survey.busy or survey.job_runs:
+        raise survey.busy or FleetError("It is building. Run again when that is done.", Cause.BUSY)
+
+
+class Scratch:
+    def __init__(self, link: Link, declaration: Declaration, operation: Operation) -> None:
+        self._link, self._declaration, self._operation = link, declaration, operation
+        # A container sees only the store, so there the scratch one must lie inside it.
+        joint = "/" if len(declaration.order.options.trtexec) > 1 else "-"
+        self._root = f"{declaration.trt_engines_root}{joint}{operation}"
+        self.store = RemoteStore(link, self._root, declaration.trt_engines_reconnect_timeout)
+
+    def survey(self) -> Report:
+        """Of the real store."""
+        target = Target(self._operation, self._declaration.with_order(models=[], absent=[], partial=True))
+        return PushedDevice(self._link, target, Manner(read_only=True)).survey().report
+
+    def declare(self, *models: Any) -> Declaration:
+        """With the host's builder and its limits, and with none of its services."""
+        options = self._declaration.order.options
+        own = {
+            **{name: getattr(options, name) for name in _TAKEN_OVER},
+            "root": self._root,
+            "max_resets": 1,
+            "reconnect_timeout": self._declaration.trt_engines_reconnect_timeout,
+            "models": list(models),
+        }
+        variables = {f"trt_engines_{name}": value for name, value in own.items()}
+        return read_declaration({**variables, "rollout_busy_command": options.busy_command})
+
+    def build(self, declaration: Declaration) -> Outcome:
+        declaration = declaration.with_order(takes_samples=True)
+        device = PushedDevice(self._link, Target(Operation.ENGINES, declaration), Manner(is_in_turn=True))
+        report, plan, _ = device.survey()
+        if plan.failure:
+            return Outcome(plan.failure)
+        return device.follow(device.start(in_place_of(declaration.order, report.receipt), None))
