@@ -46,6 +46,16 @@ class Site:
         }
 
     @classmethod
+    def local(cls, directory):
+        """With this machine as its one host, which builds with the real TensorRT-RTX."""
+        site = cls(directory)
+        site.declare(ansible_connection="local", ansible_become=False, ansible_python_interpreter=sys.executable)
+        (site.inventory / "hosts.yml").write_text("orin_fleet: {hosts: {localhost: }}\n")
+        (site.inventory / "zz-build_facts.yml").write_text("plugin: edgefleet.jetson.build_facts\n")
+        site.declare(trt_engines_root=str(directory / "store"), trt_engines_builder="rtx")
+        return site
+
+    @classmethod
     def up(cls, directory, devices, login="root"):
         return cls(directory, Fleet.up(Path(directory) / "fleet", devices, login=login))
 

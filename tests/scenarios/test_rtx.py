@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests import tasks
 from tests.site import CHECKOUT, XFEAT_SHAPES, Site
 from tests.virtual_fleet import models
 
@@ -13,12 +14,7 @@ OLD = "1.6.1.120"
 
 @pytest.fixture
 def site(tmp_path):
-    site = Site(tmp_path)
-    site.declare(ansible_connection="local", ansible_become=False, ansible_python_interpreter=sys.executable)
-    (site.inventory / "hosts.yml").write_text("orin_fleet: {hosts: {localhost: }}\n")
-    (site.inventory / "zz-build_facts.yml").write_text("plugin: edgefleet.jetson.build_facts\n")
-    site.declare(trt_engines_root=str(tmp_path / "store"), trt_engines_builder="rtx")
-    return site
+    return Site.local(tmp_path)
 
 
 def older_release():
@@ -61,6 +57,16 @@ def test_a_real_upgrade_makes_the_engine_stale_and_rebuilds_it(site):
     assert len(list((site.directory / "cache" / "fp16-3").glob("*.json"))) == 1
     assert "1 current; 0 changed" in site.run()
     assert site.listing("--list")["trt_rtx_1_7"]["hosts"] == ["localhost"]
+
+
+def test_it_builds_the_int8_model_that_the_controller_makes(site):
+    model = tasks.write_task(site.directory, outlier=2000)
+    int8 = {"precision": "int8", "quantize": {"samples": "calibration.npz"}, "compute_capabilities": [8.9]}
+    site.declare(trt_engines_models=[{**model, **int8}], trt_engines_verify=False)
+
+    assert "1 of 4 layers stay in float (second)" in site.run()
+    assert (site.directory / "store" / "current" / "task.engine").read_bytes()[:4] == b"vtrt"
+    assert site.facts("localhost")["engines"]["task"]["float_layers"] == ["second"]
 
 
 def test_with_no_gpu_nothing_goes_live_unless_the_operator_says_so(site):

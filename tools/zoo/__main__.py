@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.site import Site
 from tests.virtual_fleet import unavailable_reason
 
-from . import gate, headers
+from . import gate, headers, int8
 from .catalogue import CATALOGUE, declaration
 from .rollout import PROFILES, roll_out
 
@@ -22,13 +22,33 @@ def _print_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         print("", *(f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows)), sep="\n")
 
 
+def _int8(names: Sequence[str], site: Site, models: Path) -> list[str]:
+    """Prints its tables, and returns what went wrong."""
+    rows, live, faults = [], [], []
+    for name in names:
+        measured, found = int8.measure(name, models)
+        rows += measured
+        faults += found
+        if cells := int8.roll_out(name, site, models):
+            live.append(cells)
+        else:
+            faults.append(f"{name} did not go live in INT8")
+    alarms = int8.false_alarms(models) if "fashion" in names else []
+    _print_table(int8.COLUMNS, rows)
+    _print_table(int8.LIVE_COLUMNS, live)
+    _print_table(("Scored on", "Passes", "Rescued", "Refused"), alarms)
+    return faults
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path, help="whose models/ export.py has filled")
-    parser.add_argument("names", nargs="*", help=f"by default, all of {', '.join(CATALOGUE)} and {headers.NAME}")
+    parser.add_argument(
+        "names", nargs="*", help=f"by default, all of {', '.join([*CATALOGUE, headers.NAME, *int8.TASKS])}"
+    )
     arguments = parser.parse_args()
     models = (arguments.directory / "models").absolute()
-    exported = [*(name for name in CATALOGUE if (models / f"{name}.npz").exists()), headers.NAME]
+    exported = [*(name for name in CATALOGUE if (models / f"{name}.npz").exists()), headers.NAME, *int8.TASKS]
     if set(arguments.names) - set(exported):
         parser.error(f"there are these models: {', '.join(exported)}")
     names = arguments.names or exported
@@ -51,6 +71,7 @@ def main() -> int:
             if headers.NAME in names:
                 read, found = headers.check(site, arguments.directory.absolute())
                 faults += found
+            faults += _int8([name for name in names if name in int8.TASKS], site, models)
         finally:
             site.fleet.down()
     _print_table(["Model", *PROFILES.values()], live)

@@ -6,7 +6,8 @@ from __future__ import annotations
 import array
 import itertools
 import math
-from typing import Iterator, Mapping
+import time
+from typing import Iterator
 
 from .._contract.accuracy import Feed, Scoring
 from .._contract.engine import CheckResult
@@ -21,6 +22,7 @@ from .inferences import Inferences
 from .work_directory import WorkDirectory
 
 ACCURACY = "accuracy"  # among the outputs that were not checked
+_SECONDS_BETWEEN_LINES = 15
 _NOTHING_TO_HOLD_AGAINST = "the model came quantized, and there are no check.samples"
 _NOT_EXPORTED = "the engine was not scored, since this trtexec exports no output whose shape depends on the data"
 
@@ -35,9 +37,12 @@ def _score_engine(scoring: Scoring, feed: Feed, inferences: Inferences, work: Wo
     """None if its outputs cannot be had. Raises BuildFailure if it does not pass."""
     reading, truths = scoring.reading, read_truths(work.stored(feed.truths))
     scorer = scorer_of(reading.metric, is_labelled=scoring.is_labelled)
+    told_at = -math.inf
     for first in range(0, scoring.count, feed.batch):
-        work.report(f"scoring: {first} of {scoring.count} samples")
-        exported: Mapping[str, Tensor | None] = inferences.run_samples(feed, first, scoring.count, work)
+        if time.monotonic() - told_at > _SECONDS_BETWEEN_LINES:
+            work.report(f"scoring: {first} of {scoring.count} samples")
+            told_at = time.monotonic()
+        exported = inferences.run_samples(feed, first, scoring.count, work)
         outputs = [output for name in reading.outputs if (output := exported.get(name))]
         if len(outputs) < len(reading.outputs):
             return None

@@ -142,10 +142,14 @@ class Model(Record):
             quantized=True,
             reference=int8.reference,
             renamed_onnx=None,
-            scoring=scoring.replace(
-                score=int8.score, is_float_model=False, warnings=[*scoring.warnings, *int8.warnings]
-            ),
+            scoring=scoring.replace(score=int8.score, is_float_model=False),
         )
+
+    def int8_warnings(self, settings: BuildSettings) -> list[str]:
+        """For an engine that is built with these settings."""
+        if self.int8 and self.int8.refusal:
+            return [f"only a fallback can be built: {self.int8.refusal}"]
+        return self.int8.warnings if self.int8 and self.takes_int8(settings) else []
 
     def variants(self) -> list[BuildSettings]:
         """The declared settings and then the fallbacks, each with the layers that the builder is told of."""

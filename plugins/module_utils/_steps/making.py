@@ -246,7 +246,7 @@ class EngineMaker:
             degraded=bool(decision.causes),
             command=command,
             job=context.number,
-            warnings=[*lacking, *(conversion.warnings if conversion else [])],
+            warnings=[*lacking, *(conversion.warnings if conversion else []), *model.int8_warnings(settings)],
             fp32_layers=[name for name, kind in settings.layer_precisions.items() if kind == "fp32"],
             quantized_sha256=int8.onnx if int8 else None,
             float_layers=int8.float_layers if int8 else [],

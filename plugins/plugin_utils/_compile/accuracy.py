@@ -233,9 +233,8 @@ def _first_to_build(model: Model) -> Model:
 
 
 def score_warnings(model: Model) -> list[str]:
-    scoring, int8 = _first_to_build(model).scoring, model.int8
-    refusals = [f"only a fallback can be built: {int8.refusal}"] if int8 and int8.refusal else []
-    return [f"{model.name}: {warning}" for warning in (*refusals, *(scoring.warnings if scoring else []))]
+    warnings = [*model.int8_warnings(model.settings), *(model.scoring.warnings if model.scoring else [])]
+    return [f"{model.name}: {warning}" for warning in warnings]
 
 
 def planned_score(model: Model, live: EngineStatus | None) -> Score | None:
