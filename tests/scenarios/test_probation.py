@@ -5,7 +5,7 @@ import datetime
 import onnx
 
 from tests.site import STORE, tiny_model, wait_until
-from tests.virtual_fleet import models
+from tests.virtual_fleet import local_repository, models
 
 # It lives for as many seconds as the live version says. When it is told to stop, it ends badly, as many do.
 APPLICATION = f"""\
@@ -53,6 +53,23 @@ def test_a_version_that_kills_its_application_late_comes_off_its_canary_with_no_
         assert "held (2): its canary a failed" in output and "app has crashed, and does not run" in output
     assert [site.built(host) for host in "abc"] == [["tiny"] * 2, ["tiny"], ["tiny"]]
     assert "failed on its canary a (health)" in site.edgefleet("log")
+
+
+def test_an_application_that_dies_on_a_new_tensorrt_takes_the_packages_back(make_site):
+    site = make_site(a="orin-nano-jp6.2")
+    add_application(site)
+    dies_on_the_new_one = "ls /usr/lib/aarch64-linux-gnu/libnvinfer.so.10.7* && sleep 3 && exit 4\n"
+    site.on("a", "tee", "/opt/app.sh", input=dies_on_the_new_one + APPLICATION)
+    declare_version(site, 1, trt_engines_stop_services=["app"], trt_engines_health_timeout=2, trt_engines_probation=0)
+    site.run()
+    before = site.live("a")
+
+    local_repository("10.7", site.directory / "repository.deb")
+    site.declare(tensorrt_version="10.7", tensorrt_source={"deb": "repository.deb"}, trt_engines_probation=10)
+    assert "In its probation the application failed" in site.run("upgrade_tensorrt", ok=False)
+
+    assert (site.facts("a")["tensorrt"]["version"], site.live("a")) == ("10.3.0.30", before)
+    assert site.loads("a") and site.application_runs("a")
 
 
 def test_by_default_a_crash_loop_is_taken_off_a_crash_is_unhealthy_and_a_stop_is_neither(make_site):

@@ -127,6 +127,16 @@ class Model(Record):
     def is_quantized_here(self) -> bool:
         return any(map(self.takes_int8, (self.settings, *self.fallbacks)))
 
+    @property
+    def is_only_int8(self) -> bool:
+        """Then a device has no use for the declared ONNX."""
+        return all(map(self.takes_int8, (self.settings, *self.fallbacks)))
+
+    @property
+    def is_downloaded(self) -> bool:
+        """By the device."""
+        return bool(self.url) and not self.is_only_int8
+
     def takes_int8(self, settings: BuildSettings) -> bool:
         """Whether these settings build the ONNX that the controller has quantized."""
         return self.quantize is not None and settings.precision == "int8"
@@ -178,7 +188,8 @@ class Model(Record):
         return self.replace(url=None, url_headers={})
 
     def files(self) -> set[str]:
-        graphs = [Conversion(self.onnx, self.external_data), *self.converted.values()]
+        declared = [] if self.int8 and self.is_only_int8 else [Conversion(self.onnx, self.external_data)]
+        graphs = [*declared, *self.converted.values()]
         return {
             *(digest for graph in graphs for digest in (graph.onnx, *graph.external_data.values())),
             *(digest for _, digest in self.plugins),

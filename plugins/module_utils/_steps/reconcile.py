@@ -32,7 +32,7 @@ def _fetch(context: Context, model: Model) -> None:
     def tell(line: str) -> None:
         context.report(model.name, f"downloading {line}")
 
-    if model.url and not context.blobs.has(model.onnx):
+    if model.url and model.is_downloaded and not context.blobs.has(model.onnx):
         from .._system.download import public_url  # urllib is slow to load, and most jobs need none
 
         tell(public_url(model.url))

@@ -221,7 +221,7 @@ def assessed(model: Model, sources: Sources, *, is_built: bool) -> Model:
         return model.replace(scoring=scoring)
 
     int8 = assessment.int8(model.quantize, scoring)
-    if int8.refusal and not is_built and all(map(model.takes_int8, model.variants())):
+    if int8.refusal and not is_built and model.is_only_int8:
         raise FleetError(f"{int8.refusal} If FP16 will do, add fallbacks: [{{precision: fp16}}].", Cause.CHECK_FAILED)
     return model.replace(scoring=scoring, int8=int8)
 

@@ -48,7 +48,8 @@ def _conversion(
 def _with_references(model: Model, sources: Sources, builder: Builder, *, is_proven: bool, is_built: bool) -> Model:
     computations = Computations(model, sources)
     is_judged = is_proven or any(builder.converts(each) for each in model.variants())
-    if is_judged and not is_built and not (model.scoring and model.check.inputs is None):
+    has_only_samples = model.scoring and not model.check.inputs  # they prove what noise cannot
+    if is_judged and not is_built and not has_only_samples:
         computations.require_telling_reference()
     if is_judged:
         model = model.replace(reference=computations.reference())
@@ -66,9 +67,8 @@ def _with_references(model: Model, sources: Sources, builder: Builder, *, is_pro
 
 def _prepare_model(model: Model, order: Order, sources: Sources, builder: Builder, *, is_built: bool) -> Model:
     is_proven = order.options.verify and builder.runs_inferences and model.check.finite
-    model = _with_references(
-        assessed(model, sources, is_built=is_built), sources, builder, is_proven=is_proven, is_built=is_built
-    )
+    model = assessed(model, sources, is_built=is_built)
+    model = _with_references(model, sources, builder, is_proven=is_proven and not model.is_only_int8, is_built=is_built)
     if model.int8 and model.int8.onnx and is_proven:
         in_int8 = model.as_built(next(filter(model.takes_int8, model.variants())))
         model = model.replace(int8=model.int8.replace(reference=Computations(in_int8, sources).reference()))

@@ -107,7 +107,7 @@ def compile_order(target: Target, report: Report, tell: Tell = tell_nobody) -> C
             unproven = {*plan.builds, *(name for name, work in report.actions.items() if work.uses_builder)}
             shipment = prepare(target.declaration, installation, tell, built=report.engines.keys() - unproven)
             plan = _with_scores(plan, [model for model in shipment.order.models if model.name in unproven], report)
-        downloads = any(model.url and model.name in plan.builds for model in shipment.order.models)
+        downloads = any(model.is_downloaded and model.name in plan.builds for model in shipment.order.models)
         plan = plan.replace(bytes_to_send=_bytes_to_send(target, plan, shipment.files, report), downloads=downloads)
     except FleetError as error:
         plan = plan.replace(failure=error)

@@ -80,6 +80,8 @@ class Trials:
     def _trial(self, name: str, changes: Mapping[str, Any]) -> Trial:
         model, sources, declared = self._model, self._sources, dict(changes)
         settings = options.with_fallback(model.settings, options.setting_changes(declared))
+        if model.settings.layer_precisions and not settings.layer_precisions:
+            declared["layer_precisions"] = {}
         if settings.precision != "int8":
             model = model.replace(calibration_cache=None)
             if model.settings.allow_fp16:

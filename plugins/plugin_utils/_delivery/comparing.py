@@ -23,8 +23,9 @@ _JETSONS_CPU = "aarch64"
 _ENDS_THE_COMPARISON = (Cause.BUSY, Cause.TOO_HOT, Cause.NO_TENSORRT, Cause.SOURCE_CHANGED)
 
 
-def _measured(trial: Trial, engine: Mapping[str, Any]) -> Variant:
-    variant = Variant(trial.name, trial.changes, size=engine["size"], warnings=engine["warnings"])
+def _measured(trial: Trial, engine: Mapping[str, Any], of_the_job: Sequence[str]) -> Variant:
+    warnings = [warning.removeprefix(f"{trial.model.name}: ") for warning in of_the_job]
+    variant = Variant(trial.name, trial.changes, size=engine["size"], warnings=warnings)
     if engine["degraded"]:
         return variant.replace(failure=f"it was built only with other settings, after {engine['attempts'][0]['cause']}")
     latency, check = engine["latency"] or {}, engine["check"] or {}
@@ -60,7 +61,7 @@ class Comparer:
             told = str(outcome.failure or "the job left no result").removeprefix(f"{trial.model.name}: ")
             return Variant(trial.name, trial.changes, failure=" ".join(told.split()))
         self._engines.append(outcome.survey.engines[trial.model.name].to_json())
-        return _measured(trial, self._engines[-1])
+        return _measured(trial, self._engines[-1], outcome.warnings)
 
     def compare(self, model: Model, listed: Sequence[Mapping[str, Any]], *, check_mode: bool) -> Comparison:
         survey = self._scratch.survey()

@@ -225,7 +225,7 @@ class PushedDevice:
     def _download(self, compiled: Compiled) -> None:
         """The job would do it too, but later, and under no limit."""
         for model in compiled.shipment.order.models:
-            if model.url and model.name in compiled.plan.builds:
+            if model.is_downloaded and model.name in compiled.plan.builds:
                 self.store.download(model)
 
     def send_ahead(self) -> None:

@@ -62,6 +62,11 @@ def test_two_controllers_make_one_release_and_one_file_for_every_tensorrt(projec
     assert pinned(first) == pinned(project.model(in_int8(task, check=LABELLED)))
 
 
+def test_the_float_model_travels_only_for_a_fallback(project, task):
+    assert project.model(task).onnx not in project.ship(in_int8(task)).files
+    assert project.model(task).onnx in project.ship(in_int8(task, fallbacks=[{"precision": "fp16"}])).files
+
+
 def test_it_is_made_once(project, task, monkeypatch):
     first, _ = shipped(project, in_int8(task))
     monkeypatch.setattr("onnxruntime.quantization.quantize_static", None)
@@ -112,7 +117,7 @@ def test_held_out_samples_on_which_the_model_says_the_same_prove_nothing(project
     assert "the float model says the same on 100% of 50 samples" in refusal(project, in_int8(task, "dark.npz"))
 
 
-def test_with_a_fallback_only_the_float_model_travels(project, task):
+def test_with_a_fallback_a_refusal_is_a_warning(project, task):
     model, path = shipped(project, in_int8(task, "scaled.npz", check=LABELLED, fallbacks=[{"precision": "fp16"}]))
 
     assert path is None
