@@ -233,3 +233,14 @@ def test_what_a_device_refuses_takes_no_place_in_a_ring(world):
     world.release("a1")
     world.release("b1", ring="1")
     assert world.run(retry=True).waves == [["r1"]]
+
+
+def test_hosts_whose_engines_a_rollback_has_left_alone_wait_for_each_probation(world):
+    world.begin(3, "a1")
+    world.declare(tensorrt="10.3")
+    world.run("upgrade")
+    world.run("rollback")
+    world.release("a2", probation=LONG_PROBATION)
+    world.let_applications_run()
+
+    assert world.run().hosts_with("waiting") == ["r3"]

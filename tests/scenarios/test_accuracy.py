@@ -7,6 +7,7 @@ import yaml
 
 from tests import tasks
 from tests.site import STORE, wait_until
+from tests.virtual_fleet import models
 
 LABELLED = {"samples": "labelled.npz"}
 
@@ -69,6 +70,16 @@ def test_bad_int8_reaches_no_device_and_a_fallback_takes_its_place(make_site):
     built = engine(site, "orin")
     assert (built["precision"], built["degraded"], built["check"]["score"]) == ("fp16", True, 1)
     assert len(site.builds("orin")) == 1
+
+
+def test_a_model_that_came_quantized_is_recorded_as_not_checked_for_accuracy(make_site):
+    site = make_site(orin="orin-nano-jp6.2")
+    models.quantized(site.directory / "task.onnx")
+    site.declare(trt_engines_models=[{"name": "task", "onnx": "task.onnx", "precision": "int8"}])
+
+    site.run()
+
+    assert list(engine(site, "orin")["check"]["not_checked"]) == ["accuracy"]
 
 
 def test_an_engine_that_passes_on_one_input_and_fails_on_the_samples_stops_at_its_canary(make_site):

@@ -23,7 +23,13 @@ def test_every_real_model_builds_and_passes_its_check(make_site, shared_models):
         {"name": "yunet", "onnx": "yunet_n_dynamic.onnx", "precision": "fp16", "shapes": {"input": "1x3x320x320"}},
         {"name": "pitch", "onnx": "basic_pitch_nmp.onnx", "shapes": {"serving_default_input_2:0": [1, 43844, 1]}},
         {"name": "external", "onnx": "ext_single/ext_weights.onnx", "shapes": {"input": "1x3"}},
-        {"name": "qdq", "onnx": "qdq_relu.onnx", "precision": "int8", "shapes": {"input": "1x10"}},
+        {
+            "name": "qdq",
+            "onnx": "qdq_relu.onnx",
+            "precision": "int8",
+            "shapes": {"input": "1x10"},
+            "check": {"seed": 1},
+        },
     ]
     site.declare("orin", trt_engines_models=[xfeat, *others])
     glue = {"name": "glue", "onnx": "lighterglue_L3.onnx", "shapes": points}

@@ -185,6 +185,8 @@ class _ModelReader:
         if name := named.get("reference"):
             locate = partial(samples.locate_reference, name, graph, self._sources)
             files.update(self._attempt("check.reference", locate, {}))
+            if inputs and "samples" not in named:
+                files["samples"] = Samples(inputs)
         return fitting.fit_check(declared, settings, graph, files)
 
     def model(self, root: str) -> Model | None:

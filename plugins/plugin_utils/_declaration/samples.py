@@ -100,7 +100,7 @@ def require_scorable(model: Model, graph: Graph, declared_check: Any) -> None:
         mistakes.add("quantize", "the weights are over the limit of 1.5 GiB. Export the model with Q/DQ nodes.")
     if model.quantize and "reference" in check:
         mistakes.add("check.reference", "with quantize, the declared ONNX is the reference. Remove it.")
-    if "samples" not in check and not model.quantize:
+    if not ("samples" in check or model.quantize or {"reference", "inputs"} <= check.keys()):
         for option in (option for option in _ONLY_FOR_A_SCORE if option in check):
             mistakes.add(f"check.{option}", "a score needs check.samples: noise tells nothing of accuracy.")
     if graph.quantized and declared_check == {}:

@@ -153,10 +153,13 @@ def came_quantized(project, task):
     [
         ({"samples": "calibration.npz", "reference": "task.onnx"}, "more than check.max_drop (0.02) below the float"),
         ({**LABELLED, "reference": "task.onnx"}, "below the float model's 1.000"),
+        ({"inputs": "batch.npz", "reference": "task.onnx"}, "on 16 samples (top1, agreement with the float model)"),
         (LABELLED, "no better than guessing"),
     ],
 )
 def test_a_model_that_came_faithfully_bad_is_refused_and_a_good_one_passes(project, came_quantized, check, told):
+    project.arrays("batch.npz", image=tasks.samples(16)["image"])
+
     assert told in refusal(project, {**came_quantized("scaled.npz"), "check": check})
     assert shipped(project, {**came_quantized("calibration.npz"), "check": check})[0].scoring.score == 1
 

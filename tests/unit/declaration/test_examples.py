@@ -24,7 +24,9 @@ from tests.virtual_fleet import models
 from tests.virtual_fleet.onboard.trtexec.options import Options
 
 ROOT = Path(__file__).parents[3]
-PAGES = [(ROOT / "docs" / f"{name}.md").read_bytes() for name in ("models", "checks", "applications", "containers")]
+PAGES = [
+    (ROOT / "docs" / f"{name}.md").read_bytes() for name in ("models", "checks", "int8", "applications", "containers")
+]
 BLOCKS = re.findall(r"```yaml\n(.*?)```", b"".join(PAGES).decode(), re.DOTALL)
 EXAMPLES = [*BLOCKS, (ROOT / "inventory/group_vars/orin_fleet.yml").read_text()]
 
@@ -46,6 +48,9 @@ def test_example(project, text):
     (project.directory / "resized.onnx").rename(project.directory / "models/upscaler.onnx")
     project.arrays("models/yolo/frame.npz", **{"x" if "yolo_qdq" in text else "images": np.ones((1, 3, 8, 8))})
     project.write("models/yolo/calibration.cache", b"TRT-100300-EntropyCalibration2\nimages: 3c010204\n")
+    project.graph("models/classifier.onnx", {"images": [1, 3, 8, 8]})
+    for name in ("calibration.npz", "validation.npz", "validation/0/first.png"):
+        project.write(f"data/{name}", b"read only when the model is scored")
     content = (project.directory / "static.onnx").read_bytes()
     with serving(content) as server:
         text = re.sub(r"url: \S+", f"url: {server.url}", text)

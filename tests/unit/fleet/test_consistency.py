@@ -86,8 +86,8 @@ def test_device_code_is_python_3_8_and_the_standard_library():
 # Each may import those before it.
 LAYERS = [
     *("_errors", "_contract", "_system", "_proof", "_tensorrt", "_board", "_engines", "_store", "_builders", "_agent"),
-    *("_steps", "_module", "_fleet", "_cache", "_onnx", "_consumers", "_declaration", "_compile", "_delivery"),
-    *("_facts", "_ansible"),  # last, so that nothing that decides can read the facts
+    *("_steps", "_module", "_fleet", "_cache", "_onnx", "_accuracy", "_consumers", "_declaration", "_compile"),
+    *("_delivery", "_facts", "_ansible"),  # last, so that nothing that decides can read the facts
 ]
 
 
@@ -106,6 +106,7 @@ def test_the_policy_knows_no_ansible_and_only_its_loop_and_its_directory_touch_t
     pure = {"__future__", "collections", "contextlib", "dataclasses", "functools", "itertools", "math", "re", "typing"}
     allowed = {
         "loop.py": {"time"},
+        "comparison_lines.py": {"yaml"},
         "fleet.py": {"datetime"},
         "windows.py": {"datetime", "zoneinfo"},
         "directory.py": {"fcntl", "json", "os", "pathlib"},
