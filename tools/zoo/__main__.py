@@ -48,7 +48,8 @@ def main() -> int:
     )
     arguments = parser.parse_args()
     models = (arguments.directory / "models").absolute()
-    exported = [*(name for name in CATALOGUE if (models / f"{name}.npz").exists()), headers.NAME, *int8.TASKS]
+    exported = [*(name for name in CATALOGUE if (models / f"{name}.npz").exists()), headers.NAME]
+    exported += [name for name in int8.TASKS if (models / f"{name}.onnx").exists()]
     if set(arguments.names) - set(exported):
         parser.error(f"there are these models: {', '.join(exported)}")
     names = arguments.names or exported

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import scipy.io.wavfile
 import scipy.signal
 import skimage
@@ -98,8 +99,8 @@ def dinov2(path: Path) -> Inputs:
     return _export(path, network, lambda model, x: model(x)[0], {"pixels": _normalized(224)}, ["features"])
 
 
-def detr(path: Path, size: int = 512) -> Inputs:
-    network = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+def detr(path: Path) -> Inputs:
+    network, size = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50"), 512
 
     def detect(model: Any, pixels: Any) -> Any:
         """The best 100 of all pairs of a query and a class, with corners in pixels."""
@@ -174,10 +175,8 @@ def fashion(path: Path) -> None:
 
 def _crops(count: int, seed: int) -> list[Any]:
     assets = importlib.resources.files("ultralytics") / "assets"
-    photographs = [Image.open(str(assets / name)) for name in ("bus.jpg", "zidane.jpg")]
-    photographs += [
-        Image.fromarray(getattr(skimage.data, name)()) for name in ("astronaut", "chelsea", "coffee", "camera")
-    ]
+    photographs: list[Any] = [Image.open(str(assets / name)) for name in ("bus.jpg", "zidane.jpg")]
+    photographs += [Image.fromarray(getattr(skimage.data, name)()) for name in ("astronaut", "camera")]
     random, crops = np.random.default_rng(seed), []
     for index in range(count):
         photograph = photographs[index % len(photographs)]
@@ -188,10 +187,41 @@ def _crops(count: int, seed: int) -> list[Any]:
     return crops
 
 
-def small_detr(path: Path) -> None:
-    _save_images(path.with_name("small_detr-calibration"), _crops(24, seed=1), ["all"] * 24)
-    _save_images(path.with_name("small_detr-check"), _crops(54, seed=2), ["all"] * 54)
-    detr(path, 256)
+_FACES = """<ir_version: 6, opset_import: ["" : 11]> faces (float[batch,3,320,320] pixels) => (float[batch,5,2100] head) {
+    blue_first = Gather<axis = 1>(pixels, backwards)
+    input = Mul(blue_first, white)
+    is_face = Concat<axis = 1>(cls_8, cls_16, cls_32)
+    is_object = Concat<axis = 1>(obj_8, obj_16, obj_32)
+    both = Mul(is_face, is_object)
+    scores = Sqrt(both)
+    encoded = Concat<axis = 1>(bbox_8, bbox_16, bbox_32)
+    offsets, logarithms = Split<axis = 2>(encoded)
+    centres = Add(offsets, cells)
+    sizes = Exp(logarithms)
+    in_cells = Concat<axis = 2>(centres, sizes)
+    boxes = Mul(in_cells, strides)
+    rows = Concat<axis = 2>(boxes, scores)
+    head = Transpose<perm = [0, 2, 1]>(rows)
+}"""
+
+
+def faces(path: Path) -> None:
+    """YuNet for RGB from 0 to 1, with its boxes decoded into a head as Ultralytics' detectors have."""
+    _save_images(path.with_name("faces-calibration"), _crops(48, seed=1), ["all"] * 48)
+    _save_images(path.with_name("faces-check"), _crops(100, seed=2), ["all"] * 100)
+    model, network = onnx.parser.parse_model(_FACES), onnx.load(_REAL_MODELS / "yunet_n_dynamic.onnx").graph
+    anchors = np.array([(x, y, step) for step in (8, 16, 32) for y, x in np.ndindex(320 // step, 320 // step)], "f")
+    constants = {
+        "backwards": np.array([2, 1, 0]),
+        "white": np.array(255, "f"),
+        "cells": anchors[:, :2],
+        "strides": anchors[:, 2:],
+    }
+    model.graph.initializer.extend(network.initializer)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(values, name) for name, values in constants.items())
+    for position, node in enumerate(network.node, 2):
+        model.graph.node.insert(position, node)
+    onnx.save(model, path)
 
 
 def main(directory: Path) -> None:
@@ -203,11 +233,11 @@ def main(directory: Path) -> None:
         if not inputs.exists():
             print(f"Exporting {write.__name__}", flush=True)
             np.savez(inputs, **write(inputs.with_suffix(".onnx")))
-    for write_with_images in (fashion, small_detr):
-        onnx = directory / f"{write_with_images.__name__}.onnx"
-        if not onnx.exists():
-            print(f"Exporting {onnx.stem}", flush=True)
-            write_with_images(onnx)
+    for write_with_images in [fashion, faces] if _REAL_MODELS.is_dir() else [fashion]:
+        path = directory / f"{write_with_images.__name__}.onnx"
+        if not path.exists():
+            print(f"Exporting {path.stem}", flush=True)
+            write_with_images(path)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from .rollout import PROFILES
 COLUMNS = ("Model", "Calibrated on", "Scored on", "Float", "All in INT8", "Outcome")
 LIVE_COLUMNS = ("Model in INT8", *PROFILES.values(), "TensorRT-RTX")
 _IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
-_FROM_0_TO_255 = {"std": 1 / 255}
+_FROM_0_TO_255 = {"mean": 0, "std": 1 / 255}
 _NOISE_SAMPLES = 24
 _DRAWS = 5
 
@@ -29,22 +29,25 @@ _DRAWS = 5
 class Task(NamedTuple):
     title: str
     size: int
-    shapes: dict[str, Any]
+    fitting: dict[str, Any]
+    metric: str | None = None
 
 
 TASKS = {
-    "fashion": Task("ResNet-18 on Fashion-MNIST", 96, {"pixels": {"opt": "1x3x96x96", "max": "64x3x96x96"}}),
-    "small_detr": Task("DETR-ResNet-50 at 256 pixels", 256, {}),
+    "fashion": Task("ResNet-18 on Fashion-MNIST", 96, _IMAGENET),
+    "faces": Task("YuNet on photographs", 320, {"fit": "letterbox"}, "detections"),
 }
 
 
 def _declared(name: str, calibration: Any, check: dict[str, Any]) -> dict[str, Any]:
-    model = {"name": name, "onnx": f"{name}.onnx", "shapes": TASKS[name].shapes, "precision": "int8"}
-    return {**model, "quantize": {"samples": calibration}, "check": check}
+    size, metric = TASKS[name].size, TASKS[name].metric
+    shapes = {"pixels": {"opt": [1, 3, size, size], "max": [64, 3, size, size]}}
+    model = {"name": name, "onnx": f"{name}.onnx", "shapes": shapes, "precision": "int8"}
+    return {**model, "quantize": {"samples": calibration}, "check": {**check, "metric": metric}}
 
 
-def _images(name: str, part: str, scaling: dict[str, Any] = _IMAGENET) -> dict[str, Any]:
-    return {"images": f"{name}-{part}", **scaling}
+def _images(name: str, part: str) -> dict[str, Any]:
+    return {"images": f"{name}-{part}", **TASKS[name].fitting}
 
 
 def sound(name: str) -> dict[str, Any]:
@@ -73,7 +76,7 @@ def _calibrations(name: str, scratch: Path) -> Iterator[tuple[str, Any]]:
     np.savez(scratch / "noise.npz", pixels=np.random.default_rng(0).random((_NOISE_SAMPLES, 3, size, size), "f"))
     yield "real images", _images(name, "calibration")
     yield "noise", str(scratch / "noise.npz")
-    yield "pixels from 0 to 255", _images(name, "calibration", _FROM_0_TO_255)
+    yield "pixels from 0 to 255", {**_images(name, "calibration"), **_FROM_0_TO_255}
 
 
 def _row(name: str, title: str, calibration: Any, models: Path) -> tuple[list[str], Model]:

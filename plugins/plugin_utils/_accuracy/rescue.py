@@ -26,13 +26,16 @@ _MOST_TRIED_ALONE = 16  # each takes a run on all samples
 
 def fewest_in_float(ranked: Sequence[str], passes: Callable[[frozenset[str]], bool]) -> list[str] | None:
     """``ranked`` has the lossiest first. None if it takes over half of them: FP16 is then the better engine."""
-    count = bisect.bisect_left(range(len(ranked)), True, 1, key=lambda count: passes(frozenset(ranked[:count])))
+    most = max(len(ranked) // 2, min(len(ranked), _MOST_TRIED_ALONE))
+    if not passes(frozenset(ranked[:most])):
+        return None
+    count = bisect.bisect_left(range(most), True, 1, key=lambda count: passes(frozenset(ranked[:count])))
     kept = list(ranked[:count])
     # The last one is needed, as the search has shown. One before it may lose much and matter little.
     for layer in reversed(kept[:-1] if count <= _MOST_TRIED_ALONE else []):
         if passes(frozenset(kept) - {layer}):
             kept.remove(layer)
-    return kept if 2 * len(kept) <= len(ranked) and passes(frozenset(kept)) else None
+    return kept if 2 * len(kept) <= len(ranked) else None
 
 
 def make_int8(
