@@ -187,7 +187,8 @@ def _crops(count: int, seed: int) -> list[Any]:
     return crops
 
 
-_FACES = """<ir_version: 6, opset_import: ["" : 11]> faces (float[batch,3,320,320] pixels) => (float[batch,5,2100] head) {
+_FACES = """<ir_version: 6, opset_import: ["" : 11]>
+faces (float[batch,3,320,320] pixels) => (float[batch,5,2100] head) {
     blue_first = Gather<axis = 1>(pixels, backwards)
     input = Mul(blue_first, white)
     is_face = Concat<axis = 1>(cls_8, cls_16, cls_32)

@@ -71,12 +71,20 @@ def _outcome(found: Model | FleetError) -> str:
     return f"rescued to {found.int8.score:.3f}, with {layers} in float" if layers else "passes"
 
 
-def _calibrations(name: str, scratch: Path) -> Iterator[tuple[str, Any]]:
+def _without_labels(folder: Path, target: Path) -> str:
+    target.mkdir()
+    for path in folder.rglob("*.png"):
+        shutil.copy(path, target)
+    return str(target)
+
+
+def _calibrations(name: str, models: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
     size = TASKS[name].size
     np.savez(scratch / "noise.npz", pixels=np.random.default_rng(0).random((_NOISE_SAMPLES, 3, size, size), "f"))
     yield "real images", _images(name, "calibration")
     yield "noise", str(scratch / "noise.npz")
-    yield "pixels from 0 to 255", {**_images(name, "calibration"), **_FROM_0_TO_255}
+    unlabelled = _without_labels(models / f"{name}-calibration", scratch / "unlabelled")
+    yield "pixels from 0 to 255", {**TASKS[name].fitting, "images": unlabelled, **_FROM_0_TO_255}
 
 
 def _row(name: str, title: str, calibration: Any, models: Path) -> tuple[list[str], Model]:
@@ -95,7 +103,7 @@ def measure(name: str, models: Path) -> tuple[list[list[str]], list[str]]:
     """The rows, and what went wrong."""
     rows, faults = [], []
     with tempfile.TemporaryDirectory() as scratch:
-        for title, calibration in _calibrations(name, Path(scratch)):
+        for title, calibration in _calibrations(name, models, Path(scratch)):
             print(f"{TASKS[name].title}, calibrated on {title}", flush=True)
             row, whole = _row(name, title, calibration, models)
             rows.append(row)
@@ -124,14 +132,11 @@ def false_alarms(models: Path) -> list[list[str]]:
     """Of the classifier with sound calibrations: how often a layer is left in float, and how often it is refused."""
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        unlabelled = Path(scratch, "unlabelled")
-        unlabelled.mkdir()
-        for path in (models / "fashion-check").rglob("*.png"):
-            shutil.copy(path, unlabelled)
+        unlabelled = _without_labels(models / "fashion-check", Path(scratch, "unlabelled"))
         draws = [_drawn(models / "fashion-calibration", Path(scratch, str(seed)), seed) for seed in range(_DRAWS)]
         checks = {
             "500 images, labelled": {"samples": _images("fashion", "check")},
-            "500 images, by agreement": {"samples": {"images": str(unlabelled), **_IMAGENET}},
+            "500 images, by agreement": {"samples": {"images": unlabelled, **_IMAGENET}},
             "50 held out, labelled": {},
         }
         for title, check in checks.items():

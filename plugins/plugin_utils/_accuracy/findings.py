@@ -46,6 +46,7 @@ class Packed(Record):
     ranges: dict[str, list[float]]  # by float input, its least and its greatest value
     labels: Labels | None = None
     loose_image: str | None = None  # one that lies beside the class folders
+    noisy_share: float = 0  # of the samples: those that have an image's shape, and are white noise
 
     @property
     def least_batch(self) -> int:

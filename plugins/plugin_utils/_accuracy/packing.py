@@ -23,6 +23,8 @@ from .sample_files import LABELS, Column, read_arrays, read_images
 
 _HELD_OUT_SHARE = 0.25
 _ENOUGH_HELD_OUT = 50  # for the default max_drop
+_LEAST_IMAGE_SIDE = 64
+_LEAST_LIKENESS = 0.1  # the correlation of neighbouring pixels. In a camera's images it is near 1
 
 
 def _taken(count: int, part: Part) -> list[bool]:
@@ -65,10 +67,23 @@ def _placing(model: Model, shapes: Mapping[str, Sequence[int]]) -> tuple[int, li
     )
 
 
+def _is_a_noisy_image(values: Any) -> bool:
+    sides = [axis for axis, size in enumerate(values.shape) if size >= _LEAST_IMAGE_SIDE]
+    if (
+        values.ndim < 3
+        or len(sides) != 2
+        or values.size // math.prod(values.shape[axis] for axis in sides) not in (1, 3)
+    ):
+        return False
+    pixels = np.moveaxis(values.astype("f") - values.mean(tuple(sides), "f", keepdims=True), sides[-1], 0)
+    return bool(np.vdot(pixels[1:], pixels[:-1]) < _LEAST_LIKENESS * np.vdot(pixels, pixels))
+
+
 class _Packer:
     def __init__(self, cache: Cache, names: Sequence[str], taken: Sequence[bool], note: Callable[[str], None]) -> None:
         self._cache, self._names, self._taken, self._note = cache, names, taken, note
         self.ranges: dict[str, list[float]] = {}
+        self.noisy: set[int] = set()
 
     def _blocks(self, name: str, column: Column, code: str) -> Iterator[bytes]:
         for index, given in itertools.compress(enumerate(column.values), self._taken):
@@ -80,6 +95,8 @@ class _Packer:
             if values.dtype.kind == "f" and name != LABELS:
                 low, high = self.ranges.get(name, [math.inf, -math.inf])
                 self.ranges[name] = [min(low, float(values.min())), max(high, float(values.max()))]
+            if name != LABELS and _is_a_noisy_image(values):
+                self.noisy.add(index)
             yield values.tobytes()
 
     def store(self, name: str, column: Column, kind: str) -> str:
@@ -111,4 +128,6 @@ def pack(cache: Cache, model: Model, samples: Samples, path: Path, note: Callabl
         column = file.columns[LABELS]
         labels = Labels(packer.store(LABELS, column, "fp32"), column.shape, file.are_folders, file.sorted_folders)
     names = list(itertools.compress(file.names, taken))
-    return Packed(names, inputs, shapes, batches, profile, packer.ranges, labels, file.loose_image)
+    return Packed(
+        names, inputs, shapes, batches, profile, packer.ranges, labels, file.loose_image, len(packer.noisy) / len(names)
+    )

@@ -147,6 +147,8 @@ class _Assessment:
                 f"the model scores {best:.3f} on {scoring.count} samples, which is no better than guessing. "
                 f"It is bad, or their labels or their scale are wrong.{tell_worst(self._baseline.worst)}"
             )
+        if self._is_held_out and not scoring.is_labelled and self._packed.noisy_share > 0.5:
+            return "they are noise, so a score on a part of them proves nothing. Give real images."
         most = _MOST_SAMENESS_HELD_OUT if self._is_held_out else 1
         has_no_boxes = scoring.reading.metric == Metric.DETECTIONS
         if self._baseline.sameness >= most and (has_no_boxes or scoring.count >= _FEWEST_TO_CALL_SAME):

@@ -117,6 +117,19 @@ def test_held_out_samples_on_which_the_model_says_the_same_prove_nothing(project
     assert "the float model says the same on 100% of 50 samples" in refusal(project, in_int8(task, "dark.npz"))
 
 
+def test_nor_do_images_of_noise(project):
+    text = """<ir_version: 8, opset_import: ["" : 17]> g (float[1,3,64,64] x) => (float[1,1,64,64] features)
+        <float[1,3,1,1] w = {1, -1, 1}> { features = Conv(x, w) }"""
+    project.write("dense.onnx", onnx.parser.parse_model(text).SerializeToString())
+    noise = np.random.default_rng(0).normal(size=(20, 3, 64, 64))
+    project.arrays("noise.npz", x=noise)
+    project.arrays("smooth.npz", x=noise.cumsum(3))
+    model = {"name": "m", "onnx": "dense.onnx"}
+
+    assert "they are noise" in refusal(project, in_int8(model, "noise.npz"))
+    assert shipped(project, in_int8(model, "smooth.npz"))[0].int8.score > 0.99
+
+
 def test_with_a_fallback_a_refusal_is_a_warning(project, task):
     model, path = shipped(project, in_int8(task, "scaled.npz", check=LABELLED, fallbacks=[{"precision": "fp16"}]))
 
