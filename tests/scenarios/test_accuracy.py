@@ -5,7 +5,7 @@ import json
 import numpy as np
 import yaml
 
-from tests import tasks
+from tests import networks, tasks
 from tests.site import STORE, wait_until
 from tests.virtual_fleet import models
 
@@ -93,6 +93,22 @@ def test_an_engine_that_passes_on_one_input_and_fails_on_the_samples_stops_at_it
 
     assert site.statuses() == {"first": "failed", "second": "held"}
     assert "The engine gives NaN for sample 37" in output
+
+
+def test_detections_are_scored_by_the_engine_where_trtexec_exports_them(make_site):
+    site = make_site(eight="xavier-nx-jp5.1", eleven="agx-orin-jp7.2.2")
+    np.savez(site.directory / "frames.npz", image=np.random.default_rng(0).random((4, 3, 32, 32), "f"))
+    check = {"samples": "frames.npz", "metric": "detections"}
+    declared = [networks.write(site.directory, name, precision="fp32", check=check) for name in ("top", "nms")]
+    site.declare(trt_engines_models=declared)
+
+    output = site.run()
+
+    engines = {(host, name): site.facts(host)["engines"][name] for host in site.fleet.names for name in ("top", "nms")}
+    scores = {key: engine["check"].get("score") for key, engine in engines.items()}
+    assert scores == {("eight", "top"): 1, ("eight", "nms"): None, ("eleven", "top"): 1, ("eleven", "nms"): 1}
+    assert "nms: the engine was not scored" in output
+    assert "4 samples are too few" in output
 
 
 def test_compare_changes_nothing_that_is_live_and_its_lines_can_be_pasted(make_site):

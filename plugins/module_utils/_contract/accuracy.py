@@ -59,6 +59,7 @@ class Reading(Record):
     classes: int = 0  # 0 where the outputs do not tell
     width: int = 0  # the numbers that describe one box
     columns: list[int] = field(default_factory=list)  # in a row: the box's first corner, its score and its class
+    are_centred: bool = False  # a box is its centre and its size, and not two corners
     threshold: float = 0  # of the foreground
 
 

@@ -25,9 +25,16 @@ class Box(NamedTuple):
     label: float
 
     @classmethod
-    def around(cls, centre_and_size: Values, score: float, label: int) -> Box:
+    def around(cls, centre_and_size: Values, score: float, label: float) -> Box:
         x, y, width, height = centre_and_size
         return cls(x - width / 2, y - height / 2, x + width / 2, y + height / 2, score, label)
+
+    @classmethod
+    def between(cls, corners: Values, score: float, label: float) -> Box:
+        """Any two that lie across from each other, as ONNX's NMS allows."""
+        left, right = sorted(corners[0::2])
+        top, bottom = sorted(corners[1::2])
+        return cls(left, top, right, bottom, score, label)
 
     @property
     def area(self) -> float:
@@ -53,7 +60,7 @@ def boxes_of(answer: Values) -> list[Box]:
 
 
 def _surest_first(boxes: Iterable[Box]) -> list[Box]:
-    return sorted((box for box in boxes if box.score >= LEAST_SCORE), key=lambda box: -box.score)
+    return sorted((box for box in boxes if box.score >= LEAST_SCORE and box.area > 0), key=lambda box: -box.score)
 
 
 def _without_overlaps(candidates: Iterable[Box]) -> list[Box]:
@@ -80,14 +87,17 @@ def _from_objectness_head(values: Values, reading: Reading) -> Iterator[Box]:
 
 
 def _from_rows(values: Values, reading: Reading) -> Iterator[Box]:
-    corner, score, label = reading.columns
+    first, score, label = reading.columns
+    box = Box.around if reading.are_centred else Box.between
     for row in _rows(values, reading.width):
-        yield Box._make([*row[corner : corner + 4], row[score], row[label]])
+        yield box(row[first : first + 4], row[score], row[label])
 
 
-def _from_columns(corners: Values, scores: Values, labels: Values | None = None) -> Iterator[Box]:
-    for index, box in enumerate(_rows(corners, 4)):
-        yield Box._make([*box, scores[index], 0 if labels is None else labels[index]])
+def _from_columns(outputs: Sequence[Values], reading: Reading) -> Iterator[Box]:
+    boxes, scores, *labels = outputs
+    box = Box.around if reading.are_centred else Box.between
+    for index, numbers in enumerate(_rows(boxes, 4)):
+        yield box(numbers, scores[index], labels[0][index] if labels else 0)
 
 
 def detected(outputs: Sequence[Values], reading: Reading) -> list[Box]:
@@ -95,8 +105,9 @@ def detected(outputs: Sequence[Values], reading: Reading) -> list[Box]:
         return _without_overlaps(_from_head(outputs[0], reading))
     if reading.layout == Layout.OBJECTNESS_HEAD:
         return _without_overlaps(_from_objectness_head(outputs[0], reading))
-    boxes = _from_rows(outputs[0], reading) if reading.layout == Layout.ROWS else _from_columns(*outputs)
-    return _surest_first(boxes)
+    if reading.layout == Layout.ROWS:
+        return _surest_first(_from_rows(outputs[0], reading))
+    return _surest_first(_from_columns(outputs, reading))
 
 
 class Matching(NamedTuple):

@@ -26,7 +26,7 @@ from .running import SampleRuns
 
 _SAMPLES_LOOKED_AT = 8
 _BYTES_LOOKED_AT = 64 << 20
-_SAME_COSINE = 0.999
+_SAME_COSINE = 0.99999
 
 
 def score_answers(answers: Iterable[Values], truths: Path, metric: Metric, *, is_labelled: bool) -> Scorer:

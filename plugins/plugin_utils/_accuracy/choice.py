@@ -12,6 +12,7 @@ import numpy as np
 from ...module_utils._contract.accuracy import Layout, Metric, Reading
 from ...module_utils._contract.settings import shape_text
 from ...module_utils._errors import FleetError
+from ...module_utils._proof.detections import LEAST_SCORE
 from .findings import Labels
 
 # By the width of a row: where its box begins, and where its score and its class are.
@@ -34,6 +35,12 @@ def _is_whole(values: Any) -> bool:
 
 def _is_share(values: Any) -> bool:
     return bool(((values >= 0) & (values <= 1)).all())
+
+
+def _are_centred(boxes: Any, scores: Any) -> bool:
+    """As corners, some would end before they begin."""
+    sure = boxes[scores >= LEAST_SCORE]
+    return bool((sure[:, 2:] < sure[:, :2]).any() and (sure[:, 2:] >= 0).all())
 
 
 class _Output:
@@ -99,19 +106,21 @@ class _Outputs:
             for corner, score, label in _ROW_ORDERS[6][:1] if has_more_after else _ROW_ORDERS.get(width, ()):
                 rows = output.values.reshape(-1, width)
                 if _is_whole(rows[:, label]) and _is_share(rows[:, score].clip(0)):
-                    return Reading(Metric.DETECTIONS, Layout.ROWS, [output.name], 0, width, [corner, score, label])
+                    reading = Reading(Metric.DETECTIONS, Layout.ROWS, [output.name], 0, width, [corner, score, label])
+                    return reading.replace(are_centred=_are_centred(rows[:, corner : corner + 4], rows[:, score]))
         return None
 
     def _columns(self) -> Reading | None:
         boxes = _only([output for output in self._floats if output.has_rows and output.shape[-1] == 4])
         if boxes is None:
             return None
-        beside = [output for output in self._all if output.shape == boxes.shape[:-1]]
+        beside = [output for output in self._all if output.values.size * 4 == boxes.values.size]
         labels = [output for output in beside if not output.is_float or output.is_called("label|class")]
         scores = _only([output for output in beside if output not in labels and _is_share(output.values.clip(0))])
         if scores is None or len(labels) > 1:
             return None
-        return Reading(Metric.DETECTIONS, Layout.COLUMNS, [output.name for output in (boxes, scores, *labels)])
+        reading = Reading(Metric.DETECTIONS, Layout.COLUMNS, [output.name for output in (boxes, scores, *labels)])
+        return reading.replace(are_centred=_are_centred(boxes.values.reshape(-1, 4), scores.values))
 
     def _head(self) -> Reading | None:
         output = next((output for output in self._floats if len(output.shape) == 3), None)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
@@ -23,6 +24,7 @@ from .._onnx.runtime import Arrays, Session
 _LAYERS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 _FIRST_OPSET_WITH_AXIS = 13
 _SCALE_BITS = 7
+_ONLY_FATAL = 4
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -39,11 +41,24 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 @contextlib.contextmanager
 def _without_its_advice() -> Iterator[None]:
     """The quantizer logs advice for onnxruntime's own kernels."""
+    onnxruntime.set_default_logger_severity(_ONLY_FATAL)
     logging.disable(logging.WARNING)
     try:
         yield
     finally:
         logging.disable(logging.NOTSET)
+
+
+def _unshare_biases(network: Network) -> None:
+    """The quantizer would copy a shared one, under a name that a tensor may have already."""
+    constants, seen = {tensor.name: tensor for tensor in network.graph.initializer}, set()
+    for node in (node for node in network.graph.node if node.op_type in _LAYERS):
+        bias = "".join(node.input[2:3])
+        if bias in constants and bias in seen:
+            copy = network.graph.initializer.add()
+            copy.CopyFrom(constants[bias])
+            copy.name = node.input[2] = network.new_name(f"{node.name} bias")
+        seen.add(bias)
 
 
 def _float_model(source: Path) -> Any:
@@ -54,6 +69,7 @@ def _float_model(source: Path) -> Any:
     constants = {tensor.name for tensor in network.graph.initializer}
     for value in [value for value in network.graph.input if value.name in constants]:
         network.graph.input.remove(value)
+    _unshare_biases(network)
     return network.model
 
 

@@ -73,7 +73,8 @@ class _Assessment:
         try:
             yield
         except CannotRun as error:
-            raise FleetError(f"{option}: onnxruntime cannot run the model: {error}.", Cause.DECLARATION) from None
+            told = f"{option}: onnxruntime cannot run the model ({error}), so it cannot be scored. Remove {option}."
+            raise FleetError(told, Cause.DECLARATION) from None
         except FleetError as error:
             cause = Cause.DECLARATION if error.cause == Cause.ERROR else error.cause
             raise FleetError(f"{option}: {error.message}", cause) from None

@@ -67,6 +67,15 @@ def test_the_float_model_travels_only_for_a_fallback(project, task):
     assert project.model(task).onnx in project.ship(in_int8(task, fallbacks=[{"precision": "fp16"}])).files
 
 
+def test_layers_may_share_a_bias(project):
+    text = """<ir_version: 8, opset_import: ["" : 17]> g (float[1,2] x) => (float[1,2] features)
+        <float[2,2] w = {1, 0, 0, 1}, float[2] b = {0, 0}> { b0 = Gemm(x, w, b) features = Gemm(b0, w, b) }"""
+    project.write("shared.onnx", onnx.parser.parse_model(text).SerializeToString())
+    project.arrays("x.npz", x=np.random.default_rng(0).normal(size=(40, 2)))
+
+    assert shipped(project, in_int8({"name": "m", "onnx": "shared.onnx"}, "x.npz"))[0].int8.score > 0.99
+
+
 def test_it_is_made_once(project, task, monkeypatch):
     first, _ = shipped(project, in_int8(task))
     monkeypatch.setattr("onnxruntime.quantization.quantize_static", None)

@@ -117,6 +117,7 @@ DETECTORS = {
     "rows": ({"output0": padded([CAR], 20)}, {}),
     "rows that come and go": ({"y": np.array([CAR, [0, 0, 1, 1, 0.1, 0]], "f")}, {}),
     "rows with the class first": ({"y": padded([[2, 0.75, 10.5, 20, 30, 60.5]], 20)}, {}),
+    "rows with a centre": ({"y": padded([[20, 40, 20, 39.9, 0.75, 2]], 20)}, {}),
     "rows of YOLOv7": ({"y": padded([[0, 10, 20, 30, 60, 2, 0.75]], 20)}, {}),
     "columns": (
         {"labels": np.array([[2, 0]]), "boxes": padded([CAR[:4]], 2), "scores": np.array([[0.75, 0.1]], "f")},
