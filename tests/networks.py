@@ -264,7 +264,7 @@ def write(directory, name, **options):
     directory.mkdir(parents=True, exist_ok=True)
     onnx.save(model, directory / f"{name}.onnx")
     shapes = {"shapes": _SHAPES[name]} if name in _SHAPES else {}
-    check = {"seed": 0} if "QuantizeLinear" in NETWORKS[name] else True  # for those, true asks for samples
+    check = {"seed": 1} if "QuantizeLinear" in NETWORKS[name] else True  # for those, true asks for samples
     return {"name": name, "onnx": f"{name}.onnx", "precision": "fp16", "check": check, **shapes, **options}
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...module_utils._contract.accuracy import Metric, Part, Quantized, Samples, Score, Scoring
 from ...module_utils._contract.codec import R, encode
-from ...module_utils._contract.order import Model
+from ...module_utils._contract.order import METHOD, Check, Model
 from ...module_utils._contract.report import EngineStatus
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._proof.scores import shortfall, tell_worst
@@ -211,10 +211,23 @@ class _Assessment:
         return Quantized(rescue.score, rescue.onnx, rescue.float_layers, warnings=warnings)
 
 
+def _require_no_empty_promise(model: Model) -> None:
+    """Asked only after the plan, so that a board that cannot run the model at all is told first."""
+    just_true = Check(compare=True, outputs=sorted(tensor.name for tensor in model.outputs), method=METHOD)
+    if model.quantized and model.check == just_true:
+        raise FleetError(
+            "check: the model came quantized, and an engine can match it and be bad all the same. Give check.samples "
+            "with labels, or check.samples and the float model as check.reference.",
+            Cause.DECLARATION,
+        )
+
+
 def assessed(model: Model, sources: Sources, *, is_built: bool) -> Model:
     """With its score, and its INT8 form. Raises FleetError if nothing of it may ship, unless it ``is_built``."""
     samples = scored_samples(model)
     if samples is None:
+        if not is_built:
+            _require_no_empty_promise(model)
         return model
     assessment = _Assessment(model, samples, sources)
     scoring = assessment.scoring()

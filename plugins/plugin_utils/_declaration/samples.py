@@ -103,10 +103,4 @@ def require_scorable(model: Model, graph: Graph, declared_check: Any) -> None:
     if not ("samples" in check or model.quantize or {"reference", "inputs"} <= check.keys()):
         for option in (option for option in _ONLY_FOR_A_SCORE if option in check):
             mistakes.add(f"check.{option}", "a score needs check.samples: noise tells nothing of accuracy.")
-    if graph.quantized and declared_check == {}:
-        mistakes.add(
-            "check",
-            "the model came quantized, and an engine can match it and be bad all the same. Give check.samples with "
-            "labels, or check.samples and the float model as check.reference.",
-        )
     mistakes.raise_any()

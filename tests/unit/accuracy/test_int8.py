@@ -5,10 +5,12 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import Installation
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import pinned
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._accuracy.rescue import fewest_in_float
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.accuracy import score_warnings
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.preparation import prepare
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.graph import describe_graph
 from hypothesis import given
 from hypothesis import strategies as st
@@ -199,6 +201,12 @@ def test_a_model_that_came_faithfully_bad_is_refused_and_a_good_one_passes(proje
 )
 def test_what_a_quantized_model_lacks_is_asked_for(project, came_quantized, more, told):
     assert told in refusal(project, {**came_quantized("calibration.npz"), **more})
+
+
+def test_an_engine_that_is_live_with_check_true_stands_in_no_other_models_way(project, came_quantized):
+    declaration = project.declare({**came_quantized("calibration.npz"), "check": True})
+
+    assert prepare(declaration, Installation("trtexec", "10.3.0", []), built=["task"]).order.models[0].quantized
 
 
 def qdq(project, constants, operand="x"):
