@@ -231,12 +231,14 @@ class Oracle:
             earlier = [
                 each for each in stored.standing(host) if each["stamp"]["height"] <= listing[-1]["stamp"]["height"]
             ]
-            before = stored.release_in(earlier[0], host) if earlier else {}
-            new |= {
-                f"{name} {pin['build']}"
-                for name, pin in (models or {}).items()
-                if before.get(name, {}).get("build") != pin["build"]
-            }
+            # Two logs that did not know of each other have entries of one height, and neither is the earlier.
+            tied = [each for each in earlier if each["stamp"]["height"] == earlier[0]["stamp"]["height"]]
+            for before in [stored.release_in(each, host) for each in tied] or [{}]:
+                new |= {
+                    f"{name} {pin['build']}"
+                    for name, pin in (models or {}).items()
+                    if before.get(name, {}).get("build") != pin["build"]
+                }
         if old := [
             told for part, told in rejection["parts"].items() if part not in new and not part.startswith("release ")
         ]:
