@@ -124,10 +124,9 @@ def test_a_rollback_during_a_build_keeps_that_build_from_going_live(make_site):
     assert site.facts("orin")["history"][-1]["time"] > "2020"
 
     release(site, 2)
-    site.fleet.fault("orin", "slow-build=2")
+    site.fleet.fault("orin", "slow-build=3600")  # so only the rollback can end this build
     building = site.start()
     wait_until(lambda: len(site.builds("orin")) == 2)
-    site.on("orin", "pkill", "-STOP", "-f", "saveEngine")  # so only the rollback can end this build
     site.run("rollback")
 
     assert "rolled back" in site.finish(building, ok=False)
