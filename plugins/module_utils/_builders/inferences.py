@@ -204,21 +204,25 @@ class Inferences:
                     remove(path)
         return self._run_by(last, inference, work)
 
+    def _run_at(self, inference: Inference, work: WorkDirectory) -> tuple[Report, dict[str, Tensor | None]]:
+        """With the outputs only at the shapes of the check."""
+        if (inference.shapes, inference.profile) == (self._checked.shapes, self._checked.profile):
+            return self._run_checked(inference, work)
+        report, _ = self._run(inference, work)
+        return report, {}
+
     def run(self, work: WorkDirectory) -> tuple[Timing, dict[str, Tensor | None]]:
         """At the opt, min and max shapes, and at those of the check. The first run is timed. Returns the outputs."""
-        timings: list[Timing] = []
-        outputs: dict[str, Tensor | None] = {}
-        for point in self._points:
-            inference = point._replace(timed=not timings, inputs=self._write_inputs(point, work))
-            power, started = PowerLog(), time.monotonic()
-            with power.recording():
-                if point == self._checked:
-                    report, outputs = self._run_checked(inference, work)
-                else:
-                    report, _ = self._run(inference, work)
-            seconds = round(time.monotonic() - started, 1)
-            timings.append(Timing(report, seconds, power.millijoules(report.throughput_qps)))
-        return timings[0], outputs
+        first, *others = self._points
+        timed = first._replace(timed=True, inputs=self._write_inputs(first, work))
+        power, started = PowerLog(), time.monotonic()
+        with power.recording():
+            report, outputs = self._run_at(timed, work)
+        timing = Timing(report, round(time.monotonic() - started, 1), power.millijoules(report.throughput_qps))
+        for point in others:
+            _, found = self._run_at(point._replace(inputs=self._write_inputs(point, work)), work)
+            outputs.update(found)
+        return timing, outputs
 
     def run_samples(self, feed: Feed, first: int, count: int, work: WorkDirectory) -> dict[str, Tensor | None]:
         """One batch, from the sample ``first`` on. The last of the ``count`` samples fills what is left of it."""

@@ -48,6 +48,9 @@ class TensorSpec(Record):
     shape_tensor: bool = False  # its values are a shape
     choices: int | None = None  # its values index a table of this length
 
+    def tell(self) -> str:
+        return f"{self.name} [{', '.join(self.labels)}]"
+
 
 class Conversion(Record):
     onnx: str

@@ -11,6 +11,7 @@ from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from .._contract.accuracy import Layout, Metric, Reading
 from .detections import detected
+from .tensors import rows_of
 from .values import Values
 
 
@@ -40,10 +41,9 @@ def read_answer(outputs: Sequence[Values], reading: Reading) -> Values:
     if reading.metric == Metric.COSINE:
         return _directions(outputs)
     if reading.layout == Layout.CLASSES_LAST:
-        return _best_classes(values[start : start + classes] for start in range(0, len(values), classes))
+        return _best_classes(rows_of(values, classes))
     if reading.layout == Layout.CLASSES_FIRST:
-        places = len(values) // classes
-        return _best_classes(zip(*(values[start : start + places] for start in range(0, len(values), places))))
+        return _best_classes(zip(*rows_of(values, len(values) // classes)))
     if reading.layout == Layout.FOREGROUND:
         return [int(value > reading.threshold) for value in values]
     return [int(value) for value in values]

@@ -6,6 +6,7 @@ from __future__ import annotations
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from .._contract.accuracy import Layout, Reading
+from .tensors import rows_of
 from .values import Values
 
 # Ultralytics' defaults for predict.
@@ -51,12 +52,8 @@ class Box(NamedTuple):
         return width * height / (self.area + other.area - width * height)
 
 
-def _rows(values: Values, width: int) -> Iterator[Values]:
-    return (values[start : start + width] for start in range(0, len(values), width))
-
-
 def boxes_of(answer: Values) -> list[Box]:
-    return [Box(*row) for row in _rows(answer, len(Box._fields))]
+    return [Box(*row) for row in rows_of(answer, len(Box._fields))]
 
 
 def _surest_first(boxes: Iterable[Box]) -> list[Box]:
@@ -72,7 +69,7 @@ def _without_overlaps(candidates: Iterable[Box]) -> list[Box]:
 
 
 def _from_head(values: Values, reading: Reading) -> Iterator[Box]:
-    planes = list(_rows(values, len(values) // reading.width))
+    planes = list(rows_of(values, len(values) // reading.width))
     for anchor, scores in enumerate(zip(*planes[4 : 4 + reading.classes])):
         best = max(scores)
         if best >= LEAST_SCORE:
@@ -80,7 +77,7 @@ def _from_head(values: Values, reading: Reading) -> Iterator[Box]:
 
 
 def _from_objectness_head(values: Values, reading: Reading) -> Iterator[Box]:
-    for row in _rows(values, reading.width):
+    for row in rows_of(values, reading.width):
         if row[4] >= LEAST_SCORE:
             scores = list(row[5 : 5 + reading.classes])
             yield Box.around(row[:4], row[4] * max(scores), scores.index(max(scores)))
@@ -89,14 +86,14 @@ def _from_objectness_head(values: Values, reading: Reading) -> Iterator[Box]:
 def _from_rows(values: Values, reading: Reading) -> Iterator[Box]:
     first, score, label = reading.columns
     box = Box.around if reading.are_centred else Box.between
-    for row in _rows(values, reading.width):
+    for row in rows_of(values, reading.width):
         yield box(row[first : first + 4], row[score], row[label])
 
 
 def _from_columns(outputs: Sequence[Values], reading: Reading) -> Iterator[Box]:
     boxes, scores, *labels = outputs
     box = Box.around if reading.are_centred else Box.between
-    for index, numbers in enumerate(_rows(boxes, 4)):
+    for index, numbers in enumerate(rows_of(boxes, 4)):
         yield box(numbers, scores[index], labels[0][index] if labels else 0)
 
 

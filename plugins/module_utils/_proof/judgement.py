@@ -89,14 +89,17 @@ def judge(
     return judgement
 
 
+def some_layers(layers: Sequence[str]) -> str:
+    more = f" and {len(layers) - _LAYERS_SHOWN} more" if layers[_LAYERS_SHOWN:] else ""
+    return ", ".join(layers[:_LAYERS_SHOWN]) + more
+
+
 def tell_wrong_answers(problems: Sequence[str], overflowing: Sequence[str]) -> str:
     """``overflowing`` are the layers that FP16 cannot hold, and that were not kept in FP32."""
     told = f"gives wrong answers: {'; '.join(problems)}."
     if overflowing:
-        more = f" and {len(overflowing) - _LAYERS_SHOWN} more" if overflowing[_LAYERS_SHOWN:] else ""
-        layers = ", ".join(overflowing[:_LAYERS_SHOWN]) + more
         told += (
-            f" These layers underflow or overflow FP16 on the check's inputs: {layers}."
+            f" These layers underflow or overflow FP16 on the check's inputs: {some_layers(overflowing)}."
             " Set layer_precisions: auto to keep them in FP32."
         )
     return told

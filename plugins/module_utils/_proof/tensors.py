@@ -80,6 +80,10 @@ def as_bf16(block: bytes) -> bytes:
     return memoryview(block).cast("H")[1::2].tobytes()
 
 
+def rows_of(values: Sequence[float], width: int) -> Iterator[Sequence[float]]:
+    return (values[start : start + width] for start in range(0, len(values), width))
+
+
 def is_finite(values: Sequence[float]) -> bool:
     return math.isfinite(sum(values))
 

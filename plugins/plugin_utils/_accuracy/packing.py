@@ -60,7 +60,7 @@ def _placing(model: Model, shapes: Mapping[str, Sequence[int]]) -> tuple[int, li
             if least <= most:
                 return index, [least, most]
     found = ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items())
-    taken = ", ".join(f"{tensor.name} [{', '.join(tensor.labels)}]" for tensor in model.inputs)
+    taken = ", ".join(tensor.tell() for tensor in model.inputs)
     raise FleetError(
         f"a sample is {found}, and the ONNX takes {taken}, within the declared shapes. "
         "Give each array the input's shape, with the samples in place of the batch."

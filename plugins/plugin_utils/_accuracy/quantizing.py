@@ -81,7 +81,7 @@ def _with_axis(model: Any) -> Any:
 
 
 def _round_scales(graph: Any) -> None:
-    """Two CPUs differ in the last bits of the ranges that they measure. Rounded up, both give the same file."""
+    """Two CPUs differ in the last bits of the ranges that they measure. Rounded up, they seldom differ."""
     scales = {node.input[1] for node in graph.node if node.op_type in QUANTIZING}
     for tensor in graph.initializer:
         if tensor.name in scales and not tensor.dims:

@@ -24,7 +24,7 @@ _BATCH_BYTES = 64 << 20  # of the inputs and outputs of one call on a device
 
 def _answer(outputs: Sequence[Any], reading: Reading) -> Values:
     if reading.metric == Metric.MASKS and reading.layout in (Layout.CLASSES_FIRST, Layout.CLASSES_LAST):
-        # numpy finds the same classes, in a hundredth of the time.
+        # numpy finds the same classes, with no loop over the pixels in Python.
         axis = 0 if reading.layout == Layout.CLASSES_FIRST else -1
         return list(outputs[0].squeeze().argmax(axis).ravel().tolist())
     return read_answer([output.ravel().tolist() for output in outputs], reading)

@@ -112,7 +112,7 @@ def _frame(model: Model) -> _Frame:
             return _Frame(middle, last, first, are_channels_first=True)
         if last in (1, 3):
             return _Frame(first, middle, last, are_channels_first=False)
-    taken = ", ".join(f"{each.name} [{', '.join(each.labels)}]" for each in model.inputs)
+    taken = ", ".join(each.tell() for each in model.inputs)
     raise FleetError(f"images fit one input of 1 or 3 channels, and the ONNX takes {taken}. Give an .npz instead.")
 
 

@@ -13,6 +13,7 @@ from ...module_utils._contract.codec import R, encode
 from ...module_utils._contract.order import METHOD, Check, Model
 from ...module_utils._contract.report import EngineStatus
 from ...module_utils._errors import Cause, FleetError
+from ...module_utils._proof.judgement import some_layers
 from ...module_utils._proof.scores import shortfall, tell_worst
 from .._accuracy.findings import Baseline, Packed, Rescue
 from .._declaration.sources import Sources
@@ -24,7 +25,6 @@ Ranges = Mapping[str, list[float]]
 _FAR_RATIO = 3
 _MOST_SAMENESS_HELD_OUT = 0.9
 _FEWEST_TO_CALL_SAME = 10
-_LAYERS_SHOWN = 8
 
 
 def scored_samples(model: Model) -> Samples | None:
@@ -51,11 +51,6 @@ def _is_guessing(scoring: Scoring, score: float) -> bool:
     chance = 1 / scoring.reading.classes
     luck = 2 * math.sqrt(chance * (1 - chance) / scoring.count)
     return score <= min(chance + luck, (1 + chance) / 2)
-
-
-def _some(layers: list[str]) -> str:
-    more = f" and {len(layers) - _LAYERS_SHOWN} more" if layers[_LAYERS_SHOWN:] else ""
-    return ", ".join(layers[:_LAYERS_SHOWN]) + more
 
 
 class _Assessment:
@@ -203,8 +198,8 @@ class _Assessment:
         warnings = []
         if kept := rescue.float_layers:
             warnings.append(
-                f"{len(kept)} of {rescue.layers} layers stay in float ({_some(kept)}), since all in INT8 it scores "
-                f"{rescue.first_score:.3f}, and so {rescue.score:.3f}.{hint}"
+                f"{len(kept)} of {rescue.layers} layers stay in float ({some_layers(kept)}), since all in INT8 it "
+                f"scores {rescue.first_score:.3f}, and so {rescue.score:.3f}.{hint}"
             )
         elif hint:
             warnings.append(f"it passes, but its INT8 ranges may be poor.{hint}")

@@ -19,10 +19,6 @@ class Labels(NamedTuple):
         return [line.strip().removesuffix(";").split(";") for line in self.text.split("\n") if line.strip()]
 
 
-def _told(tensor: TensorSpec) -> str:
-    return f"{tensor.name} [{', '.join(tensor.labels)}]"
-
-
 def _channels(tensor: TensorSpec) -> int | None:
     """nvinfer's own parsers take the dimension after the batch for the classes."""
     return tensor.shape[1] if len(tensor.shape) > 1 else None
@@ -45,7 +41,7 @@ def detected_classes(model: Model) -> Classes | None:
     coverage = [tensor for tensor in model.outputs if "cov" in tensor.name and len(tensor.shape) == 4]
     has_boxes = any("bbox" in tensor.name for tensor in model.outputs)
     if coverage and has_boxes and (count := _channels(coverage[-1])):
-        return Classes(count, f"its output {_told(coverage[-1])}")
+        return Classes(count, f"its output {coverage[-1].tell()}")
     names = model.metadata.get("names")
     return Classes(len(names), "the ONNX's metadata") if isinstance(names, dict | list) and names else None
 
@@ -67,4 +63,4 @@ def classifier_mismatches(outputs: Sequence[TensorSpec], labels: Labels) -> Iter
         if len(line) == 1 and len(labels.lines) == count:
             yield f"{labels.name} has a label on each line, and a classifier reads only the first. Join them with ';'."
             return
-        yield f"{labels.name} has {len(line)} labels for {_told(tensor)}, which has {count} classes. Correct it."
+        yield f"{labels.name} has {len(line)} labels for {tensor.tell()}, which has {count} classes. Correct it."

@@ -54,10 +54,6 @@ def profile(value: Any) -> Profile:
     return read
 
 
-def _signature(tensor: TensorSpec) -> str:
-    return f"{tensor.name} [{', '.join(tensor.labels)}]"
-
-
 def _is_dynamic(tensor: TensorSpec) -> bool:
     return None in tensor.shape or tensor.shape_tensor
 
@@ -66,7 +62,9 @@ def require_inputs(names: Iterable[Any], inputs: Sequence[TensorSpec], file_name
     mistakes, known = Mistakes(), {tensor.name for tensor in inputs}
     for name in (str(name).strip() for name in names):
         if name not in known:
-            mistakes.add("", f'shapes names input "{name}", but {file_name} has: {"; ".join(map(_signature, inputs))}')
+            mistakes.add(
+                "", f'shapes names input "{name}", but {file_name} has: {"; ".join(map(TensorSpec.tell, inputs))}'
+            )
     mistakes.raise_any()
 
 
@@ -114,19 +112,16 @@ def fit_profile(declared: Profile, inputs: Sequence[TensorSpec], file_name: str)
                 example = "x".join(str(size or "N") for size in fixed)
                 mistakes.add(
                     "",
-                    f"input {_signature(tensor)} is dynamic. "
-                    f"Add shapes: {{{name}: {{min: {example}, opt: ..., max: ...}}}}",
+                    f"input {tensor.tell()} is dynamic. Add shapes: {{{name}: {{min: {example}, opt: ..., max: ...}}}}",
                 )
         elif len(ends["opt"]) != len(fixed):
-            mistakes.add(
-                "", f"shapes gives {name} {len(ends['opt'])} dimensions, but {file_name} has: {_signature(tensor)}"
-            )
+            mistakes.add("", f"shapes gives {name} {len(ends['opt'])} dimensions, but {file_name} has: {tensor.tell()}")
         elif wrong := [
             each for each in ends.values() if any(a not in (None, b) for a, b in zip(fixed, each, strict=True))
         ]:
             mistakes.add(
                 "",
-                f"shapes gives {name} {shape_text(wrong[0])}, against a fixed dimension of {_signature(tensor)}. "
+                f"shapes gives {name} {shape_text(wrong[0])}, against a fixed dimension of {tensor.tell()}. "
                 "Correct it, or export that dimension as dynamic.",
             )
     mistakes.raise_any()

@@ -35,6 +35,10 @@ def reads(node: Any) -> list[str]:
     return [name for each in with_inner_nodes(node) for name in each.input if name] + results
 
 
+def named(node: Any) -> str:
+    return f"node {node.name or ''.join(node.output[:1])} ({node.op_type})"
+
+
 def attribute(node: Any, name: str, default: int) -> int:
     return next((each.i for each in node.attribute if each.name == name), default)
 

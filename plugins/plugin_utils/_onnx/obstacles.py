@@ -12,7 +12,7 @@ from ...module_utils._contract.order import TensorSpec
 from ...module_utils._proof.tensors import FLOATS
 from .findings import MAX_TOP_K
 from .input_roles import holds_few_values, shape_sources
-from .nodes import all_graphs, attribute
+from .nodes import all_graphs, attribute, named
 
 # What onnxruntime's quantizer writes in place of Q/DQ nodes.
 _INTEGER_OPERATORS = (
@@ -22,10 +22,6 @@ _INTEGER_OPERATORS = (
 _KEEPING_THE_VALUE = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze")
 _RARE_TYPES = {"BFLOAT16": "bf16", "FLOAT8": "fp8", "FLOAT4": "fp4"}  # by the start of ONNX's name
 _TYPE_ATTRIBUTES = ("to", "output_dtype")
-
-
-def _named(node: Any) -> str:
-    return f"node {node.name or ''.join(node.output[:1])} ({node.op_type})"
 
 
 def _first_value(tensor: Any) -> int | None:
@@ -74,13 +70,13 @@ class Obstacles:
         integer_nodes = [node for node in self._nodes if node.op_type.startswith(_INTEGER_OPERATORS)]
         if integer_nodes:
             yield (
-                f"{_named(integer_nodes[0])} comes of dynamic quantization or the QOperator format, and TensorRT takes "
+                f"{named(integer_nodes[0])} comes of dynamic quantization or the QOperator format, and TensorRT takes "
                 "only Q/DQ nodes. Use the float model with precision: fp16, or quantize it statically to Q/DQ."
             )
         for node, origin in self._top_k():
             count = self._constant(origin) or attribute(node, "k", 0)
             if count > MAX_TOP_K:
-                yield f"{_named(node)} keeps {count} values, over TensorRT's limit of {MAX_TOP_K}. Export a lower K."
+                yield f"{named(node)} keeps {count} values, over TensorRT's limit of {MAX_TOP_K}. Export a lower K."
         sizes = shape_sources(self._nodes)
         for tensor in self._inputs:
             if tensor.name in sizes and tensor.type in FLOATS and holds_few_values(tensor):

@@ -10,7 +10,7 @@ from typing import Any
 
 from onnx import TensorProto, numpy_helper
 
-from .nodes import all_graphs, attribute, reads
+from .nodes import all_graphs, attribute, named, reads
 from .operators import QUANTIZING
 
 _CURE = "Quantize it again, symmetrically in INT8 and with the bias left alone. Or give the float model and quantize."
@@ -55,7 +55,7 @@ class QuantizationFaults:
         return None
 
     def _told(self, node: Any, fault: str) -> str:
-        return f"node {node.name or ''.join(node.output[:1])} ({node.op_type}) {fault}, which TensorRT refuses. {_CURE}"
+        return f"{named(node)} {fault}, which TensorRT refuses. {_CURE}"
 
     def first(self) -> str | None:
         return next((self._told(node, fault) for node in self._nodes if (fault := self._fault(node))), None)
