@@ -6,7 +6,8 @@ import multiprocessing
 import sys
 import time
 
-from tests.fleet.history import explain, failure_of, history_of
+from tests.fleet.history import history_of
+from tests.fleet.playing import explain, failure_of
 from tests.fleet.real import real_world
 
 _SHOWN = 3

@@ -25,8 +25,9 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import (
 )
 
 from tests.fleet.board import SHORT_PROBATION
-from tests.fleet.history import QUICK_APPLICATIONS, QUICK_PART, explain, failure_of, history_of
+from tests.fleet.history import QUICK_APPLICATIONS, QUICK_PART, history_of
 from tests.fleet.knowledge import Broken
+from tests.fleet.playing import explain, failure_of
 from tests.fleet.real import real_world
 
 

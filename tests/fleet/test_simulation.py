@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.fleet.history import QUICK_APPLICATIONS, QUICK_PART, Player, explain, failure_of, history_of
+from tests.fleet.history import QUICK_APPLICATIONS, QUICK_PART, history_of
+from tests.fleet.playing import Player, explain, failure_of
 from tests.fleet.real import real_world
 from tests.fleet.world import World
 
