@@ -10,14 +10,10 @@ from typing import Any
 from .._board.modes import choose_mode
 from .._contract.health import Probation
 from .._contract.history import Ground
-from .._contract.interface import Interfaces
 from .._contract.order import Action, Order, Placement, Receipt
-from .._contract.report import EngineState, EngineStatus, EngineWork, Outcome, PowerMode, Report
-from .._engines.attempt import attempts_at
-from .._engines.claims import Claim, claims_of, standing
-from .._engines.interface import breaks, interface_of
-from .._engines.key import declaration
-from .._engines.staleness import Verdict
+from .._contract.report import EngineState, Outcome, PowerMode, Report
+from .._engines.claims import Claim, claims_of
+from .._engines.kept_engines import require_kept
 from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
 from .._store.foreign_paths import is_writable, owner_ids, require_publishable, require_writable
@@ -35,7 +31,6 @@ from .._system.dpkg import dependencies
 from . import boot_unit, health, metrics, watcher
 from .black_box import close_interrupted
 from .inspection import Inspection
-from .kept_engines import require_kept
 
 
 def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMode | None:
@@ -53,21 +48,6 @@ def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMod
             Cause.POWER_MODE,
         )
     return None if building.id == running.id else building
-
-
-def _engine_status(device: Inspection, verdict: Verdict) -> EngineStatus:
-    record = device.live.engines.get(verdict.name)
-    shown = record.to_facts() if record else {}
-    if record:
-        claims = standing(device.state.claims, device.live.engines).values()
-        paths = [claim.path for claim in claims if claim.file == (verdict.name, None)]
-        shown.update(path=str(device.store.current / f"{verdict.name}.engine"), publish=paths, identity=record.identity)
-    if verdict.action:
-        tried = attempts_at(device.journal.attempts, verdict.name, verdict.key)
-        if any(attempt.job > (record.job if record else 0) for attempt in tried):
-            shown["attempts"] = [attempt.to_facts() for attempt in tried]
-    reasons = [] if verdict.state == EngineState.CURRENT else verdict.reasons
-    return EngineStatus.from_json({"attempts": [], **shown, "state": verdict.state, "stale_reasons": reasons})
 
 
 def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
@@ -135,11 +115,11 @@ def _probation_has_changed(device: Inspection) -> bool:
     return wanted.probation not in (None, terms.probation.seconds)
 
 
-def _maintenance(device: Inspection, repairs: list[str], waits: bool) -> list[str]:
+def _maintenance(device: Inspection, repairs: list[str]) -> list[str]:
     if device.order.action == Action.ROLLBACK:
         return ["an interrupted switch must be finished"] if device.state.pending.switch else []
 
-    work = [*repairs, *(f"{name}: publish changed" for name in device.moved_paths() if not waits)]
+    work = [*repairs, *device.publishing_work()]
     if device.verdicts and boot_unit.is_outdated(device.store, device.holdings.options, device.order.options):
         work.append("self-repair must be set up or turned off")
     if device.order.options.retry and (device.resets() or device.failed_health):
@@ -170,19 +150,6 @@ def _outcome_of(store: Store, receipt: Receipt | None, probation: Probation | No
     return None if job.directory.exists() else Outcome()  # later repairs have pushed it out
 
 
-def _interfaces(device: Inspection) -> dict[str, Interfaces]:
-    found = {}
-    for model in device.order.models:
-        record = device.live.engines.get(model.name)
-        if record is None or record.declaration == declaration(model) or model.name not in device.live.recipes():
-            continue
-        recipes = [release.recipes().get(model.name) for release in device.holdings.kept]
-        live, *earlier = [interface_of(recipe) for recipe in recipes if recipe]
-        if breaks(live, interface_of(model)):
-            found[model.name] = Interfaces(live, earlier)
-    return found
-
-
 def _last_failure(store: Store, probation: Probation | None) -> FleetError | None:
     last = next((job for job in reversed(all_jobs(store)) if job.is_finished()), None)
     return _failure_of(last, probation) if last else None
@@ -197,25 +164,23 @@ def survey(
     interrupted = not running and bool(close_interrupted(store, device.journal) or device.state.pending != Pending())
     if device.state.pending.power_mode:  # the worker has borrowed another mode, and will give it back
         board = board.replace(power_mode=device.state.pending.power_mode)
-    repairs, staged = [] if running else _repairs(device, interrupted), device.is_staged()
-    waits = staged and device.order.action == Action.STAGE
-    actions = {name: EngineWork(each.action, each.reasons) for name, each in verdicts.items() if each.action}
+    repairs = [] if running else _repairs(device, interrupted)
     receipt = last_receipt(store)
     probation = last_probation(store, device.holdings)
     found = Report(
         board=board,
         tensorrt=device.installation,
         release=device.live.name,
-        engines={name: _engine_status(device, verdict) for name, verdict in verdicts.items()},
-        actions={} if waits else actions,
-        maintenance=["a job is running"] if running else _maintenance(device, repairs, waits),
+        engines=device.engine_statuses(device.journal.attempts, str(store.current)),
+        actions=device.actions(),
+        maintenance=["a job is running"] if running else _maintenance(device, repairs),
         blockers=_blockers(device, running_mode or []),
         rejected=device.rejections,
         resets=device.resets(),
         quarantine=None if device.order.options.retry else device.quarantine(),
         last_failure=_last_failure(store, probation),
         files=Blobs(store, device.digests).held(),
-        staged=staged,
+        staged=device.is_staged(),
         needs_repair=bool(repairs) or any(each.state == EngineState.INVALID for each in verdicts.values()),
         kept=_kept_versions(device),
         rolled_back=[each for each in device.state.rejections if each.why == Ground.ROLLBACK],
@@ -231,7 +196,7 @@ def survey(
         in_turn=store.turn.exists(),
         health=health.surveyed(device) if asks_health and not (running or interrupted) else None,
         probation=probation,
-        interfaces=_interfaces(device),
+        interfaces=device.broken_interfaces(),
     )
     if not (found.work or inside_job or is_rollback) and metrics.is_outdated(device, found):
         return found.replace(maintenance=["the metrics file must be written or removed"])

@@ -8,11 +8,11 @@ import contextlib
 from .._agent import boot_unit, jetpack, metrics
 from .._agent.health import require_health_command
 from .._agent.inspection import Inspection
-from .._agent.kept_engines import require_kept
 from .._agent.packaging import Packaging
 from .._builders.choice import builder_of
 from .._contract.history import Ground
 from .._contract.order import Action, Model, PackageUpgrade
+from .._engines.kept_engines import require_kept
 from .._errors import Cause, FleetError, failures_of, not_staged, tolerating
 from .._store.state import PendingPackages
 from .._system.apt import Apt

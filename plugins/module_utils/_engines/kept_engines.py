@@ -3,26 +3,28 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._contract.order import Action
 from .._contract.release import PinnedModel
-from .._engines.claims import standing
 from .._errors import Cause, FleetError
-from .inspection import Inspection
+from .claims import standing
+from .judgement import Judgement
 
 
-def _lack(device: Inspection, name: str, wanted: PinnedModel) -> FleetError:
+def _lack(device: Judgement[Any], name: str, wanted: PinnedModel) -> FleetError:
     is_rollback = device.order.action == Action.ROLLBACK
     cure = "A rollback builds nothing. Run rebuild_engines to build it." if is_rollback else "Declare it again."
     if kept := device.keeping(name, wanted):
         why = "; ".join(device.judge_alone(kept[0], name).reasons)
         told = f"Version {wanted.version} cannot run: {name} is invalid ({why}). {cure}"
         return FleetError(told, Cause.INVALID_RELEASE)
-    versions = dict.fromkeys(release.versions[name] for release in device.holdings.kept if name in release.engines)
+    versions = dict.fromkeys(release.engines[name].version for release in device.kept if name in release.engines)
     told = f"{name} {wanted.version} is not kept on this device (it has {', '.join(versions) or 'none'}). {cure}"
     return FleetError(told, Cause.NO_PREVIOUS_RELEASE)
 
 
-def require_kept(device: Inspection) -> None:
+def require_kept(device: Judgement[Any]) -> None:
     records = {}
     for name, wanted in device.order.release.models.items() if device.order.release else ():
         verdict = device.verdicts[name]
