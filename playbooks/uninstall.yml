@@ -21,5 +21,10 @@
       become: true
       when: not _rollout_check.mistakes
 
+    - name: Forget the keys of those that pulled  # noqa: run-once[task]
+      edgefleet.jetson._rollout:
+        step: unregister
+      run_once: true
+
 - name: Sum up
   ansible.builtin.import_playbook: plays/summary.yml

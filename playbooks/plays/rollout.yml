@@ -2,8 +2,8 @@
 - name: Read the inventory
   ansible.builtin.import_playbook: inventory.yml
 
-- name: Roll out
-  hosts: "{{ lookup('edgefleet.jetson._hosts', 'surveyed').hosts }}"
+- name: Begin
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
   strategy: linear
   gather_facts: false
   tasks:
@@ -13,12 +13,17 @@
         operation: "{{ _rollout_operation }}"
         fleet: "{{ lookup('edgefleet.jetson._hosts', 'fleet').hosts }}"
       run_once: true
-      register: _rollout_check
 
-    - name: Stop at a mistake
-      ansible.builtin.meta: end_play
-      when: _rollout_check.mistakes
+    - name: Read the reports of the hosts that pull  # noqa: run-once[task]
+      edgefleet.jetson._rollout:
+        step: gather
+      run_once: true
 
+- name: Roll out
+  hosts: "{{ lookup('edgefleet.jetson._hosts', 'surveyed').hosts }}"
+  strategy: linear
+  gather_facts: false
+  tasks:
     - name: Survey the device
       edgefleet.jetson._rollout:
         step: survey

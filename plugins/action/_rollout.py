@@ -8,6 +8,7 @@ from typing import Any
 from ..plugin_utils._ansible.actions import DeviceAction
 from ..plugin_utils._ansible.host_steps import HostSteps
 from ..plugin_utils._ansible.other_steps import OtherSteps
+from ..plugin_utils._ansible.pull_steps import PullSteps
 from ..plugin_utils._ansible.run_steps import RunSteps
 from ..plugin_utils._delivery.progress import HostStatus
 
@@ -17,7 +18,7 @@ class ActionModule(DeviceAction):
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         step = arguments.pop("step")
-        steps = next(kind for kind in (RunSteps, HostSteps, OtherSteps) if hasattr(kind, step))
+        steps = next(kind for kind in (RunSteps, HostSteps, PullSteps, OtherSteps) if hasattr(kind, step))
         result = dict(getattr(steps(self), step)(**arguments))
         if "status" in result:
             self.hand_over(HostStatus(self.host, result["status"]))

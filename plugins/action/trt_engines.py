@@ -57,7 +57,7 @@ class ActionModule(DeviceAction):
         changes = [] if refusal else _version_changes(declaration, survey)
         if refusal:  # what is live is still repaired
             survey = device.survey_for(Order(declaration.order.options, action=Action.REPAIR))
-        report, plan, _ = survey
+        report, plan, *_ = survey
         if plan.failure:
             raise plan.failure
         for warning in [*declaration.warnings, *([refusal] if refusal else [])]:

@@ -24,7 +24,6 @@ from ansible.plugins.lookup import LookupBase
 from ..plugin_utils._ansible.internals import limit_matches_nothing, matching_hosts, renderer_of
 from ..plugin_utils._ansible.ledger import RunLedger
 from ..plugin_utils._declaration.variables import plain
-from ..plugin_utils._fleet.summary import awaited
 
 _FLEET = "edgefleet_hosts"
 
@@ -64,12 +63,14 @@ class LookupModule(LookupBase):
                 raise AnsibleLookupError("No host matched. Add your devices to the inventory, or name it with -i.")
             return [{"hosts": ["all"]}]
         ledger = RunLedger()
-        if terms == ["fleet"] or (terms == ["surveyed"] and not ledger.goes_on()):
+        run, pulling = ledger.run(), set(ledger.pulling())
+        if terms == ["fleet"] or (terms == ["surveyed"] and not (run.round or run.has_mistakes or pulling)):
             return [{"hosts": self._fleet(variables)}]
-        run, standing = ledger.run(), ledger.standing()
         if terms == ["surveyed"]:
-            hosts = awaited(standing, run) if standing.is_final else run.hosts
+            in_round = [] if run.has_mistakes else ledger.note("round").get("hosts", run.hosts)
+            hosts = [host for host in in_round if host not in pulling] or in_round[:1]  # a play needs a host
         else:
+            standing = ledger.standing()
             bad = [host for host, verdict in standing.verdicts.items() if verdict.is_bad(run)]
             hosts = bad[:1] if run.has_mistakes or standing.refusal else bad
         return [{"hosts": [_pattern(host) for host in hosts] or ["!all"]}]

@@ -13,6 +13,7 @@ from ._contract.codec import Word
 class Cause(Word):
     """The kinds of failure. docs/troubleshooting.md explains those that an operator meets."""
 
+    AGENT = "agent"
     ANSIBLE = "ansible"
     ANSIBLE_VERSION = "ansible_version"
     APT = "apt"
@@ -63,10 +64,12 @@ class Cause(Word):
     NO_TENSORRT = "no_tensorrt"
     NO_WAY_BACK = "no_way_back"
     NOT_A_JETSON = "not_a_jetson"
+    NOT_ENROLLED = "not_enrolled"
     NOT_STAGED = "not_staged"
     OFFLINE = "offline"
     ONNX_UNREADABLE = "onnx_unreadable"
     OUT_OF_MEMORY = "out_of_memory"
+    PENDING = "pending"
     PERMISSION = "permission"
     POWER_LOSS = "power_loss"
     POWER_MODE = "power_mode"
@@ -74,13 +77,16 @@ class Cause(Word):
     PUBLISH = "publish"
     QUARANTINED = "quarantined"
     REBOOT_REQUIRED = "reboot_required"
+    REFUSED = "refused"
     REJECTED = "rejected"
     REMOVES_PACKAGES = "removes_packages"
     REPLACED = "replaced"
     SAVE_FAILED = "save_failed"
     SERVICE = "service"
     SHUTDOWN = "shutdown"
+    SIGNING_KEY = "signing_key"
     SOURCE_CHANGED = "source_changed"
+    STORE = "store"
     SWAP = "swap"
     SYSTEM = "system"
     TASK = "task"
@@ -163,4 +169,12 @@ def not_staged(models: Sequence[str]) -> FleetError:
         f"No proven engine waits for {', '.join(models)}, and activate builds none. "
         "Run `edgefleet rebuild --stage` first.",
         Cause.NOT_STAGED,
+    )
+
+
+def interrupted_too_often(times: int) -> FleetError:
+    return FleetError(
+        f"The job was interrupted {times} times. Find out what stops it (collect_diagnostics gathers the evidence), "
+        "then run again.",
+        Cause.INTERRUPTED,
     )

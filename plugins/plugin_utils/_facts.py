@@ -7,6 +7,7 @@ import datetime
 import json
 import os
 import shutil
+import time
 import urllib.parse
 from collections.abc import Mapping
 from pathlib import Path
@@ -57,7 +58,11 @@ def blank_facts() -> dict[str, Any]:
 
 
 def _now() -> str:
-    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return _as_text(time.time())
+
+
+def _as_text(moment: float) -> str:
+    return datetime.datetime.fromtimestamp(moment, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def facts_from_survey(survey: Report) -> dict[str, Any]:
@@ -67,7 +72,7 @@ def facts_from_survey(survey: Report) -> dict[str, Any]:
         "device": {
             **{name: getattr(board, name) for name in _DEVICE},
             "power_mode": board.power_mode.name if board.power_mode else None,
-            "memory_mib": board.memory["total_mib"],
+            "memory_mib": board.memory.get("total_mib"),
         },
         "tensorrt": {name: getattr(survey.tensorrt, name, None) for name in ("builder", "version")},
         **{name: encode(getattr(survey, name)) for name in ("release", "resets", "engines", "kept")},
@@ -151,12 +156,19 @@ class FactsStore:
         history_last = dict(sorted(facts.items(), key=lambda item: item[0] == "history"))
         write_file(self.path(host), [json.dumps(history_last).encode(), b"\n"])
 
-    def report(self, host: str, verdict: Verdict | None, report: Report | None = None) -> None:
-        """Without a report, the old facts stay, with their date. Without a verdict, so does their status."""
+    def report(
+        self, host: str, verdict: Verdict | None, report: Report | None = None, seen: float | None = None
+    ) -> None:
+        """Without a report, the old facts stay, with their date. Without a verdict, so does their status.
+
+        ``seen`` is when the report was made, if that was not just now.
+        """
         before = self.previous(host)
         facts = dict(before)
         if report:
             facts.update(facts_from_survey(report), history=joined_history(facts, encode(report.history)))
+            if seen is not None:
+                facts["last_seen"] = _as_text(seen)
             if facts["release"] != before.get("release"):
                 facts.pop("rollout", None)  # an earlier release of the collection noted here what had reached it
         if verdict:

@@ -11,8 +11,9 @@ from .report.files import DEFAULT_TITLE
 
 PLAYBOOK_COMMANDS = (
     *("validate", "plan", "rebuild", "activate", "provision", "upgrade", "rollback", "audit"),
-    *("compare", "doctor", "uninstall"),
+    *("compare", "doctor", "enroll", "uninstall"),
 )
+_PURPOSES = {"prune": "Drop the facts of the hosts that have left, and the files in the store that no host needs."}
 # Handed to ansible-playbook as they are.
 HANDED_ON = {
     "--user": (["-u"], "connect as this user"),
@@ -68,7 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("init", "Write a starter project.").add_argument("directory", nargs="?", default=".")
     of_project = {}
     for name in (*PLAYBOOK_COMMANDS, "status", "log", "history", "report", "merge", "prune"):
-        of_project[name] = command(name, getattr(Project, name).__doc__)
+        of_project[name] = command(name, _PURPOSES.get(name) or getattr(Project, name).__doc__)
         _inventory_options(of_project[name])
         if name != "prune":
             of_project[name].add_argument("-l", "--limit", metavar="PATTERN", help="only these hosts or groups")
@@ -76,9 +77,10 @@ def build_parser() -> argparse.ArgumentParser:
             _playbook_options(of_project[name])
     for name in ("plan", "rebuild"):
         of_project[name].add_argument("--stage", action="store_true", help="build and prove, and switch nothing")
-    add = of_project["rebuild"].add_argument
-    add("--until-done", action="store_true", help="keep going until each offline or busy host has had its turn")
-    add("--for", dest="time_limit", metavar="TIME", help="with --until-done, give up after this long, such as 12h")
+    for name in ("rebuild", "activate", "upgrade", "rollback"):
+        add = of_project[name].add_argument
+        add("--until-done", action="store_true", help="keep going until no host is offline, busy or pending")
+        add("--for", dest="time_limit", metavar="TIME", help="with --until-done, give up after this long, such as 12h")
     add = of_project["compare"].add_argument
     add("--model", metavar="NAME", help="needed if the host has several")
     add(

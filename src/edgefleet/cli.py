@@ -82,11 +82,17 @@ def _status(options: argparse.Namespace) -> int:
 
 
 def _prune(options: argparse.Namespace) -> int:
-    hosts = _project(options).prune(check=options.check)
+    project = _project(options)
+    hosts = project.prune(check=options.check)
+    store = project.prune_store(check=options.check)
     done = "Would drop" if options.check else "Dropped"
     lines = [f"{done} the facts of {host}" for host in hosts]
-    _tell(options, {"hosts": hosts}, lines or ["Every host that has facts is in the inventory."])
-    return 0
+    lines = lines or ["Every host that has facts is in the inventory."]
+    if store is None:
+        _tell(options, {"hosts": hosts}, lines)
+        return 0
+    _tell(options, {"hosts": hosts, "store": store.summary}, [*lines, *store.summary])
+    return store.exit_status
 
 
 def _log(options: argparse.Namespace) -> int:

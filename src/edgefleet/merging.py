@@ -20,7 +20,7 @@ from .inventory import Inventory
 from .releases.merging import merge_logs
 from .report.reading import moment
 
-_SURVEYED = ("current", "stale", "staged", "waiting", "probation", "unhealthy", "uninstalled")
+_SURVEYED = ("current", "stale", "staged", "waiting", "pending", "probation", "unhealthy", "uninstalled")
 
 
 @dataclass

@@ -38,6 +38,11 @@ class RunOptions(TypedDict, total=False):
     on_event: Callable[[Event], object] | None  # called in the caller's thread; if it raises, the run stops
 
 
+class RolloutOptions(RunOptions, total=False):
+    until_done: bool
+    time_limit: str | datetime.timedelta | None
+
+
 def _extra_vars(given: Mapping[str, Any] | Sequence[str]) -> list[str]:
     if isinstance(given, Mapping):
         return [json.dumps(dict(given), default=os.fspath)]
@@ -65,47 +70,29 @@ class Project:
         """Check every declaration against its ONNX and tensorrt_version, with no connection."""
         return self._run("validate", options)
 
-    def rebuild(
-        self,
-        *,
-        stage: bool = False,
-        until_done: bool = False,
-        time_limit: str | datetime.timedelta | None = None,
-        **options: Unpack[RunOptions],
-    ) -> RunResult:
+    def rebuild(self, *, stage: bool = False, **options: Unpack[RolloutOptions]) -> RunResult:
         """Set power and clocks, and build the engines that are stale."""
-        if options.get("check") and until_done:
-            raise FleetError("--check changes nothing, so it cannot go on --until-done. Leave one out.", Cause.USAGE)
-        if time_limit is not None and not until_done:
-            raise FleetError("--for limits --until-done. Give both.", Cause.USAGE)
-        if not until_done:
-            return self._run("rebuild_engines", options, trt_engines_stage=stage)
-        seconds, on_event = seconds_of(time_limit), options.get("on_event")
+        return self._roll_out("rebuild_engines", options, trt_engines_stage=stage)
 
-        def play(environment: Mapping[str, str], is_first: bool) -> RunResult:
-            # The run knows its hosts by then, and a limit such as trt_stale may no longer match them.
-            given: RunOptions = options if is_first else {**options, "limit": None}
-            arguments = self._arguments("rebuild_engines", given, trt_engines_stage=stage)
-            return run_playbook(self.directory, arguments, self._access, on_event, environment, tether)
-
-        with tethered() as tether:
-            return in_rounds(play, tether.directory / "ledger", seconds, on_event or (lambda event: None))
-
-    def activate(self, **options: Unpack[RunOptions]) -> RunResult:
+    def activate(self, **options: Unpack[RolloutOptions]) -> RunResult:
         """Switch to the engines that are staged, with no build."""
-        return self._run("activate", options)
+        return self._roll_out("activate", options)
 
     def provision(self, **options: Unpack[RunOptions]) -> RunResult:
         """Take devices from freshly flashed to live engines."""
         return self._run("provision", options)
 
-    def upgrade(self, *, jetpack: bool = False, **options: Unpack[RunOptions]) -> RunResult:
-        """Move to tensorrt_version and rebuild; go back where that fails."""
-        return self._run("upgrade_jetpack" if jetpack else "upgrade_tensorrt", options)
+    def enroll(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Let the hosts that have edgefleet_pull take their orders from the store, with no SSH from then on."""
+        return self._run("enroll", options)
 
-    def rollback(self, *, to: Mapping[str, str] | None = None, **options: Unpack[RunOptions]) -> RunResult:
+    def upgrade(self, *, jetpack: bool = False, **options: Unpack[RolloutOptions]) -> RunResult:
+        """Move to tensorrt_version and rebuild; go back where that fails."""
+        return self._roll_out("upgrade_jetpack" if jetpack else "upgrade_tensorrt", options)
+
+    def rollback(self, *, to: Mapping[str, str] | None = None, **options: Unpack[RolloutOptions]) -> RunResult:
         """Undo the newest change, on the hosts that got it."""
-        return self._run("rollback", options, trt_engines_rollback_to=dict(to or {}))
+        return self._roll_out("rollback", options, trt_engines_rollback_to=dict(to or {}))
 
     def audit(self, **options: Unpack[RunOptions]) -> RunResult:
         """Refresh the facts and report drift, changing nothing on a device."""
@@ -143,6 +130,12 @@ class Project:
         for store, host in [] if check else departed:
             store.path(host).unlink()
         return [host for _, host in departed]
+
+    def prune_store(self, *, check: bool = False) -> RunResult | None:
+        """Drop from edgefleet_store what no host keeps or should run. None if no host has ever pulled."""
+        if self._read_inventory(None).logs().read().keys is None:
+            return None
+        return self._run("prune_store", {"check": check})
 
     def status(self, *, limit: str | None = None) -> list[HostRow]:
         """Show what each host runs and should run, with no connection; what needs attention first."""
@@ -194,3 +187,23 @@ class Project:
         arguments = self._arguments(playbook, options, **variables)
         with tethered() as tether:
             return run_playbook(self.directory, arguments, self._access, options.get("on_event"), {}, tether)
+
+    def _roll_out(self, playbook: str, given: RolloutOptions, **variables: Any) -> RunResult:
+        options = given.copy()
+        until_done, time_limit = options.pop("until_done", False), options.pop("time_limit", None)
+        if options.get("check") and until_done:
+            raise FleetError("--check changes nothing, so it cannot go on --until-done. Leave one out.", Cause.USAGE)
+        if time_limit is not None and not until_done:
+            raise FleetError("--for limits --until-done. Give both.", Cause.USAGE)
+        if not until_done:
+            return self._run(playbook, options, **variables)
+        seconds, on_event = seconds_of(time_limit), options.get("on_event")
+
+        def play(environment: Mapping[str, str], is_first: bool) -> RunResult:
+            # The run knows its hosts by then, and a limit such as trt_stale may no longer match them.
+            in_round: RolloutOptions = options if is_first else {**options, "limit": None}
+            arguments = self._arguments(playbook, in_round, **variables)
+            return run_playbook(self.directory, arguments, self._access, on_event, environment, tether)
+
+        with tethered() as tether:
+            return in_rounds(play, tether.directory / "ledger", seconds, on_event or (lambda event: None))

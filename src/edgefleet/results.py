@@ -51,6 +51,7 @@ class HostOutcome(Record):
     archive: str | None = None
     should_run: dict[str, str] | None = None  # by the release log; None if that has no release for it
     comparison: Comparison | None = None  # of compare
+    report_age: int | None = None  # in seconds, if it pulls
 
     @classmethod
     def from_artifact(cls, host: Mapping[str, Any]) -> HostOutcome:

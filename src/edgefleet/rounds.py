@@ -1,4 +1,4 @@
-"""`rebuild --until-done`: one plan, and a round of the playbook whenever it is time to look for the absent hosts."""
+"""`--until-done`: one plan, and a round of the playbook whenever it is time to look for the absent hosts."""
 
 from __future__ import annotations
 

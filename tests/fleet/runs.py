@@ -223,7 +223,7 @@ class SimulatedRun:
         self.world.oracle.run_began(self)
         for name in self.hosts:
             device = self._device(name)
-            report, plan, _ = device.survey()
+            report, plan, *_ = device.survey()
             if plan.failure:
                 raise plan.failure
             order = in_place_of(Order(OrderOptions(), run=self.ledger.run().id), report.receipt)

@@ -13,9 +13,10 @@ from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
 from .._store.layout import Store
 from .._system.digests import DigestCache
-from .._system.download import download, public_url
+from .._system.download import download
 from .._system.files import locked, make_directory, read_lines, remove, write_json
 from .._system.process import fork_detached
+from .._system.web import Client, public_url
 
 _POLL_SECONDS = 0.1
 _UNWATCHED_SECONDS = 60  # then the run has ended, and the link is wanted for other things
@@ -34,7 +35,7 @@ class WatchedDownload:
         """``watcher`` tells this download's report from one that an earlier run has left."""
         self._store, self._watcher, self._url = store, watcher, url
         self._target = Blobs(store, DigestCache(store.digests)).path(digest)
-        self._download = functools.partial(download, url, headers, digest, self._target, limit)
+        self._download = functools.partial(download, Client(headers), url, digest, self._target, limit)
 
     def _read(self) -> _Report:
         own = (each for each in read_lines(self._store.download) if each.get("watcher") == self._watcher)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from .._board import clocks, sensors
 from .._contract.order import Order, Receipt
-from .._contract.report import JobProgress, JobState, Outcome
-from .._errors import Cause, FleetError
+from .._contract.report import MAX_RESUMES, JobProgress, JobState, Outcome
+from .._errors import Cause, FleetError, interrupted_too_often
 from .._store.blobs import Blobs
 from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, create_job, open_jobs
@@ -96,6 +96,18 @@ def revoke(store: Store, receipt_name: str) -> None:
                 files.forget_credentials()
 
 
+def await_worker(store: Store, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while store.worker_runs() and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+
+
+def end_if_interrupted_too_often(files: JobFiles) -> None:
+    starts = len([phase for phase in files.progress() if phase.phase == "started"])
+    if starts > MAX_RESUMES:
+        files.finish(Outcome(interrupted_too_often(starts)))
+
+
 def _result(store: Store, files: JobFiles) -> Outcome:
     """As it stands now, if the job has left a probation."""
     result = files.result()
@@ -120,8 +132,11 @@ def _awaits_verdict(store: Store, files: JobFiles, waited: float) -> bool:
     return is_going_back and store.worker_runs()
 
 
-def watch(store: Store, files: JobFiles, *, seen: int, seconds: float, resume: bool) -> JobProgress:
-    """Wait for the job to end or to report, for at most ``seconds``. A short probation counts as a part of it."""
+def watch(store: Store, files: JobFiles, *, seen: int | None, seconds: float, resume: bool) -> JobProgress:
+    """Wait for the job to end, or to report more than was ``seen``, for at most ``seconds``.
+
+    A short probation counts as a part of it.
+    """
     if not files.is_finished():
         files.read()  # refuses a job that is not there
     with locked(store.submit_lock):
@@ -141,6 +156,6 @@ def watch(store: Store, files: JobFiles, *, seen: int, seconds: float, resume: b
             return JobProgress(JobState.FINISHED, progress[seen:], sensors.uptime(), _result(store, files))
         if not (running or finished):
             return JobProgress(JobState.INTERRUPTED, progress[seen:], sensors.uptime(), Outcome())
-        if waited > seconds or (len(progress) > seen and waited > _GATHER_SECONDS):
+        if waited > seconds or (seen is not None and len(progress) > seen and waited > _GATHER_SECONDS):
             return JobProgress(JobState.RUNNING, progress[seen:], sensors.uptime(), Outcome())
         time.sleep(POLL_SECONDS)

@@ -11,11 +11,12 @@ from .._board.facts import read_l4t
 from .._contract.order import PackageSource, PackageUpgrade
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
+from .._store.holdings import Holdings
 from .._store.layout import Store
 from .._system.apt import Apt
 from .._system.digests import DigestCache
 from .._system.dpkg import dependencies, installed_packages
-from .._system.files import entries, make_directory, remove
+from .._system.files import entries, locked, make_directory, remove
 from .._tensorrt import packages, support
 from .._tensorrt.installation import packaged_version, trtexec_path
 from .._tensorrt.source import MAX_BYTES, apt_with
@@ -59,6 +60,14 @@ class Packaging:
                 wanted.version, self._l4t, allow_no_way_back=wanted.allow_no_way_back, keeps=bool(self._source)
             )
         return [change.name for change in changes if not change.new]
+
+    def stage_while_serving(self, wanted: PackageUpgrade) -> list[str]:
+        """What the order's job would do first, with no job."""
+        with locked(self._store.create().submit_lock):
+            # An upgrade that is under way needs the packages that it was staged with, to go on or to go back.
+            if self._store.worker_runs() or Holdings(self._store).state.pending.packages:
+                return []
+            return self.stage(wanted)
 
     def _forecast(self, spec: VersionSpec | None, hold: bool) -> list[str]:
         """Where apt cannot be asked without a change: it has no lists yet, or lacks tensorrt_source."""

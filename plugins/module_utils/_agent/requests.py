@@ -96,9 +96,7 @@ class Requests:
 
     def wait(self, seconds: float) -> dict[str, int]:
         """For the running job, which may prune files. Returns those that are held then."""
-        deadline = time.monotonic() + seconds
-        while self._store.worker_runs() and time.monotonic() < deadline:
-            time.sleep(launch.POLL_SECONDS)
+        launch.await_worker(self._store, seconds)
         return Blobs(self._store, DigestCache(self._store.digests)).held()
 
     def watch(self, job: int, seen: int, seconds: float, resume: bool) -> JobProgress:

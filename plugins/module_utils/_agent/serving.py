@@ -28,7 +28,7 @@ def serve(request: dict[str, Any], body: BinaryIO) -> Any:
         return encode(getattr(Requests(store, now, body), operation)(**request))
     from .upkeep import Upkeep
 
-    return encode(getattr(Upkeep(store), operation)(**request))
+    return encode(getattr(Upkeep(store, now), operation)(**request))
 
 
 def main() -> None:

@@ -225,6 +225,18 @@ def _with_provisioning(found: Report, device: Inspection, base: dict[str, Any], 
     )
 
 
+def look_after(device: Inspection, found: Report) -> None:
+    """What a survey puts right in passing, with no job."""
+    device.digests.save()
+    for job in all_jobs(device.store):
+        if job.is_finished():  # earlier releases kept them
+            job.forget_credentials()
+    if found.health and not found.work:
+        metrics.refresh(device, found)
+    if found.open_probation:
+        watcher.keep_going(device.store)
+
+
 def answer_survey(
     *,
     root: str,
@@ -251,14 +263,7 @@ def answer_survey(
     if ask_busy and (found.board.is_jetson or wanted.models or found.release):
         found = found.replace(busy=next(iter(failures_of(lambda: require_idle(wanted.options.busy_command))), None))
     if not read_only and store.private.is_dir():
-        device.digests.save()
-        for job in all_jobs(store):
-            if job.is_finished():  # earlier releases kept them
-                job.forget_credentials()
+        look_after(device, found)
         if drop_partial and not found.work:
             Blobs(store, device.digests).drop_partial()
-        if found.health and not found.work:
-            metrics.refresh(device, found)
-        if found.open_probation:
-            watcher.keep_going(store)
     return found

@@ -24,6 +24,7 @@ from .._system.dpkg import installed_packages
 from .._system.files import entries, locked, remove, sync
 from .._tensorrt import packages
 from . import boot_unit, metrics
+from .pulling import units
 
 
 def _board(store: Store, holdings: Holdings, lock_timeout: int) -> Iterator[Step]:
@@ -74,7 +75,7 @@ def _steps(store: Store, lock_timeout: int) -> list[Step]:
             "upgrade_tensorrt. Then run again.",
             Cause.INTERRUPTED,
         )
-    steps = [*_board(store, holdings, lock_timeout), *_application(store, holdings)]
+    steps = [*units.removing(store), *_board(store, holdings, lock_timeout), *_application(store, holdings)]
     if store.private.exists() or (store.marker.exists() and not entries(store.releases)):
         engines = ", ".join(f"{name} {version}" for name, version in holdings.live.versions.items()) or "no engine"
         steps.append(Step(f"remove the store {store.root}, in which {engines} is live", partial(_remove_store, store)))

@@ -8,10 +8,8 @@ from typing import Any
 
 from .._contract.belief import Belief
 from .._contract.order import Options, PackageSource, PackageUpgrade
-from .._store.holdings import Holdings
 from .._store.layout import Store
 from .._system.apt import Apt
-from .._system.files import locked
 from .._tensorrt import packages
 from .._tensorrt.versions import VersionSpec
 from . import beliefs, diagnostics, jetpack, scratch
@@ -20,8 +18,9 @@ from .uninstalling import uninstall
 
 
 class Upkeep:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, now: float) -> None:
         self._store = store
+        self._now = now
 
     def _packaging(self, source: Any, lock_timeout: int) -> Packaging:
         return Packaging(self._store, source and PackageSource.from_json(source), lock_timeout)
@@ -30,13 +29,18 @@ class Upkeep:
         return self._packaging(**packaging).choose(VersionSpec(spec))
 
     def stage(self, upgrade: Any, source: Any) -> list[str]:
-        """What the order's job would do first, while the device still serves. Returns the packages that will go."""
         wanted = PackageUpgrade.from_json(upgrade)
-        with locked(self._store.create().submit_lock):
-            # An upgrade that is under way needs the packages that it was staged with, to go on or to go back.
-            if self._store.worker_runs() or Holdings(self._store).state.pending.packages:
-                return []
-            return self._packaging(source, wanted.lock_timeout).stage(wanted)
+        return self._packaging(source, wanted.lock_timeout).stage_while_serving(wanted)
+
+    def enroll(self, **given: Any) -> Any:
+        from .pulling.enrolling import enroll  # urllib is slow to load
+
+        return enroll(self._store, time=self._now, **given)
+
+    def poll(self) -> None:
+        from .pulling.agent import try_the_store
+
+        try_the_store(self._store)
 
     def begin_jetpack(self, services: list[str], lock_timeout: int) -> None:
         jetpack.begin(self._store, Apt(lock_timeout), services)

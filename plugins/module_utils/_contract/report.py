@@ -15,6 +15,8 @@ from .interface import Interfaces
 from .order import Receipt
 from .release import Release
 
+MAX_RESUMES = 12  # of one job
+
 
 class EngineState(Word):
     CURRENT = "current"

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The worker's command line: `job|probation NUMBER ROOT`, `boot|stopped ROOT`, and `rtx ...` for its own child."""
+"""The worker's command line: `job|probation NUMBER ROOT`, `boot|stopped ROOT`, `pull ...` and `rtx ...`."""
 
 from __future__ import annotations
 
@@ -83,6 +83,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         rtx_child.main(*rest)
         return
     os.umask(0o022)
+    if command == "pull":
+        from .._agent.pulling import command as pulling
+
+        sys.exit(pulling.main(*rest))
     signal.signal(signal.SIGTERM, _stop)
     try:
         store = Store(rest[-1]).open()

@@ -33,7 +33,7 @@ def _fetch(context: Context, model: Model) -> None:
         context.report(model.name, f"downloading {line}")
 
     if model.url and model.is_downloaded and not context.blobs.has(model.onnx):
-        from .._system.download import public_url  # urllib is slow to load, and most jobs need none
+        from .._system.web import public_url  # urllib is slow to load, and most jobs need none
 
         tell(public_url(model.url))
         context.blobs.download(model.onnx, model.url, model.url_headers, tell=tell)

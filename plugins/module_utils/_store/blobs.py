@@ -98,10 +98,12 @@ class Blobs:
 
     def download(self, digest: str, url: str, headers: Mapping[str, str], **how: Any) -> Path:
         from .._system.download import download  # a survey does not need it, and urllib is slow to load
+        from .._system.web import Client
 
         with locked(self._download_lock):
             if not self.has(digest):
-                download(url, headers, digest, make_directory(self._directory) / self.path(digest).name, **how)
+                make_directory(self._directory)
+                download(Client(headers), url, digest, self.path(digest), **how)
         return self.path(digest)
 
     def prune(self, wanted: Collection[str]) -> None:

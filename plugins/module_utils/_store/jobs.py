@@ -24,7 +24,7 @@ class JobRequest(Record):
     proxies: dict[str, str] = field(default_factory=dict)  # the login's variables, which systemd does not hand on
 
 
-def _proxies() -> dict[str, str]:
+def proxy_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
 
 
@@ -50,7 +50,7 @@ class JobFiles:
 
     def renew(self, order: Order) -> None:
         """The same order may come again with other credentials, when the first ones have expired."""
-        self.write(self.read().replace(job=order, proxies=_proxies()))
+        self.write(self.read().replace(job=order, proxies=proxy_variables()))
 
     def asks_for(self, order: Order) -> bool:
         with tolerating(Cause.NO_SUCH_JOB):
@@ -102,7 +102,7 @@ def create_job(store: Store, order: Order, *, clocks_locked: bool = False) -> Jo
     earlier = all_jobs(store)
     files = JobFiles(store, earlier[-1].number + 1 if earlier else 1)
     make_directory(files.directory, 0o700)
-    files.write(JobRequest(order.identity(), clocks_locked, order, _proxies()))
+    files.write(JobRequest(order.identity(), clocks_locked, order, proxy_variables()))
     for old in earlier[:-_KEPT]:
         if old.is_finished() or not old.request.exists():
             remove(old.directory)

@@ -52,6 +52,13 @@ class Store:
         self.download_lock = self.private / "download.lock"
         self.worker_lock = self.private / "worker.lock"
         self.submit_lock = self.private / "submit.lock"
+        self.pulling = self.private / "pull"
+        self.enrolment = self.pulling / "enrolment.json"
+        self.pull_state = self.pulling / "state.json"
+        self.device_key = self.pulling / "key"
+        self.agent = self.pulling / "agent.pyz"
+        self.earlier_agent = self.pulling / "agent-before.pyz"
+        self.pull_lock = self.pulling / "lock"
         self.watcher_lock = self.private / "probation.lock"
         self.watcher_log = self.private / "probation.log"  # only where there is no systemd
 

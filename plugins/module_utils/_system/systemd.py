@@ -58,7 +58,8 @@ def unit_text(name: str) -> str | None:
 
 
 def is_enabled(name: str) -> bool:
-    return (_UNITS / "multi-user.target.wants" / name).is_symlink()
+    target = "timers" if name.endswith(".timer") else "multi-user"
+    return (_UNITS / f"{target}.target.wants" / name).is_symlink()
 
 
 def is_installed(name: str, text: str) -> bool:
@@ -94,10 +95,14 @@ def precedes(name: str, others: Collection[str], *, ignoring: str) -> bool:
     return bool(reached)
 
 
+def write_unit(name: str, text: str) -> None:
+    write_file(_UNITS / name, [text.encode()])
+    run_checked(["systemctl", "daemon-reload"])
+
+
 def install(name: str, text: str) -> None:
     if not is_installed(name, text):
-        write_file(_UNITS / name, [text.encode()])
-        run_checked(["systemctl", "daemon-reload"])
+        write_unit(name, text)
         run_checked(["systemctl", "enable", name])
         os.sync()
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from ...module_utils._contract.order import Order
 from ...module_utils._errors import Cause, FleetError, explain
+from .._delivery.pulling.stores import NOT_ENROLLED
 from .._delivery.push import PushedDevice
 from .._fleet.assign import Errand
-from .._fleet.hosts import HostState
+from .._fleet.hosts import THROUGH_THE_STORE, HostState
 from .._fleet.verdicts import OWES_TASKS, Status, Verdict, by_itself, with_its_application
 from .actions import versions_diff
 from .steps import Steps
@@ -48,17 +49,9 @@ class HostSteps(Steps):
         self._ledger.facts(self._host).report(self._host, told, state.report)
         return verdict
 
-    def _guard_the_interface(self) -> None:
-        state = self._state
-        if state.report is None or not state.report.interfaces:
-            return
-        try:
-            models = self._ledger.declaration(self._host).order.models
-            self._guard(self._host).require_by_the_device(models, state.report)
-        except FleetError as error:
-            self._ledger.save_state(self._host, state.replace(plan=state.plan.replace(failure=error)))
-
     def survey(self) -> dict[str, Any]:
+        if self._host in self._ledger.pulling():  # it is here only since a play needs a host
+            return {}
         try:
             if not self._ledger.has_read(self._host):
                 self._ledger.save_reading(self._read(self._host), self._action.facts_directory)
@@ -66,15 +59,17 @@ class HostSteps(Steps):
             return self._note_mistake(explain(error).message)
         try:
             self._ledger.facts(self._host).previous(self._host)  # a newer format stops it before it is changed
+            if self._ledger.declaration(self._host).edgefleet_pull and self._run.operation in THROUGH_THE_STORE:
+                raise NOT_ENROLLED
             self._rollout.survey(self._host, self._device())
-            self._guard_the_interface()
+            self._guard_the_interface(self._host)
             failure = self._state.plan.failure
             if failure and failure.cause == Cause.DECLARATION and not self._run.has_decided:
                 return self._note_mistake(failure.message)  # one that only the board shows, such as a missing DLA
             if not (self._action.facts_directory or self._run.check_mode):
                 self._ledger.save_state(self._host, self._state.replace(warnings=[_NO_SOURCE]))
             return {"status": self._keep_facts().status.value}
-        except (FleetError, OSError) as error:  # the facts cannot be kept
+        except (FleetError, OSError) as error:  # such as when the facts cannot be kept
             self._rollout.lose(self._host, explain(error))
             return {"status": Status.FAILED.value}
 

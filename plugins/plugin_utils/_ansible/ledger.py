@@ -6,7 +6,7 @@ from __future__ import annotations
 import json
 import os
 import urllib.parse
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +35,10 @@ class RunLedger:
         self.outlasts_the_playbook = LEDGER in os.environ
         self.directory = Path(os.environ.get(LEDGER) or run_directory())
         self._read_others = read_others
-        # What this process has written need not be decoded again: one task at a time writes a host's state.
+        # What this process has read or written need not be decoded again: one task at a time writes a host's state.
         self._own_states: dict[str, HostState] = {}
         self._own_declarations: dict[str, Declaration] = {}
+        self._readings: dict[str, dict[str, Any]] = {}
 
     def _path(self, folder: str, name: str) -> Path:
         return self.directory / folder / urllib.parse.quote(name, safe="")
@@ -81,6 +82,10 @@ class RunLedger:
     def save_run(self, run: Run) -> None:
         self.save_note("run", run.to_json())
 
+    def pulling(self) -> list[str]:
+        """The run's hosts that are reached through a store."""
+        return list(self.note("pulling").get("hosts", []))
+
     # What is declared. It is read once, so a host that comes late gets what was declared when the run began.
 
     def share_declarations(self, declarations: Mapping[str, Declaration]) -> None:
@@ -104,8 +109,14 @@ class RunLedger:
             "hosts", reading.host.name, {"host": reading.host.to_json(), "declaration": key, "facts": facts_directory}
         )
 
+    def _reading(self, host: str) -> dict[str, Any]:
+        """It is written once."""
+        if host not in self._readings:
+            self._readings[host] = read_json(self._path("hosts", host))
+        return self._readings[host]
+
     def host(self, name: str) -> Host:
-        return Host.from_json(read_json(self._path("hosts", name))["host"])
+        return Host.from_json(self._reading(name)["host"])
 
     def inventory(self) -> dict[str, Host]:
         names = sorted(urllib.parse.unquote(path.name) for path in (self.directory / "hosts").iterdir())
@@ -121,10 +132,12 @@ class RunLedger:
         return bool(readings)
 
     def _declaration(self, key: str) -> Declaration:
-        return self._own_declarations.get(key) or self._decrypt("declarations", key)
+        if key not in self._own_declarations:
+            self._own_declarations[key] = self._decrypt("declarations", key)
+        return self._own_declarations[key]
 
     def declaration_key(self, host: str) -> str:
-        return str(read_json(self._path("hosts", host))["declaration"])
+        return str(self._reading(host)["declaration"])
 
     def declaration(self, host: str) -> Declaration:
         return self._declaration(self.declaration_key(host))
@@ -136,7 +149,9 @@ class RunLedger:
     # What has happened.
 
     def state(self, name: str) -> HostState:
-        return self._own_states.get(name) or HostState.from_json(read_json(self._path("states", name)))
+        if name not in self._own_states:
+            self._own_states[name] = HostState.from_json(read_json(self._path("states", name)))
+        return self._own_states[name]
 
     def save_state(self, name: str, state: HostState) -> None:
         self._save("states", name, state.to_json())
@@ -146,15 +161,20 @@ class RunLedger:
         """One that needs no `assign`: of a mistake, or of the doctor, `compare`, `validate` or `uninstall`."""
         self._save("verdicts", host, verdict.to_json())
 
+    def add_notes(self, lines: Sequence[str]) -> None:
+        """For the end of the summary."""
+        self.save_note("notes", {"lines": [*self.note("notes").get("lines", []), *lines]})
+
+    def verdict(self, host: str) -> Verdict:
+        return Verdict.from_json(read_json(self._path("verdicts", host)))
+
     def has_verdict(self, host: str) -> bool:
         return self._path("verdicts", host).exists()
 
     def standing(self) -> Standing:
-        standing = Standing.from_json(self.note("standing"))
-        own = {host: self._path("verdicts", host) for host in self.run().hosts if self.has_verdict(host)}
-        return standing.replace(
-            verdicts={host: Verdict.from_json(read_json(path)) for host, path in own.items()} or standing.verdicts
-        )
+        standing = Standing.from_json(self.note("standing")).replace(notes=self.note("notes").get("lines", []))
+        own = {host: self.verdict(host) for host in self.run().hosts if self.has_verdict(host)}
+        return standing.replace(verdicts=own or standing.verdicts)
 
     # With no build_facts source, the facts and the log last for the run only, and leave it as artifacts.
 

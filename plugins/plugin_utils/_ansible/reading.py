@@ -13,6 +13,7 @@ from ...module_utils._contract.codec import digest_value
 from ...module_utils._contract.order import Action
 from ...module_utils._errors import Cause, FleetError
 from .._compile.releases import compile_release
+from .._declaration import pulling
 from .._declaration.host import Declaration, read_declaration
 from .._declaration.values import Mistakes, mapping_or_text, nearest, option_names
 from .._declaration.variables import VARIABLES, misspellings, named_overrides, plain, read_variables
@@ -25,7 +26,9 @@ _UPGRADES = {
     Operation.JETPACK: ("upgrade_jetpack", ("rollout_jetpack_tasks", "rollout_jetpack_l4t")),
 }
 # A rollback must work even when the models are what is broken.
-_WITHOUT_MODELS = (Operation.ROLLBACK, Operation.DOCTOR, Operation.UNINSTALL)
+_WITHOUT_MODELS = (Operation.ROLLBACK, Operation.DOCTOR, Operation.UNINSTALL, Operation.ENROLL, Operation.PRUNE)
+# Even to a host that pulls.
+_OVER_SSH = (Operation.PROVISION, Operation.DOCTOR, Operation.COMPARE, Operation.UNINSTALL)
 
 
 class Reading(NamedTuple):
@@ -46,10 +49,24 @@ class Reader:
         self._operation = operation
         self._read_before = read_before
         self.declarations: dict[str, Declaration] = {}  # by the digest of their variables
+        self._last_source: tuple[str | None, Mapping[str, Any]] = (None, {})
 
     def _source(self, host: str) -> Mapping[str, Any]:
+        """Ansible merges a host's variables anew each time that they are asked for."""
         variables = self._action.task_vars
-        return variables if host == self._action.host else variables["hostvars"][host]
+        if host != self._last_source[0]:
+            self._last_source = (host, variables if host == self._action.host else variables["hostvars"][host])
+        return self._last_source[1]
+
+    def text(self, host: str, variable: str) -> str | None:
+        return self._variables(host, self._source(host), [variable]).get(variable) or None
+
+    def pulls(self, host: str) -> bool:
+        """Without reading the rest. A mistake in it shows when that is read."""
+        with contextlib.suppress(FleetError):
+            value = self._variables(host, self._source(host), ["edgefleet_pull"]).get("edgefleet_pull")
+            return value not in (None, "") and pulling.read_access(value) is not None
+        return True
 
     def _variables(self, host: str, source: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
         is_own = host == self._action.host  # hostvars render the others'
@@ -116,6 +133,9 @@ class Reader:
                 mistakes.add(
                     "", "an upgrade cannot be staged: the live engines would not load. Unset trt_engines_stage."
                 )
+            if declaration.edgefleet_pull and self._operation not in _OVER_SSH:
+                for refusal in pulling.refusals(declaration.order, vars(declaration)):
+                    mistakes.add("", refusal)
             group = self._group(host, source, declaration.rollout_group_by)
         mistakes.raise_any()
 

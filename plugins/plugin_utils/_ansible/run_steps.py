@@ -16,6 +16,7 @@ from .._declaration.variables import plain
 from .._fleet.assign import Assignment
 from .._fleet.directory import LogDirectories, read_document
 from .._fleet.hosts import Operation, Run, require_limit
+from .._fleet.pull_loop import PullLoop
 from .._fleet.summary import Standing, awaited, run_result
 from .._fleet.verdicts import Status, Verdict
 from .actions import now
@@ -24,8 +25,8 @@ from .internals import matching_hosts, setting
 from .reading import Reader
 from .steps import Steps
 
-_WITHOUT_ASSIGN = (Operation.DOCTOR, Operation.COMPARE, Operation.VALIDATE, Operation.UNINSTALL)
-_WITHOUT_FACTS = (Operation.DOCTOR, Operation.COMPARE, Operation.VALIDATE)
+_WITHOUT_FACTS = (Operation.DOCTOR, Operation.COMPARE, Operation.VALIDATE, Operation.PRUNE)
+_WITHOUT_ASSIGN = (*_WITHOUT_FACTS, Operation.ENROLL, Operation.UNINSTALL)
 _WAVES_AT_ONE_DEPTH = 50
 _LEAST_SECONDS_AHEAD = 10
 _NO_TASKS = {"has_turn": False, "before": None, "after": None, "jetpack": None}
@@ -60,7 +61,10 @@ class RunSteps(Steps):
         """Check the first host's, which most share. Only if they are wrong, gather every host's mistakes at once."""
         if self._ledger.goes_on():
             self._ledger.save_run(self._run.replace(round=self._run.round + 1))
-            self._ledger.save_note("standing", self._ledger.standing().replace(is_final=False).to_json())
+            standing = self._ledger.standing()
+            hosts = awaited(standing, self._run) if standing.is_final else self._run.hosts
+            self._ledger.save_note("round", {"hosts": hosts})
+            self._ledger.save_note("standing", standing.replace(is_final=False).to_json())
             return {"mistakes": False}
         hosts, first = self._hosts("ansible_play_hosts_all"), Mistakes()
         run = Run(now(), Operation(operation), self._action.check_mode, hosts=hosts)
@@ -109,13 +113,21 @@ class RunSteps(Steps):
                 kept[host] = verdict.failing(explain(error))
         return kept
 
+    def _assign(self, present: Collection[str]) -> Assignment:
+        """The hosts that pull get their orders here. What is returned is for the others."""
+        pulling = PullLoop(self._ledger, self._logs, self._stores(self._ledger.pulling()))
+        while True:
+            assignment = self._rollout.decide(present, now())
+            if assignment.entries:
+                declarations = self._ledger.declarations().values()
+                Recipes(self._log_directories).keep(self._logs.read(), declarations, self._ledger.inventory())
+            if left := pulling.carry_out(assignment):
+                return left
+
     def _decide(self, present: Collection[str]) -> Assignment:
         if self._run.has_decided:
             self._hold_where_files_changed(present)
-        assignment = self._rollout.decide(present, now())
-        if assignment.entries:
-            declarations = self._ledger.declarations().values()
-            Recipes(self._log_directories).keep(self._logs.read(), declarations, self._ledger.inventory())
+        assignment = self._assign(present)
         verdicts = dict(assignment.verdicts)
         if not (self._run.check_mode or (assignment.refusal and not self._run.has_decided)):
             verdicts = self._keep_facts(verdicts)
@@ -152,9 +164,12 @@ class RunSteps(Steps):
         """Gives the hosts that have something to do next, the role's file of tasks for that, and who may follow."""
         if self._run.has_mistakes:
             return {"hosts": {}}
-        assignment = self._decide(self._hosts("ansible_play_hosts"))
+        pulling = set(self._ledger.pulling())
+        assignment = self._decide(pulling.union(self._hosts("ansible_play_hosts")))
         if self._run.check_mode:
-            planned = [host for host, verdict in assignment.verdicts.items() if verdict.has_work]
+            planned = [
+                host for host, verdict in assignment.verdicts.items() if verdict.has_work and host not in pulling
+            ]
             return {"hosts": dict.fromkeys(planned), "remaining": planned}
         if assignment.errands:
             self._ledger.save_note("errands", {host: errand.to_json() for host, errand in assignment.errands.items()})
@@ -162,7 +177,7 @@ class RunSteps(Steps):
         else:
             result = self._wave(assignment)
         waves = min(max(1, assignment.batches), _WAVES_AT_ONE_DEPTH)
-        return {**result, "remaining": assignment.remaining, "waves": waves}
+        return {**result, "remaining": [host for host in assignment.remaining if host not in pulling], "waves": waves}
 
     def _lose_those_that_left(self) -> bool:
         """The inventory is read anew for each round. Returns whether a host that is awaited is no longer in it."""

@@ -5,17 +5,23 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._contract.order import Order
 from ...module_utils._errors import Cause, FleetError
+from ...module_utils._system.files import make_directory
+from .._cache import Cache
 from .._compile.interfaces import Guard
 from .._compile.recipes import Recipes
 from .._compile.releases import Target
 from .._declaration.variables import plain
+from .._delivery.pulling.device import Asked
+from .._delivery.pulling.stores import RunStores
 from .._delivery.push import Manner, PushedDevice
+from .._delivery.zipapp import worker_file
 from .._fleet.directory import LogDirectories
 from .._fleet.hosts import Operation, Run
 from .._fleet.log import Log
@@ -65,9 +71,18 @@ class Steps:
                 with contextlib.suppress(FleetError):
                     yield self._read(host)
 
-    def _note_mistake(self, message: str) -> dict[str, Any]:
+    def _guard_the_interface(self, host: str) -> None:
+        state = self._ledger.state(host)
+        if state.report is None or not state.report.interfaces:
+            return
+        try:
+            self._guard(host).require_by_the_device(self._ledger.declaration(host).order.models, state.report)
+        except FleetError as error:
+            self._ledger.save_state(host, state.replace(plan=state.plan.replace(failure=error)))
+
+    def _note_mistake(self, message: str, host: str | None = None) -> dict[str, Any]:
         """It stops the run for every host."""
-        self._ledger.save_verdict(self._host, Verdict().failing(FleetError(message, Cause.DECLARATION)))
+        self._ledger.save_verdict(host or self._host, Verdict().failing(FleetError(message, Cause.DECLARATION)))
         self._ledger.save_run(self._run.replace(has_mistakes=True))
         return {"status": Status.FAILED.value}
 
@@ -88,6 +103,17 @@ class Steps:
 
     def _recipes(self, order: Order) -> Recipes | None:
         return None if order.rollout in self._logs.read().learned else Recipes(self._log_directories)
+
+    def _stores(self, hosts: Iterable[str]) -> RunStores:
+        agent = functools.cache(lambda: worker_file(self._action.worker()))
+
+        @functools.cache
+        def asked(key: str) -> Asked:
+            return Asked(Target(self._run.operation, declarations[key]), self._run.id, self._recipes, agent)
+
+        declarations = self._ledger.declarations()
+        by_host = {host: asked(self._ledger.declaration_key(host)) for host in hosts}
+        return RunStores(by_host, make_directory(Cache().directory / "stores"), time.time)
 
     def _device(self, *, is_in_turn: bool = False, is_wanted: Callable[[], bool] = lambda: True) -> PushedDevice:
         action, limit = self._action, self._run.policy.max_transfers

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from ...module_utils._contract.order import Action, Order
 from ...module_utils._contract.release import PinnedModel
@@ -12,7 +12,7 @@ from ...module_utils._engines.key import pinned
 from ...module_utils._errors import Cause, FleetError
 from .._declaration.sources import Pins
 from .recipes import Recipes
-from .releases import Target
+from .releases import Target, for_order
 
 _NOT_IN_THIS_LOG = (
     "It should run {name} {version} of a rollout that this project's log lacks. "
@@ -31,7 +31,7 @@ def _may_leave_out(order: Order, wanted: Mapping[str, PinnedModel], report: Repo
     return set(declared) <= wanted.keys() and live.items() <= wanted.items()
 
 
-def with_lacking_models(
+def _with_lacking_models(
     target: Target, report: Report, declared: Order, recipes: Recipes | None
 ) -> tuple[Target, FleetError | None]:
     """Also returns why a model is still lacking. The device may have the files to build that one by itself."""
@@ -63,3 +63,18 @@ def with_lacking_models(
         pins = Pins({**pins.digests, **more.digests})
     order = order.replace(models=models, release=order.release.replace(models=wanted))
     return Target(target.operation, target.declaration.replace(order=order, pins=pins)), next(iter(missing), None)
+
+
+def surveyed_for(
+    declared: Target, order: Order, recipes: Callable[[Order], Recipes | None], survey: Callable[[Target], Report]
+) -> tuple[Target, Report]:
+    """``recipes`` gives None for an order whose models may not be looked up."""
+    target = for_order(declared, order)
+    report = survey(target)
+    if not report.lacking or order.action == Action.ROLLBACK:
+        return target, report
+    target, missing = _with_lacking_models(target, report, declared.declaration.order, recipes(order))
+    report = survey(target)
+    if missing and report.blockers:
+        raise missing
+    return target, report

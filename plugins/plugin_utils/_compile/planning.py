@@ -166,6 +166,17 @@ def require_buildable(order: Order, installation: Installation, stale: Collectio
     return warnings
 
 
+def require_all_declared(order: Order, report: Report) -> None:
+    """For an upgrade."""
+    named = {*(model.name for model in order.models), *order.absent}
+    if undeclared := sorted(report.engines.keys() - named):
+        raise FleetError(
+            f"{', '.join(undeclared)} is live but not declared, so it cannot be checked against the new TensorRT. "
+            "Declare it, or give it state: absent.",
+            Cause.UNDECLARED,
+        )
+
+
 def building_installation(
     declaration: Declaration, report: Report, *, is_installing: bool = False
 ) -> Installation | None:

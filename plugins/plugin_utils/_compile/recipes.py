@@ -19,7 +19,7 @@ from ...module_utils._contract.order import Model
 from ...module_utils._contract.release import PinnedModel
 from ...module_utils._engines.key import pinned
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._system.download import public_url
+from ...module_utils._system.web import public_url
 from .._declaration.host import Declaration
 from .._declaration.sources import Pins, Sources
 from .._fleet.directory import read_document, write_document
@@ -125,13 +125,18 @@ class Recipes:
                         if not any(directory.glob(f"{FOLDER}/{identity}-*-{recipe.id}.json")):
                             name = f"{identity}-{log.height:06d}-{recipe.id}.json"
                             write_document(directory / FOLDER / name, recipe.content)
-        files = {
+        sources.cache.keep([str(directory) for directory in self._directories], self._files(needed))
+
+    def _files(self, models: Iterable[tuple[str, str]]) -> dict[str, Path]:
+        return {
             digest: directory.parent / place.path
-            for name, identity in needed
+            for name, identity in models
             for directory, recipe in self._of(name, identity)[:1]
             for digest, place in recipe.places.items()
         }
-        sources.cache.keep([str(directory) for directory in self._directories], files)
+
+    def digests_needed(self, log: Log, hosts: Collection[str]) -> set[str]:
+        return set(self._files(_needed(log, hosts)))
 
     def as_declared(self, name: str, wanted: PinnedModel) -> Model | None:
         """Without its secrets and its files. None if the log does not say."""

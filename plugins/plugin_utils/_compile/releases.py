@@ -61,6 +61,14 @@ def for_order(target: Target, order: Order) -> Target:
     return Target(operation if operation == Operation.PROVISION else Operation.REBUILD, earlier)
 
 
+def as_surveyed(target: Target) -> Target:
+    """A rollback must work even when the declared models are what is broken."""
+    if target.operation != Operation.ROLLBACK:
+        return target
+    repairs = Order(target.declaration.order.options.lasting(), action=Action.REPAIR, partial=True)
+    return for_order(target, repairs)._replace(operation=Operation.ROLLBACK)
+
+
 def _with_its_setting_up(target: Target, order: Order, report: Report) -> Order:
     """Whether or not a step is needed, so that a job that has done some is still the same job."""
     operation, declared = target

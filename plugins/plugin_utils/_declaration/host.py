@@ -9,9 +9,11 @@ from dataclasses import field
 from typing import Any
 
 from ...module_utils._contract.codec import Record
+from ...module_utils._contract.enrolment import StoreAccess
 from ...module_utils._contract.order import Action, Options, Order, PackageSource
 from .._fleet.windows import Window
 from .._waiting import Tell, tell_nobody
+from . import pulling
 from .models import Models, read_models
 from .package_source import is_at_hand, pin_source
 from .sources import Pins, Sources
@@ -53,6 +55,10 @@ class Declaration(Record):
     rollout_group_by: str | None = None
     rollout_max_per_group: int | None = None
     rollout_window: Window | None = None
+    edgefleet_pull: StoreAccess | None = None
+    edgefleet_store: str | None = None
+    edgefleet_signing_key: str | None = None
+    edgefleet_public_keys: list[str] = field(default_factory=list)
     trt_engines_rollback_to: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     is_whole: bool = True  # not so, if a model is left out since its ONNX would have to be downloaded
@@ -85,6 +91,7 @@ def read_declaration(
     for name in variables.keys() & {"rollout_before_tasks", "rollout_after_tasks", "rollout_jetpack_tasks"}:
         with mistakes.at(name):
             variables[name] = str(sources.locate(variables[name]))
+    pulling.complete(variables, sources, mistakes)
     source = variables.pop("tensorrt_source", None)
     with mistakes.at("tensorrt_source"):
         is_read = with_source or (tries_source and is_at_hand(source, sources))

@@ -14,7 +14,7 @@ from ...module_utils._contract.accuracy import Samples
 from ...module_utils._contract.order import Check, Companion, Model, Placement
 from ...module_utils._contract.settings import BuildSettings, Profile
 from ...module_utils._errors import FleetError
-from ...module_utils._system.download import public_url
+from ...module_utils._system.web import public_url
 from .._onnx.findings import Graph
 from . import applications, fitting, options, samples, shapes, values
 from .layers import layered_models

@@ -153,6 +153,9 @@ def _secret_mapping(name_pattern: str, value_pattern: str) -> Reader:
     return read
 
 
+headers = _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*")
+
+
 def url(value: Any) -> str:
     try:
         parts = urllib.parse.urlsplit(str(value).strip())
@@ -190,7 +193,7 @@ MODEL = values.readers(
         "interface": integer(1, 1_000_000),
         "files": list_of(companion),
         "url": url,
-        "url_headers": _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*"),
+        "url_headers": headers,
         "sha256": sha256,
         "shapes": shapes.profile,
         "profiles": list_of(shapes.profile),

@@ -13,8 +13,9 @@ from typing import Any
 from ...module_utils._contract.codec import Record, digest_value
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._system.download import download, public_url
+from ...module_utils._system.download import download
 from ...module_utils._system.files import make_directory
+from ...module_utils._system.web import Client, public_url
 from ...module_utils._tensorrt.header import read_header
 from .._accuracy.findings import image_files
 from .._cache import Cache
@@ -128,7 +129,7 @@ class Sources:
         def fetch() -> str:
             if not self.cache.holds(sha256):
                 with telling(self.tell, None, f"on the controller, downloading {public_url(url)}") as note:
-                    download(url, headers, sha256, self.cache.files / sha256, tell=note)
+                    download(Client(headers), url, sha256, self.cache.files / sha256, tell=note)
             return self.cache.add(self.cache.files / sha256)
 
         return self.cache.files / self.cache.once("download-2", sha256, fetch)

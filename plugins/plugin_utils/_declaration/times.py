@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""trt_engines_probation and rollout_window."""
+"""Lengths of time, and rollout_window."""
 
 from __future__ import annotations
 
@@ -14,18 +14,17 @@ from . import values
 from .durations import DAY, seconds_in
 from .values import shown
 
-_MOST_PROBATION_DAYS = 28
+_MOST_DAYS = 28
 
 
-def probation(value: Any) -> int:
+def duration(value: Any) -> int:
     if value is False:
         return 0
     is_bare = re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", str(value).strip())
     seconds = float(value) if is_bare else seconds_in(str(value))
-    if seconds is None or seconds > _MOST_PROBATION_DAYS * DAY:
+    if seconds is None or seconds > _MOST_DAYS * DAY:
         raise FleetError(
-            f"must be seconds, or a time with a unit such as 30m or 12h, up to {_MOST_PROBATION_DAYS}d, "
-            f"not {shown(value)}."
+            f"must be seconds, or a time with a unit such as 30m or 12h, up to {_MOST_DAYS}d, not {shown(value)}."
         )
     return round(seconds)
 

@@ -70,6 +70,12 @@ def text(value: Any) -> str:
     return str(value).strip()
 
 
+def secret(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int) or not re.fullmatch(r"[!-~]+", str(value).strip()):
+        raise FleetError("must be text with no space or special character in it.")
+    return str(value).strip()
+
+
 def boolean(value: Any) -> bool:
     try:
         return check_type_bool(value.strip() if isinstance(value, str) else value)

@@ -21,6 +21,7 @@ from .copies import device_path
 from .layers import PEERS
 from .options import model_name, version_label
 from .package_source import read_source
+from .pulling import read_access
 from .values import Mistakes, Reader, command, integer, list_of, shown
 
 ROLES = ("trt_engines", "jetson_power", "tensorrt", "jetson_base", "rollout")
@@ -140,7 +141,9 @@ _READERS = values.readers(
         **dict.fromkeys(("trt_engines_build_timeout", "trt_engines_health_timeout"), integer(1, _WEEK)),
         **dict.fromkeys(("trt_engines_build_power_mode", "jetson_power_mode"), mode_names),
         "trt_engines_cooldown_timeout": integer(0, _WEEK),
-        "trt_engines_probation": times.probation,
+        "trt_engines_probation": times.duration,
+        "edgefleet_pull": read_access,
+        "edgefleet_public_keys": lambda keys: keys,  # they may be files
         "rollout_window": times.window,
         "trt_engines_root": _store_root,
         "trt_engines_metrics_file": _metrics_file,

@@ -6,16 +6,17 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from ...module_utils._contract.order import Action, Order, PackageInstall, PackageUpgrade, Receipt
+from ...module_utils._contract.order import Order, PackageInstall, PackageUpgrade, Receipt
 from ...module_utils._contract.report import Outcome, Report
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.dpkg import upstream_version
-from .._compile.earlier import with_lacking_models
-from .._compile.planning import plan_host
+from .._compile.earlier import surveyed_for
+from .._compile.planning import plan_host, require_all_declared
 from .._compile.recipes import Recipes
-from .._compile.releases import Compiled, Target, compile_order, for_order
+from .._compile.releases import Compiled, Target, as_surveyed, compile_order
 from .._declaration.sources import Sources
 from .._fleet.hosts import INSTALLING, Operation, is_below
 from .._fleet.loop import Survey
@@ -84,10 +85,7 @@ class PushedDevice:
     # Surveys.
 
     def survey(self) -> Survey:
-        operation, target = self._target.operation, self._target
-        if operation == Operation.ROLLBACK:  # it must work even when the declared models are what is broken
-            repairs = Order(self._declared.order.options.lasting(), action=Action.REPAIR, partial=True)
-            target = for_order(target, repairs)._replace(operation=Operation.ROLLBACK)
+        operation, target = self._target.operation, as_surveyed(self._target)
         is_first = not self._manner.is_in_turn
         asks_busy = is_first and operation not in (Operation.AUDIT, Operation.ENGINES)
         report = self._report(target, ask_busy=asks_busy, drop_partial=is_first and operation == Operation.REBUILD)
@@ -97,14 +95,7 @@ class PushedDevice:
         return Survey(report, plan_host(*self._target, report).plan)
 
     def survey_for(self, order: Order) -> Survey:
-        target = for_order(self._target, order)
-        report = self._report(target, ask_health=False)
-        missing = None
-        if report.lacking and order.action != Action.ROLLBACK:
-            target, missing = with_lacking_models(target, report, self._declared.order, self._recipes(order))
-            report = self._report(target, ask_health=False)
-        if missing and report.blockers:
-            raise missing
+        target, report = surveyed_for(self._target, order, self._recipes, partial(self._report, ask_health=False))
         if target.operation == Operation.JETPACK and report.jetpack_unfinished:
             target = self._after_jetpack(target, report)
         survey = self._compile(target, report)
@@ -169,13 +160,7 @@ class PushedDevice:
         plan, shipment = compile_order(target, report, self._link.progress)
         if plan.failure:
             raise plan.failure
-        named = {*(model.name for model in declared.order.models), *declared.order.absent}
-        if undeclared := sorted(report.engines.keys() - named):
-            raise FleetError(
-                f"{', '.join(undeclared)} is live but not declared, so it cannot be checked against the new TensorRT. "
-                "Declare it, or give it state: absent.",
-                Cause.UNDECLARED,
-            )
+        require_all_declared(declared.order, report)
         removed = self._with_source("stage", upgrade=upgrade.to_json())
         self.store.send(shipment.files, report.files)
         if removed:

@@ -52,7 +52,7 @@ class Scratch:
     def build(self, declaration: Declaration) -> Outcome:
         declaration = declaration.with_order(takes_samples=True)
         device = PushedDevice(self._link, Target(Operation.ENGINES, declaration), Manner(is_in_turn=True))
-        report, plan, _ = device.survey()
+        report, plan, *_ = device.survey()
         if plan.failure:
             return Outcome(plan.failure)
         return device.follow(device.start(in_place_of(declaration.order, report.receipt), None))

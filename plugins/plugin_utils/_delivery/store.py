@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -14,23 +13,23 @@ from typing import Any
 
 from ...module_utils._contract.codec import encode
 from ...module_utils._contract.order import Model, PackageSource
-from ...module_utils._contract.report import JobProgress, JobState, Outcome, Phase
-from ...module_utils._errors import Cause, FleetError, tolerating
-from ...module_utils._system.download import MAX_BYTES, public_url
+from ...module_utils._contract.report import MAX_RESUMES, JobProgress, JobState, Outcome, Phase
+from ...module_utils._errors import Cause, FleetError, interrupted_too_often, tolerating
+from ...module_utils._system.download import MAX_BYTES
 from ...module_utils._system.files import read_blocks
 from ...module_utils._system.meter import Meter
+from ...module_utils._system.web import public_url
 from ...module_utils._tensorrt.source import MAX_BYTES as MAX_SOURCE_BYTES
-from .._cache import Cache
 from .._compile.preparation import Shipment
 from .._declaration.sources import Sources
 from .._fleet.hosts import LARGE_BYTES
 from .link import Body, Link, T
+from .zipapp import worker_file
 
 Slot = Callable[[], contextlib.AbstractContextManager[None]]  # leave to transfer
 
 _POLL_SECONDS = 30
 _DOWNLOAD_POLL_SECONDS = 6  # a little more than a Meter takes to tell
-_MAX_RESUMES = 12
 _MAX_SETBACKS = 3
 
 
@@ -117,9 +116,8 @@ class RemoteStore:
 
     def start(self, shipment: Shipment, held: Mapping[str, int], log: Mapping[str, Any] | None) -> int:
         """The number of the job, which may be one that was running already."""
-        content, cache = self._link.worker(), Cache()
-        worker = cache.once("worker-2", hashlib.sha256(content).hexdigest(), lambda: cache.add_bytes([content]))
-        files, started = {worker: cache.files / worker, **shipment.files}, time.monotonic()
+        code = worker_file(self._link.worker())
+        worker, files, started = code.name, {code.name: code, **shipment.files}, time.monotonic()
         while not (number := self.send(files, held, order=shipment.order.to_json(), worker=worker, log=log)):
             self._link.progress(None, "waiting for another job to end", time.monotonic() - started)
             held = self.ask("wait", seconds=_POLL_SECONDS)
@@ -146,9 +144,5 @@ class RemoteStore:
             is_interrupted = job.state == JobState.INTERRUPTED
             if is_interrupted:
                 resumes += 1
-            if resumes > _MAX_RESUMES:
-                raise FleetError(
-                    f"The job was interrupted {resumes} times. Find out what stops it (collect_diagnostics "
-                    "gathers the evidence), then run again.",
-                    Cause.INTERRUPTED,
-                )
+            if resumes > MAX_RESUMES:
+                raise interrupted_too_often(resumes)

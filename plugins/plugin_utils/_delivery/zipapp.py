@@ -8,6 +8,8 @@ import io
 import zipfile
 from pathlib import Path
 
+from .._cache import Cache
+
 _PACKAGE = Path(__file__).parents[2] / "module_utils"
 # To compile the code takes longer than to survey a device. So root unpacks it here, where Python keeps the bytecode.
 # Only root can write to /run, and a boot empties it.
@@ -58,6 +60,12 @@ def worker_bytes() -> bytes:
         for path_name, data in members.items():
             archive.writestr(zipfile.ZipInfo(path_name), data, zipfile.ZIP_DEFLATED)
     return content.getvalue()
+
+
+def worker_file(content: bytes) -> Path:
+    """Its name is its digest."""
+    cache = Cache()
+    return cache.files / cache.once("worker-2", hashlib.sha256(content).hexdigest(), lambda: cache.add_bytes([content]))
 
 
 def bootstrap(worker: bytes, oldest_python: tuple[int, ...]) -> str:

@@ -13,7 +13,7 @@ from ...module_utils._contract.order import Order
 from ...module_utils._engines.tally import WAITED_OUT_SECONDS
 from ...module_utils._errors import Cause, FleetError
 from .beginning import begin, join, lift
-from .candidates import Candidate, has_rejected_job
+from .candidates import Candidate, as_ordered, has_rejected_job
 from .copies import Copies
 from .entries import Entry, WaveBegan
 from .fleet import Fleet
@@ -22,6 +22,7 @@ from .log import Draft, Log
 from .needs import Need, needs
 from .results import enter_findings, enter_health, enter_turns
 from .rollback import roll_back
+from .silence import is_overdue
 from .takeover import take_over
 from .verdicts import AT_REST, Verdict, judge
 from .waves import Hold, Schedule, Waves
@@ -32,7 +33,7 @@ _UNFINISHED = FleetError("Its turn did not finish. See the tasks above.", Cause.
 class Errand(Record):
     """What a host is asked outside its turn, while it stays in service."""
 
-    revokes: str | None = None  # the order, by its receipt's name
+    revokes: str | None = None  # the order, by its receipt's name. If the host pulls, that is withdrawn
     stages_packages: bool = False
     receives: Order | None = None  # the files of that order, while it waits for its window
     awaits: int | None = None  # the job whose probation is about to end
@@ -104,17 +105,38 @@ def _within_reach(fleet: Fleet) -> list[str]:
     return [name for name in fleet.reports if not fleet.states[name].has_left_the_play]
 
 
+def _pushed(fleet: Fleet) -> list[str]:
+    return [name for name in _within_reach(fleet) if fleet.states[name].pulled is None]
+
+
 def _lacking_entries(log: Log, fleet: Fleet) -> dict[str, Errand]:
     """A device that has no store yet is not given one for this."""
     turns = (turn for state in fleet.states.values() for turn in state.turns)
     if any(turn.is_forward and turn.cause == Cause.CHANGED_MEANWHILE for turn in turns):
         return {}  # it has lost to another run, which its entries would only alarm
     copies, errands = Copies(log), {}
-    for name in _within_reach(fleet):
+    for name in _pushed(fleet):
         report = fleet.reports[name]
         if (report.release or report.receipt) and copies.lacks_decisive(report.entries):
             errands[name] = Errand()
     return errands
+
+
+def _withdrawals(log: Log, fleet: Fleet, found: Mapping[str, Need], waves: Waves) -> dict[str, Errand]:
+    """An order that waits in the store is taken back once it would not be given, or if it keeps a group waiting."""
+    hosts = set()
+    for name in _within_reach(fleet):
+        pulled, ordered = fleet.states[name].pulled, as_ordered(log, fleet, fleet.inventory[name])
+        if pulled is None or ordered is None or (pulled.is_at_work and not is_overdue(fleet, name)):
+            continue
+        hold = waves.hold(ordered)
+        if hold and not hold.may_end and not found[name].candidate:
+            hosts.add(name)
+    one_of_each_group = {need.candidate.host.group: need.candidate.host for need in found.values() if need.candidate}
+    for host in one_of_each_group.values():
+        hosts.update(waves.in_the_way_of(host))
+    receipts = {name: fleet.reports[name].receipt for name in sorted(hosts) if not fleet.states[name].was_revoked}
+    return {name: Errand(revokes=receipt.name) for name, receipt in receipts.items() if receipt}
 
 
 def _errands_before(log: Log, fleet: Fleet, candidates: Sequence[Candidate]) -> dict[str, Errand]:
@@ -138,7 +160,7 @@ def _last_errands(fleet: Fleet, found: Mapping[str, Need]) -> dict[str, Errand]:
         state, probation, waiting = fleet.states[name], fleet.reports[name].open_probation, found[name].awaits_window
         if state.has_had_errand or state.turns or fleet.run.operation == Operation.ROLLBACK:
             continue
-        if probation and not probation.failure and probation.seconds <= WAITED_OUT_SECONDS:
+        if probation and not (probation.failure or state.pulled) and probation.seconds <= WAITED_OUT_SECONDS:
             errands[name] = Errand(awaits=probation.job)
         elif waiting and state.plan.needs_packages and fleet.run.operation == Operation.UPGRADE:
             errands[name] = Errand(stages_packages=True)
@@ -216,8 +238,9 @@ def _without_turns(fleet: Fleet, found: Mapping[str, Need], waves: Waves) -> dic
 
 
 def _has_much_to_get(fleet: Fleet, found: Mapping[str, Need], candidate: Candidate) -> bool:
-    plan = fleet.states[candidate.host.name].plan
-    return found[candidate.host.name].is_forward and (plan.bytes_to_send > LARGE_BYTES or plan.downloads)
+    state = fleet.states[candidate.host.name]
+    is_much = state.plan.bytes_to_send > LARGE_BYTES or state.plan.downloads
+    return found[candidate.host.name].is_forward and is_much and state.pulled is None
 
 
 def _verdicts(log: Log, fleet: Fleet, found: Mapping[str, Need], waves: Waves) -> dict[str, Verdict]:
@@ -255,7 +278,7 @@ def assign(log: Log, inventory: Mapping[str, Host], states: Mapping[str, HostSta
     if run.is_over:
         return Assignment(draft.entries, verdicts)
     forward = [need.candidate for name in _within_reach(fleet) if (need := found[name]).is_forward and need.candidate]
-    errands = _errands_before(draft.log, fleet, forward)
+    errands = _errands_before(draft.log, fleet, forward) or _withdrawals(draft.log, fleet, found, waves)
     if errands or not batches:
         errands = errands or _last_errands(fleet, found)
         lacking = _lacking_entries(draft.log, fleet)

@@ -12,6 +12,7 @@ from .fleet import Fleet
 from .hosts import Host, Operation, Turn, device_class, has_tensorrt, is_in_doubt, runs
 from .log import HostRelease, Log
 from .rollback import engines_before_force
+from .silence import has_given_up_its_turn, open_order
 
 # A later round gives such a host another turn.
 ABSENCES = (Cause.BUSY, Cause.OFFLINE, Cause.UNREACHABLE, Cause.WINDOW)
@@ -62,6 +63,8 @@ def is_in_turn(log: Log, fleet: Fleet, host: str) -> bool:
     """Whether it may be out of service, by a turn of any run."""
     if owes_tasks(log, fleet, host):
         return True
+    if has_given_up_its_turn(fleet, host):
+        return False
     report, turns = fleet.reports.get(host), fleet.state(host).turns
     if report and report.job_runs:
         return True
@@ -198,6 +201,14 @@ def _catching_up(log: Log, fleet: Fleet, host: Host, step: HostRelease, *, with_
     else:
         may_go = lags(log, fleet, host, step) and _may_build(fleet, host)
     return _candidate(log, fleet, host, step, Order(Options(), action=Action.REPAIR)) if may_go else None
+
+
+def as_ordered(log: Log, fleet: Fleet, host: Host) -> Candidate | None:
+    """Of a host that pulls, for the order that it has yet to do."""
+    if (order := open_order(fleet, host.name)) is None:
+        return None
+    step = next((step for step in log.recent(host.name) if step.rollout == order.rollout), None)
+    return _candidate(log, fleet, host, step, order) if step else None
 
 
 def ending_its_turn(log: Log, fleet: Fleet, host: Host) -> Candidate | None:

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from .entries import Began, Failed, Joined, Lifted, Rejected, TookOver, WaveBegan, id_of, kind_of
+from .entries import OF_TRUST, Began, Failed, Joined, Lifted, Rejected, TookOver, WaveBegan, id_of, kind_of
 from .log import Log
 
 _NEWEST_ENTRIES = 100
@@ -39,7 +39,7 @@ class Copies:
             names.update(log.names_of(kind)[-_NEWEST_REJECTIONS:])
         for name in log.names_of(Began)[-_NEWEST_WITH_WAVES:]:
             names.update(self._of_rollout(id_of(name)))
-        return frozenset(names)
+        return frozenset(name for name in names if kind_of(name) not in OF_TRUST)
 
     def _own(self, host: str) -> set[str]:
         """Down to the release that a rollback would bring back."""
@@ -63,6 +63,13 @@ class Copies:
         wanted = self._for_all | self._own(host)
         drop = [name for name in kept if name not in wanted and self._log.has(name)]
         return Update(sorted(wanted.difference(kept)), drop)
+
+    def for_a_store(self, hosts: Collection[str]) -> set[str]:
+        """What those hosts would keep if they were pushed to, and whom to trust."""
+        of_trust = (name for name in self._log.names if kind_of(name) in OF_TRUST)
+        alike = {tuple(step.rollout for step in self._log.recent(host)): host for host in hosts}
+        joins = {self._log.joins[host].name for host in hosts if host in self._log.joins}
+        return {*self._for_all, *of_trust, *joins, *(name for host in alike.values() for name in self._own(host))}
 
     @functools.cached_property
     def _decisive(self) -> frozenset[str]:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from ...module_utils._contract.accuracy import Score
 from ...module_utils._contract.codec import Record, Word, digest_value
+from ...module_utils._contract.pull import KeyList
 from ...module_utils._contract.release import Release
 from ...module_utils._errors import Cause, FleetError
 
@@ -151,6 +152,23 @@ class Lifted(Entry):
     parts: list[str] | None = None  # of a rejection; None for all
 
 
+class Keys(Entry):
+    """The keys that may sign orders, from now on."""
+
+    kind = "keys"
+    key_list: KeyList
+    document: str  # as it is signed for the store
+
+
+class Enrolled(Entry):
+    kind = "enrolled"
+    devices: dict[str, str | None]  # the public key of each host. None for one that was uninstalled
+
+
+# These say whom to trust, so no device's word for them is taken.
+OF_TRUST = (Keys.kind, Enrolled.kind)
+
+
 class WaveEntry(Entry):
     rollout: str
 
@@ -189,7 +207,20 @@ class WaveEnded(WaveEntry):
 
 _KINDS: dict[str, type[Entry]] = {
     kind.kind: kind
-    for kind in (Began, Forced, TookOver, Joined, Stable, Rejected, Failed, Lifted, WaveBegan, WaveEnded)
+    for kind in (
+        Began,
+        Forced,
+        TookOver,
+        Joined,
+        Stable,
+        Rejected,
+        Failed,
+        Lifted,
+        Keys,
+        Enrolled,
+        WaveBegan,
+        WaveEnded,
+    )
 }
 _NAME = re.compile(rf"(waves/[0-9a-f]{{{ID_LENGTH}}}/)?\d{{6,}}-[a-z-]+-[0-9a-f]{{{ID_LENGTH}}}")
 

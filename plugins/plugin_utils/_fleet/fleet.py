@@ -44,6 +44,9 @@ class Fleet:
     def now(self) -> datetime.datetime:
         return datetime.datetime.fromisoformat(self.run.when)
 
+    def seconds_since(self, moment: float) -> float:
+        return self.now.timestamp() - moment
+
     def is_in_window(self, host: Host) -> bool:
         return host.window is None or host.window.is_open(self.now)
 

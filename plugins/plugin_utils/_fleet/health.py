@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from .fleet import Fleet
 from .log import HostRelease, Log
 from .should_run import wave_failures
+from .silence import is_overdue
 from .wording import some_hosts
 
 
@@ -49,4 +50,5 @@ class Witnesses:
     def awaited(self, host: str) -> list[str]:
         """Those whose verdict that host waits for. trt_engines_retry gives up on the absent."""
         retries = self._fleet.inventory[host].retries
-        return [name for name in self.in_probation if name in self._fleet.reports or not retries]
+        awake = (name for name in self.in_probation if not is_overdue(self._fleet, name))
+        return [name for name in awake if name in self._fleet.reports or not retries]

@@ -35,10 +35,14 @@ class Operation(Word):
     COMPARE = "compare"
     VALIDATE = "validate"
     UNINSTALL = "uninstall"
+    ENROLL = "enroll"
+    PRUNE = "prune"
     ENGINES = "engines"  # the engines alone, as the trt_engines module does it
 
 
 INSTALLING = (Operation.PROVISION, Operation.UPGRADE)
+# These reach a host that has edgefleet_pull through the store, and the others over SSH.
+THROUGH_THE_STORE = (Operation.REBUILD, Operation.ACTIVATE, Operation.UPGRADE, Operation.ROLLBACK, Operation.AUDIT)
 _NEEDS_A_LIMIT = {
     Operation.UNINSTALL: "removes the live engines",
     Operation.COMPARE: "keeps a GPU busy with several builds",
@@ -165,6 +169,31 @@ class Turn(Record):
         return self.failure.cause if self.failure else None
 
 
+class Pulled(Record):
+    """Of a host that pulls: its newest order in the store, and what it has reported of that. Times are in seconds."""
+
+    reported: float
+    patience: float  # how long it may take to answer, if it is awake
+    number: int = 0  # of that order
+    is_busy: bool = False
+    turn: Turn | None = None  # it is over once the host has reported how it ended
+    issued: float = 0
+    last_sign: float = 0  # when it was issued, or the host last said that it is at it
+    is_at_work: bool = False
+    is_withdrawn: bool = False
+    stages_packages: bool = False  # and does no more
+    is_as_declared: bool = False
+    lacks_files: bool = False  # in the store
+    is_news: bool = False  # no run before this one has learned how it ended
+    tries: int = 1
+    ends: list[str] = field(default_factory=list)  # the waves in which it had a turn that this one has replaced
+    trouble: FleetError | None = None  # that keeps it from an open order, or that ended the try before
+
+    @property
+    def open_turn(self) -> Turn | None:
+        return self.turn if self.turn and not self.turn.is_over else None
+
+
 class HostState(Record):
     report: Report | None = None
     plan: HostPlan = field(default_factory=HostPlan)  # for what is declared
@@ -176,6 +205,7 @@ class HostState(Record):
     was_revoked: bool = False
     has_had_errand: bool = False  # one of those that come last
     has_left_the_play: bool = False
+    pulled: Pulled | None = None
 
     @property
     def live(self) -> Release:
@@ -195,7 +225,7 @@ NO_FAULT = (Cause.BUSY, Cause.REPLACED, Cause.WINDOW)
 # After these nobody knows whose fault it was, or whether the host has obeyed.
 _IN_DOUBT = {
     *(Cause.CHANGED_MEANWHILE, Cause.INTERRUPTED, Cause.JETPACK, Cause.MODULE, Cause.REPLACED, Cause.TASK),
-    *(Cause.UNFINISHED, Cause.UNREACHABLE, Cause.WORKER),
+    *(Cause.STORE, Cause.UNFINISHED, Cause.UNREACHABLE, Cause.WORKER),
 }
 
 

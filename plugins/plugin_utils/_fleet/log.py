@@ -12,9 +12,11 @@ from ...module_utils._contract.release import Release
 from .changes import parts
 from .entries import (
     Began,
+    Enrolled,
     Entry,
     Failed,
     Joined,
+    Keys,
     Lifted,
     Past,
     Rejected,
@@ -130,6 +132,18 @@ class Log:
         if rollout not in self._progress:
             self._progress[rollout] = progress_of(self.entry(name) for name in self.wave_names(rollout))
         return self._progress[rollout]
+
+    # Hosts that pull.
+
+    @functools.cached_property
+    def device_keys(self) -> dict[str, str]:
+        """Of the hosts that are enrolled."""
+        newest = {host: key for entry in self.all(Enrolled) for host, key in entry.devices.items()}
+        return {host: key for host, key in newest.items() if key}
+
+    @property
+    def keys(self) -> Keys | None:
+        return max(reversed(self.all(Keys)), key=lambda entry: entry.key_list.number, default=None)
 
     # A host's releases.
 

@@ -21,8 +21,8 @@ from ...module_utils._contract.report import Outcome, Report
 from ...module_utils._errors import Cause, FleetError, explain, tolerating
 from .assign import Assignment, Errand, assign
 from .copies import Copies
-from .entries import Began, Entry, Rejected, decode_entry, is_entry_name
-from .hosts import Host, HostPlan, HostState, Run, Turn, in_place_of
+from .entries import OF_TRUST, Began, Entry, Rejected, decode_entry, is_entry_name, kind_of
+from .hosts import Host, HostPlan, HostState, Pulled, Run, Turn, in_place_of
 from .log import Log
 from .verdicts import AT_REST, OWES_TASKS
 
@@ -33,6 +33,7 @@ class Survey(NamedTuple):
     report: Report
     plan: HostPlan
     is_ours: bool = True  # not so, if it is no Jetson and has no models
+    pulled: Pulled | None = None
 
 
 class Device(Protocol):
@@ -85,19 +86,32 @@ def _is_idle(assignment: Assignment) -> bool:
     return not assignment.entries and all(verdict.status in AT_REST for verdict in assignment.verdicts.values())
 
 
-def _changed_meanwhile(what: str) -> FleetError:
+def changed_meanwhile(what: str) -> FleetError:
     told = f"Another run has {what} meanwhile, so it was left alone. Look at `edgefleet log`, then run again."
     return FleetError(told, Cause.CHANGED_MEANWHILE)
 
 
+def require_still_wanted(log: Log, host: str, turn: Turn) -> None:
+    target = log.target(host)
+    release = turn.order.release
+    if release and (turn.order.rollout in log.rejected_rollouts or log.objections(host, release)):
+        raise changed_meanwhile("rolled its release back")
+    if target and target.rollout != turn.newest and target.release != release:
+        raise changed_meanwhile("given it another release")
+    progress = log.progress(turn.order.rollout)
+    if turn.order.wave and host not in progress.reached and host not in progress.staged:
+        raise changed_meanwhile("ended its turn")  # and may have given its place in the ring to another
+
+
 def unknown_entries(log: Log, host: str, device: Device, report: Report) -> list[Entry]:
     """Those that the device keeps and the log lacks. Only for them is it asked a second time."""
-    unknown = [name for name in report.entries if is_entry_name(name) and not log.has(name)]
+    told = (name for name in report.entries if is_entry_name(name) and kind_of(name) not in OF_TRUST)
+    unknown = [name for name in told if not log.has(name)]
     entries = []
     for name, content in sorted(device.read_log(unknown).items()) if unknown else ():
         with tolerating(Cause.DAMAGED_FILE):  # the other devices have it too
             entries.append(decode_entry(name, content, f"The copy of the release log on {host}"))
-    return entries
+    return [entry for entry in entries if entry.name in unknown]
 
 
 class Rollout:
@@ -240,22 +254,11 @@ class Rollout:
             self.fail(host, explain(error))
             raise
 
-    def _require_still_wanted(self, host: str, log: Log) -> None:
-        turn, target = self.turn(host), log.target(host)
-        release = turn.order.release
-        if release and (turn.order.rollout in log.rejected_rollouts or log.objections(host, release)):
-            raise _changed_meanwhile("rolled its release back")
-        if target and target.rollout != turn.newest and target.release != release:
-            raise _changed_meanwhile("given it another release")
-        progress = log.progress(turn.order.rollout)
-        if turn.order.wave and host not in progress.reached and host not in progress.staged:
-            raise _changed_meanwhile("ended its turn")  # and may have given its place in the ring to another
-
     def open_turn(self, host: str, device: Device) -> None:
         """Before the operator's tasks: is the order still wanted, and is the device free?"""
         try:
             with self._noting_failure(host):
-                self._require_still_wanted(host, self._logs.read())
+                require_still_wanted(self._logs.read(), host, self.turn(host))
                 device.open_turn(owes_tasks=self._ledger.host(host).has_tasks_after)
         except (FleetError, OSError):
             self._update_turn(host, is_over=True)  # it never began
@@ -269,7 +272,7 @@ class Rollout:
         is_rejected = receipt.rollout in log.rejected_rollouts
         is_same = order.release is not None and receipt.release == order.release.digest
         if receipt.name not in order.replaces and not (is_rejected or is_same):
-            raise _changed_meanwhile("given it an order")
+            raise changed_meanwhile("given it an order")
         if is_rejected and report.job_runs:
             device.keep_log({}, [], receipt.name)
         return in_place_of(order, receipt)
@@ -278,7 +281,7 @@ class Rollout:
         with self._noting_failure(host):
             survey = device.survey_for(self.turn(host).order)
             log = self._learn(host, device, survey.report)
-            self._require_still_wanted(host, log)
+            require_still_wanted(log, host, self.turn(host))
             order = self._in_place_of_the_last(host, device, log, survey.report)
             if survey.plan.failure:
                 raise survey.plan.failure

@@ -13,6 +13,7 @@ from .fleet import Fleet
 from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log
 from .positions import Position, enter_stable, positions, rings
+from .silence import has_had, is_overdue, open_order
 from .unseen import is_unfinished
 from .waves import Hold, Waves
 from .wording import name_rollout, some_hosts
@@ -25,6 +26,7 @@ class Need(NamedTuple):
     candidate: Candidate | None = None  # one that nothing holds
     is_forward: bool = False
     awaits_window: Candidate | None = None  # of what is declared. Its files may travel meanwhile
+    has_had_it: bool = False  # it pulls, and the order that it needs is in the store, or has just failed
 
 
 def _silence_holds(log: Log, fleet: Fleet, offers: Mapping[str, HostRelease]) -> dict[str, Hold]:
@@ -45,9 +47,9 @@ def _silence_holds(log: Log, fleet: Fleet, offers: Mapping[str, HostRelease]) ->
     return holds
 
 
-def _unproven(log: Log, waves: Waves, candidates: Mapping[str, Candidate]) -> set[str]:
+def _unproven(log: Log, fleet: Fleet, waves: Waves, candidates: Mapping[str, Candidate]) -> set[str]:
     """The rollouts that have canaries to pass."""
-    moves = [candidate for candidate in candidates.values() if candidate.is_move]
+    moves = [candidate for name, candidate in candidates.items() if candidate.is_move and not is_overdue(fleet, name)]
     unproven = {candidate.step.rollout for candidate in moves if not waves.is_proven(candidate)}
     return unproven | {failed.rollout for failed in log.failures if failed.halts}
 
@@ -56,10 +58,18 @@ def _window_hold(fleet: Fleet, host: Host) -> Hold | None:
     return Hold(host.window.tell_opening(fleet.now), may_end=True, is_planned=True) if host.window else None
 
 
+def _why_withdrawn(fleet: Fleet, waves: Waves, candidate: Candidate) -> Hold | None:
+    pulled = fleet.states[candidate.host.name].pulled
+    hold = waves.hold(candidate) if pulled and pulled.is_withdrawn else None
+    return hold if hold and not hold.is_planned else None
+
+
 def _forward(
     log: Log, fleet: Fleet, waves: Waves, need: Need, candidate: Candidate, silences: Mapping[str, Hold]
 ) -> Need:
     name, allowed = candidate.host.name, as_its_window_allows(log, fleet, candidate)
+    if has_had(fleet, name, (allowed or candidate).order):
+        return need._replace(has_had_it=True, hold=_why_withdrawn(fleet, waves, candidate))
     hold = None
     if why := fleet.states[name].hold:
         hold = Hold(why)
@@ -79,12 +89,18 @@ def _fallback(log: Log, fleet: Fleet, waves: Waves, need: Need, host: Host) -> N
     if candidate is None:
         return need
     allowed = as_its_window_allows(log, fleet, candidate)
+    if has_had(fleet, host.name, (allowed or candidate).order):
+        return need._replace(has_had_it=True)
     hold = waves.hold(candidate) or (None if allowed else _window_hold(fleet, host))
     if hold is None:
         return need._replace(candidate=allowed)
     # No robot stays out of service for a wait that is as planned.
     ending = ending_its_turn(log, fleet, host) if hold.is_planned else None
     return need._replace(hold=need.hold or hold, candidate=ending)
+
+
+def _awaits_its_report(fleet: Fleet, host: str, need: Need) -> bool:
+    return need.has_had_it and open_order(fleet, host) is not None
 
 
 def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
@@ -99,7 +115,7 @@ def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
     found = {name: forward(log, fleet, fleet.inventory[name], offer) for name, offer in offers.items()}
     candidates = {name: candidate for name, candidate in found.items() if candidate}
     waves = Waves(log, fleet, admission.outside)
-    enter_stable(draft, fleet, where, admission.limited, _unproven(log, waves, candidates))
+    enter_stable(draft, fleet, where, admission.limited, _unproven(log, fleet, waves, candidates))
     if draft.log is not log:
         log, waves = draft.log, Waves(draft.log, fleet, admission.outside)
 
@@ -109,5 +125,9 @@ def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
         need = Need(where[name], is_outside_the_ring=name in admission.outside and where[name].offer is not None)
         if candidate := candidates.get(name):
             need = _forward(log, fleet, waves, need, candidate, silences)
-        result[name] = need if need.is_forward else _fallback(log, fleet, waves, need, fleet.inventory[name])
+        result[name] = (
+            need
+            if need.is_forward or _awaits_its_report(fleet, name, need)
+            else _fallback(log, fleet, waves, need, fleet.inventory[name])
+        )
     return result, waves

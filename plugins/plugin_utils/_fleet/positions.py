@@ -17,6 +17,7 @@ from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log, Objection
 from .rings import Admission, Member, Preference, admit
 from .should_run import own_failures
+from .silence import is_unlikely_to_answer
 
 # A host that was never declared with anything is in no rollout, and may yet need its base or its clocks.
 _NO_RELEASE = HostRelease("", NOTHING, None, has_run=True, was_stable=True)
@@ -77,10 +78,12 @@ def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Prefer
     if report is None and since_its_trial == math.inf and not has_failed_it:
         return None
     has_failed = state.plan.failure is not None or any(turn.failure for turn in state.turns)
+    last_pulled = state.pulled.turn if state.pulled else None
+    has_failed = has_failed or (last_pulled is not None and last_pulled.failure is not None)
     return Preference(
         has_not_failed_it=not has_failed_it,
         rollouts_since_its_trial=since_its_trial,
-        is_unable=report is None or has_failed,
+        is_unable=report is None or has_failed or is_unlikely_to_answer(fleet, host),
         is_unhealthy=report is not None and report.is_unhealthy,
         is_not_staged=not (report and report.staged),
         was_not_rolled_back=not was_rolled_back,

@@ -202,6 +202,14 @@ def _enter(draft: Draft, fleet: Fleet, endings: list[_Ending]) -> None:
         draft.add(WaveEnded, rollout=rollout, results=dict(results), owing=owing, scores=_scores(fleet, ended))
 
 
+def _is_replaced(fleet: Fleet, host: str, wave: WaveBegan) -> bool:
+    """Whether the store no longer holds that wave's order for the host."""
+    pulled = fleet.states[host].pulled
+    if pulled is None or pulled.turn is None:
+        return False
+    return wave.id in pulled.ends or (pulled.is_withdrawn and pulled.turn.order.wave == wave.id)
+
+
 def enter_turns(draft: Draft, fleet: Fleet) -> None:
     log, endings = draft.log, []
     for host in fleet.in_run():
@@ -210,7 +218,7 @@ def enter_turns(draft: Draft, fleet: Fleet) -> None:
             progress = log.progress(step.rollout)
             if wave := progress.open.get(host.name):
                 ending = _open_turn(log, fleet, host.name, step, wave)
-                if ending is None and had_turn:  # for another rollout, whose order has taken this one's place
+                if ending is None and (had_turn or _is_replaced(fleet, host.name, wave)):  # it may have obeyed
                     ending = _Ending(host.name, step, Result.LOST)
                 elif ending and not wave.stages:
                     ending = _by_its_application(log, fleet, ending)

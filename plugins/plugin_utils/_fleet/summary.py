@@ -14,16 +14,16 @@ from ...module_utils._errors import Cause, FleetError
 from .comparison_lines import comparison_lines
 from .hosts import Operation, Run
 from .verdicts import ABSENT, FAILED, Status, Verdict
-from .wording import printable, some_hosts, some_versions
+from .wording import printable, some_hosts, some_versions, tell_seconds
 
 Verdicts = Mapping[str, Verdict]
 
-_ORDER = (*list(Status)[:6], "blocked", *list(Status)[6:])
+_ORDER = (*list(Status)[:7], "blocked", *list(Status)[7:])
 _GROUPS_SHOWN = 6
 _DETAIL_LINES = 5
 _IN_RESULT = (
     *("status", "changed", "reasons", "failure", "warnings", "built", "degraded", "bytes_to_send", "versions"),
-    "should_run",
+    *("should_run", "report_age"),
 )
 _ALSO_IN_RESULT = {Operation.DOCTOR: ("beliefs", "archive"), Operation.COMPARE: ("comparison",)}
 
@@ -36,6 +36,7 @@ class Standing(Record):
     waves: list[int] = field(default_factory=list)
     refusal: FleetError | None = None
     is_final: bool = False
+    notes: list[str] = field(default_factory=list)  # of the fleet as a whole
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
@@ -115,14 +116,26 @@ def _absences(verdicts: Verdicts) -> list[str]:
     return lines
 
 
-def _removals(verdicts: Verdicts, run: Run) -> list[str]:
+def _report_ages(verdicts: Verdicts) -> list[str]:
+    ages = {host: verdict.report_age for host, verdict in verdicts.items() if verdict.report_age is not None}
+    if not ages:
+        return []
+    oldest = max(ages, key=ages.__getitem__)
+    newest = tell_seconds(min(ages.values()))
+    return [f"reports ({len(ages)}): the newest is {newest} old, the oldest {tell_seconds(ages[oldest])} [{oldest}]"]
+
+
+def _steps_taken(standing: Standing, run: Run) -> list[str]:
     """Every step, since nothing else lists them."""
+    verdicts = standing.verdicts
     steps = _grouped((step, host) for host, verdict in verdicts.items() for step in verdict.reasons)
     return [
         f"Plan for {_counted(verdicts)}" if run.check_mode else f"{_counted(verdicts)}; {_changed(verdicts)}",
         *(f"  - {step} [{some_hosts(hosts)}]" for step, hosts in steps),
         *_failures(verdicts, "failed"),
         *_absences(verdicts),
+        *_warnings(verdicts),
+        *standing.notes,
     ]
 
 
@@ -155,12 +168,14 @@ def _rollout(standing: Standing, run: Run) -> list[str]:
         *_section("stale", {host: verdict.reasons for host, verdict in of(Status.STALE)}),
         *_section("staged", {host: verdict.changes for host, verdict in of(Status.STAGED)}),
         *_section("staged", {host: [verdict.waits_for] for host, verdict in of(Status.STAGED) if verdict.waits_for}),
+        *_section("pending", {host: verdict.reasons[:1] for host, verdict in of(Status.PENDING)}),
         *_section("probation", {host: verdict.reasons[:1] for host, verdict in of(Status.PROBATION)}),
         *_section("unhealthy", {host: verdict.reasons[:1] for host, verdict in of(Status.UNHEALTHY)}),
         *_section("waiting", {host: verdict.reasons[:1] for host, verdict in of(Status.WAITING)}),
         *_failures(verdicts, "blocked" if run.check_mode else "failed"),
         *_section("held", {host: verdict.reasons[:1] for host, verdict in of(Status.HELD)}),
         *_absences(verdicts),
+        *_report_ages(verdicts),
         *_warnings(verdicts),
     ]
 
@@ -177,9 +192,11 @@ def _lines(standing: Standing, run: Run) -> list[str]:
         return [line for host, verdict in verdicts.items() for line in _compared(host, verdict)]
     if run.operation == Operation.VALIDATE:
         return [_counted(verdicts), *_scores(verdicts), *_warnings(verdicts)]
-    if run.operation == Operation.UNINSTALL:
-        return _removals(verdicts, run)
-    return _rollout(standing, run)
+    if run.operation in (Operation.UNINSTALL, Operation.ENROLL):
+        return _steps_taken(standing, run)
+    if run.operation == Operation.PRUNE:
+        return standing.notes
+    return [*_rollout(standing, run), *standing.notes]
 
 
 def awaited(standing: Standing, run: Run) -> list[str]:

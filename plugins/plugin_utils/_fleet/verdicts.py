@@ -17,9 +17,10 @@ from ...module_utils._errors import Cause, FleetError
 from .candidates import ABSENCES, lags, owes_tasks, runs_rejected, turn_failure
 from .changes import describe
 from .fleet import Fleet
-from .hosts import Host, HostState, Operation, Run, has_tensorrt, runs
+from .hosts import Host, HostState, Operation, Pulled, Run, has_tensorrt, runs
 from .log import HostRelease, Log, Objection
 from .needs import Need
+from .silence import is_overdue
 from .waves import Hold
 from .wording import some_versions, tell_seconds
 
@@ -29,6 +30,7 @@ class Status(Word):
     STALE = "stale"
     STAGED = "staged"
     WAITING = "waiting"  # outside the ring or its window, or for the probation of other hosts
+    PENDING = "pending"  # it pulls, and has not reported on its order
     PROBATION = "probation"
     UNHEALTHY = "unhealthy"
     FAILED = "failed"
@@ -38,6 +40,7 @@ class Status(Word):
     OFFLINE = "offline"
     SKIPPED = "skipped"  # neither a Jetson nor given models; it gets no facts
     VALID = "valid"  # its declaration; only validate says so
+    ENROLLED = "enrolled"  # only enroll says so
     UNINSTALLED = "uninstalled"
 
 
@@ -49,6 +52,7 @@ OWES_TASKS = "rollout_after_tasks have not finished since its last turn"
 _STATUS_BY_CAUSE = {
     Cause.BUSY: Status.BUSY,
     Cause.OFFLINE: Status.OFFLINE,
+    Cause.PENDING: Status.PENDING,
     Cause.QUARANTINED: Status.QUARANTINED,
     Cause.WINDOW: Status.WAITING,
 }
@@ -69,6 +73,7 @@ class Verdict(Record):
     is_awaited: bool = False  # a later round may give it a turn
     scores: list[Score] = field(default_factory=list)
     waits_for: str | None = None  # a window, or a probation
+    report_age: int | None = None  # in seconds, if it pulls
     # Of a turn that it has yet to get.
     has_work: bool = False
     changes: list[str] = field(default_factory=list)
@@ -85,7 +90,7 @@ class Verdict(Record):
 
     def failing(self, failure: FleetError) -> Verdict:
         status = _STATUS_BY_CAUSE.get(failure.cause, Status.FAILED)
-        if status == Status.WAITING:
+        if status in (Status.WAITING, Status.PENDING):
             return self.because(status, failure.message).replace(is_awaited=True)
         return self.replace(status=status, failure=failure, is_awaited=failure.cause in ABSENCES)
 
@@ -260,6 +265,38 @@ def _against_the_declaration(
     return verdict
 
 
+def _pending(fleet: Fleet, host: str, pulled: Pulled, verdict: Verdict) -> Verdict:
+    trouble = pulled.trouble
+    if trouble and trouble.cause not in (Cause.BUSY, Cause.DOWNLOAD):
+        is_trying = trouble.cause not in (Cause.REFUSED, Cause.STORE) or pulled.issued > pulled.reported
+        warnings = [*verdict.warnings, "It has the order to try again"] if is_trying else verdict.warnings
+        return verdict.failing(trouble).replace(is_awaited=is_trying, warnings=warnings)
+    if pulled.is_withdrawn:
+        why = "its order is withdrawn, and it has not reported since"
+    elif trouble:
+        why = "it does its order once it is free" if trouble.cause == Cause.BUSY else trouble.message
+    elif is_overdue(fleet, host):
+        why = "its report is overdue, so no host waits for it"
+    else:
+        why = "it is at work on its order" if pulled.is_at_work else "it has not reported on its order"
+    return verdict.replace(reasons=[why], status=Status.PENDING, is_awaited=True)
+
+
+def _by_its_pulled_order(fleet: Fleet, host: str, need: Need, verdict: Verdict) -> Verdict | None:
+    """None if that order, or the lack of one, says nothing of the host."""
+    state = fleet.states[host]
+    pulled = state.pulled
+    if pulled is None or pulled.turn is None or need.candidate:
+        return None
+    if pulled.turn.is_over:
+        return verdict.failing(pulled.turn.failure) if need.has_had_it and pulled.turn.failure else None
+    is_held = need.hold is not None and not need.hold.is_planned and not need.has_had_it
+    is_stopped = need.hold is not None and not need.hold.may_end and pulled.is_withdrawn
+    if is_stopped or (not pulled.is_as_declared and (is_held or state.plan.failure) and pulled.turn.is_forward):
+        return None
+    return _pending(fleet, host, pulled, verdict)
+
+
 def _judge_answering(
     log: Log, fleet: Fleet, host: Host, need: Need, step: HostRelease | None, verdict: Verdict
 ) -> Verdict:
@@ -306,10 +343,18 @@ def _judge_answering(
     return verdict
 
 
+def _with_its_pulled_turn(state: HostState, run: Run) -> HostState:
+    """What a host that pulls has built is told by the run that learns of it."""
+    pulled = state.pulled
+    if pulled and pulled.turn and pulled.turn.is_over and (pulled.is_news or pulled.turn.order.run == run.id):
+        return state.replace(turns=[pulled.turn, *state.turns])
+    return state
+
+
 def judge(log: Log, fleet: Fleet, name: str, need: Need | None) -> Verdict:
     """``need`` is None for a host that does not answer."""
     state = fleet.states[name]
-    verdict = by_itself(state)
+    verdict = by_itself(_with_its_pulled_turn(state, fleet.run))
     if state.is_skipped:
         return verdict
     offer = need.position.offer if need and need.is_outside_the_ring else None
@@ -321,6 +366,9 @@ def judge(log: Log, fleet: Fleet, name: str, need: Need | None) -> Verdict:
         return verdict.replace(is_awaited=True) if turn.cause == Cause.UNFINISHED else verdict
     if state.silence:
         return verdict.failing(state.silence)
+    if state.pulled:
+        verdict = verdict.replace(report_age=max(0, round(fleet.seconds_since(state.pulled.reported))))
     if need:
-        verdict = _judge_answering(log, fleet, fleet.inventory[name], need, step, verdict)
+        pulled = _by_its_pulled_order(fleet, name, need, verdict)
+        verdict = pulled or _judge_answering(log, fleet, fleet.inventory[name], need, step, verdict)
     return with_its_application(verdict, state.report)

@@ -12,9 +12,11 @@ from .candidates import Candidate, is_in_turn, runs_rejected
 from .entries import Failed, WaveBegan
 from .fleet import Fleet
 from .health import Witnesses
-from .hosts import NO_FAULT, Host, Turn, is_hosts_own, runs
+from .hosts import NO_FAULT, Host, Turn, counts_against_release, is_hosts_own, runs
 from .log import Log
+from .pulled_turns import PulledTurns
 from .should_run import canary_failures, own_failures, wave_failures
+from .silence import is_resting, is_unlikely_to_answer, must_make_room, seconds_unheard
 from .wording import some_hosts
 
 _CANARIES_TRIED = 3
@@ -39,11 +41,20 @@ class _CanaryRank(NamedTuple):
 
     is_not_in_turn: bool
     is_unhealthy: bool
+    is_unlikely_to_answer: bool
     is_untried: bool  # a fixed cause is tried again where it failed
     builds_nothing: bool  # so it proves nothing for those that do, however it was named
     is_not_named: bool
     failed_before: bool
     fewer_builds: int
+    seconds_unheard: float
+
+
+class _WaveRank(NamedTuple):
+    is_not_in_turn: bool
+    is_unlikely_to_answer: bool
+    orders_unanswered: int
+    failed_before: bool
 
 
 class _Batch:
@@ -100,8 +111,23 @@ class Waves:
                     self._failed[name] = turn
                 if not turn.failure and turn.is_forward:  # it had vanished, and is back
                     self._failed.pop(name, None)
+        self._pulled = PulledTurns(log, fleet)
+        self._take_in(self._pulled.of_this_change)
         self._taking_part = sum(1 for state in fleet.states.values() if state.turns or state.plan.has_work)
         self.in_turn = {name: host for name, host in fleet.inventory.items() if is_in_turn(log, fleet, name)}
+
+    def _take_in(self, turns: Mapping[str, Turn]) -> None:
+        """What hosts that pull have done counts as if it were of this run, since no run sees it out."""
+        for name, turn in turns.items():
+            self.last_wave = max(self.last_wave, turn.wave)
+            if not turn.is_over or (turn.failure and not is_resting(self._fleet, name)):
+                continue
+            pulled = self._fleet.states[name].pulled
+            is_news = pulled is not None and pulled.is_news
+            if turn.wave == 0:
+                self._canaries[turn.device_class].setdefault(name, turn)
+            elif _counts_as_failed(turn) and (is_news or counts_against_release(turn.failure)):
+                self._failed[name] = turn
 
     # Canaries.
 
@@ -169,6 +195,8 @@ class Waves:
             )
         if self._awaits_its_canary(candidate):
             return self._probation_hold(candidate)
+        if why := self._pulled.awaited_canaries(candidate, most=_CANARIES_TRIED):
+            return Hold(why, may_end=True, is_planned=True)
         if len([turn for turn in tried.values() if turn.round == run.round]) >= _CANARIES_TRIED:
             may_end = any(other not in self._fleet.reports or _is_absence(turn) for other, turn in tried.items())
             return Hold("no canary of its class finished undegraded", may_end)
@@ -248,8 +276,10 @@ class Waves:
         """A failure is told before a wait. Nothing holds a host from what it runs already, in its probation."""
         if candidate.cannot_wait or candidate.host.name in self._witnesses_of(candidate).in_probation:
             return None
-        holds = filter(None, [self._class_hold(candidate), self._halt(candidate), self._health_hold(candidate)])
-        return min(holds, key=lambda hold: hold.is_planned, default=None)
+        holds = [self._class_hold(candidate), self._halt(candidate), self._health_hold(candidate)]
+        if self.is_proven(candidate) and (why := self._pulled.awaited_wave(candidate)):
+            holds.append(Hold(why, may_end=True, is_planned=True))
+        return min(filter(None, holds), key=lambda hold: hold.is_planned, default=None)
 
     # Batches.
 
@@ -263,11 +293,13 @@ class Waves:
         return _CanaryRank(
             is_not_in_turn=name not in self.in_turn,
             is_unhealthy=self._fleet.reports[name].is_unhealthy,
+            is_unlikely_to_answer=is_unlikely_to_answer(self._fleet, name),
             is_untried=not (candidate.is_move and self._log.has_reached(name, candidate.step)),
             builds_nothing=not builds,
             is_not_named=not candidate.host.is_named_canary,
             failed_before=self._failed_before(candidate),
             fewer_builds=-len(builds),
+            seconds_unheard=seconds_unheard(self._fleet, name),
         )
 
     def _pack(self, candidates: Iterable[Candidate], sizes: Sequence[int]) -> list[list[Candidate]]:
@@ -287,28 +319,48 @@ class Waves:
             first_with_room[candidate.host.group] = index
         return [batch.candidates for batch in batches]
 
+    def _mates(self, host: Host) -> list[str]:
+        return sorted(name for name, mate in self.in_turn.items() if mate.group == host.group)
+
     def group_hold(self, host: Host) -> Hold | None:
         if _Batch(1, self.in_turn).has_room(host):
             return None
-        mates = sorted(name for name, mate in self.in_turn.items() if mate.group == host.group)
+        mates = self._mates(host)
+        if pulling := [name for name in mates if self._fleet.state(name).pulled]:
+            return Hold(f"its group has no room until {some_hosts(pulling)} reports", may_end=True, is_planned=True)
         return Hold(
             f"its group has no room while {some_hosts(mates)} has not ended its turn. "
             "Run with it, or with it and -e trt_engines_retry=true if it stays away",
             may_end=True,
         )
 
-    def _in_wave(self, candidate: Candidate) -> tuple[bool, bool]:
-        return candidate.host.name not in self.in_turn, self._failed_before(candidate)
+    def in_the_way_of(self, host: Host) -> list[str]:
+        """The hosts of its group that have kept an order for so long that they must give it up."""
+        if _Batch(1, self.in_turn).has_room(host):
+            return []
+        return [name for name in self._mates(host) if must_make_room(self._fleet, name)]
+
+    def _in_wave(self, candidate: Candidate) -> _WaveRank:
+        name = candidate.host.name
+        pulled = self._fleet.states[name].pulled
+        return _WaveRank(
+            is_not_in_turn=name not in self.in_turn,
+            is_unlikely_to_answer=is_unlikely_to_answer(self._fleet, name),
+            orders_unanswered=pulled.tries if pulled and pulled.open_turn else 0,
+            failed_before=self._failed_before(candidate),
+        )
 
     def _waves_of_earlier_runs(self, candidates: Sequence[Candidate]) -> list[WaveBegan]:
         """A run that a long probation has ended is taken up at its next wave."""
         rollouts = {candidate.step.rollout for candidate in candidates if candidate.is_move}
         waves = (wave for rollout in rollouts for wave in self._log.progress(rollout).long_waves.values())
-        return [wave for wave in waves if wave.stamp.run != self._fleet.run.id]
+        counted = {turn.order.wave for turn in self._pulled.of_this_change.values()}
+        return [wave for wave in waves if wave.stamp.run != self._fleet.run.id and wave.id not in counted]
 
     def _sizes(self, candidates: Sequence[Candidate]) -> list[int]:
         """Of the waves that are yet to come."""
         had_turns = {name for name, state in self._fleet.states.items() if state.turns}
+        had_turns.update(self._pulled.of_this_change)
         earlier = self._waves_of_earlier_runs(candidates)
         had_turns.update(host for wave in earlier for hosts in wave.classes.values() for host in hosts)
         hosts = len(had_turns | {candidate.host.name for candidate in candidates})

@@ -7,6 +7,21 @@ argument_specs:
       edgefleet_hosts:
         description: The pattern of hosts that the collection's playbooks target, by default C(all). C(-l) narrows it further.
         type: raw
+      edgefleet_pull:
+        description:
+          - A host that has it pulls its orders from the store, once C(enroll) has run for it. C(true) is for a stick alone.
+          - C(url) is where the device finds the store, by HTTPS, as C(s3://) or as a path. C(every) is how often it looks, by default C(5m).
+          - It may have C(headers); C(access_key), C(secret_key), C(region) and C(endpoint); C(proxy); and C(ca), a file of certificates.
+        type: raw
+      edgefleet_store:
+        description: Where the controller finds that store. A directory, or any address that fsspec opens.
+        type: str
+      edgefleet_signing_key:
+        description: The SSH key that signs orders, or the public half of one that is in an agent.
+        type: str
+      edgefleet_public_keys:
+        description: Every key that may sign orders, each as its text or as a file. Unset, they stay as they are. At first that is the signing key.
+        type: raw
       rollout_canaries:
         description: Hosts or groups to take the canaries from, where a class has one of them.
         type: list

@@ -30,12 +30,13 @@ CONDITIONS = (
     "busy",
     "never seen",
     "uninstalled",
+    "pending",
     "probation",
     "staged",
     "waiting",
     "current",
 )
-AS_PLANNED = CONDITIONS[-5:]
+AS_PLANNED = CONDITIONS[-6:]
 _LATENCY_MEASURES = ("mean_ms", "gpu_mean_ms")
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import download
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.web import Client
 
 from tests.unit.parsers.server import serving
 
@@ -24,7 +25,7 @@ def server(monkeypatch):
 @pytest.fixture
 def fetch(tmp_path):
     def run(url, digest=DIGEST, **headers):
-        download.download(url, headers, digest, tmp_path / "model")
+        download.download(Client(headers), url, digest, tmp_path / "model")
         assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("model", CONTENT)]
 
     return run
@@ -65,7 +66,7 @@ def test_a_wrong_digest_leaves_nothing(server, fetch, tmp_path):
 
 def test_a_file_over_the_limit_leaves_nothing(server, tmp_path):
     with pytest.raises(FleetError, match="larger than"):
-        download.download(server.url, {}, DIGEST, tmp_path / "model", limit=1000)
+        download.download(Client(), server.url, DIGEST, tmp_path / "model", limit=1000)
     assert not list(tmp_path.iterdir())
 
 

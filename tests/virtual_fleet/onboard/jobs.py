@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import threading
+from contextlib import suppress
 
 from . import unit_files
 from .processes import changed
 from .service import Service
+from .timer import Timer
 from .unit_files import BadUnit, Definition
 
 _services: dict[str, Service] = {}
@@ -41,7 +43,7 @@ def _lookup(name: str) -> Service | None:
         if name in _services and _idle(_services[name]) and not unit_files.links(name):
             del _services[name]
         if name not in _services and (definition := _load(name)):
-            _services[name] = Service(definition)
+            _services[name] = Timer(definition, _trigger) if name.endswith(".timer") else Service(definition)
             for warning in definition.warnings:
                 _services[name].log(warning)
         return _services.get(name)
@@ -131,6 +133,14 @@ def start(name: str, block: bool = True) -> None:
             never_ran = service.result in ("canceled", "dependency", "start-limit-hit")
             if never_ran or (service.result != "success" and not forked):
                 raise Refused(f"Job for {name} failed with result '{service.result}'.")
+
+
+def _trigger(name: str) -> None:
+    """For a timer, which can be stopped while the service runs."""
+    with changed, suppress(Refused):
+        service, timer = _require(name), _services[name.removesuffix(".service") + ".timer"]
+        _enqueue(service)
+        changed.wait_for(lambda: timer.stopping or (not service.job and service.state in ("inactive", "failed")))
 
 
 def stop(name: str, block: bool = True) -> None:

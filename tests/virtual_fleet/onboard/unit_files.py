@@ -16,6 +16,7 @@ SECTIONS = {
     "Service": "Type RemainAfterExit ExecStartPre ExecStart ExecStop ExecStopPost Environment User WorkingDirectory "
     "Restart RestartSec KillMode TimeoutStartSec TimeoutStopSec OOMScoreAdjust OOMPolicy Nice UMask "
     "StandardInput StandardOutput StandardError SyslogIdentifier",
+    "Timer": "OnBootSec OnUnitInactiveSec RandomizedDelaySec AccuracySec",
     "Install": "WantedBy RequiredBy",
 }
 ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "s": " ", "\\": "\\", '"': '"', "'": "'"}
@@ -86,6 +87,8 @@ class Definition:
         return [self.argv] if key == "ExecStart" and self.argv else list(map(split, self.settings.get(key, [])))
 
     def validate(self) -> None:
+        if self.name.endswith(".timer"):
+            return
         kind = self.value("Type", "simple")
         if kind not in ("simple", "exec", "oneshot"):
             raise BadUnit(f"Type={kind} is not supported")

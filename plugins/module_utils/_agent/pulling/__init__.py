@@ -1,0 +1,2 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The agent of a device that pulls: it fetches signed orders from a store, has them done, and reports."""

@@ -1,0 +1,214 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The store as a device reaches it: a web server, a bucket or a directory. Nothing that it says is trusted."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import os
+import stat
+import time
+import urllib.parse
+from pathlib import Path
+from typing import BinaryIO, Callable, Iterator, Protocol
+
+from ..._board import sensors
+from ..._contract.enrolment import StoreAccess
+from ..._contract.pull import blob_path
+from ..._errors import Cause, FleetError
+from ..._store.blobs import Blobs
+from ..._system.download import download
+from ..._system.files import BLOCK, make_directory
+from ..._system.s3 import S3Client
+from ..._system.web import Client, WebError, date_in
+from .records import Polls
+
+Tell = Callable[[str], None]
+_FRESH = {"Cache-Control": "no-cache"}
+_DOCUMENT_SECONDS = 600  # so that a server that only drips cannot keep the agent
+# S3 says 403 of what is missing, to whoever may not list the bucket.
+_ABSENT = (http.client.NOT_FOUND, http.client.FORBIDDEN)
+
+
+class Place(Protocol):
+    def read(self, name: str, limit: int) -> bytes | None:
+        """At most one byte more than the limit. None if there is no such document."""
+
+    def read_if_new(self, name: str, limit: int) -> bytes | None:
+        """None, too, if it is known to be the one that was read last."""
+
+    def fetch(self, blobs: Blobs, digest: str, size: int, tell: Tell) -> None: ...
+
+    def write(self, name: str, document: bytes) -> None: ...
+
+
+def bad_file(digest: str, why: str) -> FleetError:
+    return FleetError(f"It refused the store's file {blob_path(digest)}: {why}.", Cause.REFUSED)
+
+
+class Directory:
+    """It may be a stranger's stick, so root follows no link inside it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @contextlib.contextmanager
+    def _folder(self, name: str) -> Iterator[int]:
+        descriptor = os.open((self._path / name).parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _open(self, name: str) -> BinaryIO | None:
+        if not (self._path / "orders").is_dir():
+            told = f"{self._path} is no store: it has no folder orders. Is it mounted, and was all of it copied?"
+            raise FleetError(told, Cause.STORE)
+        with contextlib.suppress(FileNotFoundError), self._folder(name) as folder:
+            if stat.S_ISREG(os.stat(Path(name).name, dir_fd=folder, follow_symlinks=False).st_mode):
+                return open(os.open(Path(name).name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb")
+        return None
+
+    def read(self, name: str, limit: int) -> bytes | None:
+        if (source := self._open(name)) is None:
+            return None
+        with source:
+            return source.read(limit + 1)
+
+    read_if_new = read
+
+    def fetch(self, blobs: Blobs, digest: str, size: int, tell: Tell) -> None:
+        if (source := self._open(blob_path(digest))) is None:
+            raise bad_file(digest, "it is missing")
+        with source:
+            blobs.drop_partial()  # to read it all again costs little here
+            if not blobs.receive(digest, size, 0, source):
+                raise bad_file(digest, "it has another digest")
+
+    def write(self, name: str, document: bytes) -> None:
+        """It sets no mode, which FAT would refuse."""
+        final, scratch = Path(name).name, f".{os.urandom(8).hex()}.tmp"
+        (self._path / name).parent.mkdir(exist_ok=True)
+        with self._folder(name) as folder:
+            with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "wb") as target:
+                target.write(document)
+                target.flush()
+                os.fsync(target.fileno())
+            os.replace(scratch, final, src_dir_fd=folder, dst_dir_fd=folder)
+            os.fsync(folder)
+
+
+def _validators(response: http.client.HTTPResponse) -> dict[str, str]:
+    """nginx makes its ETag of the size and the second, so a file that is as young as that may yet change unseen."""
+    modified, now = date_in(response.headers, "Last-Modified"), date_in(response.headers)
+    if modified is not None and modified == now:
+        return {}
+    if tag := response.headers.get("ETag"):
+        return {"If-None-Match": tag}
+    return {"If-Modified-Since": response.headers["Last-Modified"]} if modified else {}
+
+
+def _body(response: http.client.HTTPResponse, limit: int) -> bytes:
+    body, deadline = bytearray(), time.monotonic() + _DOCUMENT_SECONDS
+    while len(body) <= limit and (block := response.read1(min(BLOCK, limit + 1 - len(body)))):
+        body += block
+        if time.monotonic() > deadline:
+            raise ConnectionError("the answer came too slowly")
+    if response.length and len(body) <= limit:
+        raise ConnectionError("the server closed the connection early")
+    return bytes(body)
+
+
+class Server:
+    def __init__(self, url: str, client: Client, polls: Polls) -> None:
+        self._base = urllib.parse.urlsplit(url)
+        self._client = client
+        self._polls = polls
+
+    def _url(self, name: str) -> str:
+        return self._base._replace(path=f"{self._base.path.rstrip('/')}/{urllib.parse.quote(name)}").geturl()
+
+    @contextlib.contextmanager
+    def _asking(self) -> Iterator[None]:
+        polls, client = self._polls, self._client
+        if (left := polls.asked_to_wait_until - sensors.seconds_since_boot()) > 0:
+            raise WebError(f"The store has asked to be left alone for {left:.0f} s more. Run again then.")
+        client.date = None
+        try:
+            yield
+        except WebError as error:
+            polls.asked_to_wait_until = sensors.seconds_since_boot() + error.retry_after
+            raise
+        finally:
+            polls.distrusts_its_clock = not client.trusts_its_clock
+            if client.date is not None:
+                polls.store_time_at_boot = client.date - sensors.seconds_since_boot()
+
+    def _get(self, name: str, limit: int, headers: dict[str, str]) -> tuple[bytes, dict[str, str]]:
+        with self._asking(), self._client.request("GET", self._url(name), {**headers, **_FRESH}) as response:
+            return _body(response, limit), _validators(response)
+
+    def read(self, name: str, limit: int) -> bytes | None:
+        try:
+            return self._get(name, limit, {})[0]
+        except WebError as error:
+            if error.status in _ABSENT:
+                return None
+            raise
+
+    def read_if_new(self, name: str, limit: int) -> bytes | None:
+        try:
+            document, self._polls.validators = self._get(name, limit, self._polls.validators)
+        except WebError as error:
+            if error.status == http.client.NOT_MODIFIED:
+                return None
+            raise
+        return document
+
+    def fetch(self, blobs: Blobs, digest: str, size: int, tell: Tell) -> None:
+        make_directory(blobs.path(digest).parent)
+        try:
+            with self._asking():
+                try:
+                    download(self._client, self._url(blob_path(digest)), digest, blobs.path(digest), size, tell)
+                finally:
+                    self._client.date = None  # it is as old as the download is long
+        except WebError as error:
+            if error.status in _ABSENT:
+                raise bad_file(digest, f"it is missing (HTTP status {error.status})") from None
+            raise
+        except FleetError:
+            raise bad_file(digest, "it has another digest") from None
+
+    def write(self, name: str, document: bytes) -> None:
+        headers = {"Content-Type": "application/octet-stream"}
+        with self._asking(), self._client.request("PUT", self._url(name), headers, document):
+            pass
+
+
+def _bucket_url(access: StoreAccess, url: urllib.parse.SplitResult) -> str:
+    prefix = urllib.parse.quote(url.path)
+    if access.endpoint:
+        return f"{access.endpoint.rstrip('/')}/{url.netloc}{prefix}"
+    if "." in url.netloc:  # no certificate of Amazon's matches such a name
+        return f"https://s3.{access.region}.amazonaws.com/{url.netloc}{prefix}"
+    return f"https://{url.netloc}.s3.{access.region}.amazonaws.com{prefix}"
+
+
+def place_of(access: StoreAccess, polls: Polls) -> Place | None:
+    if access.url is None:
+        return None
+    if access.url.startswith("/"):
+        return Directory(Path(access.url))
+
+    def clock() -> float:
+        at_boot = polls.store_time_at_boot
+        return time.time() if at_boot is None else at_boot + sensors.seconds_since_boot()
+
+    url = urllib.parse.urlsplit(access.url)
+    proxies = dict.fromkeys(("http", "https"), access.proxy) if access.proxy else None
+    how = {"proxies": proxies, "authorities": access.ca, "trusts_its_clock": not polls.distrusts_its_clock}
+    client = Client(access.headers, **how)  # type: ignore[arg-type]
+    if access.access_key and access.secret_key:
+        client = S3Client(access.access_key, access.secret_key, access.region, clock, **how)
+    return Server(_bucket_url(access, url) if url.scheme == "s3" else access.url, client, polls)

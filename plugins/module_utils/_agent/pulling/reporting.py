@@ -1,0 +1,99 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""A device's report: how it stands, whatever it may be asked for next."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ..._contract.codec import digest_value
+from ..._contract.enrolment import Enrolment
+from ..._contract.order import Action, Order
+from ..._contract.pull import MAX_REPORT_BYTES, Document
+from ..._engines.attempt import strikes
+from ..._engines.snapshot import PullReport, ReportedRelease, Snapshot, options_digest
+from ..._errors import failures_of
+from ..._store.holdings import Holdings
+from ..._store.layout import Store
+from ..._store.releases import StoredRelease
+from ..._system.busy import require_idle
+from ..._system.digests import DigestCache
+from ..._system.signatures import seal
+from ..inspection import Inspection
+from ..survey import look_after, survey
+from .records import PullState
+
+_SWITCHES_TOLD = 30  # the facts keep the earlier ones
+_ATTEMPTS_TOLD = 20
+
+
+def _reported(release: StoredRelease, digests: DigestCache) -> ReportedRelease:
+    damage = {name: told for name in release.engines if (told := release.damage(name, digests))}
+    models = {
+        name: model.as_declared().without_credentials().replace(environment={}, metadata={})
+        for name, model in release.recipes().items()
+    }
+    return ReportedRelease(release.name, release.engines, damage, models)
+
+
+def _snapshot(store: Store, state: PullState) -> Snapshot:
+    no_change = Order(state.options, action=Action.REPAIR, partial=True)
+    device = Inspection(store, no_change, DigestCache(store.digests), Holdings(store))
+    found = survey(device)
+    look_after(device, found)
+    busy = next(iter(failures_of(lambda: require_idle(state.options.busy_command))), None)
+
+    releases = (*device.kept, device.staged)
+    plugins = {path for release in releases for model in release.recipes().values() for path in model.device_plugins}
+    last_built = max((record.job for record in device.live.engines.values()), default=0)
+    attempts = [attempt for attempt in device.journal.attempts if attempt.job > last_built or strikes([attempt])]
+    snapshot = Snapshot(
+        survey=found.replace(engines={}, entries=[], history=found.history[-_SWITCHES_TOLD:], busy=busy),
+        options=options_digest(state.options),
+        kept=[_reported(release, device.digests) for release in device.kept],
+        staged=_reported(device.staged, device.digests),
+        claims=device.state.claims,
+        rejections=device.state.rejections,
+        attempts=attempts[-_ATTEMPTS_TOLD:],
+        plugins={path: device.digests.digest(Path(path)) for path in sorted(plugins) if os.path.isfile(path)},
+    )
+    device.digests.save()
+    return snapshot
+
+
+def not_before(enrolment: Enrolment, state: PullState) -> float:
+    task = state.order.task if state.order else None
+    return max(enrolment.time, task.issued if task else 0)
+
+
+def report_of(store: Store, enrolment: Enrolment, state: PullState, now: float | None) -> PullReport:
+    order = state.order
+    return PullReport(
+        fleet=state.keys.fleet,
+        device=enrolment.device,
+        number=state.reports + 1,
+        order=order.number if order else 0,
+        task=order.task.name if order and order.task else None,
+        progress=state.progress,
+        is_at_work=state.open_task is not None and state.progress.obstacle is None,
+        snapshot=_snapshot(store, state),
+        time=now,
+        not_before=not_before(enrolment, state),
+    )
+
+
+def news_in(report: PullReport) -> str:
+    """A digest that changes only with what the controller would act on."""
+    found = report.snapshot.survey
+    health = found.health.replace(reason="") if found.health else None  # a command's words may hold the time
+    steady = found.replace(board=found.board.replace(memory={}), health=health, busy=None)
+    told = report.replace(number=0, time=None, snapshot=report.snapshot.replace(survey=steady))
+    return digest_value([told.to_json(), found.busy is not None])
+
+
+def sealed(report: PullReport, store: Store) -> bytes:
+    document = seal(report, Document.REPORT, store.device_key)
+    if len(document) <= MAX_REPORT_BYTES:
+        return document
+    brief = report.snapshot.replace(attempts=[], survey=report.snapshot.survey.replace(history=[]))
+    return seal(report.replace(snapshot=brief), Document.REPORT, store.device_key)

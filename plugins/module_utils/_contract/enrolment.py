@@ -1,0 +1,30 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""What a device is told once, over SSH, so that it can pull."""
+
+from __future__ import annotations
+
+from dataclasses import field
+
+from .codec import Record
+
+
+class StoreAccess(Record):
+    """edgefleet_pull. It holds secrets, so it is in no order."""
+
+    every: int  # seconds
+    url: str | None = None  # None if only a stick brings orders
+    headers: dict[str, str] = field(default_factory=dict)
+    access_key: str | None = None
+    secret_key: str | None = None
+    region: str = "us-east-1"
+    endpoint: str | None = None
+    proxy: str | None = None
+    ca: str | None = None  # in PEM
+
+
+class Enrolment(Record):
+    device: str
+    key: str  # the public half of its own
+    access: StoreAccess
+    time: float
+    proxies: dict[str, str] = field(default_factory=dict)  # the login's variables, which systemd does not hand on

@@ -1,0 +1,2 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Delivery through a store that devices pull from: signed orders go in, and signed reports come out."""

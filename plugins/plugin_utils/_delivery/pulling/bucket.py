@@ -1,0 +1,104 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The store's files, in a directory or a bucket. Each appears whole, or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import functools
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ....module_utils._errors import Cause
+from ....module_utils._system.files import make_directory, read_blocks, write_file
+from ..._addresses import failing_as, filesystem_of, shown_address
+
+FOLDERS = ("blobs", "keys", "orders", "reports")
+# Each back end has its own names for these.
+_TIMES = ("mtime", "LastModified", "last_modified", "updated")
+_MARKS = ("ETag", "etag", "ino", "created")
+
+
+class Listed(NamedTuple):
+    size: int
+    time: float | None
+    stamp: str  # it changes with the content
+
+
+def _listed(info: Mapping[str, Any]) -> Listed:
+    time = next((info[name] for name in _TIMES if info.get(name) is not None), None)
+    if isinstance(time, str):
+        time = datetime.datetime.fromisoformat(time)
+    if isinstance(time, datetime.datetime):
+        time = time.timestamp()
+    marks = [str(info[name]) for name in _MARKS if name in info]
+    return Listed(info["size"], time, " ".join([str(info["size"]), *marks]) if marks else os.urandom(8).hex())
+
+
+class Bucket:
+    def __init__(self, address: str) -> None:
+        self.address = shown_address(address)
+        self._filesystem, root = filesystem_of(address)
+        self._root = root.rstrip("/")
+        self._is_local = "file" in self._filesystem.protocol
+
+    def _failing(self, verb: str) -> contextlib.AbstractContextManager[None]:
+        return failing_as(f"{verb} the store {self.address}", Cause.STORE)
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    def listing(self, folder: str) -> dict[str, Listed]:
+        """By each file's name in the store."""
+        with self._failing("list"), contextlib.suppress(FileNotFoundError):
+            found = self._filesystem.ls(self._path(folder), detail=True)
+            files = (info for info in found if info["type"] == "file")
+            return {f"{folder}/{info['name'].rpartition('/')[2]}": _listed(info) for info in files}
+        return {}
+
+    def look_at(self, name: str) -> Listed | None:
+        with self._failing("read"), contextlib.suppress(FileNotFoundError):
+            info = self._filesystem.info(self._path(name))
+            return _listed(info) if info["type"] == "file" else None
+        return None
+
+    def read(self, name: str, limit: int) -> bytes | None:
+        """At most one byte more than the limit. None if there is no such file."""
+        if (listed := self.look_at(name)) is None:
+            return None
+        return self.read_listed(name, listed, limit)
+
+    def read_listed(self, name: str, listed: Listed, limit: int) -> bytes | None:
+        with self._failing("read"), contextlib.suppress(FileNotFoundError):
+            if not listed.size:  # S3 has no range of such a file
+                return b""
+            return bytes(self._filesystem.cat_file(self._path(name), start=0, end=limit + 1))
+        return None
+
+    @functools.cached_property
+    def _directory(self) -> Path:
+        """fsspec's own writes to a directory are neither whole nor synced."""
+        for folder in FOLDERS:
+            make_directory(Path(self._root, folder))
+        return Path(self._root)
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._failing("write to"):
+            if self._is_local:
+                write_file(self._directory / name, [content])
+            else:
+                self._filesystem.pipe_file(self._path(name), content)
+
+    def upload(self, name: str, path: Path) -> None:
+        with self._failing("write to"):
+            if self._is_local:
+                write_file(self._directory / name, read_blocks(path))
+            else:
+                self._filesystem.put_file(str(path), self._path(name))
+
+    def remove(self, names: Collection[str]) -> None:
+        for name in names:
+            with self._failing("delete from"), contextlib.suppress(FileNotFoundError):
+                self._filesystem.rm_file(self._path(name))

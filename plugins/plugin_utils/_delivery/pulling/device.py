@@ -1,0 +1,234 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""One device that pulls: the loop's questions answered from its report, and its orders put in the store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from ....module_utils._contract.codec import digest_value
+from ....module_utils._contract.order import Action, Order, PackageUpgrade, Receipt
+from ....module_utils._contract.pull import PullOrder, Task, TaskKind
+from ....module_utils._contract.report import Report
+from ....module_utils._engines.snapshot import PullReport, survey_against
+from ....module_utils._errors import Cause, FleetError
+from ..._compile.earlier import surveyed_for
+from ..._compile.planning import require_all_declared
+from ..._compile.recipes import Recipes
+from ..._compile.releases import Compiled, Target, as_surveyed, compile_order
+from ..._declaration.host import Declaration
+from ..._declaration.sources import Sources
+from ..._fleet.hosts import NO_FAULT, HostPlan, Operation, Turn
+from ..._fleet.log import Log
+from ..._fleet.loop import Survey, changed_meanwhile
+from .mail import Mail
+from .order_store import MALFORMED, OrderStore, keys_of
+
+_POLLS_OF_PATIENCE = 3
+_SECONDS_TO_REPORT = 30
+_REPLACED_NAMED = 20
+
+
+def declaration_digest(declared: Declaration) -> str:
+    """Of all that an order takes from the declaration, but for what a single run asks."""
+    order = declared.order.without_credentials().replace(options=declared.order.options.lasting(), action=Action.BUILD)
+    rest = [declared.tensorrt_version, declared.jetson_power_mode, declared.jetson_power_lock_clocks]
+    return digest_value([order.to_json(), *rest, declared.jetson_power_allow_reboot])
+
+
+class Asked:
+    """What one run asks of the hosts that are declared alike."""
+
+    def __init__(self, target: Target, run: str, recipes: Callable[[Order], Recipes | None], agent: Callable[[], Path]):
+        declared = target.declaration
+        # The ONNX comes from the store, so its address and credentials need not.
+        models = [model.without_credentials() for model in declared.order.models]
+        self.target = Target(target.operation, declared.with_order(models=models))
+        self.run = run
+        self.recipes = recipes
+        self.agent = agent
+        self.digest = declaration_digest(declared)
+        self.patience = _POLLS_OF_PATIENCE * (declared.edgefleet_pull.every if declared.edgefleet_pull else 0)
+        self.patience += _SECONDS_TO_REPORT
+
+
+class PulledDevice:
+    def __init__(self, store: OrderStore, log: Log, host: str, asked: Asked) -> None:
+        self._store = store
+        self._log = log
+        self._host = host
+        self._asked = asked
+        self._declared = asked.target.declaration
+        self._mail = self._read_mail()
+
+    def _read_mail(self) -> Mail:
+        return Mail(self._store.order(self._log, self._host), self._store.report(self._log, self._host))
+
+    # Surveys.
+
+    @property
+    def _last_report(self) -> PullReport:
+        if self._mail.report is None:
+            raise self._mail.no_report()
+        return self._mail.report
+
+    def _report(self, target: Target) -> Report:
+        try:
+            report = survey_against(
+                self._last_report.snapshot, target.declaration.order, self._declared.trt_engines_root
+            )
+        except MALFORMED:
+            raise FleetError("its report in the store does not count: it is damaged", Cause.PENDING) from None
+        return self._mail.counting_its_order(report).replace(busy=None)  # it waits by itself until it is free
+
+    def _is_of_this_run(self) -> bool:
+        return self._mail.task is not None and self._mail.task.order.run == self._asked.run
+
+    def _target(self) -> Target:
+        """With the TensorRT that it has chosen, and without what holds for one order if it has had that."""
+        operation, declared = self._asked.target
+        if self._is_of_this_run() and self._mail.task and self._mail.task.kind == TaskKind.JOB:
+            declared = declared.with_order(options=declared.order.options.lasting())
+        chosen = self._last_report.progress.chosen
+        if operation == Operation.UPGRADE and chosen and chosen.spec == declared.tensorrt_version:
+            declared = declared.with_order(upgrade=self._upgrade_to(chosen.upgrade.version))
+        return as_surveyed(Target(operation, declared))
+
+    def _upgrade_to(self, version: str) -> PackageUpgrade:
+        declared = self._declared
+        limits = (declared.tensorrt_apt_lock_timeout, declared.tensorrt_allow_no_way_back)
+        return PackageUpgrade(version, declared.tensorrt_hold, *limits)
+
+    def _plan(self, target: Target, report: Report) -> HostPlan:
+        plan, chosen = compile_order(target, report).plan, self._last_report.progress.chosen
+        warnings = [*plan.warnings, *self._mail.warnings()]
+        if plan.upgrade and chosen and chosen.removes:
+            warnings.append(f"the upgrade removes {', '.join(sorted(chosen.removes))}; what they brought stays")
+        if (outcome := self._mail.outcome) and not plan.has_work:
+            warnings += outcome.warnings
+        try:
+            if plan.upgrades:
+                require_all_declared(target.declaration.order, report)
+        except FleetError as error:
+            plan = plan.replace(failure=plan.failure or error)
+        return plan.replace(warnings=warnings)
+
+    def _is_as_declared(self) -> bool:
+        task, options = self._mail.task, self._declared.order.options
+        asks_anew = (options.force or options.retry) and not self._is_of_this_run()
+        return task is not None and task.declaration == self._asked.digest and not asks_anew
+
+    def _has_refused_a_file(self) -> bool:
+        answer = self._mail.answer
+        return bool(answer and answer.progress.obstacle and answer.progress.obstacle.cause == Cause.REFUSED)
+
+    def _lacks_files(self) -> bool:
+        task = self._mail.open_task
+        if task is None:
+            return False
+        return self._has_refused_a_file() or not all(map(self._store.has_file, task.files, task.files.values()))
+
+    def survey(self) -> Survey:
+        target = self._target()
+        report = self._report(target)
+        pulled = self._mail.as_pulled(self._asked.patience).replace(
+            is_busy=self._last_report.snapshot.survey.busy is not None,
+            is_as_declared=self._is_as_declared(),
+            lacks_files=self._lacks_files(),
+        )
+        return Survey(report, self._plan(target, report), report.board.is_jetson or self._declared.has_models, pulled)
+
+    # Orders.
+
+    def _write(self, task: Task | None, *, is_reminder: bool = False) -> None:
+        keys, own_key = keys_of(self._log), self._log.device_keys[self._host]
+        order = PullOrder(keys.fleet, self._host, own_key, self._mail.number + 1, keys.number, task, is_reminder)
+        self._store.write_order(self._log, order)
+        self._mail = self._read_mail()
+
+    def _is_overdue(self) -> bool:
+        pulled = self._mail.as_pulled(self._asked.patience)
+        return pulled.open_turn is not None and self._store.clock() - pulled.last_sign > pulled.patience
+
+    def look_after(self) -> None:
+        mail, order = self._mail, self._mail.order
+        if order is None or not mail.is_order_in_place or order.keys < keys_of(self._log).number:
+            self._write(mail.task)
+        elif mail.misses_a_report or (self._is_overdue() and not order.is_reminder):
+            self._write(mail.task, is_reminder=True)
+
+    def require_order(self, number: int) -> None:
+        self._store.read_orders(self._log, [self._host])
+        self._mail = self._read_mail()
+        if self._mail.number != number:
+            raise changed_meanwhile("given it an order")
+
+    def _replaced(self) -> list[str]:
+        """What the device has last said that it took, and all that it may have taken since."""
+        receipt, task = self._last_report.snapshot.survey.receipt, self._mail.open_task
+        names = [*task.order.replaces[-_REPLACED_NAMED:], task.name] if task else []
+        return list(dict.fromkeys([*names, *([receipt.name] if receipt else [])]))
+
+    def _as_another_try(self, task: Task) -> Task:
+        earlier, outcome = self._mail.task, self._mail.outcome
+        if earlier is None or (earlier.kind, earlier.declaration) != (task.kind, task.declaration):
+            return task
+        if earlier.order.release != task.order.release or (outcome and not outcome.failure):
+            return task
+        failure = outcome.failure if outcome else self._mail.trouble() or earlier.last_failure
+        if failure and failure.cause in (*NO_FAULT, Cause.CHANGED_MEANWHILE):
+            return task.replace(tries=earlier.tries)
+        return task.replace(tries=earlier.tries + 1, last_failure=failure)
+
+    def _give(self, kind: TaskKind, order: Order, files: Mapping[str, Path], **notes: object) -> None:
+        """The files first, so that no device finds an order without them."""
+        agent, tensorrt = self._asked.agent(), self._last_report.snapshot.survey.tensorrt
+        files = {**files, agent.name: agent}
+        for digest, path in files.items():
+            self._store.keep_file(digest, path, is_suspect=self._has_refused_a_file())
+        Sources(self._declared.pins).require_unchanged()
+        order = order.replace(number=self._mail.number + 1, replaces=self._replaced(), run=self._asked.run)
+        task = Task(
+            name=Receipt.of(order, 0).name,
+            kind=kind,
+            order=order,
+            files={digest: path.stat().st_size for digest, path in files.items()},
+            agent=agent.name,
+            tensorrt=tensorrt.version if tensorrt else None,
+            issued=self._store.clock(),
+            declaration=self._asked.digest,
+        )
+        self._write(self._as_another_try(task.replace(**notes)))
+
+    def _compiled(self, order: Order) -> Compiled:
+        target, report = surveyed_for(self._asked.target, order, self._asked.recipes, self._report)
+        compiled = compile_order(target, report)
+        if compiled.plan.failure:
+            raise compiled.plan.failure
+        return compiled
+
+    def post(self, turn: Turn, ends: Sequence[str]) -> None:
+        shipment = self._compiled(turn.order).shipment
+        notes = {"wave": turn.wave, "device_class": turn.device_class, "ends": list(ends)}
+        self._give(TaskKind.JOB, shipment.order, shipment.files, **notes)
+
+    def withdraw(self) -> None:
+        task = self._mail.open_task
+        if task and not task.is_withdrawn:
+            self._write(task.replace(is_withdrawn=True, issued=self._store.clock(), last_failure=None))
+
+    def stage_packages(self) -> None:
+        declared, source = self._declared, self._declared.tensorrt_source
+        upgrade = self._upgrade_to(declared.tensorrt_version)
+        order = Order(declared.order.options.lasting(), partial=True, upgrade=upgrade, source=source)
+        files = {}
+        if source and source.sha256 and not source.url:
+            files[source.sha256] = Sources(declared.pins).path(source.sha256)
+        self._give(TaskKind.PACKAGES, order, files)
+
+    def send_ahead(self, order: Order) -> None:
+        task = self._mail.task
+        has_had_it = task is not None and task.kind == TaskKind.FILES and task.declaration == self._asked.digest
+        if not (has_had_it or (task and task.kind != TaskKind.FILES and self._mail.open_task)):
+            nothing = Order(self._declared.order.options.lasting(), partial=True)
+            self._give(TaskKind.FILES, nothing, self._compiled(order).shipment.files)

@@ -1,0 +1,31 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Drop from a store the files that no order names, and that no host keeps or should run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ....module_utils._contract.pull import blob_path, order_path, report_path
+from ..._fleet.log import Log
+from .mail import Mail
+from .order_store import OrderStore
+
+
+def _wanted_by(mail: Mail) -> set[str]:
+    """A device holds the files of the releases that it keeps, conversions and references too."""
+    held = mail.report.snapshot.survey.files if mail.report else {}
+    return {*held, *(mail.task.files if mail.task else ())}
+
+
+def unwanted(store: OrderStore, log: Log, needed: Collection[str]) -> dict[str, int]:
+    """With their sizes. ``needed`` are the digests of the models that a host may have to build."""
+    hosts = log.device_keys.keys()  # of every inventory that shares the log
+    store.read_reports(log, hosts)
+    store.read_orders(log, hosts)
+    digests = set(needed)
+    for host in hosts:
+        digests |= _wanted_by(Mail(store.order(log, host), store.report(log, host)))
+    wanted = {*map(blob_path, digests), *map(order_path, hosts), *map(report_path, hosts)}
+    listed = {**store.blobs, **store.bucket.listing("orders"), **store.bucket.listing("reports")}
+    is_ours = {name for name in listed if not name.partition("/")[2].startswith(".")}  # those are being written
+    return {name: listed[name].size for name in sorted(is_ours - wanted)}

@@ -1,0 +1,87 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""The stores of one run's hosts. Those on sticks may have another than those that poll a bucket."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from ....module_utils._contract.pull import Document
+from ....module_utils._errors import Cause, FleetError
+from ..._fleet.entries import Entry, Keys
+from ..._fleet.log import Draft, Log
+from .device import Asked, PulledDevice
+from .keys import Signer, next_key_list, tell_key
+from .order_store import OrderStore
+
+NOT_ENROLLED = FleetError(
+    "It has edgefleet_pull, and this project's release log does not know its key. Run `edgefleet enroll` for it, "
+    "or pull the project with its log.",
+    Cause.NOT_ENROLLED,
+)
+
+
+class RunStores:
+    def __init__(self, asked: Mapping[str, Asked], directory: Path, clock: Callable[[], float]) -> None:
+        """``directory`` is where each store remembers what it has verified."""
+        self._asked = asked
+        self._directory = directory
+        self._clock = clock
+
+    @property
+    def hosts(self) -> Collection[str]:
+        return self._asked.keys()
+
+    def _address_of(self, host: str) -> str:
+        return str(self._asked[host].target.declaration.edgefleet_store)
+
+    @functools.cached_property
+    def by_address(self) -> dict[str, OrderStore]:
+        declared = {self._address_of(host): asked.target.declaration for host, asked in self._asked.items()}
+        return {
+            address: OrderStore(address, Signer(each.edgefleet_signing_key), self._directory, self._clock)
+            for address, each in declared.items()
+        }
+
+    def of(self, host: str) -> OrderStore:
+        return self.by_address[self._address_of(host)]
+
+    def unknown_entries(self, log: Log) -> list[Entry]:
+        return [entry for store in self.by_address.values() for entry in store.unknown_entries(log)]
+
+    def keep_entries(self, log: Log, names: Collection[str]) -> None:
+        for store in self.by_address.values():
+            store.keep_entries(log, names)
+
+    def enter_keys(self, draft: Draft) -> list[str]:
+        """If edgefleet_public_keys has changed, or there is no list yet. Returns what has changed, in words."""
+        log, host = draft.log, next(iter(self._asked))
+        for store in self.by_address.values():
+            store.require_no_other_fleet(log)
+        lists = {tuple(sorted(asked.target.declaration.edgefleet_public_keys)) for asked in self._asked.values()}
+        if len(lists) > 1:
+            raise FleetError("edgefleet_public_keys differs between hosts. Set it once, for all.", Cause.SIGNING_KEY)
+        signer = self.of(host).signer
+        if (wanted := next_key_list(log, lists.pop(), signer)) is None:
+            return []
+        before = log.keys.key_list if log.keys else None
+        draft.add(Keys, key_list=wanted, document=signer.seal(wanted, Document.KEYS, before or wanted).decode())
+        old, new = set(before.keys if before else ()), set(wanted.keys)
+        added = [f"The fleet trusts {tell_key(key)}." for key in sorted(new - old)]
+        return [*added, *(f"The fleet no longer trusts {tell_key(key)}." for key in sorted(old - new))]
+
+    def keep_keys(self, log: Log) -> None:
+        for store in self.by_address.values():
+            store.keep_keys(log)
+
+    def read(self, hosts: Collection[str], log: Log) -> None:
+        for address, store in self.by_address.items():
+            own = [host for host in hosts if self._address_of(host) == address and host in log.device_keys]
+            store.read_reports(log, own)
+            store.read_orders(log, own)  # last: no report can then be of an order that is newer
+
+    def device(self, host: str, log: Log) -> PulledDevice:
+        if host not in log.device_keys:
+            raise NOT_ENROLLED
+        return PulledDevice(self.of(host), log, host, self._asked[host])
