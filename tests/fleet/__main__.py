@@ -1,4 +1,4 @@
-"""python -m tests.fleet [--histories N] [--real N] [--first SEED]"""
+"""python -m tests.fleet [--histories N] [--real N] [--pulling N] [--first SEED]"""
 
 import argparse
 import gc
@@ -6,8 +6,9 @@ import multiprocessing
 import sys
 import time
 
-from tests.fleet.history import history_of
+from tests.fleet.history import history_of, pulling_history_of
 from tests.fleet.playing import explain, failure_of
+from tests.fleet.pulling import pulling_world
 from tests.fleet.real import real_world
 
 _SHOWN = 3
@@ -21,6 +22,10 @@ def fails_on_the_real_store(seed):
     return failure_of(history_of(seed, has_packages=False), real_world) is not None
 
 
+def fails_with_hosts_that_pull(seed):
+    return failure_of(pulling_history_of(seed), pulling_world) is not None
+
+
 def _seeds(first, count):
     """Half of them are about applications, however few there are."""
     return [first + index // 2000 * 2000 + index % 2 * 1000 + index % 2000 // 2 for index in range(count)]
@@ -30,6 +35,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fleet")
     parser.add_argument("--histories", type=int, default=100_000, help="on the model of a device")
     parser.add_argument("--real", type=int, default=1000, help="on the real store")
+    parser.add_argument("--pulling", type=int, default=1000, help="on the real store, with hosts that pull")
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     options = parser.parse_args()
     gc.freeze()
@@ -37,6 +43,7 @@ def main():
     parts = {
         "the model": (options.histories, fails_on_the_model, {}),
         "the real store": (options.real, fails_on_the_real_store, {"new_world": real_world}),
+        "hosts that pull": (options.pulling, fails_with_hosts_that_pull, {"new_world": pulling_world}),
     }
     have_failed = False
     with multiprocessing.Pool() as pool:
@@ -48,7 +55,8 @@ def main():
                 *failed[:50],
             )
             for seed in failed[:_SHOWN]:
-                print(explain(seed, **world), flush=True)
+                steps = pulling_history_of(seed) if fails is fails_with_hosts_that_pull else None
+                print(explain(seed, steps, **world), flush=True)
             have_failed = have_failed or bool(failed)
     return 1 if have_failed else 0
 

@@ -125,6 +125,11 @@ class ApplicationOracle:
         else:
             self._sightings.pop(name, None)
 
+    def heard_of_old(self, run, board, is_unhealthy):
+        run.heard_unhealthy[board.name] = is_unhealthy
+        run.sightings.pop(board.name, None)
+        self._sightings.pop(board.name, None)
+
     def _known_to(self, run, rollout):
         return [each for each in self._sightings.values() if each.rollout == rollout and each.is_known_to(run)]
 
@@ -140,12 +145,12 @@ class ApplicationOracle:
             if not sighting.is_in_probation:
                 if name in sighting.fleet and run.wish.policy.get("max_failures", "0") == "0":
                     raise Broken(12, f"{name} was given a release on which {sighting.host} is unhealthy")
-            elif order.action != "stage" and turn.wave > 0:
+            elif order.action != "stage" and turn.wave > 0 and sighting.host not in run.overdue:
                 raise Broken(13, f"{name} was given a release while {sighting.host} is in its probation")
 
     def _check_canary(self, run, board, turn, assignment):
         has_begun = board.is_marked() or board.name in self._given_a_turn
-        if turn.wave > 0 or not run.heard_unhealthy[board.name] or has_begun or run.wish.site_limit:
+        if turn.wave > 0 or not run.heard_unhealthy[board.name] or has_begun or run.wish.site_limit or run.pulling:
             return
         for name, verdict in assignment.verdicts.items():
             other = self._world.boards[name]

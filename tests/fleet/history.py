@@ -20,6 +20,11 @@ HAPPENINGS = {
     "dead": "the application on {} dies of something else, or is mended",
     "reflash": "{} is flashed anew",
     "apt": "somebody gives {} another TensorRT",
+    "poll": "{} polls, and does its order",
+    "begin": "{} polls, and begins its order",
+    "mute": "the reports of {} begin to get lost, or to arrive again",
+    "late": "the last report of {} arrives, late or once more",
+    "replay": "an earlier report of {} takes the place of its last",
 }
 _VARIABLES = {
     "ring": "rollout_stop_after",
@@ -75,6 +80,8 @@ class Step(NamedTuple):
             "run": f"{who} runs `{self.what}`",
             "wait": "the jobs that were left end",
             "hours": "half a day passes",
+            "minutes": "twenty minutes pass, in which no robot polls",
+            "enroll": f"{who} enrolls {self.what}",
         }[self.kind]
 
 
@@ -247,6 +254,43 @@ class _ApplicationDice(_Dice):
         first_run = next((index for index, step in enumerate(steps) if step.kind == "run"), 0)
         place = first_run + 1 if self._chance(0.8) and steps[first_run].pause is None else 0
         return [*steps[:place], Step("terms", {"probation": probation, "night_sites": night_sites}), *steps[place:]]
+
+
+class _PullingDice(_ApplicationDice):
+    """Some robots pull, and their reports come late, get lost, are repeated and change places."""
+
+    def _of_a_link(self):
+        kind = self._one_of({"poll": 8, "begin": 4, "mute": 2, "late": 2, "replay": 2, "minutes": 4, "wait": 4})
+        return Step(kind, None if kind in ("minutes", "wait") else self._random.choice(self._hosts[:4]))
+
+    def _happening(self):
+        return self._of_a_link() if self._chance(0.3) else super()._happening()
+
+    def _until_reported(self, run):
+        steps = []
+        for _ in range(self._random.randint(0, 3)):
+            steps += [self._of_a_link() for _ in range(self._random.randint(0, 3))]
+            steps += [Step("wait")] if self._chance(0.6) else []
+            steps.append(Step("run", run.what._replace(force=False, retry=False), run.by_colleague))
+        return steps
+
+    def history(self):
+        plain, steps = super().history(), []
+        pulling = [host for host in self._hosts if self._chance(0.7)] or self._hosts[:1]
+        first_run = next((index for index, step in enumerate(plain) if step.kind == "run"), len(plain))
+        enrolment = first_run + 1 if self._chance(0.7) else first_run
+        for index, step in enumerate(plain):
+            steps += [Step("enroll", ",".join(pulling))] if index == enrolment else []
+            steps.append(step)
+            if index >= enrolment and step.kind == "run":
+                steps += self._until_reported(step)
+            elif index >= enrolment and step.kind in ("add", "reflash") and self._chance(0.7):
+                steps.append(Step("enroll", ",".join(pulling)))
+        return steps
+
+
+def pulling_history_of(seed):
+    return _PullingDice(seed, has_packages=False).history()
 
 
 def history_of(seed, *, has_packages=True):

@@ -16,7 +16,7 @@ from tests.fleet.stored import Stored
 
 AGAINST_THE_RELEASE = ("unsupported_op", "health")
 HOSTS_OWN = ("busy", "disk_full", "unhealthy", "window")
-MAY_LAG = ("waiting", "staged", "offline", "busy")
+MAY_LAG = ("waiting", "staged", "offline", "busy", "pending")
 
 
 def _pins(release):
@@ -156,6 +156,7 @@ class Oracle:
         run.heard_facts = []
         run.heard_classes = {}
         run.ordered = {}
+        run.overdue = set()
         run.unproven = {}
         self._applications.run_began(run)
         if not run.changes_hosts:
@@ -190,6 +191,19 @@ class Oracle:
             self._proven.add((frozenset(live.items()), board.device_class))
             self._proven.add((frozenset(live.items()), (*board.device_class, run.wish.tensorrt, False)))
         return live
+
+    def heard_of_old(self, run, board, report):
+        """Of a host that pulls, whose report is no longer true, or is not of its order."""
+        run.heard_classes[board.name] = (report.board.module, report.tensorrt.version)
+        self._applications.heard_of_old(run, board, report.is_unhealthy)
+
+    def waits_for(self, run, board, *, is_overdue):
+        if is_overdue:
+            run.overdue.add(board.name)
+
+    def withdrawn(self, board):
+        """It begins no such order any more. If it has begun and is silent, it is as one that has vanished."""
+        self._out.pop(board.name, None)
 
     def decided(self, run, assignment):
         self._applications.decided(run, assignment)

@@ -27,6 +27,12 @@ class Player:
             board.is_on = True
         elif kind == "reflash":
             self.world.reflash(board.name)
+        elif kind in ("poll", "begin"):
+            board.poll(to_the_end=kind == "poll")
+        elif kind == "mute":
+            board.loses_reports = not board.loses_reports
+        elif kind in ("late", "replay"):
+            board.deliver_again(0 if kind == "late" else 2)
         elif kind == "apt":
             board.finish_job()
             board.tensorrt = next(each for each in TENSORRTS if each != board.tensorrt)
@@ -82,6 +88,10 @@ class Player:
             world.pull(own, other)
         elif step.kind == "hours":
             world.let_half_a_day_pass()
+        elif step.kind == "minutes":
+            world.let_minutes_pass()
+        elif step.kind == "enroll" and own.wish.models:
+            world.enroll(*filter(world.boards.__contains__, step.what.split(",")), checkout=own)
         elif step.kind == "wait":
             world.let_jobs_end()
         elif step.kind == "run" and own.wish.models and world.boards:
@@ -99,7 +109,11 @@ class Player:
         runs = _RUNS_TO_SETTLE
         if self.world.checkout.wish.probation == LONG_PROBATION:  # each wave takes a run
             runs += 2 * len(self.world.boards)
+        runs += 4 * len(self.world.pulling)  # each report takes one too
         for _ in range(runs):
+            if self.world.pulling:  # an order that has failed is not repeated at once
+                self.world.hour += 48
+                self.world.poll()
             devices, entries = self._devices(), set(log.documents())
             run = self._rebuild()
             self.world.let_jobs_end()
@@ -107,9 +121,16 @@ class Player:
             added = log.documents().keys() - entries
             if not run.ok:  # each try of a host that fails is a wave
                 added = [name for name in added if not name.startswith("waves/")]
-            if self._devices() == devices and not (added or run.hosts_with("probation")):
+            if self._devices() == devices and not (added or run.hosts_with("probation") or run.posted):
                 return run
         raise Broken(11, f"`rebuild` still changes something after {runs} runs:\n{run.summary}")
+
+    def _mend_the_links(self):
+        world = self.world
+        for board in world.boards.values():
+            board.loses_reports = False
+        world.let_jobs_end()
+        world.enroll(*world.pulling)
 
     def settle(self):
         """The faults stop. What is then left must be something that only the operator can put right."""
@@ -125,9 +146,13 @@ class Player:
         wish = world.checkout.wish
         world.pull(world.checkout, self._colleague)
         world.checkout.wish = wish
+        if world.pulling:
+            self._mend_the_links()
         run = self._repeat()
         if "probation" in run.summary and run.ok:
             raise Broken(11, f"with no fault left, hosts still wait for a probation:\n{run.summary}")
+        if run.hosts_with("pending"):
+            raise Broken(11, f"with no fault left, hosts stay pending:\n{run.summary}")
         if run.ok:
             return
         causes = {verdict.cause for verdict in run.standing.verdicts.values()} - {None}
@@ -172,9 +197,9 @@ def _kind_of(failure):
     return type(failure), getattr(failure, "invariant", None)
 
 
-def explain(seed, **world):
+def explain(seed, steps=None, **world):
     """The failure of that history, with the shortest history found that fails in the same way."""
-    steps = history_of(seed, has_packages=not world)
+    steps = steps or history_of(seed, has_packages=not world)
     if (failure := failure_of(steps, **world)) is None:
         return f"History {seed} holds."
     kind = _kind_of(failure)

@@ -47,7 +47,7 @@ _UNSUPPORTED = "[E] [TRT] ModelImporter.cpp:951: No importer registered for op: 
 _IN_MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
 
 
-class _DirectLink(Link):
+class DirectLink(Link):
     is_local = False
 
     def __init__(self, board):
@@ -125,10 +125,7 @@ class RealBoard(Board):
         manner = Manner(read_only=not run.changes_hosts, is_in_turn=is_in_turn, may_go_away=asked.options.until_done)
         target = Target(Operation(asked.options.operation), self.world.declaration(self, asked))
 
-        def recipes(order):
-            return None if order.rollout in run.log.read().learned else run.log.recipes
-
-        return PushedDevice(_DirectLink(self), target, manner, recipes)
+        return PushedDevice(DirectLink(self), target, manner, run.recipes)
 
 
 @functools.cache
@@ -256,8 +253,8 @@ class RealWorld(World):
 
 
 @contextlib.contextmanager
-def real_world():
+def real_world(kind=RealWorld):
     with tempfile.TemporaryDirectory(dir=_IN_MEMORY) as directory, pytest.MonkeyPatch.context() as patch:
-        world = RealWorld(Path(directory))
+        world = kind(Path(directory))
         world.plug_in(patch)
         yield world

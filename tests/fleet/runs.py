@@ -18,6 +18,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts impo
     in_place_of,
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.loop import Rollout
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.pull_loop import PullLoop
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import Standing, awaited, run_result
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.windows import Window
 
@@ -91,6 +92,7 @@ class SimulatedRun:
         self.answered = {}  # what was live on each, when it was last asked
         self.was_disturbed = False
         self.waves = []
+        self.posted = []  # the hosts that pull and were given an order
         self.standing = None
         policy = Policy(**{"waves": ["10%", "30%", "100%"], **self.wish.policy}, take_over=options.take_over)
         run = Run(
@@ -105,6 +107,7 @@ class SimulatedRun:
         )
         self.ledger = MemoryLedger(run, {name: self._host(board) for name, board in world.boards.items()})
         self._rollout = Rollout(self.ledger, self.log)
+        self.pulling = [name for name in self.hosts if name in world.pulling]
 
     def _host(self, board):
         wish, options = self.wish, self.options
@@ -136,6 +139,9 @@ class SimulatedRun:
         """For the model of a device."""
         return None if order.rollout in self.log.read().learned else self.log.recipes.get((name, pin.identity))
 
+    def recipes(self, order):
+        return None if order.rollout in self.log.read().learned else self.log.recipes
+
     def _device(self, name, *, is_in_turn=False):
         board = self.world.boards[name]
         return _Watched(self, board, board.device(self.asked(name), self, is_in_turn=is_in_turn))
@@ -143,6 +149,42 @@ class SimulatedRun:
     def _heard(self, name):
         if self.ledger.state(name).report:
             self.answered[name] = self.world.oracle.heard(self, self.world.boards[name])
+
+    def _gather(self):
+        stores, oracle = self.world.stores(self), self.world.oracle
+        PullLoop(self.ledger, self.log, stores).gather(self.pulling)
+        for name in self.pulling:
+            state, board = self.ledger.state(name), self.world.boards[name]
+            if state.report is None:
+                continue
+            told = stores.of(name).report(self.log.read(), name).document
+            if board.is_as_in(told) and not state.pulled.open_turn:
+                self._heard(name)
+            else:
+                self.answered.pop(name, None)
+                oracle.heard_of_old(self, board, state.report)
+            oracle.waits_for(self, board, is_overdue=self.world.time() - state.pulled.reported > state.pulled.patience)
+
+    def _decide_for_all(self, present):
+        """The hosts that pull get their orders here."""
+        while self.pulling:
+            assignment = self._decide([*present, *self.pulling])
+            left = PullLoop(self.ledger, self.log, self.world.stores(self)).carry_out(assignment)
+            for name in filter(self.pulling.__contains__, [*assignment.errands, *assignment.turns]):
+                self._note_what_was_written(name, assignment)
+            if left:
+                return left
+        return self._decide(present)
+
+    def _note_what_was_written(self, name, assignment):
+        board, oracle, pulled = self.world.boards[name], self.world.oracle, self.ledger.state(name).pulled
+        if name in assignment.turns and pulled and pulled.open_turn and not self.ledger.state(name).turns:
+            self.answered.pop(name, None)
+            self.posted.append(name)
+            oracle.turn_began(self, board)
+            oracle.ordered(self, board, assignment.turns[name].order)
+        elif pulled and pulled.is_withdrawn:
+            oracle.withdrawn(board)
 
     def _decide(self, present):
         assignment = self._rollout.decide(present, self.world.now())
@@ -188,13 +230,16 @@ class SimulatedRun:
         for name in opened:
             self.world.oracle.turn_ended(self, boards[name])
 
-    def _round(self, present):
+    def _round(self, hosts):
+        present = [name for name in hosts if name not in self.pulling]
+        if self.pulling:
+            self._gather()
         for name in present:
             self._rollout.survey(name, self._device(name))
             self._heard(name)
         yield "after the survey"
         for _ in range(_MOST_WAVES):
-            assignment = self._decide(present)
+            assignment = self._decide_for_all(present)
             if not (assignment.errands or assignment.turns):
                 return
             present = [name for name in present if name in assignment.remaining]

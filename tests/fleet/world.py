@@ -17,6 +17,7 @@ class World:
     """With the model of a device, and logs in memory."""
 
     tensorrts = TENSORRTS
+    pulling = ()  # the hosts that do
 
     def __init__(self):
         self.boards = {}
@@ -53,7 +54,7 @@ class World:
 
     @property
     def is_night(self):
-        return self.hour % 24 == 23
+        return not 4 <= self.hour % 24 < 22
 
     # What happens to robots.
 
@@ -87,6 +88,10 @@ class World:
         """A job that was left is still at work."""
         self.hour += 12
         self.let_applications_run()
+
+    def let_minutes_pass(self):
+        """More than a robot that pulls is waited for."""
+        self.hour += 0.3
 
     # What the operator does.
 

@@ -133,7 +133,7 @@ def by_stick(site, store, host="r1", check=True):
 
 
 def test_a_stick_brings_a_staged_release_and_an_upgrade(make_site, tmp_path):
-    site, store = make_site(r1="orin-nano-jp7.2"), tmp_path / "store"
+    site, store = make_site(r1="orin-nano-jp6.2"), tmp_path / "store"
     declare_version(site, 1)
     enroll(site, store)
     lock_out(site)
@@ -148,12 +148,14 @@ def test_a_stick_brings_a_staged_release_and_an_upgrade(make_site, tmp_path):
     by_stick(site, store)
     assert (live(site, "r1"), len(site.builds("r1"))) == ("v2", 2)
 
-    site.declare(tensorrt_version="11.4")
+    site.declare(
+        tensorrt_version="10.7", tensorrt_source={"apt": "deb [trusted=yes] file:/srv/jetson/other r36.4 main"}
+    )
     for _ in ("it chooses and fetches the packages", "it installs them, and builds"):
         assert "1 pending" in site.edgefleet("upgrade")
         by_stick(site, store)
     assert "1 current" in site.edgefleet("audit")
-    assert site.facts("r1")["tensorrt"]["version"].startswith("11.4")
+    assert site.facts("r1")["tensorrt"]["version"].startswith("10.7")
     assert site.loads("r1")
 
     (store / "blobs" / ("0" * 64)).write_text("of a release that is long gone")

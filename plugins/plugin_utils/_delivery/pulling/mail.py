@@ -81,10 +81,10 @@ class Mail:
     @property
     def reported(self) -> float:
         """By the device's own word, if it knows the time. A stick's files say when they were copied."""
-        report, stored = self.report, self._known_report.time
+        report, known = self.report, self._known_report
         if report is None:
             return 0
-        return max(report.not_before, min(report.time or stored, stored) if stored > report.not_before else 0)
+        return max(report.not_before, min(report.time or known.time or known.seen, known.seen))
 
     def no_report(self) -> FleetError:
         problem = self._known_report.problem

@@ -17,7 +17,7 @@ MISSING = "it is missing"
 OLDER = "it is older than one that was there before"
 _THREADS = 16  # they wait for the store, and for ssh-keygen
 _LOCK_SECONDS = 120
-_TABLE = "CREATE TABLE IF NOT EXISTS documents (name PRIMARY KEY, trust, stamp, problem, document, number, time)"
+_TABLE = "CREATE TABLE IF NOT EXISTS documents (name PRIMARY KEY, trust, stamp, problem, document, number, time, seen)"
 
 
 class Known(NamedTuple):
@@ -26,7 +26,8 @@ class Known(NamedTuple):
     problem: str | None = MISSING
     document: bytes | None = None
     number: int = -1
-    time: float = 0  # when it was put there
+    time: float | None = None  # when it was put there, by the store
+    seen: float = 0  # for the first time, by the controller
 
 
 class Expected(NamedTuple):
@@ -61,7 +62,7 @@ class Verified:
     def _keep(self, found: Mapping[str, Known]) -> None:
         with self._using() as database:
             rows = [(name, *known) for name, known in found.items()]
-            database.executemany("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            database.executemany("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def _examine(self, name: str, listed: Listed | None, known: Known, expected: Expected) -> Known:
         if listed is None:
@@ -82,8 +83,7 @@ class Verified:
             return known._replace(problem=error.message)
         if number < known.number:
             return known._replace(problem=OLDER)
-        time = min(listed.time or self._clock(), self._clock())
-        return Known(known.trust, listed.stamp, None, document, number, time)
+        return Known(known.trust, listed.stamp, None, document, number, listed.time, self._clock())
 
     def refresh(self, expected: Mapping[str, Expected], listing: Mapping[str, Listed | None]) -> None:
         """Only what has changed is read."""
@@ -101,4 +101,4 @@ class Verified:
 
     def write(self, name: str, document: bytes, trust: str, number: int) -> None:
         self._bucket.write(name, document)
-        self._keep({name: Known(trust, "just written", None, document, number, self._clock())})
+        self._keep({name: Known(trust, "just written", None, document, number)})
