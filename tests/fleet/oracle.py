@@ -382,6 +382,7 @@ class Oracle:
         stable = [rollout for rollout in stored.standing(name) if stored.is_stable(rollout, name)]
         awaits_window = board.site in run.wish.night_sites and not self._world.is_night
         may_wait = awaits_window or any(each.probation() for each in self._world.boards.values())
+        may_wait = may_wait or "pending" in run.statuses.values()
         if is_rejected and stable and status not in ("staged", "busy") and not may_wait and not stored.of("failed"):
             raise Broken(3, f"the run ended well, and left {name} on {words(live)}, which is rejected")
         if not live and stable and status not in ("staged", "busy") and not may_wait and not stored.of("failed"):

@@ -87,6 +87,9 @@ class PullingWorld(RealWorld):
         self.store = directory / "store"
         self.signing_key = directory / "key"
         self.signing_key.write_text("ssh-ed25519 AAAAoperator")
+        self.public_keys = []
+        self.access = StoreAccess(EVERY, str(self.store))
+        self.agent = b"the worker"  # as the controller has it
         self.pulling = set()  # the hosts that have edgefleet_pull
         self.jobs_end = True
 
@@ -98,15 +101,24 @@ class PullingWorld(RealWorld):
         if board.name not in self.pulling:
             return declared
         where = {"edgefleet_store": str(self.store), "edgefleet_signing_key": str(self.signing_key)}
-        return declared.replace(edgefleet_pull=StoreAccess(EVERY, str(self.store)), **where)
+        return declared.replace(edgefleet_pull=self.access, edgefleet_public_keys=self.public_keys, **where)
 
     def stores(self, run):
         def asked(name):
             target = Target(Operation(run.options.operation), self.declaration(self.boards[name], run.asked(name)))
-            return Asked(target, run.ledger.run().id, run.recipes, lambda: worker_file(b"the worker"))
+            return Asked(target, run.ledger.run().id, run.recipes, lambda: worker_file(self.agent))
 
         hosts = {name: asked(name) for name in run.hosts if name in self.pulling}
         return RunStores(hosts, run.checkout.log.directory.parent, self.time)
+
+    def _registry(self, run):
+        return Registry(run.log, self.stores(run), run.ledger.run().id, self.now())
+
+    def enter_keys(self, run=None):
+        registry = self._registry(run or self.start())
+        told = registry.enter_keys()
+        registry.publish_keys()
+        return told
 
     def enroll(self, *names, checkout=None):
         names = [name for name in names if self.boards[name].is_on and not self.boards[name].is_working]
@@ -114,10 +126,8 @@ class PullingWorld(RealWorld):
             return
         self.pulling.update(names)
         run = self.start(checkout=checkout, limit=tuple(names))
-        registry = Registry(run.log, self.stores(run), run.ledger.run().id, self.now())
-        registry.enter_keys()
-        registry.publish_keys()
-        answers, code = {}, worker_file(b"the worker")
+        self.enter_keys(run)
+        answers, code = {}, worker_file(self.agent)
         for board in map(self.boards.get, names):
             declared = self.declaration(board, run.asked(board.name))
             remote = RemoteStore(DirectLink(board), declared.trt_engines_root, 0)
@@ -126,7 +136,7 @@ class PullingWorld(RealWorld):
             given.update(device=board.name, keys=run.log.read().keys.key_list.to_json(), agent=code.name)
             answers[board.name] = enrolling.Enrolled.from_json(remote.ask_once("enroll", check_mode=False, **given))
             board.is_enrolled = True
-        registry.register(answers)
+        self._registry(run).register(answers)
 
     def poll(self, *names):
         for name in names or self.boards:

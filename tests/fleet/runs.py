@@ -18,7 +18,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts impo
     in_place_of,
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.loop import Rollout
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.pull_loop import PullLoop
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.pull_loop import PullLoop, learn
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import Standing, awaited, run_result
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.windows import Window
 
@@ -150,8 +150,15 @@ class SimulatedRun:
         if self.ledger.state(name).report:
             self.answered[name] = self.world.oracle.heard(self, self.world.boards[name])
 
+    def survey_those_that_pull(self):
+        """And decide once, with no oracle."""
+        PullLoop(self.ledger, self.log, self.world.stores(self)).gather(self.pulling)
+        self.standing = Standing(dict(self._rollout.decide(self.pulling, self.world.now()).verdicts))
+
     def _gather(self):
         stores, oracle = self.world.stores(self), self.world.oracle
+        if self.changes_hosts and learn(self.log, stores).keys:
+            self.world.enter_keys(self)
         PullLoop(self.ledger, self.log, stores).gather(self.pulling)
         for name in self.pulling:
             state, board = self.ledger.state(name), self.world.boards[name]

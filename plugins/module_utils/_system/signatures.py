@@ -67,7 +67,7 @@ def content_of(document: bytes) -> dict[str, Any]:
     except (ValueError, RecursionError, LookupError, AttributeError, TypeError):
         raise FleetError("it is damaged", Cause.REFUSED) from None
     if number != FORMAT:
-        raise FleetError(f"it has format {number!s:.20}, and only {FORMAT} is known here", Cause.NEWER_FORMAT)
+        raise FleetError(f"it has format {number!a:.20}, and only {FORMAT} is known here", Cause.NEWER_FORMAT)
     return dict(content)
 
 

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import ssl
 import urllib.parse
@@ -86,7 +87,7 @@ def _public_key(value: Any, sources: Sources) -> str:
     given = value.strip() if isinstance(value, str) else values.text(value)
     if key := public_key_in(given):
         return key
-    if "PRIVATE KEY" not in given and sources.place_of(given[:4096]).is_file():
+    if "PRIVATE KEY" not in given and os.path.isfile(sources.place_of(given)):
         given = sources.place_of(given).read_bytes()[:65536].decode("utf-8-sig", errors="replace")
     if key := public_key_in(given):
         return key

@@ -81,8 +81,12 @@ def is_resting(fleet: Fleet, host: str) -> bool:
     return pulled.turn.failure is not None and (pulled.is_news or not _may_be_repeated(fleet, pulled))
 
 
+def _is_of_the_same_release(given: Order, wanted: Order) -> bool:
+    return given.release == wanted.release and given.rollout == wanted.rollout
+
+
 def _does_as_much(given: Order, wanted: Order) -> bool:
-    if (given.release, given.rollout, given.goes_back) != (wanted.release, wanted.rollout, wanted.goes_back):
+    if not _is_of_the_same_release(given, wanted) or given.goes_back != wanted.goes_back:
         return False
     if wanted.action == Action.STAGE:
         return given.action in (Action.STAGE, *_SWITCHING)
@@ -100,6 +104,8 @@ def has_had(fleet: Fleet, host: str, wanted: Order) -> bool:
         is_asked = pulled.stages_packages and is_resting(fleet, host)
         return is_asked or (pulled.open_turn is not None and (pulled.is_as_declared or not pulled.stages_packages))
     given = pulled.turn.order
+    if given.goes_back and open_order(fleet, host) and _is_of_the_same_release(given, wanted) and not wanted.goes_back:
+        return True  # it must go back first
     if pulled.stages_packages or not (pulled.is_as_declared and _does_as_much(given, wanted)):
         return False
     if pulled.turn.is_over:

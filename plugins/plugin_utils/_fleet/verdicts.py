@@ -17,7 +17,7 @@ from ...module_utils._errors import Cause, FleetError
 from .candidates import ABSENCES, lags, owes_tasks, runs_rejected, turn_failure
 from .changes import describe
 from .fleet import Fleet
-from .hosts import Host, HostState, Operation, Pulled, Run, has_tensorrt, runs
+from .hosts import NO_FAULT, Host, HostState, Operation, Pulled, Run, has_tensorrt, runs
 from .log import HostRelease, Log, Objection
 from .needs import Need
 from .silence import is_overdue
@@ -286,10 +286,13 @@ def _by_its_pulled_order(fleet: Fleet, host: str, need: Need, verdict: Verdict) 
     """None if that order, or the lack of one, says nothing of the host."""
     state = fleet.states[host]
     pulled = state.pulled
-    if pulled is None or pulled.turn is None or need.candidate:
+    if pulled is None or pulled.turn is None:
+        return None
+    if need.candidate and not (fleet.run.operation == Operation.AUDIT and pulled.is_as_declared):
         return None
     if pulled.turn.is_over:
-        return verdict.failing(pulled.turn.failure) if need.has_had_it and pulled.turn.failure else None
+        has_failed = pulled.turn.cause not in (None, *NO_FAULT) and (need.has_had_it or need.candidate is not None)
+        return verdict.failing(pulled.turn.failure) if has_failed and pulled.turn.failure else None
     is_held = need.hold is not None and not need.hold.is_planned and not need.has_had_it
     is_stopped = need.hold is not None and not need.hold.may_end and pulled.is_withdrawn
     if is_stopped or (not pulled.is_as_declared and (is_held or state.plan.failure) and pulled.turn.is_forward):

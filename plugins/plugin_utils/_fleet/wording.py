@@ -13,7 +13,7 @@ _HOSTS_NAMED = 5
 
 def printable(text: str) -> str:
     """A device's text, without what would steer a terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
 
 
 def some_hosts(names: Sequence[str]) -> str:

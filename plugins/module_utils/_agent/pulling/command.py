@@ -18,6 +18,7 @@ from .units import FAILED, RUN_AGAIN
 def _poll(store: Store, stick: Path | None, *, by_hand: bool) -> list[FleetError]:
     """Returns all that keeps it from having done its order and reported."""
     agent = Agent(store, stick)
+    had_ended = agent.state.progress.outcome
     if Path(sys.argv[0]) == store.earlier_agent:  # the launcher has found the newer one broken
         updating.give_way(store)
         task = agent.state.open_task
@@ -25,7 +26,6 @@ def _poll(store: Store, stick: Path | None, *, by_hand: bool) -> list[FleetError
             agent.fail_its_task(updating.does_not_start("it crashed"))
     elif not (by_hand or agent.is_due):
         return []
-    had_ended = agent.state.progress.outcome
     troubles = agent.poll(by_hand=by_hand)
     progress = agent.state.progress
     failure = progress.outcome.failure if progress.outcome and progress.outcome is not had_ended else None

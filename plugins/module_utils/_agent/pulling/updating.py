@@ -26,8 +26,7 @@ def does_not_start(how: str) -> FleetError:
 
 def install(store: Store, code: Path) -> None:
     """At every moment, one of the two files is an agent that works."""
-    if store.agent.exists():
-        write_file(store.earlier_agent, read_blocks(store.agent), 0o600)
+    write_file(store.earlier_agent, read_blocks(store.agent if store.agent.exists() else code), 0o600)
     write_file(store.agent, read_blocks(code), 0o600)
 
 

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from ....module_utils._builders.choice import builder_of
 from ....module_utils._contract.codec import digest_value
 from ....module_utils._contract.order import Action, Order, PackageUpgrade, Receipt
 from ....module_utils._contract.pull import PullOrder, Task, TaskKind
@@ -77,6 +78,8 @@ class PulledDevice:
             report = survey_against(
                 self._last_report.snapshot, target.declaration.order, self._declared.trt_engines_root
             )
+            if report.tensorrt:
+                builder_of(report.tensorrt)  # which fails if there is no such one
         except MALFORMED:
             raise FleetError("its report in the store does not count: it is damaged", Cause.PENDING) from None
         return self._mail.counting_its_order(report).replace(busy=None)  # it waits by itself until it is free
