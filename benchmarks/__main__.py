@@ -9,6 +9,7 @@ from tests.virtual_fleet import unavailable_reason
 
 from .assign import assigning
 from .idle import idle, inventory, scale
+from .pulling import idle_poll, pulled_round
 from .rollouts import downtime, rollout, rollout_with_files
 from .status import status
 from .suite import suite
@@ -16,7 +17,20 @@ from .transfers import transfer
 
 _MEASUREMENTS = {
     each.__name__: each
-    for each in (transfer, rollout, rollout_with_files, downtime, idle, scale, inventory, status, assigning, suite)
+    for each in (
+        transfer,
+        rollout,
+        rollout_with_files,
+        downtime,
+        idle,
+        scale,
+        inventory,
+        status,
+        assigning,
+        idle_poll,
+        pulled_round,
+        suite,
+    )
 }
 
 

@@ -16,6 +16,7 @@ def _spawn(target, *arguments):
 class Link:
     def __init__(self, port, round_trip=0.0, rate=float("inf")):
         self.sent, self.cut_at = 0, float("inf")  # bytes towards the device; after `cut_at` the link is dead
+        self.received = 0
         self.times = []  # at which each MB had passed
         self._target, self._delay, self.rate, self._free_at = port, round_trip / 2, rate, 0.0
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -52,6 +53,8 @@ class Link:
                     self.sent += len(block)
                     self.times += [time.time()] * (self.sent // 1_000_000 - len(self.times))
                     now = self._free_at = max(self._free_at, now) + len(block) / self.rate
+                else:
+                    self.received += len(block)
                 under_way.put((now + self._delay, block))
         under_way.put(None)
 
