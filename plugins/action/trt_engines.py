@@ -7,6 +7,7 @@ from ..module_utils._contract.codec import encode
 from ..module_utils._contract.order import Action, Order
 from ..module_utils._contract.release import Release
 from ..module_utils._contract.report import Outcome
+from ..module_utils._errors import Cause
 from ..plugin_utils._ansible.actions import DeviceAction, now
 from ..plugin_utils._ansible.own_play import conclude
 from ..plugin_utils._compile.interfaces import Guard
@@ -19,7 +20,7 @@ from ..plugin_utils._delivery.push import Manner, PushedDevice
 from ..plugin_utils._fleet.changes import describe
 from ..plugin_utils._fleet.directory import LogDirectories
 from ..plugin_utils._fleet.hosts import Host, HostState, Operation, Run, in_place_of
-from ..plugin_utils._fleet.loop import Survey, unknown_entries
+from ..plugin_utils._fleet.loop import SENT_INSTEAD, Survey, unknown_entries
 from ..plugin_utils._fleet.own_play import Leave, leave_for
 
 
@@ -49,7 +50,7 @@ class ActionModule(DeviceAction):
         waits = self.options(others, {}, wait=boolean).get("wait", True)
         arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
         variables = {variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()}
-        declaration = read_declaration(variables, tell=self.progress)
+        declaration = read_declaration(variables, tell=self.progress, recall=Recipes(self.log_directories).recall)
         declaration = declaration.with_order(run=now(), takes_samples=True)
         device = PushedDevice(self, Target(Operation.ENGINES, declaration), Manner(read_only=self.check_mode))
         survey = device.survey()
@@ -73,4 +74,8 @@ class ActionModule(DeviceAction):
         job = device.start(in_place_of(declaration.order, report.receipt), copy if lifts else None)
         if not waits:
             return {**result, "job": job}
-        return {**result, **conclude(self, device.follow(job), changed=True, refusal=refusal)}
+        outcome = device.follow(job)
+        if outcome.failure and outcome.failure.cause == Cause.DOWNLOAD and device.stop_downloading():
+            self.warn(f"{outcome.failure.message} {SENT_INSTEAD}")
+            outcome = device.follow(device.start(in_place_of(declaration.order, device.survey().report.receipt), None))
+        return {**result, **conclude(self, outcome, changed=True, refusal=refusal)}

@@ -33,7 +33,10 @@ options:
         choices: [present, absent]
         default: present
       onnx:
-        description: The ONNX file on the controller. Its external data is found beside it and sent along.
+        description:
+          - The ONNX file on the controller. Its external data is found beside it and sent along.
+          - Or its address, such as C(s3://BUCKET/model.onnx) or C(hf://ORG/REPO@REVISION/model.onnx), with C(sha256). The
+            controller fetches it with its own credentials.
         type: str
       url:
         description:
@@ -44,7 +47,7 @@ options:
         description: Headers for the download, such as C(Authorization). A redirect to another server gets none.
         type: dict
       sha256:
-        description: The digest of the ONNX. Required with C(url).
+        description: The digest of the ONNX. Required with an address.
         type: str
       precision:
         description:
@@ -215,6 +218,7 @@ options:
               - An C(.npz) with one array for each input, the samples along its first axis, and optionally C(labels).
               - Or a folder of images, optionally in class folders. Or C({images, fit, mean, std}), where C(fit) is
                 V(letterbox), V(stretch) or V(crop).
+              - At an address, C({src, sha256}) for an C(.npz), and C({images, sha256}) for a folder.
             type: raw
           metric:
             description: Needed where the outputs leave a doubt.
@@ -263,7 +267,10 @@ options:
         elements: raw
         suboptions:
           src:
-            description: The file on the controller.
+            description: The file on the controller, or its address.
+            type: str
+          sha256:
+            description: Its digest. Required with an address.
             type: str
           publish:
             description: Where to keep a copy of it. As the model's C(publish), without C(format) and C(rect).

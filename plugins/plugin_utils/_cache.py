@@ -8,7 +8,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,6 +42,10 @@ class Cache:
         """Move a file in. Returns its digest, which is its name here."""
         digest = digest_file(path)
         rename(path, self.files / digest)
+        return self.use(digest)
+
+    def use(self, digest: str) -> str:
+        """The entry that is being computed needs that file."""
         self._used.add(digest)
         return digest
 
@@ -56,9 +60,20 @@ class Cache:
         self.digests.save()
         return intact
 
-    def keep(self, owner: Any, files: Mapping[str, Path]) -> None:
+    def _record_of(self, owner: Any) -> Path:
+        return make_directory(self._kept) / f"{digest_value(owner)}.json"
+
+    def lock(self, owner: Any) -> contextlib.AbstractContextManager[None]:
+        return locked(self._record_of(owner).with_suffix(".lock"))
+
+    def notes(self, owner: Any) -> list[Any]:
+        with contextlib.suppress(FleetError):
+            return list(read_json(self._record_of(owner)).get("notes", []))
+        return []
+
+    def keep(self, owner: Any, files: Mapping[str, Path], notes: Sequence[Any] = ()) -> None:
         """These files, by digest, stay until their owner names others. One that is at its path is copied in."""
-        write_json(make_directory(self._kept) / f"{digest_value(owner)}.json", {"files": sorted(files)})
+        write_json(self._record_of(owner), {"files": sorted(files), "notes": notes})
         for digest, path in files.items():
             with contextlib.suppress(OSError):  # the project and the address are still there to look in
                 if not (self.files / digest).exists() and self.digests.digest(path) == digest:

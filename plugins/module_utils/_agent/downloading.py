@@ -13,8 +13,7 @@ from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
 from .._store.layout import Store
 from .._system.digests import DigestCache
-from .._system.download import download
-from .._system.files import locked, make_directory, read_lines, remove, write_json
+from .._system.files import locked, read_lines, remove, write_json
 from .._system.process import fork_detached
 from .._system.web import Client, public_url
 
@@ -34,8 +33,9 @@ class WatchedDownload:
     def __init__(self, store: Store, watcher: str, digest: str, url: str, headers: dict[str, str], limit: int) -> None:
         """``watcher`` tells this download's report from one that an earlier run has left."""
         self._store, self._watcher, self._url = store, watcher, url
-        self._target = Blobs(store, DigestCache(store.digests)).path(digest)
-        self._download = functools.partial(download, Client(headers), url, digest, self._target, limit)
+        blobs = Blobs(store, DigestCache(store.digests))
+        self._target = blobs.path(digest)
+        self._download = functools.partial(blobs.download, digest, url, Client(headers), limit=limit)
 
     def _read(self) -> _Report:
         own = (each for each in read_lines(self._store.download) if each.get("watcher") == self._watcher)
@@ -46,13 +46,12 @@ class WatchedDownload:
 
     def _fetch(self, report: _Report) -> None:
         def tell(line: str) -> None:
-            if time.time() - self._store.download_lock.stat().st_mtime > _UNWATCHED_SECONDS:
+            if time.time() - self._store.watched_lock.stat().st_mtime > _UNWATCHED_SECONDS:
                 remove(self._store.download)
                 raise SystemExit
             self._write(report.replace(progress=line))
 
-        make_directory(self._target.parent)
-        for failure in failures_of(lambda: self._download(tell)):
+        for failure in failures_of(lambda: self._download(tell=tell)):
             self._write(report.replace(failure=failure))
 
     def _start(self, report: _Report) -> None:
@@ -72,11 +71,11 @@ class WatchedDownload:
         """How far it is after ``seconds``, or None as soon as the file is whole."""
         deadline = time.monotonic() + seconds
         while not self._target.exists():
-            with contextlib.suppress(BlockingIOError), locked(self._store.download_lock, wait=False):
+            with contextlib.suppress(BlockingIOError), locked(self._store.watched_lock, wait=False):
                 if not self._target.exists():
                     self._start(self._read())
             if (report := self._read()).starts:
-                os.utime(self._store.download_lock)
+                os.utime(self._store.watched_lock)
             if time.monotonic() >= deadline:
                 return report.progress
             time.sleep(_POLL_SECONDS)

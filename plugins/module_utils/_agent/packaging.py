@@ -36,7 +36,11 @@ class Packaging:
 
         def deb() -> Path:
             blobs, digest = Blobs(store, DigestCache(store.digests)), source.sha256 or ""
-            return blobs.download(digest, source.url, {}, limit=MAX_BYTES) if source.url else blobs.require(digest)
+            if not source.url:
+                return blobs.require(digest)
+            from .._system.web import Client  # urllib is slow to load
+
+            return blobs.download(digest, source.url, Client(), limit=MAX_BYTES)
 
         try:
             yield apt_with(self._source, (store.create() if self._source else store).source, deb, self._lock_timeout)

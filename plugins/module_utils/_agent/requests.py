@@ -7,13 +7,14 @@ import contextlib
 import time
 from typing import Any, BinaryIO
 
-from .._contract.order import Order, Receipt
+from .._contract.order import Delta, Order, Receipt
 from .._contract.report import JobProgress
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
 from .._store.clock import set_clock
 from .._store.jobs import JobFiles
 from .._store.layout import Store
+from .._store.link_rate import note_transfer
 from .._store.orders import keep_log_entries, last_receipt, log_entries, require_next
 from .._store.room import RESERVE_BYTES, keep_reserve, make_room
 from .._system.busy import require_idle
@@ -33,8 +34,12 @@ class Requests:
         order: Any = None,
         worker: str = "",
         log: dict[str, Any] | None = None,
+        patches: dict[str, Any] | None = None,
     ) -> tuple[dict[str, int], int | None]:
-        """The body holds each file from its offset on. Returns the offsets that are still lacking, and the job."""
+        """The body holds each file from its offset on. Returns the offsets that are still lacking, and the job.
+
+        ``patches`` has the size and the delta of each file to be made, once those deltas have arrived.
+        """
         store, started = self._store.create(), time.monotonic()
         wanted = Order.from_json(order) if order else None
         if wanted and wanted.goes_back and not store.worker_runs():
@@ -42,10 +47,20 @@ class Requests:
 
         digests = DigestCache(store.digests)
         blobs = Blobs(store, digests)
-        blobs.lacking(sizes)  # refuses, if there is no room for all of it
+        before = blobs.lacking(sizes)  # refuses, if there is no room for all of it
+        receiving = time.monotonic()
         for digest, offset in offsets.items():
             if not blobs.receive(digest, sizes[digest], offset, self._body):
                 break
+        held = blobs.held()
+        note_transfer(
+            store, sum(held.get(digest, 0) - before[digest] for digest in before), time.monotonic() - receiving
+        )
+        if patches and not blobs.lacking(sizes):
+            for digest, (size, delta) in patches.items():
+                blobs.patch(digest, size, Delta.from_json(delta))
+            digests.save()
+            return {}, None
 
         with locked(store.submit_lock):
             lacking = blobs.lacking(sizes)

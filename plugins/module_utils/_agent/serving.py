@@ -3,16 +3,32 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import sys
-from typing import Any, BinaryIO
+import zlib
+from typing import Any, BinaryIO, Mapping
 
 from .._contract.codec import encode
-from .._errors import FleetError, explain
+from .._errors import Cause, FleetError, explain
 from .._store.layout import Store
 from .._system.files import widen_pipe
 
 ANSWER = "edgefleet answers: "
+_MAX_BYTES = 512 << 20
+
+
+def packed(content: Mapping[str, Any]) -> str:
+    """As one line. SSH need not compress, and a robot's link is paid by the megabyte."""
+    return base64.b64encode(zlib.compress(json.dumps(content, separators=(",", ":")).encode())).decode()
+
+
+def unpacked(line: str) -> dict[str, Any]:
+    """Raises FleetError if it is cut short, or inflates to more than any request or answer has."""
+    try:
+        return dict(json.loads(zlib.decompressobj().decompress(base64.b64decode(line), _MAX_BYTES)))
+    except (ValueError, TypeError, zlib.error):
+        raise FleetError("A request or its answer arrived damaged. Run again.", Cause.MODULE) from None
 
 
 def serve(request: dict[str, Any], body: BinaryIO) -> Any:
@@ -35,7 +51,7 @@ def main() -> None:
     """Standard input holds the request as one line, and then its body."""
     widen_pipe(sys.stdin.fileno())
     try:
-        answer = {"reply": serve(json.loads(sys.stdin.buffer.readline()), sys.stdin.buffer)}
+        answer = {"reply": serve(unpacked(sys.stdin.buffer.readline().decode()), sys.stdin.buffer)}
     except (FleetError, OSError) as error:
         answer = {"failure": explain(error).to_json()}
-    print(f"\n{ANSWER}{json.dumps(answer)}")
+    print(f"\n{ANSWER}{packed(answer)}")

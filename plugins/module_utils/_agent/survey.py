@@ -20,6 +20,7 @@ from .._store.foreign_paths import is_writable, owner_ids, require_publishable, 
 from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, all_jobs
 from .._store.layout import Store
+from .._store.link_rate import link_rate
 from .._store.orders import last_receipt, log_entries
 from .._store.probation import last_probation
 from .._store.publish import Publisher
@@ -196,6 +197,7 @@ def survey(
         in_turn=store.turn.exists(),
         health=health.surveyed(device) if asks_health and not (running or interrupted) else None,
         probation=probation,
+        link_rate=link_rate(store),
         interfaces=device.broken_interfaces(),
     )
     if not (found.work or inside_job or is_rollback) and metrics.is_outdated(device, found):

@@ -14,6 +14,7 @@ from .release import SHORT, Release
 from .settings import BuildSettings
 
 METHOD = 2
+_PREPARED = ("converted", "reference", "overflowing", "renamed_onnx", "scoring", "int8", "is_unprepared")
 
 
 class Check(Record):
@@ -117,6 +118,7 @@ class Model(Record):
     renamed_onnx: str | None = None  # the same graph, if trtexec cannot name those layers in the original
     scoring: Scoring | None = None
     int8: Quantized | None = None
+    is_unprepared: bool = False  # none of those was worked out, since its engine is built and its ONNX is not at hand
 
     @property
     def version(self) -> str:
@@ -179,10 +181,11 @@ class Model(Record):
             name for name in self.overflowing if settings.uses_fp16 and settings.layer_precisions.get(name) != "fp32"
         ]
 
+    def prepared_as(self, other: Model) -> Model:
+        return self.replace(**{name: getattr(other, name) for name in _PREPARED})
+
     def as_declared(self) -> Model:
-        return self.replace(
-            converted={}, reference=Reference(), overflowing=[], renamed_onnx=None, scoring=None, int8=None
-        )
+        return self.prepared_as(Model(self.name, self.onnx))
 
     def without_samples(self) -> Model:
         return self.replace(scoring=self.scoring.replace(feed=None)) if self.scoring else self
@@ -322,6 +325,14 @@ class Order(Record):
         asked = self.without_credentials().replace(number=0, replaces=[], rollout="", wave="", run="")
         asked = asked.replace(is_proven=False, takes_samples=False, window_closes=None)
         return digest_value(asked.replace(models=[model.as_declared() for model in asked.models]).to_json())
+
+
+class Delta(Record):
+    """Another way to a file, from one that the device has. It travels as any file does."""
+
+    base: str
+    file: str
+    size: int
 
 
 class Receipt(Record):

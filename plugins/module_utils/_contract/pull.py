@@ -8,7 +8,7 @@ from dataclasses import field
 
 from .._errors import FleetError
 from .codec import Record, Word
-from .order import Order, PackageUpgrade
+from .order import Delta, Order, PackageUpgrade
 from .report import Outcome
 
 FORMAT = 1
@@ -72,6 +72,7 @@ class Task(Record):
     tensorrt: str | None  # the version that the device had when the order was compiled for it
     issued: float  # or withdrawn
     is_withdrawn: bool = False
+    deltas: dict[str, Delta] = field(default_factory=dict)  # by the digest of the file that each leads to
 
     # The controller keeps no other record of these.
     declaration: str = ""  # a digest of all that was declared for the host

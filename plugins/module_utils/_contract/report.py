@@ -144,6 +144,7 @@ class Report(Record):
     in_turn: bool = field(default=False, compare=False)  # the operator's tasks after its turn have yet to run
     health: Health | None = field(default=None, compare=False)  # None if there is nothing to ask, or while a job runs
     probation: Probation | None = field(default=None, compare=False)
+    link_rate: float | None = field(default=None, compare=False)  # in bytes a second, at its last large transfer
     # By model, if the live one does not have the inputs and outputs of the order's: it, and then the kept ones.
     interfaces: dict[str, Interfaces] = field(default_factory=dict, compare=False)
 

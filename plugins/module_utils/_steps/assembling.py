@@ -33,6 +33,8 @@ class Engine(NamedTuple):
         return WithHeader(metadata, digest_file(self.path, framed(metadata)))
 
     def declared_as(self, model: Model) -> Engine:
+        if model.is_unprepared and self.recipe:  # or it could not build it again by itself
+            model = model.prepared_as(self.recipe)
         record = self.record.replace(label=model.label, files=model.companion_digests, publish=model.publish)
         return Engine(self.path, record.replace(with_header=self._with_header(model)), model.without_samples())
 

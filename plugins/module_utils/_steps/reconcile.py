@@ -33,10 +33,10 @@ def _fetch(context: Context, model: Model) -> None:
         context.report(model.name, f"downloading {line}")
 
     if model.url and model.is_downloaded and not context.blobs.has(model.onnx):
-        from .._system.web import public_url  # urllib is slow to load, and most jobs need none
+        from .._system.web import Client, public_url  # urllib is slow to load, and most jobs need none
 
         tell(public_url(model.url))
-        context.blobs.download(model.onnx, model.url, model.url_headers, tell=tell)
+        context.blobs.download(model.onnx, model.url, Client(model.url_headers), tell=tell)
 
 
 def _upgrade_of(context: Context, wanted: PackageUpgrade) -> Upgrade:

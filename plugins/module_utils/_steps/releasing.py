@@ -24,6 +24,11 @@ def _engine(context: Context, device: Inspection, verdict: Verdict) -> Engine:
     is_done = verdict.state == EngineState.CURRENT and device.live.engines[name].job == context.number
     if is_done or name not in device.uses_builder():
         return Engine.of(device.source(verdict), name).declared_as(model)
+    if model.is_unprepared:
+        raise FleetError(
+            f"{name} needs a build after all, and its order has nothing to prove it by. Run again.",
+            Cause.NEEDS_CONTROLLER,
+        )
     engine = EngineMaker(context, device, verdict, model).make()
     is_new = engine.path != device.source(verdict).file(name)
     return Engine(engine.path, engine.record.replace(job=context.number) if is_new else engine.record).declared_as(

@@ -8,12 +8,18 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from typing import Any, BinaryIO, Collection, Mapping
+from typing import TYPE_CHECKING, Any, BinaryIO, Collection, Mapping
 
-from .._errors import Cause, FleetError
+from .._contract.order import Delta
+from .._errors import Cause, FleetError, failures_of
+from .._system.delta import patched
 from .._system.digests import DigestCache, digest_file
 from .._system.files import BLOCK, MIB, entries, locked, make_directory, remove, rename, require_room
+from .._system.search_paths import proxy_variables
 from .layout import Store
+
+if TYPE_CHECKING:
+    from .._system.web import Client
 
 _WRITE_OUT_BYTES = 16 * MIB
 _SPARE_BYTES = 8 * MIB  # for the journal, which must still be written when a build then fails
@@ -37,7 +43,9 @@ def _append(target: BinaryIO, offset: int, block: bytes) -> bool:
 
 class Blobs:
     def __init__(self, store: Store, digests: DigestCache) -> None:
-        self._directory, self._download_lock, self._digests = store.files, store.download_lock, digests
+        self._store = store
+        self._directory = store.files
+        self._digests = digests
 
     def path(self, digest: str) -> Path:
         if not re.fullmatch(r"[0-9a-f]{64}", digest):
@@ -96,14 +104,41 @@ class Blobs:
         self._digests.note(self.path(digest), digest)
         return True
 
-    def download(self, digest: str, url: str, headers: Mapping[str, str], **how: Any) -> Path:
-        from .._system.download import download  # a survey does not need it, and urllib is slow to load
-        from .._system.web import Client
+    def _patch(self, digest: str, size: int, delta: Delta) -> None:
+        require_room(self._directory, size + _SPARE_BYTES, "Making a model from its delta")
+        hashed, scratch = hashlib.sha256(), self._store.patched
+        with self.require(delta.base).open("rb") as base, self.require(delta.file).open("rb") as changes:
+            with scratch.open("wb") as target:
+                for block in patched(base, changes, size):
+                    hashed.update(block)
+                    _append(target, target.tell(), block)
+                os.fsync(target.fileno())
+        if hashed.hexdigest() == digest:
+            remove(self.path(digest).with_suffix(".part"))
+            rename(scratch, self.path(digest))
+            self._digests.note(self.path(digest), digest)
 
-        with locked(self._download_lock):
+    def patch(self, digest: str, size: int, delta: Delta) -> bool:
+        """Returns whether the file is whole then. If not, whatever went wrong, it can still be sent as it is."""
+        with locked(self._store.download_lock):
+            try:
+                if not self.has(digest):
+                    failures_of(lambda: self._patch(digest, size, delta))
+            finally:
+                remove(self._store.patched)
+                remove(self.path(delta.file))
+        return self.has(digest)
+
+    def download(self, digest: str, url: str, client: Client, **how: Any) -> Path:
+        """Every download of a device goes this way: a job's, one that the controller watches, and a pull."""
+        from .._system.download import download  # a survey does not need it, and urllib is slow to load
+
+        for name, value in proxy_variables().items():
+            os.environ.setdefault(name, value)
+        with locked(self._store.download_lock):
             if not self.has(digest):
                 make_directory(self._directory)
-                download(Client(headers), url, digest, self.path(digest), **how)
+                download(client, url, digest, self.path(digest), **how)
         return self.path(digest)
 
     def prune(self, wanted: Collection[str]) -> None:

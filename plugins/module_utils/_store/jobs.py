@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from dataclasses import field
 
 from .._contract.codec import Record
@@ -12,6 +11,7 @@ from .._contract.order import Order
 from .._contract.report import Outcome, Phase
 from .._errors import Cause, FleetError, tolerating
 from .._system.files import append_line, entries, make_directory, read_json, read_lines, remove, write_json
+from .._system.search_paths import proxy_variables
 from .layout import Store
 
 _KEPT = 10
@@ -22,10 +22,6 @@ class JobRequest(Record):
     clocks_locked: bool
     job: Order
     proxies: dict[str, str] = field(default_factory=dict)  # the login's variables, which systemd does not hand on
-
-
-def proxy_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
 
 
 class JobFiles:

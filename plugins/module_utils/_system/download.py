@@ -16,8 +16,9 @@ from .meter import Meter
 from .web import Client, WebError, public_url
 
 MAX_BYTES = 2 << 30  # protobuf's limit for one ONNX file
-_FRUITLESS_TRIES = 3
-_LONGEST_PAUSE_SECONDS = 120
+PATIENCE_SECONDS = 300  # with no byte arriving
+_LONGEST_PAUSE_SECONDS = 30
+_LONGEST_RETRY_AFTER_SECONDS = 900
 
 
 def _size(path: Path) -> int:
@@ -43,8 +44,19 @@ def _receive(client: Client, url: str, partial: Path, limit: int, meter: Meter) 
             raise ConnectionError("the server closed the connection early")
 
 
-def _receive_whole(client: Client, url: str, partial: Path, limit: int, meter: Meter) -> None:
-    fruitless, reached = 0, _size(partial)
+def _wait(seconds: float, line: str, tell: Callable[[str], None]) -> None:
+    """It keeps telling, so that whoever watches can end it."""
+    while seconds > 0:
+        tell(f"{line}; trying again in {seconds:.0f} s")
+        time.sleep(min(seconds, _LONGEST_PAUSE_SECONDS))
+        seconds -= _LONGEST_PAUSE_SECONDS
+
+
+def receive_whole(
+    client: Client, url: str, partial: Path, limit: int, tell: Callable[[str], None], patience: float
+) -> None:
+    """It goes on from what ``partial`` has. It gives up once its pauses since the last new byte are ``patience``."""
+    meter, reached, waited = Meter(tell), _size(partial), 0.0
     while True:
         try:
             _receive(client, url, partial, limit, meter)
@@ -52,11 +64,13 @@ def _receive_whole(client: Client, url: str, partial: Path, limit: int, meter: M
         except WebError as error:
             if error.status == http.client.REQUESTED_RANGE_NOT_SATISFIABLE and partial.exists():
                 return
-            fruitless = 0 if _size(partial) > reached else fruitless + 1
-            reached = max(reached, _size(partial))
-            if not error.may_pass or fruitless == _FRUITLESS_TRIES or error.retry_after > _LONGEST_PAUSE_SECONDS:
+            if _size(partial) > reached:
+                reached, waited = _size(partial), 0
+            if not error.may_pass or waited >= patience or error.retry_after > _LONGEST_RETRY_AFTER_SECONDS:
                 raise
-            time.sleep(max(error.retry_after, fruitless / 2))
+            pause = max(error.retry_after, min(max(waited, 0.5), _LONGEST_PAUSE_SECONDS))
+        _wait(pause, f"{reached / 1e6:.0f} MB so far", tell)
+        waited += pause
 
 
 def download(
@@ -66,11 +80,12 @@ def download(
     target: Path,
     limit: int = MAX_BYTES,
     tell: Callable[[str], None] = lambda line: None,
+    patience: float = PATIENCE_SECONDS,
 ) -> None:
-    partial, meter = target.with_suffix(".part"), Meter(tell)
+    partial = target.with_suffix(".part")
     # What was there before may be what spoils the digest, so a resumed download gets a second, fresh try.
     for _ in range(2 if partial.exists() else 1):
-        _receive_whole(client, url, partial, limit, meter)
+        receive_whole(client, url, partial, limit, tell, patience)
         found = digest_file(partial)
         if found == sha256:
             rename(partial, target)

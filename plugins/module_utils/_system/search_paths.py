@@ -30,6 +30,12 @@ def _shared_with_the_worker() -> dict[str, str]:
     return parse_login_file(read_text(_LOGIN_FILE) or "") if works_in_a_unit() else dict(os.environ)
 
 
+def proxy_variables() -> dict[str, str]:
+    """A unit has none, and not every sudo hands on those of the login."""
+    variables = {**_shared_with_the_worker(), **os.environ}
+    return {name: value for name, value in variables.items() if name.lower().endswith("_proxy")}
+
+
 def _path(*parts: str | None) -> str:
     directories = (directory for part in (*parts, _SYSTEM_PATH) if part for directory in part.split(":"))
     return ":".join(dict.fromkeys(directories))

@@ -30,6 +30,8 @@ _NOT_YET_VALID = 9
 
 def public_url(url: str) -> str:
     parts = urllib.parse.urlsplit(url)
+    if parts.scheme == "hf":  # there an @ comes before a revision
+        return url
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
@@ -58,7 +60,9 @@ class WebError(FleetError):
 
     @property
     def may_pass(self) -> bool:
-        return self.status is None or self.status >= http.client.INTERNAL_SERVER_ERROR or self.status in _TRY_LATER
+        if self.status is None:
+            return "CERTIFICATE_VERIFY_FAILED" not in self.message
+        return self.status >= http.client.INTERNAL_SERVER_ERROR or self.status in _TRY_LATER
 
 
 class _Redirects(urllib.request.HTTPRedirectHandler):

@@ -73,6 +73,8 @@ class OtherSteps(Steps):
         except (FleetError, OSError) as error:
             return self._note_mistake(explain(error).message)
         status = Status.VALID if declaration.has_models else Status.SKIPPED
+        if not declaration.is_whole:
+            status = Status.UNCHECKED
         warnings += [warning for model in models for warning in score_warnings(model)]
         scores = [score for model in models if (score := planned_score(model, None))]
         return self._conclude(Verdict(status, warnings=[*declaration.warnings, *warnings], scores=scores))

@@ -12,8 +12,10 @@ from ansible.errors import AnsibleError
 from ...module_utils._contract.codec import digest_value
 from ...module_utils._contract.order import Action
 from ...module_utils._errors import Cause, FleetError
+from .._compile.recipes import Recipes
 from .._compile.releases import compile_release
 from .._declaration import pulling
+from .._declaration.fetching import Downloads
 from .._declaration.host import Declaration, read_declaration
 from .._declaration.values import Mistakes, mapping_or_text, nearest, option_names
 from .._declaration.variables import VARIABLES, misspellings, named_overrides, plain, read_variables
@@ -27,6 +29,7 @@ _UPGRADES = {
 }
 # A rollback must work even when the models are what is broken.
 _WITHOUT_MODELS = (Operation.ROLLBACK, Operation.DOCTOR, Operation.UNINSTALL, Operation.ENROLL, Operation.PRUNE)
+_DOWNLOADS = {Operation.VALIDATE: Downloads.AND_CHECK, Operation.ROLLBACK: Downloads.NEVER}
 # Even to a host that pulls.
 _OVER_SSH = (Operation.PROVISION, Operation.DOCTOR, Operation.COMPARE, Operation.UNINSTALL)
 
@@ -110,7 +113,8 @@ class Reader:
                 with_models=with_models,
                 with_source=self._operation in INSTALLING,
                 tries_source=self._operation == Operation.VALIDATE,
-                downloads=self._operation not in (Operation.VALIDATE, Operation.ROLLBACK),
+                downloads=_DOWNLOADS.get(self._operation, Downloads.IF_NEEDED),
+                recall=Recipes(self._action.log_directories).recall,
                 tell=self._action.progress,
             )
         return self.declarations[key]

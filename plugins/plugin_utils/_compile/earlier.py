@@ -10,7 +10,6 @@ from ...module_utils._contract.release import PinnedModel
 from ...module_utils._contract.report import Report
 from ...module_utils._engines.key import pinned
 from ...module_utils._errors import Cause, FleetError
-from .._declaration.sources import Pins
 from .recipes import Recipes
 from .releases import Target, for_order
 
@@ -60,7 +59,7 @@ def _with_lacking_models(
                 missing.append(error)
             continue
         models.append(model)
-        pins = Pins({**pins.digests, **more.digests})
+        pins = pins.replace(digests={**pins.digests, **more.digests})
     order = order.replace(models=models, release=order.release.replace(models=wanted))
     return Target(target.operation, target.declaration.replace(order=order, pins=pins)), next(iter(missing), None)
 

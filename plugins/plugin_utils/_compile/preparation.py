@@ -11,7 +11,7 @@ from pathlib import Path
 from ...module_utils._builders.builder import Builder
 from ...module_utils._builders.choice import builder_of
 from ...module_utils._contract.codec import Record
-from ...module_utils._contract.order import Conversion, Model, Order, conversion_variant
+from ...module_utils._contract.order import Conversion, Delta, Model, Order, conversion_variant
 from ...module_utils._contract.reference import Reference
 from ...module_utils._contract.report import Installation
 from ...module_utils._contract.settings import BuildSettings
@@ -28,6 +28,11 @@ from .computing import Computations
 class Shipment(Record):
     order: Order
     files: dict[str, Path] = field(default_factory=dict)  # by digest
+    downloads: dict[str, Path] = field(
+        default_factory=dict
+    )  # the controller's copies of what the device fetches itself
+    deltas: dict[str, Delta] = field(default_factory=dict)  # for some of both
+    least_rate: float = 0  # on a slower link, one more file should go as a delta
 
 
 def _conversion(
@@ -65,7 +70,19 @@ def _with_references(model: Model, sources: Sources, builder: Builder, *, is_pro
     return model.replace(converted=converted, reference=model.reference if is_proven else Reference())
 
 
+def _declared_graph(model: Model) -> set[str]:
+    return {model.onnx, *model.external_data.values()}
+
+
+def _to_send(model: Model) -> set[str]:
+    if model.is_unprepared:
+        return model.files() - _declared_graph(model)
+    return model.files() - {model.onnx} if model.url else model.files()
+
+
 def _prepare_model(model: Model, order: Order, sources: Sources, builder: Builder, *, is_built: bool) -> Model:
+    if is_built and not all(map(sources.is_at_hand, _declared_graph(model))):
+        return model.replace(is_unprepared=True)
     is_proven = order.options.verify and builder.runs_inferences and model.check.finite
     model = assessed(model, sources, is_built=is_built)
     model = _with_references(model, sources, builder, is_proven=is_proven and not model.is_only_int8, is_built=is_built)
@@ -102,5 +119,7 @@ def prepare(
     for model in order.models:
         with _naming(model):
             models.append(_prepare_model(model, order, sources, builder, is_built=model.name in built))
-    sent = {digest for model in models for digest in model.files() if not (model.url and digest == model.onnx)}
-    return Shipment(order.replace(models=models), {digest: sources.path(digest) for digest in sorted(sent)})
+    sent = sorted(digest for model in models for digest in _to_send(model))
+    downloaded = [model.onnx for model in models if model.is_downloaded and model.name not in built]
+    files, downloads = ({digest: sources.path(digest) for digest in digests} for digests in (sent, downloaded))
+    return Shipment(order.replace(models=models), files, downloads)

@@ -21,23 +21,27 @@ from ...module_utils._engines.key import pinned
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.web import public_url
 from .._declaration.host import Declaration
-from .._declaration.sources import Pins, Sources
+from .._declaration.remote import MAX_DATA_BYTES, Address
+from .._declaration.sources import Pins, Recalled, Sources
 from .._fleet.directory import read_document, write_document
 from .._fleet.entries import FORMAT, ID_LENGTH, damaged, require_known_format
 from .._fleet.log import Log
+from .._onnx.findings import Graph
 
 FOLDER = "models"
 _NAME = re.compile(rf"{FOLDER}/[0-9a-f]+-\d{{6,}}-(?P<id>[0-9a-f]{{{ID_LENGTH}}})")
 
 
 class Place(Record):
-    path: str  # from the inventory's directory; the address, for an ONNX that has one
+    path: str  # from the inventory's directory; or its address, without credentials
     size: int
+    stamp: str = ""  # as its Address has it
 
 
 class Recipe(Record):
     model: Model  # its environment has the names alone
     places: dict[str, Place]  # by digest
+    graph: Graph | None = None  # of an ONNX that has an address, so that its declaration can be read without it
 
     @property
     def content(self) -> dict[str, Any]:
@@ -72,10 +76,15 @@ def _unscored(model: Model) -> Model:
 def _recipe(model: Model, sources: Sources, directory: Path) -> Recipe:
     places = {}
     for digest in sorted(_files_of(model)):
-        path = sources.path(digest)
-        where = public_url(model.url) if model.url and digest == model.onnx else os.path.relpath(path, directory.parent)
-        places[digest] = Place(where, path.stat().st_size if path.is_file() else 0)
-    return Recipe(model.without_credentials().replace(environment=dict.fromkeys(model.environment, "")), places)
+        if address := sources.pins.addresses.get(digest):
+            places[digest] = Place(address.shown, address.size, address.stamp)
+        else:
+            path = sources.path(digest)
+            places[digest] = Place(
+                os.path.relpath(path, directory.parent), path.stat().st_size if path.is_file() else 0
+            )
+    bare = model.without_credentials().replace(environment=dict.fromkeys(model.environment, ""))
+    return Recipe(bare, places, sources.graph(model.onnx) if model.onnx in sources.pins.addresses else None)
 
 
 def _needed(log: Log, hosts: Iterable[str]) -> set[tuple[str, str]]:
@@ -138,6 +147,18 @@ class Recipes:
     def digests_needed(self, log: Log, hosts: Collection[str]) -> set[str]:
         return set(self._files(_needed(log, hosts)))
 
+    def recall(self, onnx: str) -> Recalled | None:
+        paths = [path for directory in self._directories for path in directory.glob(f"{FOLDER}/*.json")]
+        for path in sorted(paths, key=lambda path: path.name.partition("-")[2], reverse=True):
+            recipe = decode_recipe(f"{FOLDER}/{path.stem}", read_document(path), str(path))
+            if recipe.model.onnx == onnx and recipe.graph:
+                places = recipe.places.items()
+                addresses = {
+                    digest: Address(place.path, size=place.size, stamp=place.stamp) for digest, place in places
+                }
+                return Recalled(recipe.graph, recipe.model.external_data, addresses)
+        return None
+
     def as_declared(self, name: str, wanted: PinnedModel) -> Model | None:
         """Without its secrets and its files. None if the log does not say."""
         recipes = self._of(name, wanted.identity)
@@ -197,5 +218,6 @@ def _locate(sources: Sources, digest: str, place: Place, inventory: Path, today:
         return None
     is_same_server = today and urlsplit(public_url(today.url or ""))[:2] == urlsplit(place.path)[:2]
     with contextlib.suppress(FleetError):
-        return sources.fetch(place.path, today.url_headers if today and is_same_server else {}, digest)
+        headers = today.url_headers if today and is_same_server else {}
+        return sources.fetch(Address(place.path, headers, MAX_DATA_BYTES), digest)
     return None

@@ -3,8 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...module_utils._contract.order import Action, Model, Order, Power
@@ -14,6 +13,7 @@ from ...module_utils._engines.key import pinned
 from ...module_utils._errors import FleetError
 from .._declaration.host import Declaration
 from .._declaration.sources import Sources
+from .._deltas.choice import Chooser
 from .._fleet.hosts import Declared, HostPlan, Operation
 from .._waiting import Tell, tell_nobody
 from .accuracy import planned_score, score_warnings
@@ -93,11 +93,24 @@ class Compiled(NamedTuple):
     shipment: Shipment
 
 
-def _bytes_to_send(target: Target, plan: HostPlan, files: Mapping[str, Path], report: Report) -> int:
-    source = target.declaration.tensorrt_source
-    if plan.needs_packages and source and source.sha256 and not source.url:
-        files = {**files, source.sha256: Sources(target.declaration.pins).path(source.sha256)}
-    return sum(max(0, path.stat().st_size - report.files.get(digest, 0)) for digest, path in files.items())
+def _bytes_to_send(target: Target, plan: HostPlan, shipment: Shipment, report: Report) -> int:
+    """With what the device downloads itself."""
+    files, source = {**shipment.downloads, **shipment.files}, target.declaration.tensorrt_source
+    sizes = {digest: path.stat().st_size for digest, path in files.items() if digest not in shipment.deltas}
+    sizes.update({delta.file: delta.size for delta in shipment.deltas.values()})
+    if plan.needs_packages and source and source.sha256:
+        sources = Sources(target.declaration.pins)
+        sizes[source.sha256] = sources.size_at(source.url) if source.url else sources.path(source.sha256).stat().st_size
+    return sum(max(0, size - report.files.get(digest, 0)) for digest, size in sizes.items())
+
+
+def _with_deltas(target: Target, shipment: Shipment, report: Report, tell: Tell) -> Shipment:
+    access = target.declaration.edgefleet_pull
+    if access and "://" not in (access.url or ""):  # from a disk, the whole file is quicker
+        return shipment
+    chooser = Chooser(Sources(target.declaration.pins, tell=tell), report)
+    deltas, least_rate = chooser.choose(shipment.order.models, shipment.files, shipment.downloads)
+    return shipment.replace(deltas=deltas, least_rate=least_rate)
 
 
 def _with_scores(plan: HostPlan, models: Sequence[Model], report: Report) -> HostPlan:
@@ -114,9 +127,10 @@ def compile_order(target: Target, report: Report, tell: Tell = tell_nobody) -> C
         if installation and not plan.failure:
             unproven = {*plan.builds, *(name for name, work in report.actions.items() if work.uses_builder)}
             shipment = prepare(target.declaration, installation, tell, built=report.engines.keys() - unproven)
+            shipment = _with_deltas(target, shipment, report, tell)
             plan = _with_scores(plan, [model for model in shipment.order.models if model.name in unproven], report)
         downloads = any(model.is_downloaded and model.name in plan.builds for model in shipment.order.models)
-        plan = plan.replace(bytes_to_send=_bytes_to_send(target, plan, shipment.files, report), downloads=downloads)
+        plan = plan.replace(bytes_to_send=_bytes_to_send(target, plan, shipment, report), downloads=downloads)
     except FleetError as error:
         plan = plan.replace(failure=error)
     return Compiled(plan, shipment.replace(order=_with_its_setting_up(target, shipment.order, report)))

@@ -54,7 +54,7 @@ def copies(**more: Reader) -> Reader:
 
 
 def companion(value: Any) -> dict[str, Any]:
-    readers = {"src": text, "publish": copies(), "check": boolean}
+    readers = {"src": text, "sha256": values.sha256, "publish": copies(), "check": boolean}
     read = values.nested(readers)(value if isinstance(value, dict) else {"src": value})
     if "src" not in read:
         raise FleetError("needs src, the path of the file on the controller.")

@@ -14,9 +14,10 @@ from ...module_utils._contract.order import Action, Options, Order, PackageSourc
 from .._fleet.windows import Window
 from .._waiting import Tell, tell_nobody
 from . import pulling
+from .fetching import Downloads, Fetcher
 from .models import Models, read_models
 from .package_source import is_at_hand, pin_source
-from .sources import Pins, Sources
+from .sources import Pins, Recall, Sources
 from .values import Mistakes
 from .variables import MODULE_OPTIONS, SPECS, read_variables
 
@@ -61,7 +62,7 @@ class Declaration(Record):
     edgefleet_public_keys: list[str] = field(default_factory=list)
     trt_engines_rollback_to: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    is_whole: bool = True  # not so, if a model is left out since its ONNX would have to be downloaded
+    is_whole: bool = True  # not so, if a model is left out since its files were not fetched
 
     @property
     def base(self) -> dict[str, Any]:
@@ -78,7 +79,8 @@ def read_declaration(
     with_models: bool = True,
     with_source: bool = False,
     tries_source: bool = False,
-    downloads: bool = True,
+    downloads: Downloads = Downloads.IF_NEEDED,
+    recall: Recall = lambda digest: None,
     tell: Tell = tell_nobody,
 ) -> Declaration:
     """tensorrt_source may be gigabytes, so it need be there only for a run that can use it.
@@ -87,7 +89,8 @@ def read_declaration(
     """
     mistakes = Mistakes()
     variables = read_variables(given, mistakes)
-    sources = Sources(Pins(), variables.get("trt_engines_project_dir"), downloads=downloads, tell=tell)
+    sources = Sources(Pins(), variables.get("trt_engines_project_dir"), tell=tell)
+    fetcher = Fetcher(sources, downloads, recall)
     for name in variables.keys() & {"rollout_before_tasks", "rollout_after_tasks", "rollout_jetpack_tasks"}:
         with mistakes.at(name):
             variables[name] = str(sources.locate(variables[name]))
@@ -99,7 +102,7 @@ def read_declaration(
     models, absent, warnings = Models([], [], [])
     with mistakes.at():
         if with_models:
-            models, absent, warnings = read_models(variables, sources, mistakes)
+            models, absent, warnings = read_models(variables, fetcher, mistakes)
     if "rollout_max_per_group" in variables and "rollout_group_by" not in variables:
         mistakes.add(
             "rollout_max_per_group", "needs rollout_group_by, the name of the variable that tells a host's group."
@@ -118,5 +121,5 @@ def read_declaration(
     order = Order(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
     has_models = bool(variables["trt_engines_models"])
     return Declaration(
-        order, sources.pins, has_models, warnings=warnings, is_whole=not sources.has_declined, **taken(Declaration, {})
+        order, sources.pins, has_models, warnings=warnings, is_whole=fetcher.is_whole, **taken(Declaration, {})
     )

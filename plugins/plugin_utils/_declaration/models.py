@@ -14,10 +14,11 @@ from ...module_utils._contract.accuracy import Samples
 from ...module_utils._contract.order import Check, Companion, Model, Placement
 from ...module_utils._contract.settings import BuildSettings, Profile
 from ...module_utils._errors import FleetError
-from ...module_utils._system.web import public_url
 from .._onnx.findings import Graph
 from . import applications, fitting, options, samples, shapes, values
+from .fetching import FetchedModel, Fetcher, NotFetched
 from .layers import layered_models
+from .remote import Address, file_name, is_address
 from .sources import Sources
 from .values import Mistakes
 
@@ -27,15 +28,15 @@ _PASSED_ON = ("interface", "device_plugins", "environment", "url", "url_headers"
 _MAX_COMPANIONS, _MAX_COMPANION_BYTES = 100, 256 << 20
 
 
-def _onnx(read: Mapping[str, Any], sources: Sources) -> tuple[Path, str]:
+def _address_of(read: Mapping[str, Any]) -> Address | None:
     if ("onnx" in read) == ("url" in read):
-        raise FleetError("give either onnx, the path of the model, or url with sha256.")
-    if "url" in read and "sha256" not in read:
-        raise FleetError("url needs sha256, so that devices can verify what they download.")
-    if "url" in read:
-        path = sources.fetch(read["url"], read.get("url_headers", {}), read["sha256"])
-    else:
-        path = sources.locate(read["onnx"])
+        raise FleetError("give either onnx, the path or address of the model, or url with sha256.")
+    name = read.get("url") or read["onnx"]
+    return Address(name, read.get("url_headers", {})) if is_address(name) else None
+
+
+def _local_model(read: Mapping[str, Any], sources: Sources) -> FetchedModel:
+    path = sources.locate(read["onnx"])
     if path.stat().st_size >= _MAX_ONNX_BYTES:
         raise FleetError(
             f"{path} has 2 GiB or more, which no ONNX can. Save it with external data: "
@@ -44,7 +45,8 @@ def _onnx(read: Mapping[str, Any], sources: Sources) -> tuple[Path, str]:
     digest = sources.add(path)
     if read.get("sha256", digest) != digest:
         raise FleetError(f"{path} has sha256 {digest}, not {read['sha256']}. Correct one of them.")
-    return path, digest
+    graph = sources.graph(digest)
+    return FetchedModel(digest, graph, lambda: sources.external_data(path, graph.external_data))
 
 
 def _layers_from_file(name: str, sources: Sources) -> dict[str, str]:
@@ -66,8 +68,11 @@ def _published(copies: Sequence[tuple[str, Placement]]) -> dict[str, Any]:
 class _ModelReader:
     """Goes on after a mistake as far as it can, so that the next ones show too."""
 
-    def __init__(self, label: str, declared: dict[str, Any], sources: Sources, mistakes: Mistakes) -> None:
-        self._label, self._sources, self._mistakes = label, sources, mistakes
+    def __init__(self, label: str, declared: dict[str, Any], fetcher: Fetcher, mistakes: Mistakes) -> None:
+        self._label = label
+        self._fetcher = fetcher
+        self._sources = fetcher.sources
+        self._mistakes = mistakes
         self.read = values.options(declared, options.MODEL, mistakes, label)
         self._declared = declared
         self._checked: list[tuple[Companion, Path]] = []
@@ -84,11 +89,13 @@ class _ModelReader:
     def _file(self, where: str, name: str | None) -> str | None:
         return self._attempt(where, lambda: self._sources.add(self._sources.locate(name))) if name else None
 
-    def _companion(self, src: str, publish: Sequence[tuple[str, Placement]] = (), check: bool = True) -> Companion:
-        path = self._sources.locate(src)
+    def _companion(
+        self, src: str, sha256: str | None = None, publish: Sequence[tuple[str, Placement]] = (), check: bool = True
+    ) -> Companion:
+        path = self._fetcher.locate(src, sha256, _MAX_COMPANION_BYTES)
         if path.stat().st_size > _MAX_COMPANION_BYTES:
             raise FleetError(f"{path} is larger than the limit of 256 MiB.")
-        companion = Companion(path.name, self._sources.add(path), **_published(publish))
+        companion = Companion(file_name(src), self._sources.add(path), **_published(publish))
         self._checked += [(companion, path)] * check
         return companion
 
@@ -96,7 +103,7 @@ class _ModelReader:
         declared = self.read.get("files", [])
         if len(declared) > _MAX_COMPANIONS:
             raise FleetError(f"has {len(declared)} entries, and the limit is {_MAX_COMPANIONS}.")
-        for name, count in collections.Counter(Path(each["src"]).name for each in declared).items():
+        for name, count in collections.Counter(file_name(each["src"]) for each in declared).items():
             if count > 1:
                 raise FleetError(f"{count} are named {name}, and they share one directory. Rename one.")
         return list(filter(None, (self._attempt("files", partial(self._companion, **each)) for each in declared)))
@@ -117,19 +124,20 @@ class _ModelReader:
                 self._attempt(where, partial(fitting.require_coherent, each))
         return variants
 
-    def _source(self) -> tuple[Path, str, Graph] | None:
+    def _source(self) -> tuple[str, FetchedModel] | None:
+        """With what to call its file."""
         if self._unread & {"onnx", "url", "sha256", "url_headers"}:
             return None
-        if {"url", "sha256"} <= self.read.keys() and not self._sources.can_fetch(self.read["sha256"]):
-            self.warnings.append(f"{self._label}: not held against its ONNX, which would have to be downloaded")
-            return None
-        path, digest = _onnx(self.read, self._sources)
-        return path, digest, self._sources.graph(digest)
+        if address := _address_of(self.read):
+            return address.shown, self._fetcher.model(address, self.read.get("sha256"))
+        return Path(self.read["onnx"]).name, _local_model(self.read, self._sources)
 
-    def _external_data(self, path: Path, graph: Graph) -> dict[str, str]:
-        if "url" in self.read and graph.external_data:
-            raise FleetError("a model from a url must be one file, and this one has external data. Use onnx.")
-        return self._sources.external_data(path, graph.external_data)
+    def _external_data(self, source: FetchedModel) -> dict[str, str]:
+        if "url" in self.read and source.graph.external_data:
+            raise FleetError(
+                "a model from a url must be one file, and this one has external data. Give its address as onnx."
+            )
+        return source.external_data()
 
     def _profiles(self, declared: list[Profile], graph: Graph, file_name: str) -> list[Profile]:
         if self._unread & {"shapes", "profiles", "shape", "profile"}:
@@ -170,12 +178,12 @@ class _ModelReader:
         sources = {companion.name: path for companion, path in self._checked}
         for companion, path in self._checked:
             holding = partial(applications.held_against, model, companion, sources, root)
-            read[companion.name] = self._attempt(f"files: {path.name}", holding, companion)
+            read[companion.name] = self._attempt(f"files: {companion.name}", holding, companion)
         return model.replace(companions=[read.get(companion.name, companion) for companion in model.companions])
 
     def _samples(self, where: str, declared: Mapping[str, Any] | None, graph: Graph) -> Samples | None:
         return (
-            self._attempt(where, lambda: samples.locate_samples(declared, graph, self._sources)) if declared else None
+            self._attempt(where, lambda: samples.locate_samples(declared, graph, self._fetcher)) if declared else None
         )
 
     def _check(self, settings: BuildSettings, graph: Graph, inputs: str | None) -> Check:
@@ -197,16 +205,19 @@ class _ModelReader:
         companions = self._attempt("files", self._companions, [])
         if not (source := self._attempt("", self._source)):
             return None
-        path, digest, graph = source
+        name_of_file, onnx = source
+        digest, graph = onnx.digest, onnx.graph
         for obstacle in graph.obstacles:
             self._mistakes.add(self._label, obstacle)
         before = len(self._mistakes.found)
-        profiles = self._profiles(variants[""].profiles, graph, public_url(read["url"]) if "url" in read else path.name)
+        profiles = self._profiles(variants[""].profiles, graph, name_of_file)
         shapes_fit = len(self._mistakes.found) == before
         settings, *fallbacks = (
             self._fit(where, each.replace(profiles=profiles), digest, graph) for where, each in variants.items()
         )
         passed_on: dict[str, Any] = {name: read[name] for name in _PASSED_ON if name in read}
+        if "url" not in read:  # only the controller needs them
+            passed_on.pop("url_headers", None)
         model = Model(
             name=self._label,
             onnx=digest,
@@ -221,7 +232,7 @@ class _ModelReader:
             index_layers=self._attempt(
                 "layer_precisions", lambda: self._index_layers(variants.values(), [settings, *fallbacks], digest), []
             ),
-            external_data=self._attempt("", lambda: self._external_data(path, graph), {}),
+            external_data=self._attempt("", lambda: self._external_data(onnx), {}),
             plugins=plugins,
             # A group may override the precision, and so leave the cache unused.
             calibration_cache=calibration_cache if any(v.precision == "int8" for v in variants.values()) else None,
@@ -250,25 +261,28 @@ class Models(NamedTuple):
     warnings: list[str]
 
 
-def read_models(variables: Mapping[str, Any], sources: Sources, mistakes: Mistakes) -> Models:
+def read_models(variables: Mapping[str, Any], fetcher: Fetcher, mistakes: Mistakes) -> Models:
     found, published, only = Models([], [], []), [], variables["trt_engines_only"]
     for label, declared in layered_models(variables, mistakes):
         if only and label not in only:
             continue
         with mistakes.at(label):
-            reader = _ModelReader(label, declared, sources, mistakes)
+            reader = _ModelReader(label, declared, fetcher, mistakes)
             if reader.read.get("state") == "absent":
                 found.absent.append(label)
                 continue
             published += [
                 path for each in (reader.read, *reader.read.get("files", [])) for path, _ in each.get("publish", [])
             ]
-            if model := reader.model(variables["trt_engines_root"]):
-                found.present.append(model)
+            try:
+                if model := reader.model(variables["trt_engines_root"]):
+                    found.present.append(model)
+            except NotFetched as why:
+                found.warnings.append(f"{label} is not checked, and not held against its ONNX: {why}")
             found.warnings.extend(reader.warnings)
     root = Path(variables["trt_engines_root"])
     for path, count in collections.Counter(published).items():
         if count > 1 or Path(path).is_relative_to(root):
             mistakes.add("publish", f"{path} is given twice, or lies in trt_engines_root. Give each copy its own path.")
-    sources.cache.digests.save()
+    fetcher.sources.cache.digests.save()
     return found

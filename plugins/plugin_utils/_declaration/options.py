@@ -167,13 +167,6 @@ def url(value: Any) -> str:
     return str(value).strip()
 
 
-def sha256(value: Any) -> str:
-    digest = str(value).strip().lower().removeprefix("sha256:")
-    if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise FleetError(f"must be the 64 characters that sha256sum prints, not {shown(value)}.")
-    return digest
-
-
 def _check(value: Any) -> dict[str, Any] | bool:
     special = {"samples": declared_samples, "min_score": share, "max_drop": share}
     limits = values.readers(MODEL_SPECS["check"]["suboptions"], special)
@@ -194,7 +187,7 @@ MODEL = values.readers(
         "files": list_of(companion),
         "url": url,
         "url_headers": headers,
-        "sha256": sha256,
+        "sha256": values.sha256,
         "shapes": shapes.profile,
         "profiles": list_of(shapes.profile),
         "workspace_mib": integer(1, 1 << 20),

@@ -12,7 +12,7 @@ from ...module_utils._contract.order import PackageSource
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.source import MAX_BYTES
 from . import values
-from .options import sha256, url
+from .options import url
 from .sources import Sources
 
 _FORMS = ({"deb"}, {"deb", "sha256"}, {"url", "sha256"}, {"apt"}, {"apt", "key"})
@@ -34,7 +34,7 @@ def _file(value: Any) -> str:
 
 
 def read_source(value: Any) -> dict[str, str]:
-    readers = {"deb": _file, "url": url, "sha256": sha256, "apt": _apt_line, "key": _file}
+    readers = {"deb": _file, "url": url, "sha256": values.sha256, "apt": _apt_line, "key": _file}
     read: dict[str, str] = values.nested(readers)(values.mapping_or_text(value))
     if read and set(read) not in _FORMS:
         raise FleetError(f"has {' and '.join(read)}. Give deb; or url and sha256; or apt and its key.")

@@ -14,6 +14,8 @@ from ...module_utils._errors import FleetError
 from .._consumers.ultralytics import is_its_export
 from .._onnx.findings import Graph
 from . import values
+from .fetching import Fetcher
+from .remote import Address, is_address
 from .sources import Sources
 from .values import Mistakes, list_of, one_of, shown, text
 
@@ -37,6 +39,7 @@ def share(value: Any) -> float:
 
 _IMAGES = {
     "images": text,
+    "sha256": values.sha256,
     "fit": one_of(*Fit),
     "mean": list_of(_number, commas=True),
     "std": list_of(values.positive, commas=True),
@@ -45,10 +48,11 @@ _IMAGES = {
 
 def declared_samples(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
-        return {"path": text(value)}
-    read: dict[str, Any] = values.nested(_IMAGES)(value)
-    if "images" not in read:
-        raise FleetError("needs images, the folder that has them.")
+        return {"src": text(value)}
+    readers = {"src": text, "sha256": values.sha256} if "src" in values.option_names(value) else _IMAGES
+    read: dict[str, Any] = values.nested(readers)(value)
+    if not read.keys() & {"images", "src"}:
+        raise FleetError("needs images, the folder that has them; or src, an .npz.")
     return read
 
 
@@ -65,15 +69,17 @@ def _usual_fit(metadata: Mapping[str, str]) -> Fit:
     return Fit.CROP if metadata["task"] == "classify" else Fit.LETTERBOX
 
 
-def locate_samples(declared: Mapping[str, Any], graph: Graph, sources: Sources) -> Samples:
-    name = declared.get("images") or declared["path"]
+def locate_samples(declared: Mapping[str, Any], graph: Graph, fetcher: Fetcher) -> Samples:
+    sources, name = fetcher.sources, declared.get("images") or declared["src"]
     place = sources.place_of(name)
+    if is_address(name) and "images" in declared:
+        place = fetcher.folder(Address(name), declared.get("sha256"))
     if place.is_dir():
         fit = Fit(declared["fit"]) if "fit" in declared else _usual_fit(graph.metadata)
         return Samples(sources.add_images(place), fit, declared.get("mean", []), declared.get("std", []))
     if "images" in declared:
         raise FleetError(f"there is no folder {place}. Correct the path.")
-    return Samples(sources.add(sources.locate(name)))
+    return Samples(sources.add(fetcher.locate(name, declared.get("sha256"))))
 
 
 def locate_reference(name: str, graph: Graph, sources: Sources) -> dict[str, Any]:

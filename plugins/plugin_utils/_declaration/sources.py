@@ -3,43 +3,58 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
 import os
+import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...module_utils._contract.codec import Record, digest_value
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._system.download import download
 from ...module_utils._system.files import make_directory
-from ...module_utils._system.web import Client, public_url
+from ...module_utils._system.web import public_url
 from ...module_utils._tensorrt.header import read_header
 from .._accuracy.findings import image_files
 from .._cache import Cache
 from .._onnx.findings import Graph, InputArray
 from .._waiting import Tell, tell_nobody, telling
 from .calibration import require_usable
+from .remote import Address, is_address
 from .values import Mistakes
 
 _ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 _LFS_POINTER = b"version https://git-lfs"
+_DVC_POINTER = re.compile(rb"^(?:\xef\xbb\xbf)?outs:\s+- [^\0]*\b(?:md5|etag|checksum): ", re.MULTILINE)
+_POINTER_BYTES = 4096
 
 
 class Pins(Record):
     digests: dict[str, str] = field(default_factory=dict)  # by path
+    addresses: dict[str, Address] = field(default_factory=dict)  # by digest. Such a file is fetched when it is needed
+
+
+class Recalled(NamedTuple):
+    """What the release log knows of an ONNX that has an address."""
+
+    graph: Graph
+    external_data: dict[str, str]
+    addresses: dict[str, Address]  # by digest, without credentials
+
+
+Recall = Callable[[str], Recalled | None]
 
 
 class Sources:
-    def __init__(
-        self, pins: Pins, project_dir: str | None = None, *, downloads: bool = True, tell: Tell = tell_nobody
-    ) -> None:
-        self.cache, self.pins, self._downloads = Cache(), pins, downloads
+    def __init__(self, pins: Pins, project_dir: str | None = None, *, tell: Tell = tell_nobody) -> None:
+        self.cache = Cache()
+        self.pins = pins
         self.tell = tell
         self._project = Path(project_dir or ".").expanduser().absolute()
-        self.has_declined = False  # to download a file
 
     def digest_at(self, path: Path) -> str | None:
         """Of a file, or of a folder of images. None if neither is there."""
@@ -59,7 +74,14 @@ class Sources:
     def path(self, digest: str) -> Path:
         self.require_unchanged(digest)
         pinned = (name for name, each in self.pins.digests.items() if each == digest)
-        return Path(next(pinned, self.cache.files / digest))
+        if name := next(pinned, None):
+            return Path(name)
+        address = self.pins.addresses.get(digest)
+        return self.fetch(address, digest) if address else self.cache.files / digest
+
+    def is_at_hand(self, digest: str) -> bool:
+        """Whether it can be had with no download."""
+        return digest in self.pins.digests.values() or self.cache.holds(digest)
 
     def loadable(self, model: Model) -> Path:
         """The ONNX beside this model's weights. Two models may have the same graph, and other external data."""
@@ -94,11 +116,13 @@ class Sources:
         return self._project / os.path.expanduser(name)
 
     def locate(self, name: str) -> Path:
-        if "://" in name:
-            raise FleetError("this is an address, not a path. Only the ONNX can be downloaded: give url and sha256.")
+        if is_address(name):
+            raise FleetError("this is an address, not a path. Only onnx, files and samples can be fetched.")
         path = self.place_of(name)
         if path.suffix.lower() in _ENGINE_SUFFIXES:
             raise _is_an_engine(path)
+        if not path.is_file() and path.with_name(f"{path.name}.dvc").is_file():
+            raise FleetError(f"there is no file {path}, only its DVC pointer. Run `dvc pull`.")
         if not path.is_file():
             rule = " A relative path starts where ansible-playbook was started, or at trt_engines_project_dir."
             raise FleetError(f"there is no file {path}. Correct the path.{'' if Path(name).is_absolute() else rule}")
@@ -106,11 +130,7 @@ class Sources:
 
     def add(self, path: Path) -> str:
         """The digest of a file that may travel."""
-        if read_header(path):
-            raise _is_an_engine(path)
-        with path.open("rb") as source:
-            if source.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                raise FleetError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+        require_plain_file(path, str(path))
         return self.pins.digests.setdefault(str(path), self.cache.digests.digest(path))
 
     def add_images(self, folder: Path) -> str:
@@ -119,23 +139,41 @@ class Sources:
             raise FleetError(f"{folder} has no images. Give a folder of JPEG, PNG or the like, or an .npz.")
         return self.pins.digests.setdefault(str(folder), digest)
 
-    def can_fetch(self, sha256: str) -> bool:
-        if self._downloads or self.cache.holds(sha256):
-            return True
-        self.has_declined = True
-        return False
+    def download(self, address: Address) -> str:
+        """Into the cache. Returns its digest. What a cut has left is used once more, by the next try."""
+        partial = self.cache.files / f"{digest_value(address.shown)}.part"
+        with telling(self.tell, None, f"on the controller, downloading {address.shown}") as note:
+            with self.cache.lock(address.shown):
+                address.save(partial, note)
+                require_plain_file(partial, address.shown)
+                return self.cache.add(partial)
 
-    def fetch(self, url: str, headers: Mapping[str, str], sha256: str) -> Path:
+    def fetch(self, address: Address, sha256: str) -> Path:
         def fetch() -> str:
-            if not self.cache.holds(sha256):
-                with telling(self.tell, None, f"on the controller, downloading {public_url(url)}") as note:
-                    download(Client(headers), url, sha256, self.cache.files / sha256, tell=note)
-            return self.cache.add(self.cache.files / sha256)
+            was_begun = (self.cache.files / f"{digest_value(address.shown)}.part").exists()
+            found = sha256 if self.cache.holds(sha256) else self.download(address)
+            if found != sha256 and was_begun:  # what was there before may be what spoils it
+                found = self.download(address)
+            if found != sha256:
+                told = f"{address.shown} has sha256 {found}, not {sha256}. Correct the address or sha256."
+                raise FleetError(told, Cause.DOWNLOAD)
+            return self.cache.use(sha256)
 
-        return self.cache.files / self.cache.once("download-2", sha256, fetch)
+        path = self.cache.files / self.cache.once("download-2", sha256, fetch)
+        self.pins.addresses[sha256] = address.replace(size=path.stat().st_size)
+        return path
 
-    def graph(self, digest: str) -> Graph:
-        return self.cache.once("graph-8", digest, lambda: _reader().describe_graph(self.path(digest)), Graph.from_json)
+    def size_at(self, url: str) -> int:
+        """0 if only the devices can reach it."""
+        with contextlib.suppress(FleetError):
+            return self.cache.once("size-1", public_url(url), lambda: Address(url).look().size)
+        return 0
+
+    def graph(self, digest: str, known: Graph | None = None) -> Graph:
+        def describe() -> Graph:
+            return known or _reader().describe_graph(self.path(digest))
+
+        return self.cache.once("graph-8", digest, describe, Graph.from_json)
 
     def node_names(self, digest: str) -> list[str]:
         return self.cache.once("nodes-2", digest, lambda: _reader().node_names(self.path(digest)))
@@ -174,13 +212,29 @@ class Sources:
         return found
 
 
+def require_plain_file(path: Path, name: str) -> None:
+    """Neither an engine, nor what a tool for large files leaves in place of one."""
+    if read_header(path):
+        raise _is_an_engine(name)
+    with path.open("rb") as source:
+        start = source.read(_POINTER_BYTES)
+    if start.removeprefix(codecs.BOM_UTF8).startswith(_LFS_POINTER):
+        raise FleetError(
+            f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull`, or give the file's address."
+        )
+    if len(start) < _POINTER_BYTES and _DVC_POINTER.search(start):
+        raise FleetError(
+            f"{name} is a DVC pointer, not the file itself. Run `dvc pull`, and give the file that it brings."
+        )
+
+
 def _reader() -> Any:
     from .._onnx import graph
 
     return graph
 
 
-def _is_an_engine(path: Path) -> FleetError:
+def _is_an_engine(path: Path | str) -> FleetError:
     return FleetError(
         f"{path} is a TensorRT engine, which works only on the TensorRT build and GPU that made it, "
         "so none is ever copied. Give the ONNX that it was built from."

@@ -76,6 +76,13 @@ def secret(value: Any) -> str:
     return str(value).strip()
 
 
+def sha256(value: Any) -> str:
+    digest = str(value).strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
+        raise FleetError(f"must be the 64 characters that sha256sum prints, not {shown(value)}.")
+    return digest
+
+
 def boolean(value: Any) -> bool:
     try:
         return check_type_bool(value.strip() if isinstance(value, str) else value)

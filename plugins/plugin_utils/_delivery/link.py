@@ -5,15 +5,16 @@ from __future__ import annotations
 
 import abc
 import base64
+import functools
 import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from ...module_utils._agent.serving import ANSWER
+from ...module_utils._agent.serving import ANSWER, packed, unpacked
 from ...module_utils._errors import Cause, FleetError
-from .zipapp import STARTED, bootstrap
+from .zipapp import LACKS_CODE, STARTED, bootstrap
 
 T = TypeVar("T")
 _MODULE_BYTES = 8 << 20
@@ -74,13 +75,16 @@ class Link(abc.ABC):
     def worker(self) -> bytes: ...
 
     def _piped(self, request: Mapping[str, Any], body: Body | None) -> dict[str, Any] | None:
-        worker = self.worker()
-        said = self.pipe(bootstrap(worker, self.oldest_python), worker + json.dumps(request).encode() + b"\n", body)
+        worker, line = self.worker(), packed(request).encode() + b"\n"
+        program = functools.partial(bootstrap, worker, self.oldest_python, request["root"])
+        said = self.pipe(program(is_sent=False), line, body)
+        if said and LACKS_CODE in said and STARTED not in said:
+            said = self.pipe(program(is_sent=True), worker + line, body)
         if not said or STARTED not in said:  # a module will do it, or have Ansible tell what is wrong
             return None
         _, found, answer = said.rpartition(f"\n{ANSWER}")
         if found and "\n" in answer:
-            return dict(json.loads(answer.partition("\n")[0]))
+            return unpacked(answer.partition("\n")[0])
         raise FleetError(f"The device gave no answer. {said.partition(STARTED)[2].strip()[-600:]}", Cause.MODULE)
 
     def call(self, request: Mapping[str, Any], body: Body | None = None) -> Any:

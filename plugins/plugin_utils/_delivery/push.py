@@ -18,8 +18,9 @@ from .._compile.planning import plan_host, require_all_declared
 from .._compile.recipes import Recipes
 from .._compile.releases import Compiled, Target, as_surveyed, compile_order
 from .._declaration.sources import Sources
+from .._deltas.choice import remember
 from .._fleet.hosts import INSTALLING, Operation, is_below
-from .._fleet.loop import Survey
+from .._fleet.loop import SENT_INSTEAD, Survey
 from .link import Link, at_first_call
 from .store import RemoteStore, Slot
 
@@ -41,6 +42,7 @@ class PushedDevice:
         self, link: Link, target: Target, manner: Manner, recipes: Callable[[Order], Recipes | None] = lambda _: None
     ) -> None:
         """``recipes`` gives None for an order whose models may not be looked up."""
+        target = Target(target.operation, target.declaration.replace(edgefleet_pull=None))
         if link.is_local:  # a reboot would end the run
             target = Target(target.operation, target.declaration.replace(jetson_power_allow_reboot=False))
         self._link = link
@@ -162,7 +164,7 @@ class PushedDevice:
             raise plan.failure
         require_all_declared(declared.order, report)
         removed = self._with_source("stage", upgrade=upgrade.to_json())
-        self.store.send(shipment.files, report.files)
+        self.store.send(shipment.files, self.store.send_deltas(shipment, report.files))
         if removed:
             told = f"the upgrade removes {', '.join(sorted(removed))}; what they brought stays"
             self._link.progress(None, told)
@@ -207,27 +209,66 @@ class PushedDevice:
         Sources(target.declaration.pins).require_unchanged()
         return compiled, report
 
+    def _compile_anew(self, **changes: Any) -> None:
+        """With the files that it has by now."""
+        if self._ready:
+            target, _, report = self._ready
+            self._compile(target, report.replace(files=self.store.ask("wait", seconds=0), **changes))
+
+    def stop_downloading(self) -> bool:
+        """The controller sends those models from now on. Returns whether there are any."""
+
+        def sending(target: Target) -> Target:
+            models = [model.without_credentials() for model in target.declaration.order.models]
+            return target._replace(declaration=target.declaration.with_order(models=models))
+
+        had_any = any(model.is_downloaded for model in self._target.declaration.order.models)
+        self._target = sending(self._target)
+        if self._ready:
+            self._ready = (sending(self._ready[0]), *self._ready[1:])
+        return had_any
+
     def _download(self, compiled: Compiled) -> None:
         """The job would do it too, but later, and under no limit."""
         for model in compiled.shipment.order.models:
-            if model.is_downloaded and model.name in compiled.plan.builds:
+            if model.onnx in compiled.shipment.downloads and model.name in compiled.plan.builds:
                 self.store.download(model)
+
+    def _bring_what_is_not_sent_whole(self, *, downloads: bool) -> tuple[Compiled, Mapping[str, int]]:
+        """Returns the order as it stands then, and what the device is taken to hold."""
+        compiled, report = self._surveyed()
+        if compiled.shipment.least_rate:
+            is_quick = self.store.send_quickly(compiled.shipment, report.files)
+            self._compile_anew(link_rate=report.link_rate if is_quick else None)
+            compiled, report = self._surveyed()
+        held = self.store.send_deltas(compiled.shipment, report.files)
+        try:
+            if downloads:
+                self._download(compiled)
+        except FleetError as error:
+            if error.cause != Cause.DOWNLOAD or not self.stop_downloading():
+                raise
+            self._link.progress(None, f"{error.message} {SENT_INSTEAD}")
+            self._compile_anew()
+            return self._bring_what_is_not_sent_whole(downloads=False)
+        if compiled.plan.failure:
+            raise compiled.plan.failure
+        return compiled, held
 
     def send_ahead(self) -> None:
         """The files of what was last surveyed."""
-        compiled, report = self._surveyed()
-        self.store.send(compiled.shipment.files, report.files)
-        self._download(compiled)
+        compiled, held = self._bring_what_is_not_sent_whole(downloads=True)
+        self.store.send(compiled.shipment.files, held)
 
     def start(self, order: Order, log: Mapping[str, Any] | None) -> int:
         """What was last surveyed, in the place that ``order`` names."""
-        compiled, report = self._surveyed()
-        if self._manner.limits_transfers:
-            self._download(compiled)
-        for reason in compiled.plan.reasons[:_REASONS_TOLD]:
+        for reason in self._surveyed()[0].plan.reasons[:_REASONS_TOLD]:
             self._link.progress(None, reason)
+        compiled, held = self._bring_what_is_not_sent_whole(downloads=self._manner.limits_transfers)
         whole = compiled.shipment.order.replace(number=order.number, replaces=order.replaces, run=order.run)
-        return self.store.start(compiled.shipment.replace(order=whole), report.files, log)
+        job = self.store.start(compiled.shipment.replace(order=whole), held, log)
+        remember(whole.models, Sources(self._declared.pins))
+        return job
 
     def follow(self, job: int) -> Outcome:
         may_reboot = self._declared.jetson_power_allow_reboot

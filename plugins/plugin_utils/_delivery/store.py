@@ -6,7 +6,7 @@ from __future__ import annotations
 import contextlib
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,14 @@ from ...module_utils._contract.order import Model, PackageSource
 from ...module_utils._contract.report import MAX_RESUMES, JobProgress, JobState, Outcome, Phase
 from ...module_utils._errors import Cause, FleetError, interrupted_too_often, tolerating
 from ...module_utils._system.download import MAX_BYTES
-from ...module_utils._system.files import read_blocks
-from ...module_utils._system.meter import Meter
 from ...module_utils._system.web import public_url
 from ...module_utils._tensorrt.source import MAX_BYTES as MAX_SOURCE_BYTES
+from .._cache import Cache
 from .._compile.preparation import Shipment
 from .._declaration.sources import Sources
 from .._fleet.hosts import LARGE_BYTES
 from .link import Body, Link, T
+from .transfer import Transfer
 from .zipapp import worker_file
 
 Slot = Callable[[], contextlib.AbstractContextManager[None]]  # leave to transfer
@@ -31,6 +31,12 @@ Slot = Callable[[], contextlib.AbstractContextManager[None]]  # leave to transfe
 _POLL_SECONDS = 30
 _DOWNLOAD_POLL_SECONDS = 6  # a little more than a Meter takes to tell
 _MAX_SETBACKS = 3
+
+
+def _made(shipment: Shipment) -> dict[str, int]:
+    """The size of each file that a delta leads to."""
+    files = {**shipment.downloads, **shipment.files}
+    return {digest: files[digest].stat().st_size for digest in shipment.deltas}
 
 
 class RemoteStore:
@@ -55,40 +61,60 @@ class RemoteStore:
     def ask(self, operation: str, **request: Any) -> Any:
         return self._link.with_reconnect(lambda: self.ask_once(operation, **request), self._timeout)
 
+    def _transfer(self, transfer: Transfer, then: Mapping[str, Any]) -> int | None:
+        """After a lost link the device is first asked what it has, so that nothing is sent or counted twice."""
+        is_sure = True
+
+        def attempt() -> int | None:
+            nonlocal is_sure
+            if not is_sure:
+                transfer.lacking, _ = self.ask_once("receive", sizes=transfer.sizes, offsets={})
+            is_sure = False
+            body = Body(transfer.left, transfer.blocks)
+            transfer.lacking, number = self.ask_once(
+                "receive", body, sizes=transfer.sizes, offsets=transfer.lacking, **then
+            )
+            is_sure = True
+            return number
+
+        setbacks = 0
+        while True:
+            before = transfer.left
+            number = self._link.with_reconnect(attempt, self._timeout)
+            if not (transfer.lacking and transfer.is_wanted()):
+                return number
+            if transfer.left >= before:
+                setbacks += 1
+            if setbacks > _MAX_SETBACKS:
+                raise FleetError(
+                    f"{transfer.files[next(iter(transfer.lacking))]} keeps arriving with another digest. If it is being "
+                    "written, run again when that is done; otherwise check the device's disk.",
+                    Cause.TRANSFER,
+                )
+
+    def _in_a_slot(self, transfer: Transfer, **then: Any) -> int | None:
+        with self._slot() if transfer.left > LARGE_BYTES else contextlib.nullcontext():
+            transfer.begin(lambda line: self._link.progress(None, f"sending {line}"))
+            return self._transfer(transfer, then)
+
     def send(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> int | None:
         """What the device lacks. The order in ``then`` rides along, and its job's number comes back."""
-        sizes = {digest: path.stat().st_size for digest, path in files.items()}
-        lacking = {digest: held.get(digest, 0) for digest in sizes if held.get(digest) != sizes[digest]}
-        total, setbacks = sum(sizes[digest] for digest in lacking), 0
+        return self._in_a_slot(Transfer(files, held, self._is_wanted), **then)
 
-        def left() -> int:
-            return sum(sizes[digest] - offset for digest, offset in lacking.items())
+    def send_quickly(self, shipment: Shipment, held: Mapping[str, int]) -> bool:
+        """Returns False as soon as the link turns out slower than the shipment counts on."""
+        transfer = Transfer(shipment.files, {**held, **_made(shipment)}, self._is_wanted, shipment.least_rate)
+        self._in_a_slot(transfer)
+        return not transfer.is_too_slow
 
-        def blocks() -> Iterator[bytes]:
-            done = total - left()
-            for digest, offset in lacking.items():
-                for block in read_blocks(files[digest], offset):
-                    if not self._is_wanted():
-                        return
-                    yield block
-                    done += len(block)
-                    meter.add(len(block), done, total)
-
-        with self._slot() if left() > LARGE_BYTES else contextlib.nullcontext():
-            meter = Meter(lambda line: self._link.progress(None, f"sending {line}"))
-            while True:
-                body = Body(left(), blocks)
-                lacking, number = self.ask("receive", body=body, sizes=sizes, offsets=lacking, **then)
-                if not (lacking and self._is_wanted()):
-                    return number
-                if left() >= body.size:
-                    setbacks += 1
-                if setbacks > _MAX_SETBACKS:
-                    raise FleetError(
-                        f"{files[next(iter(lacking))]} keeps arriving with another digest. If it is being written, "
-                        "run again when that is done; otherwise check the device's disk.",
-                        Cause.TRANSFER,
-                    )
+    def send_deltas(self, shipment: Shipment, held: Mapping[str, int]) -> dict[str, int]:
+        """Returns what the device is then taken to hold. If it does not, it says so, and gets the whole file."""
+        made = _made(shipment)
+        if made:
+            files = {delta.file: Cache().files / delta.file for delta in shipment.deltas.values()}
+            patches = {digest: (made[digest], delta.to_json()) for digest, delta in shipment.deltas.items()}
+            self.send(files, held, patches=patches)
+        return {**held, **made}
 
     def _download(self, model: str | None, url: str, **wanted: Any) -> None:
         wanted.update(url=url, watcher=uuid.uuid4().hex, seconds=_DOWNLOAD_POLL_SECONDS)

@@ -8,6 +8,7 @@ import io
 import zipfile
 from pathlib import Path
 
+from ...module_utils._store.layout import Store
 from .._cache import Cache
 
 _PACKAGE = Path(__file__).parents[2] / "module_utils"
@@ -24,13 +25,19 @@ from edgefleet_worker._steps.main import main
 main()
 """
 STARTED = "edgefleet has started"
+LACKS_CODE = "edgefleet lacks its code"
 _BOOTSTRAP = """\
 import os, sys
 if sys.version_info < {oldest_python!r}:
     sys.exit(1)
 code, place = sys.stdin.buffer.read({size}), {unpacked!r}
 if os.geteuid() or not os.path.isdir(place):
-    import io, tempfile, zipfile
+    import hashlib, io, tempfile, zipfile
+    stored = {stored!r}
+    if not code and os.path.isfile(stored) and os.access(stored, os.R_OK):
+        code = open(stored, "rb").read(1 << 24)
+    if hashlib.sha256(code).hexdigest() != stored[-64:]:
+        sys.exit(print({lacks_code!r}))
     if os.geteuid():
         kept = tempfile.TemporaryDirectory()
         place = scratch = kept.name
@@ -68,7 +75,16 @@ def worker_file(content: bytes) -> Path:
     return cache.files / cache.once("worker-2", hashlib.sha256(content).hexdigest(), lambda: cache.add_bytes([content]))
 
 
-def bootstrap(worker: bytes, oldest_python: tuple[int, ...]) -> str:
-    """A program that reads the worker from standard input, and has it serve the request that follows."""
-    unpacked = f"{_UNPACKED}/{worker[-32:].decode()}"  # an archive ends with its comment
-    return _BOOTSTRAP.format(oldest_python=oldest_python, size=len(worker), unpacked=unpacked, started=STARTED)
+def bootstrap(worker: bytes, oldest_python: tuple[int, ...], root: str, *, is_sent: bool) -> str:
+    """A program that has the worker serve the request on standard input, before which it ``is_sent`` or not.
+
+    If not, it is where it was unpacked since the boot, or among the files of the store at ``root``.
+    """
+    return _BOOTSTRAP.format(
+        oldest_python=oldest_python,
+        size=len(worker) if is_sent else 0,
+        unpacked=f"{_UNPACKED}/{worker[-32:].decode()}",  # an archive ends with its comment
+        stored=str(Store(root).files / hashlib.sha256(worker).hexdigest()),
+        lacks_code=LACKS_CODE,
+        started=STARTED,
+    )

@@ -26,6 +26,7 @@ from .hosts import Host, HostPlan, HostState, Pulled, Run, Turn, in_place_of
 from .log import Log
 from .verdicts import AT_REST, OWES_TASKS
 
+SENT_INSTEAD = "So the controller has sent the file itself"
 _UNDECLARED_TASKS = f"{OWES_TASKS}, and none are declared now. See that it is back in service"
 
 
@@ -57,6 +58,10 @@ class Device(Protocol):
     def open_turn(self, *, owes_tasks: bool) -> None: ...
     def start(self, order: Order, log: Mapping[str, Any]) -> int: ...
     def follow(self, job: int) -> Outcome: ...
+
+    def stop_downloading(self) -> bool:
+        """Send it what it would download. Returns whether there is any such file."""
+
     def close_turn(self) -> None: ...
 
 
@@ -296,10 +301,20 @@ class Rollout:
             }
             self._update_turn(host, job=device.start(order, copy), began=time.monotonic())
 
+    def _outcome(self, host: str, device: Device) -> Outcome:
+        """An address may have expired since the release pinned its file."""
+        job = self.turn(host).job
+        outcome = device.follow(job) if job else Outcome()
+        if not (outcome.failure and outcome.failure.cause == Cause.DOWNLOAD and device.stop_downloading()):
+            return outcome
+        self.deliver(host, device)
+        again = self._outcome(host, device)
+        return again.replace(warnings=[f"{outcome.failure.message} {SENT_INSTEAD}", *again.warnings])
+
     def follow(self, host: str, device: Device) -> None:
         turn, has_tasks_after = self.turn(host), self._ledger.host(host).has_tasks_after
         with self._noting_failure(host):
-            outcome = device.follow(turn.job) if turn.job else Outcome()
+            outcome = self._outcome(host, device)
             self._update_turn(
                 host,
                 failure=outcome.failure,

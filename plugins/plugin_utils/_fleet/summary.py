@@ -139,6 +139,13 @@ def _steps_taken(standing: Standing, run: Run) -> list[str]:
     ]
 
 
+def _bytes(verdicts: Verdicts) -> list[str]:
+    sizes = {host: verdict.bytes_to_send for host, verdict in verdicts.items() if verdict.bytes_to_send}
+    groups = _grouped((f"{size:,}", host) for host, size in sizes.items())
+    lines = [f"send ({len(hosts)}): {size} bytes to each [{some_hosts(hosts)}]" for size, hosts in groups]
+    return lines if len(lines) <= _GROUPS_SHOWN else [*lines[:_GROUPS_SHOWN], "send: see --json for the other hosts"]
+
+
 def _head(standing: Standing, run: Run) -> list[str]:
     verdicts = standing.verdicts
     if not run.check_mode:
@@ -149,6 +156,7 @@ def _head(standing: Standing, run: Run) -> list[str]:
     return [
         f"Plan for {_counted(verdicts, 'blocked')}; {to_send:,} bytes to send",
         *(f"{title} ({len(items)}): {some_hosts(items)}" for title, items in order.items() if items),
+        *_bytes(verdicts),
         *_section("change", {host: verdict.changes for host, verdict in verdicts.items()}),
     ]
 

@@ -40,6 +40,7 @@ class Status(Word):
     OFFLINE = "offline"
     SKIPPED = "skipped"  # neither a Jetson nor given models; it gets no facts
     VALID = "valid"  # its declaration; only validate says so
+    UNCHECKED = "unchecked"  # validate could not fetch one of its models
     ENROLLED = "enrolled"  # only enroll says so
     UNINSTALLED = "uninstalled"
 

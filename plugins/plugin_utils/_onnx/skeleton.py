@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 _SMALL_BYTES = 4096
-_MAX_DEPTH = 100
-_VARINT, _LENGTH = 0, 2
-_FIXED_BYTES = {1: 8, 5: 4}
+MAX_DEPTH = 100
+VARINT, LENGTH = 0, 2
+FIXED_BYTES = {1: 8, 5: 4}
 # Message: {field number in onnx.proto: the message that it holds}
-_NESTED = {
+NESTED = {
     "model": {7: "graph", 25: "function"},
     "function": {7: "node"},
     "graph": {1: "node", 5: "tensor", 15: "sparse"},
@@ -24,7 +24,7 @@ _NESTED = {
 _TENSOR_DATA = {4, 5, 6, 7, 9, 10, 11}
 
 
-def _read_varint(source: BinaryIO) -> int:
+def read_varint(source: BinaryIO) -> int:
     value = 0
     for shift in range(0, 70, 7):
         byte = source.read(1)
@@ -44,22 +44,22 @@ def _varint(value: int) -> bytes:
 def _strip(source: BinaryIO, end: int, message: str, depth: int) -> bytes:
     kept = bytearray()
     while source.tell() < end:
-        tag = _read_varint(source)
+        tag = read_varint(source)
         number, wire_type = tag >> 3, tag & 7
-        if not number or wire_type not in (_VARINT, _LENGTH, *_FIXED_BYTES) or depth > _MAX_DEPTH:
+        if not number or wire_type not in (VARINT, LENGTH, *FIXED_BYTES) or depth > MAX_DEPTH:
             raise ValueError("not protobuf")
-        if wire_type == _VARINT:
-            kept += _varint(tag) + _varint(_read_varint(source))
+        if wire_type == VARINT:
+            kept += _varint(tag) + _varint(read_varint(source))
             continue
-        length = _FIXED_BYTES.get(wire_type) or _read_varint(source)
+        length = FIXED_BYTES.get(wire_type) or read_varint(source)
         if source.tell() + length > end:
             raise EOFError
         if message == "tensor" and number in _TENSOR_DATA:
             source.seek(length, io.SEEK_CUR)
             continue
-        inner = _NESTED[message].get(number) if length > _SMALL_BYTES else None
+        inner = NESTED[message].get(number) if length > _SMALL_BYTES else None
         content = _strip(source, source.tell() + length, inner, depth + 1) if inner else source.read(length)
-        kept += _varint(tag) + (_varint(len(content)) if wire_type == _LENGTH else b"") + content
+        kept += _varint(tag) + (_varint(len(content)) if wire_type == LENGTH else b"") + content
     return bytes(kept)
 
 

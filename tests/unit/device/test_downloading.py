@@ -10,6 +10,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._store.blobs impo
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import meter
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests import DigestCache
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import is_locked
+from ansible_collections.edgefleet.jetson.plugins.module_utils._system.web import Client
 
 from tests.site import wait_until
 from tests.unit.parsers.server import serving
@@ -53,15 +54,15 @@ def test_a_failure_reaches_its_watcher_and_no_later_run(server, watch):
 def test_a_job_waits_for_it_and_does_not_download_again(device, server, watch):
     server.rates = [len(CONTENT) * 3]
     assert watch(0) is not None
-    path = Blobs(device.store, DigestCache(device.store.digests)).download(DIGEST, server.url, {})
+    path = Blobs(device.store, DigestCache(device.store.digests)).download(DIGEST, server.url, Client())
     assert (path.read_bytes(), len(server.requests)) == (CONTENT, 1)
 
 
 def test_unwatched_it_stops_and_the_next_look_resumes_it(device, server, watch):
     server.rates = [len(CONTENT) / 2]
     wait_until(lambda: " of 2 MB, " in watch(0))
-    os.utime(device.store.download_lock, (0, 0))
-    wait_until(lambda: not is_locked(device.store.download_lock))
+    os.utime(device.store.watched_lock, (0, 0))
+    wait_until(lambda: not is_locked(device.store.watched_lock))
     assert not (device.store.files / DIGEST).exists()
     assert watch() is None
     assert server.requests[1]["Range"]

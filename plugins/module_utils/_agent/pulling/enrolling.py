@@ -13,11 +13,11 @@ from ..._contract.order import Options
 from ..._contract.pull import KeyList
 from ..._errors import Cause, FleetError
 from ..._store.blobs import Blobs
-from ..._store.jobs import proxy_variables
 from ..._store.layout import Store
 from ..._system.base import Step
 from ..._system.digests import DigestCache, digest_file
 from ..._system.files import locked, make_directory, remove, rename, sync
+from ..._system.search_paths import proxy_variables
 from ..._system.signatures import public_key_in, ssh_keygen
 from . import reporting, units, updating
 from .records import Polls, PullState, enrolment_of, state_of

@@ -17,14 +17,14 @@ from ..._contract.enrolment import StoreAccess
 from ..._contract.pull import blob_path
 from ..._errors import Cause, FleetError
 from ..._store.blobs import Blobs
-from ..._system.download import download
-from ..._system.files import BLOCK, make_directory
+from ..._system.files import BLOCK
 from ..._system.s3 import S3Client
 from ..._system.web import Client, WebError, date_in
 from .records import Polls
 
 Tell = Callable[[str], None]
 _FRESH = {"Cache-Control": "no-cache"}
+_PATIENCE_SECONDS = 30  # the next poll goes on
 _DOCUMENT_SECONDS = 600  # so that a server that only drips cannot keep the agent
 # S3 says 403 of what is missing, to whoever may not list the bucket.
 _ABSENT = (http.client.NOT_FOUND, http.client.FORBIDDEN)
@@ -166,11 +166,11 @@ class Server:
         return document
 
     def fetch(self, blobs: Blobs, digest: str, size: int, tell: Tell) -> None:
-        make_directory(blobs.path(digest).parent)
         try:
             with self._asking():
                 try:
-                    download(self._client, self._url(blob_path(digest)), digest, blobs.path(digest), size, tell)
+                    url = self._url(blob_path(digest))
+                    blobs.download(digest, url, self._client, limit=size, tell=tell, patience=_PATIENCE_SECONDS)
                 finally:
                     self._client.date = None  # it is as old as the download is long
         except WebError as error:

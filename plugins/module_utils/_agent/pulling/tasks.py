@@ -9,7 +9,7 @@ from ..._contract.order import Order
 from ..._contract.pull import ChosenUpgrade, Progress, Task, TaskKind
 from ..._contract.release import SHORT
 from ..._contract.report import JobState, Outcome
-from ..._errors import Cause, FleetError
+from ..._errors import Cause, FleetError, tolerating
 from ..._store.blobs import Blobs
 from ..._store.jobs import JobFiles
 from ..._store.layout import Store
@@ -62,14 +62,25 @@ class TaskRunner:
             with locked(self._store.submit_lock):
                 launch.revoke(self._store, receipt.name)
 
+    def _patch(self, place: Place, digest: str) -> bool:
+        delta = self._task.deltas.get(digest)
+        if delta is None or not self._blobs.has(delta.base):
+            return False
+        with tolerating(Cause.REFUSED):
+            if not self._blobs.has(delta.file):
+                place.fetch(self._blobs, delta.file, delta.size, self._tell)
+            return self._blobs.patch(digest, self._task.files[digest], delta)
+        return False
+
     def _fetch(self, digests: list[str]) -> bool:
         """Returns whether any was lacking."""
         lacking = self._blobs.lacking({digest: self._task.files[digest] for digest in digests})
-        for digest in lacking:
+        for digest, offset in lacking.items():
             if self._place is None:
                 raise FleetError("Its order has files that only the stick has. Bring that again.", Cause.STORE)
             self._tell(f"fetching {digest[:SHORT]}")
-            self._place.fetch(self._blobs, digest, self._task.files[digest], self._tell)
+            if offset or not self._patch(self._place, digest):  # once it has begun on the file, its delta has failed
+                self._place.fetch(self._blobs, digest, self._task.files[digest], self._tell)
         self._digests.save()
         return bool(lacking)
 

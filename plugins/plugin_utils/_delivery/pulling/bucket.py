@@ -4,37 +4,15 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import functools
-import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from ....module_utils._errors import Cause
 from ....module_utils._system.files import make_directory, read_blocks, write_file
-from ..._addresses import failing_as, filesystem_of, shown_address
+from ..._addresses import Listed, failing_as, filesystem_of, listed_as, shown_address
 
 FOLDERS = ("blobs", "keys", "orders", "reports")
-# Each back end has its own names for these.
-_TIMES = ("mtime", "LastModified", "last_modified", "updated")
-_MARKS = ("ETag", "etag", "ino", "created")
-
-
-class Listed(NamedTuple):
-    size: int
-    time: float | None
-    stamp: str  # it changes with the content
-
-
-def _listed(info: Mapping[str, Any]) -> Listed:
-    time = next((info[name] for name in _TIMES if info.get(name) is not None), None)
-    if isinstance(time, str):
-        time = datetime.datetime.fromisoformat(time)
-    if isinstance(time, datetime.datetime):
-        time = time.timestamp()
-    marks = [str(info[name]) for name in _MARKS if name in info]
-    return Listed(info["size"], time, " ".join([str(info["size"]), *marks]) if marks else os.urandom(8).hex())
 
 
 class Bucket:
@@ -55,13 +33,13 @@ class Bucket:
         with self._failing("list"), contextlib.suppress(FileNotFoundError):
             found = self._filesystem.ls(self._path(folder), detail=True)
             files = (info for info in found if info["type"] == "file")
-            return {f"{folder}/{info['name'].rpartition('/')[2]}": _listed(info) for info in files}
+            return {f"{folder}/{info['name'].rpartition('/')[2]}": listed_as(info) for info in files}
         return {}
 
     def look_at(self, name: str) -> Listed | None:
         with self._failing("read"), contextlib.suppress(FileNotFoundError):
             info = self._filesystem.info(self._path(name))
-            return _listed(info) if info["type"] == "file" else None
+            return listed_as(info) if info["type"] == "file" else None
         return None
 
     def read(self, name: str, limit: int) -> bytes | None:

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ....module_utils._builders.choice import builder_of
@@ -15,10 +15,12 @@ from ....module_utils._engines.snapshot import PullReport, survey_against
 from ....module_utils._errors import Cause, FleetError
 from ..._compile.earlier import surveyed_for
 from ..._compile.planning import require_all_declared
+from ..._compile.preparation import Shipment
 from ..._compile.recipes import Recipes
 from ..._compile.releases import Compiled, Target, as_surveyed, compile_order
 from ..._declaration.host import Declaration
 from ..._declaration.sources import Sources
+from ..._deltas.choice import remember
 from ..._fleet.hosts import NO_FAULT, HostPlan, Operation, Turn
 from ..._fleet.log import Log
 from ..._fleet.loop import Survey, changed_meanwhile
@@ -74,6 +76,7 @@ class PulledDevice:
         return self._mail.report
 
     def _report(self, target: Target) -> Report:
+        """If it is busy, it waits by itself. And the rate of its last push says nothing of its way to the store."""
         try:
             report = survey_against(
                 self._last_report.snapshot, target.declaration.order, self._declared.trt_engines_root
@@ -82,7 +85,7 @@ class PulledDevice:
                 builder_of(report.tensorrt)  # which fails if there is no such one
         except MALFORMED:
             raise FleetError("its report in the store does not count: it is damaged", Cause.PENDING) from None
-        return self._mail.counting_its_order(report).replace(busy=None)  # it waits by itself until it is free
+        return self._mail.counting_its_order(report).replace(busy=None, link_rate=None)
 
     def _is_of_this_run(self) -> bool:
         return self._mail.task is not None and self._mail.task.order.run == self._asked.run
@@ -183,13 +186,15 @@ class PulledDevice:
             return task.replace(tries=earlier.tries)
         return task.replace(tries=earlier.tries + 1, last_failure=failure)
 
-    def _give(self, kind: TaskKind, order: Order, files: Mapping[str, Path], **notes: object) -> None:
+    def _give(self, kind: TaskKind, shipment: Shipment, **notes: object) -> None:
         """The files first, so that no device finds an order without them."""
         agent, tensorrt = self._asked.agent(), self._last_report.snapshot.survey.tensorrt
-        files = {**files, agent.name: agent}
-        for digest, path in files.items():
+        order, files = shipment.order, {**shipment.files, agent.name: agent}
+        sources = Sources(self._declared.pins)
+        deltas = {delta.file: sources.path(delta.file) for delta in shipment.deltas.values()}
+        for digest, path in {**files, **deltas}.items():
             self._store.keep_file(digest, path, is_suspect=self._has_refused_a_file())
-        Sources(self._declared.pins).require_unchanged()
+        sources.require_unchanged()
         order = order.replace(number=self._mail.number + 1, replaces=self._replaced(), run=self._asked.run)
         task = Task(
             name=Receipt.of(order, 0).name,
@@ -199,6 +204,7 @@ class PulledDevice:
             agent=agent.name,
             tensorrt=tensorrt.version if tensorrt else None,
             issued=self._store.clock(),
+            deltas=shipment.deltas,
             declaration=self._asked.digest,
         )
         self._write(self._as_another_try(task.replace(**notes)))
@@ -213,7 +219,8 @@ class PulledDevice:
     def post(self, turn: Turn, ends: Sequence[str]) -> None:
         shipment = self._compiled(turn.order).shipment
         notes = {"wave": turn.wave, "device_class": turn.device_class, "ends": list(ends)}
-        self._give(TaskKind.JOB, shipment.order, shipment.files, **notes)
+        self._give(TaskKind.JOB, shipment, **notes)
+        remember(shipment.order.models, Sources(self._declared.pins))
 
     def withdraw(self) -> None:
         task = self._mail.open_task
@@ -227,11 +234,11 @@ class PulledDevice:
         files = {}
         if source and source.sha256 and not source.url:
             files[source.sha256] = Sources(declared.pins).path(source.sha256)
-        self._give(TaskKind.PACKAGES, order, files)
+        self._give(TaskKind.PACKAGES, Shipment(order, files))
 
     def send_ahead(self, order: Order) -> None:
         task = self._mail.task
         has_had_it = task is not None and task.kind == TaskKind.FILES and task.declaration == self._asked.digest
         if not (has_had_it or (task and task.kind != TaskKind.FILES and self._mail.open_task)):
             nothing = Order(self._declared.order.options.lasting(), partial=True)
-            self._give(TaskKind.FILES, nothing, self._compiled(order).shipment.files)
+            self._give(TaskKind.FILES, self._compiled(order).shipment.replace(order=nothing))

@@ -27,9 +27,10 @@ from ....module_utils._engines.snapshot import PullReport
 from ....module_utils._errors import Cause, FleetError
 from ....module_utils._system.key_lists import later_key_lists
 from ....module_utils._system.signatures import content_of, unseal
+from ..._addresses import Listed
 from ..._fleet.entries import Entry, Keys, decode_entry
 from ..._fleet.log import Log
-from .bucket import Bucket, Listed
+from .bucket import Bucket
 from .keys import Signer
 from .strictness import conforms
 from .verified import Expected, Known, Verified

@@ -14,7 +14,8 @@ from .order_store import OrderStore
 def _wanted_by(mail: Mail) -> set[str]:
     """A device holds the files of the releases that it keeps, conversions and references too."""
     held = mail.report.snapshot.survey.files if mail.report else {}
-    return {*held, *(mail.task.files if mail.task else ())}
+    deltas = mail.open_task.deltas.values() if mail.open_task else ()
+    return {*held, *(mail.task.files if mail.task else ()), *(delta.file for delta in deltas)}
 
 
 def unwanted(store: OrderStore, log: Log, needed: Collection[str]) -> dict[str, int]:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....module_utils._errors import Cause, FleetError
-from .bucket import Bucket, Listed
+from ..._addresses import Listed
+from .bucket import Bucket
 
 MISSING = "it is missing"
 OLDER = "it is older than one that was there before"

@@ -1,0 +1,57 @@
+# GNU General Public License v3.0+ (see COPYING)
+"""Files on their way to one device, and how far they are."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from ...module_utils._system.files import read_blocks
+from ...module_utils._system.meter import Meter
+
+_SECONDS_TO_JUDGE = 2  # SSH must connect, and its buffers fill, before a rate means anything
+
+
+class Transfer:
+    def __init__(
+        self, files: Mapping[str, Path], held: Mapping[str, int], is_wanted: Callable[[], bool], least_rate: float = 0
+    ) -> None:
+        """It ends early once it is wanted no more, or is slower than ``least_rate``."""
+        self.files = files
+        self.sizes = {digest: path.stat().st_size for digest, path in files.items()}
+        # The offset from which each is to be sent.
+        self.lacking = {digest: held.get(digest, 0) for digest, size in self.sizes.items() if held.get(digest) != size}
+        self.is_too_slow = False
+        self._counted = set(self.lacking)
+        self._is_wanted = is_wanted
+        self._least_rate = least_rate
+        self._meter = Meter(lambda line: None)
+
+    def begin(self, tell: Callable[[str], None]) -> None:
+        self._meter = Meter(tell)
+
+    @property
+    def left(self) -> int:
+        return sum(self.sizes[digest] - offset for digest, offset in self.lacking.items())
+
+    def is_wanted(self) -> bool:
+        return not self.is_too_slow and self._is_wanted()
+
+    def blocks(self) -> Iterator[bytes]:
+        self._counted.update(self.lacking)
+        total = sum(self.sizes[digest] for digest in self._counted)
+        at_first = done = total - self.left
+        started = time.monotonic()
+        for digest, offset in self.lacking.items():
+            for block in read_blocks(self.files[digest], offset):
+                seconds = time.monotonic() - started
+                if seconds > _SECONDS_TO_JUDGE and done - at_first < self._least_rate * (
+                    seconds - _SECONDS_TO_JUDGE / 2
+                ):
+                    self.is_too_slow = True
+                if not self.is_wanted():
+                    return
+                yield block
+                done += len(block)
+                self._meter.add(len(block), done, total)
