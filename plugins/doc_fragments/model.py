@@ -35,8 +35,8 @@ options:
       onnx:
         description:
           - The ONNX file on the controller. Its external data is found beside it and sent along.
-          - Or its address, such as C(s3://BUCKET/model.onnx) or C(hf://ORG/REPO@REVISION/model.onnx), with C(sha256). The
-            controller fetches it with its own credentials.
+          - Or its address, such as C(s3://BUCKET/model.onnx) or C(hf://ORG/REPO@REVISION/model.onnx), with C(sha256).
+            The controller fetches it with its own credentials.
         type: str
       url:
         description:

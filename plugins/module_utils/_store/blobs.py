@@ -107,12 +107,12 @@ class Blobs:
     def _patch(self, digest: str, size: int, delta: Delta) -> None:
         require_room(self._directory, size + _SPARE_BYTES, "Making a model from its delta")
         hashed, scratch = hashlib.sha256(), self._store.patched
-        with self.require(delta.base).open("rb") as base, self.require(delta.file).open("rb") as changes:
-            with scratch.open("wb") as target:
-                for block in patched(base, changes, size):
-                    hashed.update(block)
-                    _append(target, target.tell(), block)
-                os.fsync(target.fileno())
+        base_path, delta_path = self.require(delta.base), self.require(delta.file)
+        with base_path.open("rb") as base, delta_path.open("rb") as changes, scratch.open("wb") as target:
+            for block in patched(base, changes, size):
+                hashed.update(block)
+                _append(target, target.tell(), block)
+            os.fsync(target.fileno())
         if hashed.hexdigest() == digest:
             remove(self.path(digest).with_suffix(".part"))
             rename(scratch, self.path(digest))

@@ -1,8 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING)
 """Make a file from an earlier one and a delta, a piece at a time.
 
-A delta is one stream of raw deflate. It holds MAGIC, and then pieces: each a HEADER and, unless it is a copy, its bytes.
-Those are split into planes, the first byte of every value and then the second, since the high bytes of weights are alike.
+A delta is one stream of raw deflate. It holds MAGIC, and then pieces: each a HEADER and, unless it is a copy, its
+bytes. Those are split into planes, the first byte of every value and then the second, since the high bytes of weights
+are alike.
 """
 
 from __future__ import annotations

@@ -176,7 +176,7 @@ class _ModelReader:
         """Each companion that is a config is held against the model, and keeps what only a TensorRT can settle."""
         read = {}
         sources = {companion.name: path for companion, path in self._checked}
-        for companion, path in self._checked:
+        for companion, _ in self._checked:
             holding = partial(applications.held_against, model, companion, sources, root)
             read[companion.name] = self._attempt(f"files: {companion.name}", holding, companion)
         return model.replace(companions=[read.get(companion.name, companion) for companion in model.companions])

@@ -142,11 +142,11 @@ class Sources:
     def download(self, address: Address) -> str:
         """Into the cache. Returns its digest. What a cut has left is used once more, by the next try."""
         partial = self.cache.files / f"{digest_value(address.shown)}.part"
-        with telling(self.tell, None, f"on the controller, downloading {address.shown}") as note:
-            with self.cache.lock(address.shown):
-                address.save(partial, note)
-                require_plain_file(partial, address.shown)
-                return self.cache.add(partial)
+        told = telling(self.tell, None, f"on the controller, downloading {address.shown}")
+        with told as note, self.cache.lock(address.shown):
+            address.save(partial, note)
+            require_plain_file(partial, address.shown)
+            return self.cache.add(partial)
 
     def fetch(self, address: Address, sha256: str) -> Path:
         def fetch() -> str:

@@ -86,9 +86,10 @@ class RemoteStore:
             if transfer.left >= before:
                 setbacks += 1
             if setbacks > _MAX_SETBACKS:
+                path = transfer.files[next(iter(transfer.lacking))]
                 raise FleetError(
-                    f"{transfer.files[next(iter(transfer.lacking))]} keeps arriving with another digest. If it is being "
-                    "written, run again when that is done; otherwise check the device's disk.",
+                    f"{path} keeps arriving with another digest. If it is being written, "
+                    "run again when that is done; otherwise check the device's disk.",
                     Cause.TRANSFER,
                 )
 

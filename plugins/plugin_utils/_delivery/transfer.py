@@ -10,7 +10,8 @@ from pathlib import Path
 from ...module_utils._system.files import read_blocks
 from ...module_utils._system.meter import Meter
 
-_SECONDS_TO_JUDGE = 2  # SSH must connect, and its buffers fill, before a rate means anything
+_SECONDS_TO_CONNECT = 1
+_SECONDS_TO_JUDGE = 2  # the buffers on the way must fill before a rate means anything
 
 
 class Transfer:
@@ -46,9 +47,8 @@ class Transfer:
         for digest, offset in self.lacking.items():
             for block in read_blocks(self.files[digest], offset):
                 seconds = time.monotonic() - started
-                if seconds > _SECONDS_TO_JUDGE and done - at_first < self._least_rate * (
-                    seconds - _SECONDS_TO_JUDGE / 2
-                ):
+                due = self._least_rate * (seconds - _SECONDS_TO_CONNECT)
+                if seconds > _SECONDS_TO_JUDGE and done - at_first < due:
                     self.is_too_slow = True
                 if not self.is_wanted():
                     return

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Which files a device gets as deltas, and from what. The cache keeps what was shipped, whatever becomes of the project's."""
+"""Which files a device gets as deltas, and from what. The cache keeps what was shipped, for the project may not."""
 
 from __future__ import annotations
 
@@ -94,18 +94,16 @@ class Chooser:
         self._report = report
 
     def _candidates(self, model: Model) -> list[Shipped]:
-        """The newest first. What another controller has shipped is known by the device's word, if it is in the cache."""
+        """The newest first. What another controller has shipped is known only by the device's word."""
         pins = [release.models[model.name].onnx for release in self._report.releases if model.name in release.models]
         held = [digest for pin in pins for digest in self._report.files if pin and digest.startswith(pin)]
         shipped = map(Shipped.from_json, self._cache.notes(_owner(model)))
         return [*shipped, *(Shipped(digest, "onnx", onnx=digest) for digest in held if digest.isalnum())]
 
     def _is_on_both_sides(self, file: Shipped) -> bool:
-        if file.digest not in self._report.files or not all(
-            map(self._cache.holds, filter(None, [file.digest, file.onnx]))
-        ):
+        if not all(self._cache.holds(digest) for digest in (file.digest, file.onnx) if digest):
             return False
-        return self._report.files[file.digest] == (self._cache.files / file.digest).stat().st_size
+        return self._report.files.get(file.digest) == (self._cache.files / file.digest).stat().st_size
 
     def _base(self, file: Shipped, size: int, candidates: Iterable[Shipped]) -> Shipped | None:
         alike = [other for other in candidates if other.role == file.role and other.digest in self._report.files]
@@ -131,15 +129,16 @@ class Chooser:
             with self._opened(base, file) as sides:
                 return estimate(*sides)
 
-        return self._cache.once("estimate-1", [base.digest, file.digest], compute, tuple)
+        expected, changed = self._cache.once("estimate-1", [base.digest, file.digest], compute)
+        return expected, changed
 
     def _delta(self, model: Model, base: Shipped, file: Shipped) -> Delta:
         def compute() -> str:
             from .encoding import encode
 
-            with telling(self._sources.tell, model.name, "on the controller, making a delta"):
-                with self._opened(base, file) as sides:
-                    return self._cache.add_bytes(encode(*sides))
+            told = telling(self._sources.tell, model.name, "on the controller, making a delta")
+            with told, self._opened(base, file) as sides:
+                return self._cache.add_bytes(encode(*sides))
 
         digest = self._cache.once("delta-1", [base.digest, file.digest], compute)
         return Delta(base.digest, digest, (self._cache.files / digest).stat().st_size)

@@ -86,18 +86,8 @@ def test_device_code_is_python_3_8_and_the_standard_library():
 # Each may import those before it.
 LAYERS = [
     *("_errors", "_contract", "_system", "_proof", "_tensorrt", "_board", "_engines", "_store", "_builders", "_agent"),
-    *(
-        "_steps",
-        "_module",
-        "_fleet",
-        "_cache",
-        "_addresses",
-        "_onnx",
-        "_accuracy",
-        "_consumers",
-        "_declaration",
-        "_compile",
-    ),
+    *("_steps", "_module", "_fleet", "_cache", "_addresses", "_onnx", "_accuracy", "_consumers", "_declaration"),
+    *("_deltas", "_compile"),
     *("_delivery", "_facts", "_ansible"),  # last, so that nothing that decides can read the facts
 ]
 
