@@ -57,7 +57,8 @@ chaos: venv
 	$(BIN)/python -m tests.chaos $(CHAOS)
 	$(BIN)/python -m tests.fleet $(FLEET)
 
-bench: venv
+bench: venv .cache/zoo/installed
+	.cache/zoo/venv/bin/python tools/zoo/export.py .cache/zoo/versions versions
 	$(BIN)/python -m benchmarks $(ROWS)
 
 # The exporters need PyTorch, so they get an environment of their own.

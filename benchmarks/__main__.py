@@ -8,6 +8,7 @@ import sys
 from tests.virtual_fleet import unavailable_reason
 
 from .assign import assigning
+from .deltas import fine_tune, idle_bytes, small_deltas
 from .idle import idle, inventory, scale
 from .pulling import idle_poll, pulled_round
 from .rollouts import downtime, rollout, rollout_with_files
@@ -19,6 +20,9 @@ _MEASUREMENTS = {
     each.__name__: each
     for each in (
         transfer,
+        small_deltas,
+        fine_tune,
+        idle_bytes,
         rollout,
         rollout_with_files,
         downtime,

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.site import CHECKOUT, Site, tiny_model
+from tests.stores import free_port
 from tests.virtual_fleet import models
 
 PAGE = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/own-project.md").read_text(encoding="utf-8"), re.DOTALL)
@@ -53,7 +54,7 @@ def test_validate_connects_to_nothing_and_tells_every_hosts_mistakes(tmp_path, l
     (site.inventory / "hosts.yml").write_text(
         yaml.safe_dump({"all": {"hosts": dict.fromkeys("abc", address(listener))}})
     )
-    served = {"name": "served", "url": f"http://127.0.0.1:{listener.getsockname()[1]}/m.onnx", "sha256": "ab" * 32}
+    served = {"name": "served", "url": f"http://127.0.0.1:{free_port()}/m.onnx", "sha256": "ab" * 32}
     site.declare(tensorrt_version="10.3", trt_engines_models=[tiny_model(precision="model"), served])
 
     passed = site.edgefleet("validate")
@@ -61,7 +62,7 @@ def test_validate_connects_to_nothing_and_tells_every_hosts_mistakes(tmp_path, l
     site.declare("c", tensorrt_version="8.5")
     failed = site.run("validate", ok=False)
 
-    assert passed.startswith("3 hosts: 3 valid") and "served: not held against its ONNX" in passed
+    assert passed.startswith("3 hosts: 3 unchecked") and re.search("served.* is not checked", passed)
     assert re.search(r"shapes names input.*\[a\]", failed) and re.search(r"tiny: .*8\.5.*\[c\]", failed)
     with pytest.raises(BlockingIOError):
         listener.accept()

@@ -3,6 +3,8 @@
 The photograph is NASA's portrait of Eileen Collins, from scikit-image. The speech is ALSA's speaker test.
 The models for INT8 get folders of images instead: Zalando's Fashion-MNIST, and crops of the photographs that
 scikit-image and Ultralytics come with.
+
+`python export.py DIRECTORY versions` writes only the pairs NAME-1.onnx and NAME-2.onnx that `make bench` sends.
 """
 
 from __future__ import annotations
@@ -147,22 +149,30 @@ def _save_images(folder: Path, images: list[Any], labels: Any) -> None:
         image.save(folder / str(label) / f"{index:04d}.png")
 
 
+def _pixels(images: list[Any]) -> Any:
+    resized = np.stack([image.convert("RGB").resize((96, 96), Image.Resampling.BILINEAR) for image in images])
+    return _as_imagenet(resized.transpose(0, 3, 1, 2) / np.float32(255))
+
+
+def _fitted_head(network: Any, pixels: Any, labels: Any, outputs: int) -> Any:
+    with torch.no_grad():
+        features = torch.cat([network(each).pooler_output.flatten(1) for each in torch.from_numpy(pixels).split(100)])
+    torch.manual_seed(0)
+    head = torch.nn.Linear(features.shape[1], outputs)
+    optimizer = torch.optim.Adam(head.parameters(), 3e-3, weight_decay=1e-3)
+    for _ in range(600):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(head(features), torch.from_numpy(labels)).backward()
+        optimizer.step()
+    return head
+
+
 def fashion(path: Path) -> None:
     """ResNet-18 as it was pretrained, with a new last layer that is fitted to 4,000 training images."""
     network = transformers.AutoModel.from_pretrained("microsoft/resnet-18").eval()
     images, labels = _fashion_mnist("train", 4000)
-    resized = np.stack([image.convert("RGB").resize((96, 96), Image.Resampling.BILINEAR) for image in images])
-    pixels = _as_imagenet(resized.transpose(0, 3, 1, 2) / np.float32(255))
-    with torch.no_grad():
-        features = torch.cat([network(each).pooler_output.flatten(1) for each in torch.from_numpy(pixels).split(100)])
-
-    torch.manual_seed(0)
-    network.head = torch.nn.Linear(features.shape[1], 10)
-    optimizer = torch.optim.Adam(network.head.parameters(), 3e-3, weight_decay=1e-3)
-    for _ in range(600):
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(network.head(features), torch.from_numpy(labels)).backward()
-        optimizer.step()
+    pixels = _pixels(images)
+    network.head = _fitted_head(network, pixels, labels, 10)
 
     _save_images(path.with_name("fashion-calibration"), images[:200], labels[:200])
     _save_images(path.with_name("fashion-check"), *_fashion_mnist("t10k", 500))
@@ -225,8 +235,33 @@ def faces(path: Path) -> None:
     onnx.save(model, path)
 
 
-def main(directory: Path) -> None:
-    directory.mkdir(parents=True, exist_ok=True)
+def retrained(first: Path, second: Path) -> None:
+    """ResNet-18, and the same with its last layer of 1,000 outputs trained from scratch on 300 images."""
+    network = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-18").eval()
+    _export(first, network, lambda model, x: model(x).logits, {"pixels": _normalized(224)}, ["logits"])
+    images, labels = _fashion_mnist("train", 300)
+    network.classifier[1] = _fitted_head(network.resnet, _pixels(images), labels, 1000)
+    _export(second, network, lambda model, x: model(x).logits, {"pixels": _normalized(224)}, ["logits"])
+
+
+def fine_tuned(first: Path, second: Path) -> None:
+    """The encoder of DistilBERT, before and after it was fine-tuned on SST-2."""
+    name = "distilbert/distilbert-base-uncased"
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(_SENTENCES[:1], return_tensors="np")["input_ids"]
+    for path, checkpoint in ((first, name), (second, f"{name}-finetuned-sst-2-english")):
+        network = transformers.AutoModel.from_pretrained(checkpoint)
+        _export(path, network, lambda model, x: model(x)[0], {"tokens": tokens}, ["features"])
+
+
+def write_versions(directory: Path) -> None:
+    for write in (retrained, fine_tuned):
+        first, second = (directory / f"{write.__name__}-{number}.onnx" for number in (1, 2))
+        if not second.exists():
+            print(f"Exporting {write.__name__}", flush=True)
+            write(first, second)
+
+
+def write_zoo(directory: Path) -> None:
     if not _REAL_MODELS.is_dir():
         print(f"XFeat and YuNet are left out: {_REAL_MODELS} is absent.")
     for write in (minilm, resnet18, dinov2, detr, whisper_encoder, *[xfeat, yunet] * _REAL_MODELS.is_dir()):
@@ -242,4 +277,9 @@ def main(directory: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    target = Path(sys.argv[1])
+    target.mkdir(parents=True, exist_ok=True)
+    if sys.argv[2:] == ["versions"]:
+        write_versions(target)
+    else:
+        write_zoo(target)

@@ -92,5 +92,5 @@ def test_the_password_of_an_apt_source_goes_once_apt_has_been_asked(device, monk
     monkeypatch.setattr(Apt, "offers", lambda tool, name: offers)
     source = {"apt": "deb https://robot:s3cret@apt.example/ stable main"}
     with contextlib.nullcontext() if offers else pytest.raises(FleetError):
-        Upkeep(device.store).choose_tensorrt("10.3", source=source, lock_timeout=0)
+        Upkeep(device.store, 0).choose_tensorrt("10.3", source=source, lock_timeout=0)
     assert (len(seen), files_with_secrets(device)) == (1, [])

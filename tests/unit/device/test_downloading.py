@@ -69,6 +69,6 @@ def test_unwatched_it_stops_and_the_next_look_resumes_it(device, server, watch):
 
 
 def test_one_that_is_killed_again_and_again_is_given_up(watch, monkeypatch):
-    monkeypatch.setattr(downloading, "download", lambda *_: os._exit(1))
+    monkeypatch.setattr(Blobs, "download", lambda *_, **__: os._exit(1))
     with pytest.raises(FleetError, match="was killed 3 times"):
         watch()

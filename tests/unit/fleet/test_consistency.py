@@ -120,5 +120,6 @@ def test_ansibles_private_api_is_used_in_one_module():
     private = (
         r"\._(task|connection|templar|execute_module|display|loader|play_context)\b|\b(constants|context)\.[A-Z]{4}"
     )
-    users = [path.name for path in (CHECKOUT / "plugins").rglob("*.py") if re.search(private, path.read_text())]
+    on_the_controller = (path for path in (CHECKOUT / "plugins").rglob("*.py") if "module_utils" not in path.parts)
+    users = [path.name for path in on_the_controller if re.search(private, path.read_text())]
     assert users == ["internals.py"]

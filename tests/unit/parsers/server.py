@@ -25,21 +25,26 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append(self.headers)
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if server.ranges else 0
+        asked = self.headers["Range"] if server.ranges else None
+        first, last = (asked or "bytes=0-")[6:].split("-")
+        start, size = int(first), len(server.content)
         if self.path in server.redirects:
-            self._answer(302, Location=server.redirects[self.path])
+            self._answer(server.redirects_by, Location=server.redirects[self.path])
         elif server.statuses:
-            self._answer(server.statuses.pop(0))
-        elif start >= len(server.content):
+            self._answer(server.statuses.pop(0), **server.refusal_headers)
+        elif start >= size:
             self._answer(416)
         else:
-            self._answer(206 if start else 200, server.content[start:], server.cuts.pop(0) if server.cuts else None)
+            body = server.content[start : int(last or size) + 1]
+            part = {"Content-Range": f"bytes {start}-{start + len(body) - 1}/{size}"} if asked else {}
+            self._answer(206 if asked else 200, body, server.cuts.pop(0) if server.cuts else None, **part)
 
 
 @contextlib.contextmanager
 def serving(content):
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
         vars(server).update(content=content, requests=[], ranges=True, redirects={}, statuses=[], cuts=[], rates=[])
+        vars(server).update(redirects_by=302, refusal_headers={})
         server.address = f"127.0.0.1:{server.server_port}"
         server.url = f"http://{server.address}/m.onnx"
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))

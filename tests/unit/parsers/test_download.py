@@ -15,9 +15,15 @@ DIGEST = hashlib.sha256(CONTENT).hexdigest()
 
 
 @pytest.fixture
-def server(monkeypatch):
+def pauses(monkeypatch):
+    slept = []
+    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=slept.append))
+    return slept
+
+
+@pytest.fixture
+def server(monkeypatch, pauses):
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=lambda seconds: None))
     with serving(CONTENT) as running:
         yield running
 
@@ -76,13 +82,33 @@ def test_a_busy_server_is_asked_again(server, fetch):
     assert len(server.requests) == 3
 
 
-@pytest.mark.parametrize(("status", "tries"), [(401, 1), (404, 1), (500, 3)])
-def test_a_refusal_names_no_secret(server, fetch, status, tries):
-    server.statuses = [status] * 9
+def test_it_waits_as_long_as_the_server_asks(server, fetch, pauses):
+    server.statuses, server.refusal_headers = [429], {"Retry-After": "90"}
+    fetch(server.url)
+    assert sum(pauses) == 90
+
+
+def test_while_the_link_is_down_it_tells_what_has_arrived(server, tmp_path):
+    server.statuses, lines = [503], []
+    (tmp_path / "model.part").write_bytes(bytes(3_000_000))
+    download.download(Client(), server.url, DIGEST, tmp_path / "model", tell=lines.append)
+    assert lines[0].startswith("3 MB so far; trying again in")
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_every_kind_of_redirect_is_followed_under_our_own_name(server, fetch, status):
+    server.redirects, server.redirects_by = {"/latest": "/m.onnx"}, status
+    fetch(f"http://{server.address}/latest")
+    assert sent(server, "User-Agent") == ["edgefleet"] * 2
+
+
+@pytest.mark.parametrize(("status", "minutes"), [(401, 0), (404, 0), (500, 5)])
+def test_a_refusal_names_no_secret_and_only_one_that_may_pass_is_waited_out(server, fetch, pauses, status, minutes):
+    server.statuses = [status] * 99
     with pytest.raises(FleetError, match=f"download {server.url}: HTTP status {status}") as raised:
         fetch(f"http://user:s3cret@{server.address}/m.onnx?sig=s3cret", Token="s3cret")
     assert "s3cret" not in str(raised.value)
-    assert len(server.requests) == tries
+    assert sum(pauses) // 60 == minutes
 
 
 @pytest.mark.parametrize(("login", "meant"), [("user:p%40ss", b"user:p@ss"), (":token", b":token")])

@@ -1,10 +1,7 @@
 """The agent over HTTP: a proxy, a link that drops, a server that is busy."""
 
 import calendar
-import threading
 import time
-import urllib.parse
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -15,38 +12,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._system.web impor
 
 from tests.fleet.pulling import EVERY
 from tests.stores import nginx
-
-
-class Handler(BaseHTTPRequestHandler):
-    """It serves the store, and is its own proxy."""
-
-    def log_message(self, *arguments):
-        pass
-
-    def _answer(self, status, body=b"", sent=None, **headers):
-        self.server.requests.append((self.command, self.path, self.headers["Range"]))
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        self.wfile.write(body[:sent])
-
-    @property
-    def _file(self):
-        return self.server.root / urllib.parse.urlsplit(self.path).path.lstrip("/")
-
-    def do_GET(self):
-        if self.server.refusal:
-            return self._answer(self.server.refusal[0], **self.server.refusal[1])
-        if not self._file.exists():
-            return self._answer(404)
-        start = int((self.headers["Range"] or "bytes=0-")[6:-1])
-        cut = 1 if self.server.cuts and "blobs" in self.path else None
-        return self._answer(206 if start else 200, self._file.read_bytes()[start:], cut)
-
-    def do_PUT(self):
-        self._file.write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
-        self._answer(204)
+from tests.unit.pulling.server import Handler, serving_store
 
 
 @pytest.fixture
@@ -54,14 +20,10 @@ def server(world, monkeypatch):
     for name in ("no_proxy", "NO_PROXY", "http_proxy", "HTTP_PROXY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(download, "time", SimpleNamespace(sleep=lambda seconds: None))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        vars(server).update(root=world.store, requests=[], refusal=None, cuts=False)
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with serving_store(world.store) as server:
         world.access = StoreAccess(EVERY, server.url)
         world.enroll("r1")
         yield server
-        server.shutdown()
 
 
 def is_due(world):

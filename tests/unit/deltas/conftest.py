@@ -1,0 +1,1 @@
+from tests.unit.declaration.conftest import project  # noqa: F401
