@@ -1,7 +1,9 @@
 import base64
 import json
+import re
 import shutil
 import subprocess
+import zlib
 
 import pytest
 
@@ -69,6 +71,9 @@ def test_a_change_rebuilds_exactly_the_engines_concerned_and_no_engine_travels(s
     assert any(form in base64.b64encode(engine) for form in encoded)
     traffic = [path.read_bytes() for path in (*wire.glob("*.sent"), *wire.glob("*.received"))]
     assert any((site.directory / "other.onnx").read_bytes() in session for session in traffic)
+    packed = [found for session in traffic for found in re.findall(rb"\beJ[A-Za-z0-9+/]+=*(?=\r?\n)", session)]
+    traffic += [zlib.decompress(base64.b64decode(line)) for line in packed]  # the requests and their answers
+    assert any(b'"engines"' in session for session in traffic[-len(packed) :])
     assert not any(form in session for session in traffic for form in (ENGINE_MARKER, *encoded))
 
 
