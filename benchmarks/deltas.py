@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ def _send(site: Site, model: Path, rate: float = float("inf")) -> _Cost:
     declared = shutil.copyfile(model, site.directory / "model.onnx")
     with linked(site, FIRST, rate=rate) as link:
         seconds = run(site, "send", *variables(onnx=str(declared))).seconds
+    site.on(FIRST, "test", "-f", f"{STORE}/private/files/{hashlib.sha256(model.read_bytes()).hexdigest()}")
     return _Cost(link.sent + link.received, seconds)
 
 

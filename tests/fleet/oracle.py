@@ -36,6 +36,7 @@ class Oracle:
         self._has_failed = set()  # each as release, class and host
         self._class_at_order = {}  # by host, as the run had heard it
         self._may_lose = {}  # by host, the models that its last order knew to be rejected
+        self._had_no_way_back = {}  # by host, what stayed live though it had failed its probation
         self._untold = {}  # by host, the failure of its last job
         self._in_ring = collections.defaultdict(dict)  # by content and host
         self._free = set()  # contents that a run has shipped with no ring
@@ -77,6 +78,8 @@ class Oracle:
     def probation_ended(self, board, probation, before, was_unhealthy):
         self._applications.probation_ended(board, probation, before, was_unhealthy)
         key = self._on_trial.get(board.name)
+        if was_unhealthy and board.live() == before:
+            self._had_no_way_back[board.name] = before
         if key and not was_unhealthy:
             self._proven.add(key)
         if board.live() != before:
@@ -192,8 +195,10 @@ class Oracle:
             self._proven.add((frozenset(live.items()), (*board.device_class, run.wish.tensorrt, False)))
         return live
 
-    def heard_of_old(self, run, board, report):
+    def heard_of_old(self, run, board, report, *, is_of_its_order):
         """Of a host that pulls, whose report is no longer true, or is not of its order."""
+        if report.receipt_outcome and not board.job() and is_of_its_order:
+            self._out.pop(board.name, None)
         run.heard_classes[board.name] = (report.board.module, report.tensorrt.version)
         self._applications.heard_of_old(run, board, report.is_unhealthy)
 
@@ -339,6 +344,8 @@ class Oracle:
         if order.release.tensorrt:  # it is another release, and an upgrade is another kind of trial
             self._class_at_order[name] += (order.release.tensorrt, order.upgrade is not None)
         self._may_lose[name] = {model for model in live if self._is_rejected(stored, board, model)}
+        if self._had_no_way_back.get(name) == live:  # now it gets what it should run
+            self._may_lose[name] = set(live)
         if rejected := stored.rejected(name, _pins(order.release)):
             raise Broken(3, f"{name} was ordered to run {wanted[rejected[0]]}, which is rejected")
         if order.goes_back:

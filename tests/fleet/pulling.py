@@ -121,7 +121,8 @@ class PullingWorld(RealWorld):
         return told
 
     def enroll(self, *names, checkout=None):
-        names = [name for name in names if self.boards[name].is_on and not self.boards[name].is_working]
+        boards = [self.boards[name] for name in names if self.boards[name].is_on]
+        names = [board.name for board in boards if not (board.is_working or board.is_marked())]
         if not names:
             return
         self.pulling.update(names)

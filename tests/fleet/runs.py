@@ -169,7 +169,7 @@ class SimulatedRun:
                 self._heard(name)
             else:
                 self.answered.pop(name, None)
-                oracle.heard_of_old(self, board, state.report)
+                oracle.heard_of_old(self, board, state.report, is_of_its_order=not state.pulled.open_turn)
             oracle.waits_for(self, board, is_overdue=self.world.time() - state.pulled.reported > state.pulled.patience)
 
     def _decide_for_all(self, present):

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 
 from tests.fleet.board import LONG_PROBATION
 from tests.fleet.history import pulling_history_of
@@ -27,7 +28,7 @@ def go_on(world, operation="rebuild"):
     return world.run(operation)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 322, 499])
 def test_the_invariants_hold_with_both_deliveries(seed):
     steps = pulling_history_of(seed)
     assert failure_of(steps, pulling_world) is None, explain(seed, steps, new_world=pulling_world)
@@ -227,3 +228,19 @@ def test_an_order_does_not_replace_a_push_that_its_author_has_not_seen(world):
     world.own_play("r1", "a3")
     world.poll()
     assert world.live() == ["a3"]
+
+
+def test_a_robot_that_is_owed_the_operators_tasks_is_not_enrolled(world, monkeypatch):
+    world.begin(1, "a1")
+    world.boards["r1"].store.turn.touch()
+    monkeypatch.setattr(world.boards["r1"], "is_marked", lambda: False)  # or the simulation would leave it out
+    with pytest.raises(FleetError, match="rollout_after_tasks have not finished"):
+        world.enroll("r1")
+
+
+def test_a_turn_that_was_left_open_over_ssh_is_ended_by_one_order(world):
+    begin(world, 1)
+    world.boards["r1"].store.turn.touch()
+    world.hour += 24
+    assert "See that it is back in service" in go_on(world).summary
+    assert go_on(world).statuses == {"r1": "current"}

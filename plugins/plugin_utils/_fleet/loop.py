@@ -27,7 +27,7 @@ from .log import Log
 from .verdicts import AT_REST, OWES_TASKS
 
 SENT_INSTEAD = "So the controller has sent the file itself"
-_UNDECLARED_TASKS = f"{OWES_TASKS}, and none are declared now. See that it is back in service"
+UNDECLARED_TASKS = f"{OWES_TASKS}, and none are declared now. See that it is back in service"
 
 
 class Survey(NamedTuple):
@@ -331,7 +331,7 @@ class Rollout:
             self._update(host, warnings=[*self._ledger.state(host).warnings, *outcome.warnings])
             if survey.report.in_turn and not has_tasks_after:
                 self.close_turn(host, device)
-                self._update(host, warnings=[*self._ledger.state(host).warnings, _UNDECLARED_TASKS])
+                self._update(host, warnings=[*self._ledger.state(host).warnings, UNDECLARED_TASKS])
             self._update_turn(host, is_over=not has_tasks_after)
             if outcome.failure and outcome.failure.cause != Cause.WINDOW:
                 raise outcome.failure

@@ -17,7 +17,7 @@ from .copies import Copies
 from .entries import Entry
 from .hosts import HostPlan, Turn
 from .log import Log
-from .loop import Ledger, Logs, Survey, require_still_wanted
+from .loop import UNDECLARED_TASKS, Ledger, Logs, Survey, require_still_wanted
 
 
 class PullingDevice(Protocol):
@@ -134,7 +134,8 @@ class PullLoop:
             require_still_wanted(log, host, turn)
             device = self._device_as_surveyed(host, log)
             device.post(turn, [wave.id for wave in open_waves if wave and wave.id != turn.order.wave])
-            self._ledger.save_state(host, state.replace(turns=earlier, pulled=None))
+            warnings = [*state.warnings, UNDECLARED_TASKS] if state.report and state.report.in_turn else state.warnings
+            self._ledger.save_state(host, state.replace(turns=earlier, pulled=None, warnings=warnings))
             self._survey(host, device, log)
         except (FleetError, OSError) as error:
             failed = turn.replace(failure=explain(error), is_over=True)

@@ -228,6 +228,8 @@ class Waves:
         earlier = sorted(failed - self._fleet.reports.keys() - self._failed.keys())
         if earlier:
             why += f". Run with {some_hosts(earlier)}, or with -e trt_engines_retry=true"
+        elif outside := sorted(failed.intersection(self._outside_the_ring)):
+            why += f". Widen the ring to {some_hosts(outside)}, or run with -e trt_engines_retry=true"
         return Hold(why, may_end=have_vanished)
 
     # The application.

@@ -94,6 +94,12 @@ def enroll(
     wanted = Enrolment(device, "", StoreAccess.from_json(access), time, proxy_variables())
     fresh = PullState(KeyList.from_json(keys), Options.from_json(options))
     units.require_possible(store)
+    if store.turn.exists():
+        raise FleetError(
+            "rollout_after_tasks have not finished since its last turn, and a host that pulls cannot run them. "
+            "First run: edgefleet rebuild -e edgefleet_pull=false",
+            Cause.UNFINISHED,
+        )
     with contextlib.ExitStack() as held:
         if not check_mode:
             make_directory(store.create().pulling, 0o700)

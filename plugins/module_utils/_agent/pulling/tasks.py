@@ -17,7 +17,7 @@ from ..._store.orders import last_receipt, require_next
 from ..._store.room import RESERVE_BYTES, make_room
 from ..._system.busy import require_idle
 from ..._system.digests import DigestCache
-from ..._system.files import locked, make_directory, read_blocks, write_file
+from ..._system.files import locked, make_directory, read_blocks, remove, write_file
 from ..._tensorrt.versions import VersionSpec
 from .. import launch
 from ..packaging import Packaging
@@ -135,7 +135,10 @@ class TaskRunner:
             if self._task.is_withdrawn:
                 self._revoke_what_is_replaced()
             outcome = self._follow(job)
-            return self._ended(progress, outcome) if outcome else progress
+            if outcome is None:
+                return progress
+            remove(self._store.turn)  # of a turn over SSH. A host that pulls has no tasks that could end it
+            return self._ended(progress, outcome)
 
         self._require_next()
         if self._task.kind == TaskKind.JOB:
