@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.pulling.agent import Agent
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import facts
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.enrolment import StoreAccess
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import download, s3
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.web import Client, WebError
@@ -37,6 +38,26 @@ def test_it_works_through_a_proxy(world, server):
     world.poll()
     assert world.run().statuses == {"r1": "current"}
     assert all(path.startswith("http://127.0.0.1:1/") for _, path, _ in server.requests)
+
+
+@pytest.mark.parametrize(
+    ("changed", "methods"),
+    [
+        (
+            {"disk": {"free_mib": 1}, "temperatures": {"gpu": 61.5}, "memory": {"total_mib": 8192, "swap_mib": 1}},
+            ["GET"],
+        ),
+        ({"l4t": "36.4.4"}, ["GET", "PUT"]),
+    ],
+    ids=["what always changes", "what decides something"],
+)
+def test_an_idle_poll_reports_only_news(world, server, changed, methods):
+    world.poll()
+    gather = facts.gather
+    facts.gather = lambda *given: {**gather(*given), **changed}  # the world puts the real one back
+    server.requests.clear()
+    world.poll()
+    assert [method for method, _, _ in server.requests] == methods
 
 
 def test_a_link_that_drops_costs_no_byte_twice(world, server):

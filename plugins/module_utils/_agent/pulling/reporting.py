@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from ..._contract.codec import digest_value
 from ..._contract.enrolment import Enrolment
 from ..._contract.order import Action, Order
 from ..._contract.pull import MAX_REPORT_BYTES, Document
+from ..._contract.report import BoardFacts
 from ..._engines.attempt import strikes
 from ..._engines.snapshot import PullReport, ReportedRelease, Snapshot, options_digest
 from ..._errors import failures_of
@@ -82,11 +84,18 @@ def report_of(store: Store, enrolment: Enrolment, state: PullState, now: float |
     )
 
 
+def _steady(board: BoardFacts) -> BoardFacts:
+    """Without its memory, and without all that only rides along, such as its temperatures and its free disk."""
+    deciding = {field.name for field in dataclasses.fields(board) if field.compare}
+    facts = {name: value for name, value in board.to_json().items() if name in deciding}
+    return BoardFacts.from_json({**facts, "memory": {}})
+
+
 def news_in(report: PullReport) -> str:
     """A digest that changes only with what the controller would act on."""
     found = report.snapshot.survey
     health = found.health.replace(reason="") if found.health else None  # a command's words may hold the time
-    steady = found.replace(board=found.board.replace(memory={}), health=health, busy=None)
+    steady = found.replace(board=_steady(found.board), health=health, busy=None)
     told = report.replace(number=0, time=None, snapshot=report.snapshot.replace(survey=steady))
     return digest_value([told.to_json(), found.busy is not None])
 
