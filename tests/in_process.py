@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import health, inspection, watcher
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
-from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, sensors
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import detection, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._builders import supervise
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import (
     Action,
@@ -116,7 +116,7 @@ def plug_in(device, monkeypatch):
     monkeypatch.setattr(
         inspection, "find_installation", lambda *_: Installation("trtexec", device.version, ["trtexec"])
     )
-    monkeypatch.setattr(identity, "read_device_tree", lambda name: "")
+    monkeypatch.setattr(detection, "read_device_tree", lambda name: "")
     monkeypatch.setattr(systemd, "is_usable", lambda: False)
     monkeypatch.setattr(systemd, "running_dependents", lambda names: set())
     monkeypatch.setattr(systemd, "unit", lambda name: systemd.Unit(is_stopped=not systemd.is_running(name)))

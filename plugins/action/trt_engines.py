@@ -16,12 +16,12 @@ from ..plugin_utils._compile.releases import Target, compile_release
 from ..plugin_utils._declaration.host import Declaration, read_declaration
 from ..plugin_utils._declaration.values import boolean
 from ..plugin_utils._declaration.variables import MODULE_OPTIONS
-from ..plugin_utils._delivery.push import Manner, PushedDevice
+from ..plugin_utils._delivery.push import PushedDevice, PushOptions
 from ..plugin_utils._fleet.changes import describe
 from ..plugin_utils._fleet.directory import LogDirectories
 from ..plugin_utils._fleet.hosts import Host, HostState, Operation, Run, in_place_of
 from ..plugin_utils._fleet.loop import SENT_INSTEAD, Survey, unknown_entries
-from ..plugin_utils._fleet.own_play import Leave, leave_for
+from ..plugin_utils._fleet.own_play import Permission, permission_for
 
 
 def _version_changes(declaration: Declaration, survey: Survey) -> list[str]:
@@ -32,7 +32,7 @@ def _version_changes(declaration: Declaration, survey: Survey) -> list[str]:
 class ActionModule(DeviceAction):
     without_async = "Its job is detached already: set wait: false, and follow it with trt_engines_wait."
 
-    def _leave(self, declaration: Declaration, device: PushedDevice, survey: Survey) -> Leave:
+    def _leave(self, declaration: Declaration, device: PushedDevice, survey: Survey) -> Permission:
         logs, order = LogDirectories(self.log_directories), declaration.order
         log = logs.read()
         log = log.plus(unknown_entries(log, self.host, device, survey.report), are_learned=True)
@@ -40,7 +40,7 @@ class ActionModule(DeviceAction):
         guard.require_by_the_device(order.models, survey.report)
         host = Host(self.host, compile_release(declaration), retries=order.options.retry)
         run = Run(order.run, Operation.ENGINES, when=order.run)
-        leave = leave_for(log, host, HostState(survey.report, survey.plan), run)
+        leave = permission_for(log, host, HostState(survey.report, survey.plan), run)
         if not self.check_mode:
             logs.add(leave.lifts)
         return leave
@@ -52,7 +52,7 @@ class ActionModule(DeviceAction):
         variables = {variable: arguments.get(name) for name, variable in MODULE_OPTIONS.items()}
         declaration = read_declaration(variables, tell=self.progress, recall=Recipes(self.log_directories).recall)
         declaration = declaration.with_order(run=now(), takes_samples=True)
-        device = PushedDevice(self, Target(Operation.ENGINES, declaration), Manner(read_only=self.check_mode))
+        device = PushedDevice(self, Target(Operation.ENGINES, declaration), PushOptions(read_only=self.check_mode))
         survey = device.survey()
         lifts, refusal = self._leave(declaration, device, survey)
         changes = [] if refusal else _version_changes(declaration, survey)

@@ -70,7 +70,7 @@ class LookupModule(LookupBase):
             in_round = [] if run.has_mistakes else ledger.note("round").get("hosts", run.hosts)
             hosts = [host for host in in_round if host not in pulling] or in_round[:1]  # a play needs a host
         else:
-            standing = ledger.standing()
-            bad = [host for host, verdict in standing.verdicts.items() if verdict.is_bad(run)]
-            hosts = bad[:1] if run.has_mistakes or standing.refusal else bad
+            run_state = ledger.run_state()
+            bad = [host for host, verdict in run_state.verdicts.items() if verdict.is_bad(run)]
+            hosts = bad[:1] if run.has_mistakes or run_state.refusal else bad
         return [{"hosts": [_pattern(host) for host in hosts] or ["!all"]}]

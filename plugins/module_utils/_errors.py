@@ -7,10 +7,10 @@ import contextlib
 import errno
 from typing import Callable, Iterator, Mapping, Sequence
 
-from ._contract.codec import Word
+from ._contract.codec import OpenEnum
 
 
-class Cause(Word):
+class Cause(OpenEnum):
     """The kinds of failure. docs/troubleshooting.md explains those that an operator meets."""
 
     AGENT = "agent"

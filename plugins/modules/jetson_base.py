@@ -36,7 +36,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._board.identity import require_jetson
+from ..module_utils._board.detection import require_jetson
 from ..module_utils._module import answer, changes_result
 from ..module_utils._system.base import pending_steps
 

@@ -53,7 +53,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._board import clocks
-from ..module_utils._board.identity import require_jetson
+from ..module_utils._board.detection import require_jetson
 from ..module_utils._module import answer
 
 

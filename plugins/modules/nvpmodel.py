@@ -65,7 +65,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._board import power
-from ..module_utils._board.identity import require_jetson
+from ..module_utils._board.detection import require_jetson
 from ..module_utils._board.modes import choose_mode
 from ..module_utils._module import answer
 from ..module_utils._system.busy import require_idle

@@ -63,7 +63,7 @@ from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._board.identity import read_board
+from ..module_utils._board.detection import read_board
 from ..module_utils._builders.choice import builder_of
 from ..module_utils._contract.order import Options
 from ..module_utils._module import BUILDER_OPTIONS, answer

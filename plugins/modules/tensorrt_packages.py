@@ -65,7 +65,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._agent.packaging import Packaging
-from ..module_utils._board.identity import read_board
+from ..module_utils._board.detection import read_board
 from ..module_utils._contract.order import PackageSource
 from ..module_utils._errors import Cause, FleetError
 from ..module_utils._module import answer, changes_result

@@ -54,7 +54,7 @@ class Cache:
         write_file(path, blocks)
         return self.add(path)
 
-    def holds(self, digest: str) -> bool:
+    def has(self, digest: str) -> bool:
         path = self.files / digest
         intact = path.is_file() and self.digests.digest(path) == digest
         self.digests.save()
@@ -82,7 +82,7 @@ class Cache:
     def _recall(self, path: Path) -> dict[str, Any]:
         with contextlib.suppress(FleetError):
             entry = read_json(path)
-            if entry and all(map(self.holds, entry.get("files", []))):
+            if entry and all(map(self.has, entry.get("files", []))):
                 path.touch()
                 return entry
         return {}

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._contract.codec import Word, encode
+from ..module_utils._contract.codec import OpenEnum, encode
 from ..module_utils._contract.history import HISTORY_KEPT, Reason, Switch
 from ..module_utils._contract.report import Report
 from ..module_utils._errors import Cause, FleetError, tolerating
@@ -32,7 +32,7 @@ _HISTORY_KEY = b', "history": ['  # no JSON string holds a bare quote
 _FIRST_READ_BYTES = 16384
 
 
-class Detail(Word):
+class Detail(OpenEnum):
     """How much the inventory plugin gives. The command reads the facts itself, and to list them takes long."""
 
     DIRECTORIES = "directories"

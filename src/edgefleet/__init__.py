@@ -2,7 +2,7 @@
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.belief import Belief
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report as LogReport
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import LogReport
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import HostStatus, Progress
 
 from .access import Access

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from ansible_collections.edgefleet.jetson.plugins.filter.trtexec_report import trtexec_report
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import MAX_LOG_CHARACTERS, Report
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import MAX_LOG_CHARACTERS, LogReport
 
 
 def _decode(content: bytes) -> str:
@@ -17,7 +17,7 @@ def _decode(content: bytes) -> str:
     return content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
 
 
-def explain(log: str | os.PathLike[str] | BinaryIO, *, exit_status: int | None = None) -> Report:
+def explain(log: str | os.PathLike[str] | BinaryIO, *, exit_status: int | None = None) -> LogReport:
     """``log`` is a path or an open file. A killed build leaves no line in its log: only ``exit_status`` tells."""
     if isinstance(log, str | os.PathLike):
         try:
@@ -32,4 +32,4 @@ def explain(log: str | os.PathLike[str] | BinaryIO, *, exit_status: int | None =
             "Leave out its verbose lines: grep -vF '[V]' LOG | edgefleet explain -",
             Cause.USAGE,
         )
-    return Report(**trtexec_report(_decode(content), exit_status))
+    return LogReport(**trtexec_report(_decode(content), exit_status))

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import Report
+from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import LogReport
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import DIRECTORY_NAME
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries import Purpose
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable, some_hosts
@@ -186,7 +186,7 @@ def print_status(hosts: Sequence[HostRow]) -> None:
     )
 
 
-def log_lines(report: Report) -> list[str]:
+def log_lines(report: LogReport) -> list[str]:
     verdict = {
         True: "Passed.",
         False: f"Failed: {report.cause}",

@@ -47,7 +47,7 @@ class Packages:
     def __init__(self, device):
         self._device, self._old, self._new = device, None, None
 
-    def require_staged(self, version):
+    def require_prefetched(self, version):
         self._new = version
 
     def note_marks(self):

@@ -125,7 +125,7 @@ class History:
         """Returns the failure, and whether the device has settled."""
         found = self.device.look(job)
         if found.rejected:
-            return found.standing_failure, False
+            return found.unresolved_failure, False
         if found.blockers or not (found.work or job.upgrade):
             failure = next(iter(found.blockers), None)
             return failure, not failure and job.action != Action.ROLLBACK
@@ -192,7 +192,7 @@ class History:
             self._note("second controller", writes)
             other = self._rollback_job() if self.random.random() < 0.3 else (self.operator.change(), self.job())[1]
             device.look(other)
-            assert device.offer(other) is None or other.identity() == job.identity()
+            assert device.offer(other) is None or other.digest() == job.digest()
             later.append(other)
             return True
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.health import Condition, Health
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.history import (
-    Ground,
     Rejection,
+    RejectionCause,
 )
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import (
     Action,
@@ -131,7 +131,7 @@ class ModelDevice:
             {},
             last_failure=board.outcome and board.last_outcome().failure,
             busy=FleetError("It is busy.", Cause.BUSY) if asks_busy and board.is_busy else None,
-            rejected=[Rejection(Ground.HEALTH, {})] if is_rejected else [],
+            rejected=[Rejection(RejectionCause.HEALTH, {})] if is_rejected else [],
             job_runs=board.is_working,
             staged=is_complete and _is_staged(board, sources),
             needs_repair=not board.loads(),
@@ -155,7 +155,7 @@ class ModelDevice:
         if None in sources.values():
             return FleetError("It is not kept.", Cause.NO_PREVIOUS_RELEASE)
         if report.rejected:
-            return report.standing_failure
+            return report.unresolved_failure
         if operation == "activate" and builds and job.order.action not in _EARLIER:
             return FleetError("Nothing is staged.", Cause.NOT_STAGED)
         return report.busy if has_work else None
@@ -238,7 +238,7 @@ class ModelDevice:
             job = self._declared(order)
         return self._survey(self._with_lacking(job) if order.release and order.action != Action.ROLLBACK else job)
 
-    def stage_packages(self):
+    def prefetch_packages(self):
         self._reach()
         version = next(each for each in self._board.world.tensorrts if each.startswith(self._asked.wish.tensorrt))
         return self._survey(self._declared(Order(_NO_OPTIONS, upgrade=PackageUpgrade(version, True, 0))))

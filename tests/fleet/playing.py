@@ -155,7 +155,7 @@ class Player:
             raise Broken(11, f"with no fault left, hosts stay pending:\n{run.summary}")
         if run.ok:
             return
-        causes = {verdict.cause for verdict in run.standing.verdicts.values()} - {None}
+        causes = {verdict.cause for verdict in run.run_state.verdicts.values()} - {None}
         says_what_to_do = "trt_engines_retry" in run.summary or "which it lacks. Run" in run.summary
         if wish.probation:  # a first release that fails its probation stays, and has no place in the ring
             says_what_to_do = says_what_to_do or "is no release that it should run. Widen the ring" in run.summary

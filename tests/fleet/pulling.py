@@ -24,7 +24,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs impor
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import signatures
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.process import Completed
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.releases import Target
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.pulling.device import Asked
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.pulling.device import PullSettings
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.pulling.registry import Registry
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.pulling.stores import RunStores
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.store import RemoteStore
@@ -106,7 +106,7 @@ class PullingWorld(RealWorld):
     def stores(self, run):
         def asked(name):
             target = Target(Operation(run.options.operation), self.declaration(self.boards[name], run.asked(name)))
-            return Asked(target, run.ledger.run().id, run.recipes, lambda: worker_file(self.agent))
+            return PullSettings(target, run.ledger.run().id, run.recipes, lambda: worker_file(self.agent))
 
         hosts = {name: asked(name) for name in run.hosts if name in self.pulling}
         return RunStores(hosts, run.checkout.log.directory.parent, self.time)

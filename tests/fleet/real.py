@@ -23,7 +23,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import pre
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.context import Context
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps.running import run_job
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store import room
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.holdings import Holdings
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.contents import StoreContents
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import open_jobs
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout import Store
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.orders import log_entries
@@ -34,7 +34,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.host
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.sources import Pins
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery import store as remote_store
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.link import Link
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.push import Manner, PushedDevice
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.push import PushedDevice, PushOptions
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import Operation
 
 from tests.fleet.board import LONG_PROBATION, Board
@@ -114,7 +114,7 @@ class RealBoard(Board):
         return files.result()
 
     def probation(self):
-        terms = Holdings(self.store).open_probation
+        terms = StoreContents(self.store).open_probation
         return terms.probation if terms else None
 
     def watch(self):
@@ -122,10 +122,12 @@ class RealBoard(Board):
         probation.watch(self.store, self.probation().job, [0, *[LONG_PROBATION] * 4])
 
     def device(self, asked, run, *, is_in_turn):
-        manner = Manner(read_only=not run.changes_hosts, is_in_turn=is_in_turn, may_go_away=asked.options.until_done)
+        options = PushOptions(
+            read_only=not run.changes_hosts, is_in_turn=is_in_turn, may_go_away=asked.options.until_done
+        )
         target = Target(Operation(asked.options.operation), self.world.declaration(self, asked))
 
-        return PushedDevice(DirectLink(self), target, manner, run.recipes)
+        return PushedDevice(DirectLink(self), target, options, run.recipes)
 
 
 @functools.cache

@@ -19,7 +19,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts impo
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.loop import Rollout
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.pull_loop import PullLoop, learn
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import Standing, awaited, run_result
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import RunState, awaited, run_result
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.windows import Window
 
 from tests.fleet.wishes import Asked, pin_of
@@ -93,7 +93,7 @@ class SimulatedRun:
         self.was_disturbed = False
         self.waves = []
         self.posted = []  # the hosts that pull and were given an order
-        self.standing = None
+        self.run_state = None
         policy = Policy(**{"waves": ["10%", "30%", "100%"], **self.wish.policy}, take_over=options.take_over)
         run = Run(
             world.now(),
@@ -153,7 +153,7 @@ class SimulatedRun:
     def survey_those_that_pull(self):
         """And decide once, with no oracle."""
         PullLoop(self.ledger, self.log, self.world.stores(self)).gather(self.pulling)
-        self.standing = Standing(dict(self._rollout.decide(self.pulling, self.world.now()).verdicts))
+        self.run_state = RunState(dict(self._rollout.decide(self.pulling, self.world.now()).verdicts))
 
     def _gather(self):
         stores, oracle = self.world.stores(self), self.world.oracle
@@ -198,7 +198,7 @@ class SimulatedRun:
         if assignment.entries:
             self.world.keep_recipes(self)
         self.world.oracle.decided(self, assignment)
-        self.standing = Standing(
+        self.run_state = RunState(
             dict(assignment.verdicts), [*assignment.canaries], [*assignment.waves], assignment.refusal
         )
         return assignment
@@ -265,7 +265,7 @@ class SimulatedRun:
         """Yields where it is. With --until-done it goes on for as long as it is asked to."""
         self.world.oracle.run_began(self)
         yield from self._round(list(self.hosts))
-        while hosts := awaited(self.standing, self.ledger.run()):
+        while hosts := awaited(self.run_state, self.ledger.run()):
             yield "between two rounds"
             self.ledger.save_run(self.ledger.run().replace(round=self.ledger.run().round + 1))
             yield from self._round(hosts)
@@ -283,23 +283,23 @@ class SimulatedRun:
 
     @property
     def statuses(self):
-        return {name: str(verdict.status) for name, verdict in self.standing.verdicts.items()}
+        return {name: str(verdict.status) for name, verdict in self.run_state.verdicts.items()}
 
     @property
     def causes(self):
-        return {name: str(verdict.cause) for name, verdict in self.standing.verdicts.items() if verdict.cause}
+        return {name: str(verdict.cause) for name, verdict in self.run_state.verdicts.items() if verdict.cause}
 
     @property
     def changed(self):
-        return [name for name, verdict in self.standing.verdicts.items() if verdict.changed]
+        return [name for name, verdict in self.run_state.verdicts.items() if verdict.changed]
 
     def hosts_with(self, status):
         return [name for name, found in self.statuses.items() if found == status]
 
     @property
     def ok(self):
-        return not any(verdict.is_bad(self.ledger.run()) for verdict in self.standing.verdicts.values())
+        return not any(verdict.is_bad(self.ledger.run()) for verdict in self.run_state.verdicts.values())
 
     @property
     def summary(self):
-        return "\n".join(run_result(self.standing, self.ledger.run())["summary"])
+        return "\n".join(run_result(self.run_state, self.ledger.run())["summary"])

@@ -38,7 +38,7 @@ def test_the_reason_is_what_the_health_command_said(either_world):
     either_world.begin(2, "a1")
     either_world.release("a2", ring="1")
     either_world.boards["r1"].is_dead = True
-    verdicts = either_world.release(ring=None).standing.verdicts
+    verdicts = either_world.release(ring=None).run_state.verdicts
     assert "no frames" in verdicts["r1"].reasons[0] and "no frames" in verdicts["r2"].reasons[0]
 
 

@@ -71,9 +71,11 @@ BUGS = {
     "a canary that passes at last frees nobody": Bug(
         11, results._disproves, "ending.result not in", "True or () not in"
     ),
-    "an unhealthy host stops nothing": Bug(12, health.Witnesses.objection, "if not self.unhealthy or", "if True or"),
+    "an unhealthy host stops nothing": Bug(
+        12, health.RolloutHealth.objection, "if not self.unhealthy or", "if True or"
+    ),
     "an unhealthy host is forgotten once it is away": Bug(
-        12, health.Witnesses._still_on_it, "host in self._fleet.inventory", "host in self._fleet.reports"
+        12, health.RolloutHealth._still_on_it, "host in self._fleet.inventory", "host in self._fleet.reports"
     ),
     "the next wave does not wait for a probation": Bug(
         13, waves.Waves._probation_hold, "if not hosts or", "if True or"

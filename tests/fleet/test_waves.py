@@ -181,7 +181,7 @@ def test_no_site_has_more_in_a_turn_than_its_limit_and_the_plan_says_so(sites, l
         world.boards[name].site = site
     world.declare(site_limit=limit)
 
-    plan = world.run(check=True).standing
+    plan = world.run(check=True).run_state
     waves = world.run().waves
 
     went = [host for wave in waves for host in wave]
@@ -215,7 +215,7 @@ def test_another_round_is_for_the_absent_and_for_those_whose_canaries_were(fates
     next(steps)
     befall(world, fates)
     assert ("between two rounds" in steps) == bool(awaited)
-    assert [name for name, verdict in run.standing.verdicts.items() if verdict.is_awaited] == awaited
+    assert [name for name, verdict in run.run_state.verdicts.items() if verdict.is_awaited] == awaited
 
 
 def with_a_late_host(world, name, **options):
@@ -245,13 +245,13 @@ def test_a_late_host_is_outside_a_ring_that_others_have_staged():
     assert run.ok
 
 
-def test_a_host_that_is_declared_with_nothing_gets_its_upkeep_and_no_rollout(world):
+def test_a_host_that_is_declared_with_nothing_gets_its_maintenance_and_no_rollout(world):
     world.add("bare")
     run = world.start()
     steps = run.steps()
     next(steps)
     state = run.ledger.state("bare")
-    run.ledger.save_state("bare", state.replace(plan=state.plan.replace(has_work=True, has_upkeep=True)))
+    run.ledger.save_state("bare", state.replace(plan=state.plan.replace(has_work=True, has_maintenance=True)))
     list(steps)
     assert run.waves == [["bare"]]
     assert not world.checkout.log.documents()

@@ -27,7 +27,7 @@ def test_the_operators_tasks_wait_for_the_window_too(by_day):
     builds = by_day.builds()
     run = by_day.release("a2", has_tasks=True)
     assert (run.ok, run.waves, set(run.statuses.values()), by_day.builds()) == (True, [], {"waiting"}, builds)
-    assert run.standing.verdicts["r1"].reasons[0] == OPENS
+    assert run.run_state.verdicts["r1"].reasons[0] == OPENS
 
 
 def test_each_site_has_its_own(by_day):

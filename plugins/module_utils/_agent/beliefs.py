@@ -6,7 +6,7 @@ from __future__ import annotations
 import re
 from typing import Callable
 
-from .._board import clocks, identity, power, sensors
+from .._board import clocks, detection, power, sensors
 from .._board.facts import read_l4t
 from .._board.modes import parse_mask
 from .._builders.choice import builder_of
@@ -35,19 +35,19 @@ def _require(condition: object, otherwise: str) -> None:
 
 
 def _module() -> str:
-    board = identity.read_board()
-    said = " ".join(identity.read_device_tree("compatible").split("\0")).strip()
+    board = detection.read_board()
+    said = " ".join(detection.read_device_tree("compatible").split("\0")).strip()
     _require(board and board.dla_cores is not None and board.compute_capability, f"no known module in {said!r}")
     return f"{board and board.module}, from {said!r}"
 
 
 def _release() -> str:
-    l4t = identity.parse_l4t(read_text("/etc/nv_tegra_release") or "")
+    l4t = detection.parse_l4t(read_text("/etc/nv_tegra_release") or "")
     _require(l4t, "/etc/nv_tegra_release names no release")
     if core := installed_packages().get("nvidia-l4t-core"):
         _require(upstream_version(core.version) == l4t, f"L4T is {l4t}, and nvidia-l4t-core {core.version}")
-    _require(identity.jetpack_of(l4t), f"L4T {l4t} belongs to no JetPack that is known")
-    return f"L4T {l4t} is JetPack {identity.jetpack_of(l4t)}"
+    _require(detection.jetpack_of(l4t), f"L4T {l4t} belongs to no JetPack that is known")
+    return f"L4T {l4t} is JetPack {detection.jetpack_of(l4t)}"
 
 
 def _modes() -> str:

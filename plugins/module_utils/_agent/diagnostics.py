@@ -16,7 +16,7 @@ from .._board import facts, sensors
 from .._board.power import NVPMODEL
 from .._engines.secrets import redact, secrets_of
 from .._errors import FleetError
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.jobs import all_jobs
 from .._store.journal import Journal
 from .._store.layout import Store
@@ -51,13 +51,13 @@ def _readable(files: Mapping[str, Path]) -> Contents:
 
 
 def _secrets(store: Store) -> list[str]:
-    models, commands = [], [Holdings(store).options.trtexec]
+    models, commands = [], [StoreContents(store).options.trtexec]
     for files in all_jobs(store):
         with contextlib.suppress(FleetError):
             order = files.read().job
             models += order.models
             commands.append(order.options.trtexec)
-    models += [model for release in Holdings(store).all_releases() for model in release.recipes().values()]
+    models += [model for release in StoreContents(store).all_releases() for model in release.recipes().values()]
     return secrets_of(models, commands)
 
 
@@ -68,7 +68,7 @@ def board_and_builds(store: Store) -> Contents:
     board = {**facts.gather(installed_packages(), store.root), "reset_reason": sensors.reset_reason()}
     yield "board.json", json.dumps(board, indent=1)
     yield "attempts.json", json.dumps([attempt.to_json(defaults=True) for attempt in journal.attempts], indent=1)
-    engines = {name: record.to_facts() for name, record in Holdings(store).live.engines.items()}
+    engines = {name: record.to_facts() for name, record in StoreContents(store).live.engines.items()}
     yield "engines.json", json.dumps(engines, indent=1)
     for name, command in _COMMANDS.items():
         yield name, run(command).output

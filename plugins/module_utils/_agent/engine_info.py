@@ -11,7 +11,7 @@ from .._contract.order import Order
 from .._contract.report import EngineState
 from .._engines.staleness import judge_alone
 from .._errors import Cause, FleetError
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.layout import Store
 from .._store.releases import StoredRelease
 from .._system.digests import DigestCache
@@ -50,7 +50,7 @@ def describe(device: Inspection, path: Path) -> dict[str, Any]:
     header, sha256 = read_header(path), device.digests.digest(path)
     found = {"path": str(path), "sha256": sha256, "size": path.stat().st_size, "header": header and header._asdict()}
     found.update(metadata=read_metadata(path, header))
-    for release in device.holdings.all_releases():
+    for release in device.contents.all_releases():
         for name, record in release.engines.items():
             if sha256 in record.engine_digests:
                 return {**_ours(device, release, name), **found}
@@ -59,7 +59,7 @@ def describe(device: Inspection, path: Path) -> dict[str, Any]:
 
 def engine_info(store: Store, order: Order, *, name: str | None, path: str | None) -> list[dict[str, Any]]:
     store.require_readable()
-    device = Inspection(store, order, DigestCache(store.digests), Holdings(store))
+    device = Inspection(store, order, DigestCache(store.digests), StoreContents(store))
     if path:
         return [describe(device, Path(path))]
     if name and name not in device.live.engines:

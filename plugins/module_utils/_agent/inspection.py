@@ -9,9 +9,9 @@ from .._board import clocks, facts
 from .._contract.order import Model, Order
 from .._contract.report import BoardFacts, Installation
 from .._engines.attempt import strikes
-from .._engines.judgement import Judgement, platform_of
+from .._engines.judgement import StoreJudgement, platform_of
 from .._errors import Cause, FleetError
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.journal import Journal
 from .._store.layout import Store
 from .._store.releases import StoredRelease
@@ -20,12 +20,12 @@ from .._system.dpkg import installed_packages
 from .._tensorrt.installation import find_installation, not_installed
 
 
-class Inspection(Judgement[StoredRelease]):
-    def __init__(self, store: Store, order: Order, digests: DigestCache, holdings: Holdings) -> None:
+class Inspection(StoreJudgement[StoredRelease]):
+    def __init__(self, store: Store, order: Order, digests: DigestCache, contents: StoreContents) -> None:
         self.store = store
         self.digests = digests
-        self.holdings = holdings
-        self.state = holdings.state
+        self.contents = contents
+        self.state = contents.state
         self.journal = Journal(store)
         self.packages = installed_packages()
         board = BoardFacts.from_json(facts.gather(self.packages, store.root))
@@ -34,9 +34,9 @@ class Inspection(Judgement[StoredRelease]):
         super().__init__(
             order,
             platform_of(self.board, self.installation),
-            live=holdings.live,
-            kept=holdings.kept,
-            staged=holdings.staged,
+            live=contents.live,
+            kept=contents.kept,
+            staged=contents.staged,
             claims=self.state.claims,
             rejections=self.state.rejections,
         )

@@ -12,7 +12,7 @@ from .._contract.order import Order, Receipt
 from .._contract.report import MAX_RESUMES, JobProgress, JobState, Outcome
 from .._errors import Cause, FleetError, interrupted_too_often
 from .._store.blobs import Blobs
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
 from .._store.orders import keep_receipt, last_receipt, require_next
@@ -76,7 +76,7 @@ def submit(store: Store, blobs: Blobs, order: Order, worker: str) -> int | None:
     for files in unfinished:
         if files is not same:
             files.finish(Outcome(FleetError("Another job took this one's place. Run again.", Cause.REPLACED)))
-    locked_for_good = clocks.are_locked() and not Holdings(store).state.pending.clocks
+    locked_for_good = clocks.are_locked() and not StoreContents(store).state.pending.clocks
     if same:
         same.renew(order)
     files = same or create_job(store, order, clocks_locked=locked_for_good)
@@ -116,7 +116,7 @@ def _result(store: Store, files: JobFiles) -> Outcome:
         return result
     from .survey import survey_after  # slow to load, and most jobs leave none
 
-    now = survey_after(store, files.read().job, DigestCache(store.digests), Holdings(store), asks=True)
+    now = survey_after(store, files.read().job, DigestCache(store.digests), StoreContents(store), asks=True)
     probation = now.probation if now else None
     failure = probation.failure if probation and probation.job == files.number else None
     return result.replace(survey=now, failure=result.failure or failure)
@@ -127,7 +127,7 @@ def _awaits_verdict(store: Store, files: JobFiles, waited: float) -> bool:
         return False
     if verdict_is_near(store, files.number):
         return True
-    terms = Holdings(store).state.probation
+    terms = StoreContents(store).state.probation
     is_going_back = terms is not None and terms.probation.job == files.number and not terms.probation.is_open
     return is_going_back and store.worker_runs()
 

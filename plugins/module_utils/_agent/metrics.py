@@ -47,7 +47,7 @@ def _samples(store: Store, found: Report, failure: FleetError | None) -> Iterato
 
 def write(store: Store, name: str, found: Report, failure: FleetError | None) -> None:
     """``failure`` is that of the last job. The directory is the exporter's, so no link in it is followed."""
-    text = exposition(_samples(store, found, failure or found.standing_failure))
+    text = exposition(_samples(store, found, failure or found.unresolved_failure))
     with directory_of(Path(name)) as directory:
         replace_in(directory, Path(name).name, [text.encode(errors="replace")], Placement())
 
@@ -55,7 +55,7 @@ def write(store: Store, name: str, found: Report, failure: FleetError | None) ->
 def refresh(device: Inspection, found: Report) -> None:
     """The application's health changes with no job."""
     name = device.order.options.metrics_file
-    status = _status(found, found.standing_failure)
+    status = _status(found, found.unresolved_failure)
     if name and os.path.isfile(name) and f'status="{status}"' not in (read_text(name) or ""):
         with contextlib.suppress(FleetError, OSError):
             write(device.store, name, found, None)
@@ -71,4 +71,4 @@ def is_outdated(device: Inspection, found: Report) -> bool:
     """Of a device with no other work, whose last failure is therefore over."""
     name = device.order.options.metrics_file
     is_wrong = name and (found.last_failure or not os.path.isfile(name))
-    return bool(found.engines and (is_wrong or name != device.holdings.options.metrics_file))
+    return bool(found.engines and (is_wrong or name != device.contents.options.metrics_file))

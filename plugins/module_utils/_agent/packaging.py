@@ -11,7 +11,7 @@ from .._board.facts import read_l4t
 from .._contract.order import PackageSource, PackageUpgrade
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.layout import Store
 from .._system.apt import Apt
 from .._system.digests import DigestCache
@@ -57,21 +57,21 @@ class Packaging:
             problem = tool.update()
             return support.choose(spec, list(tool.offers(packages.TOOL)), self._l4t, problem)
 
-    def stage(self, wanted: PackageUpgrade) -> list[str]:
+    def prefetch(self, wanted: PackageUpgrade) -> list[str]:
         """Returns the packages that it will remove."""
         with self._apt() as tool:
-            changes = Upgrade(self._store.packages, self._store.kept_packages, tool).stage(
+            changes = Upgrade(self._store.packages, self._store.kept_packages, tool).prefetch(
                 wanted.version, self._l4t, allow_no_way_back=wanted.allow_no_way_back, keeps=bool(self._source)
             )
         return [change.name for change in changes if not change.new]
 
-    def stage_while_serving(self, wanted: PackageUpgrade) -> list[str]:
+    def prefetch_while_serving(self, wanted: PackageUpgrade) -> list[str]:
         """What the order's job would do first, with no job."""
         with locked(self._store.create().submit_lock):
             # An upgrade that is under way needs the packages that it was staged with, to go on or to go back.
-            if self._store.worker_runs() or Holdings(self._store).state.pending.packages:
+            if self._store.worker_runs() or StoreContents(self._store).state.pending.packages:
                 return []
-            return self.stage(wanted)
+            return self.prefetch(wanted)
 
     def _forecast(self, spec: VersionSpec | None, hold: bool) -> list[str]:
         """Where apt cannot be asked without a change: it has no lists yet, or lacks tensorrt_source."""

@@ -52,7 +52,7 @@ class Requests:
         for digest, offset in offsets.items():
             if not blobs.receive(digest, sizes[digest], offset, self._body):
                 break
-        held = blobs.held()
+        held = blobs.received_bytes()
         note_transfer(
             store, sum(held.get(digest, 0) - before[digest] for digest in before), time.monotonic() - receiving
         )
@@ -112,7 +112,7 @@ class Requests:
     def wait(self, seconds: float) -> dict[str, int]:
         """For the running job, which may prune files. Returns those that are held then."""
         launch.await_worker(self._store, seconds)
-        return Blobs(self._store, DigestCache(self._store.digests)).held()
+        return Blobs(self._store, DigestCache(self._store.digests)).received_bytes()
 
     def watch(self, job: int, seen: int, seconds: float, resume: bool) -> JobProgress:
         if resume:

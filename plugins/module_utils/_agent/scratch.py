@@ -8,7 +8,7 @@ import re
 
 from .._contract.order import Options
 from .._errors import Cause, FleetError
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.layout import Store
 from .._system.files import make_directory, read_text, remove
 from .._system.process import run
@@ -37,7 +37,7 @@ def _matching(command: list[str], pattern: str) -> str:
 
 
 def _exports(store: Store, command: list[str]) -> Contents:
-    live, export = Holdings(store).live, make_directory(store.work) / "outputs.json"
+    live, export = StoreContents(store).live, make_directory(store.work) / "outputs.json"
     for name, record in live.engines.items():
         shapes = {each: ends["opt"] for profile in record.shapes[:1] for each, ends in profile.items()}
         remove(export)
@@ -71,7 +71,7 @@ def discard(store: Store) -> None:
 
 def close(store: Store, options: Options, findings: str) -> str:
     """Returns the archive."""
-    Holdings(store.create()).keep_options(options)  # whose secrets are hidden, even if no job has run
+    StoreContents(store.create()).keep_options(options)  # whose secrets are hidden, even if no job has run
     contents = [("beliefs.txt", findings), *diagnostics.board_and_builds(store), *_raw_outputs(store, options)]
     archive = diagnostics.pack(store, _DOCTOR, contents)
     discard(store)

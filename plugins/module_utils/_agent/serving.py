@@ -42,9 +42,9 @@ def serve(request: dict[str, Any], body: BinaryIO) -> Any:
     store = Store(request.pop("root")).open()
     if hasattr(Requests, operation):
         return encode(getattr(Requests(store, now, body), operation)(**request))
-    from .upkeep import Upkeep
+    from .maintenance import MaintenanceRequests
 
-    return encode(getattr(Upkeep(store, now), operation)(**request))
+    return encode(getattr(MaintenanceRequests(store, now), operation)(**request))
 
 
 def main() -> None:

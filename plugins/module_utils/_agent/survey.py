@@ -9,15 +9,15 @@ from typing import Any
 
 from .._board.modes import choose_mode
 from .._contract.health import Probation
-from .._contract.history import Ground
+from .._contract.history import RejectionCause
 from .._contract.order import Action, Order, Placement, Receipt
 from .._contract.report import EngineState, Outcome, PowerMode, Report
 from .._engines.claims import Claim, claims_of
 from .._engines.kept_engines import require_kept
 from .._errors import Cause, FleetError, failures_of
 from .._store.blobs import Blobs
+from .._store.contents import StoreContents
 from .._store.foreign_paths import is_writable, owner_ids, require_publishable, require_writable
-from .._store.holdings import Holdings
 from .._store.jobs import JobFiles, all_jobs
 from .._store.layout import Store
 from .._store.link_rate import link_rate
@@ -92,10 +92,10 @@ def _or_misowned(claim: Claim) -> str:
 
 def _repairs(device: Inspection, interrupted: bool) -> list[str]:
     """What is wrong with the live release, other than with an engine."""
-    publisher = Publisher(device.holdings, device.digests)
+    publisher = Publisher(device.contents, device.digests)
     sound = [name for name, verdict in device.verdicts.items() if verdict.state != EngineState.INVALID]
     return [
-        *(f"{path} is damaged or missing, and must be restored" for path in device.holdings.damaged()),
+        *(f"{path} is damaged or missing, and must be restored" for path in device.contents.damaged()),
         *(f"{name}: its file {file} is missing or was overwritten" for name, file in device.damaged_companions()),
         *(
             f"{each.model}: the copy {each.path} is missing or was overwritten{_or_misowned(each)}"
@@ -108,7 +108,7 @@ def _repairs(device: Inspection, interrupted: bool) -> list[str]:
 
 
 def _probation_has_changed(device: Inspection) -> bool:
-    terms, wanted, stored = device.holdings.open_probation, device.order.options, device.holdings.options
+    terms, wanted, stored = device.contents.open_probation, device.order.options, device.contents.options
     if terms is None:
         return False
     if wanted.health_command != stored.health_command or wanted.health_timeout != stored.health_timeout:
@@ -121,7 +121,7 @@ def _maintenance(device: Inspection, repairs: list[str]) -> list[str]:
         return ["an interrupted switch must be finished"] if device.state.pending.switch else []
 
     work = [*repairs, *device.publishing_work()]
-    if device.verdicts and boot_unit.is_outdated(device.store, device.holdings.options, device.order.options):
+    if device.verdicts and boot_unit.is_outdated(device.store, device.contents.options, device.order.options):
         work.append("self-repair must be set up or turned off")
     if device.order.options.retry and (device.resets() or device.failed_health):
         work.append("trt_engines_retry is set")
@@ -131,7 +131,7 @@ def _maintenance(device: Inspection, repairs: list[str]) -> list[str]:
 
 
 def _kept_versions(device: Inspection) -> dict[str, list[str]]:
-    pairs = dict.fromkeys(pair for release in device.holdings.kept for pair in release.versions.items())
+    pairs = dict.fromkeys(pair for release in device.contents.kept for pair in release.versions.items())
     return {name: [version for model, version in pairs if model == name] for name, _ in pairs}
 
 
@@ -167,7 +167,7 @@ def survey(
         board = board.replace(power_mode=device.state.pending.power_mode)
     repairs = [] if running else _repairs(device, interrupted)
     receipt = last_receipt(store)
-    probation = last_probation(store, device.holdings)
+    probation = last_probation(store, device.contents)
     found = Report(
         board=board,
         tensorrt=device.installation,
@@ -180,16 +180,16 @@ def survey(
         resets=device.resets(),
         quarantine=None if device.order.options.retry else device.quarantine(),
         last_failure=_last_failure(store, probation),
-        files=Blobs(store, device.digests).held(),
+        files=Blobs(store, device.digests).received_bytes(),
         staged=device.is_staged(),
         needs_repair=bool(repairs) or any(each.state == EngineState.INVALID for each in verdicts.values()),
         kept=_kept_versions(device),
-        rolled_back=[each for each in device.state.rejections if each.why == Ground.ROLLBACK],
+        rolled_back=[each for each in device.state.rejections if each.why == RejectionCause.ROLLBACK],
         history=device.state.history,
         job_runs=running,
         is_switching=device.state.pending.switch is not None,
         jetpack_unfinished=store.jetpack.exists(),
-        releases=[release.pinned() for release in device.holdings.kept],
+        releases=[release.pinned() for release in device.contents.kept],
         lacking=device.lacking(),
         receipt=receipt,
         receipt_outcome=_outcome_of(store, receipt, probation),
@@ -205,13 +205,15 @@ def survey(
     return found
 
 
-def survey_after(store: Store, order: Order, digests: DigestCache, holdings: Holdings, *, asks: bool) -> Report | None:
+def survey_after(
+    store: Store, order: Order, digests: DigestCache, contents: StoreContents, *, asks: bool
+) -> Report | None:
     """Against an order whose job is over. It ``asks`` how the application is, or does not."""
     order = order.replace(options=order.options.lasting(), upgrade=None)
     if order.action == Action.ACTIVATE:
         order = order.replace(action=Action.BUILD)
     with contextlib.suppress(FleetError, OSError):
-        return survey(Inspection(store, order, digests, holdings), inside_job=True, asks_health=asks)
+        return survey(Inspection(store, order, digests, contents), inside_job=True, asks_health=asks)
     return None
 
 
@@ -253,7 +255,7 @@ def answer_survey(
 ) -> Report:
     store, wanted = Store(root).open(), Order.from_json(order)
     device = Inspection(
-        store, wanted, DigestCache(store.digests, trusted=not wanted.options.deep_check), Holdings(store)
+        store, wanted, DigestCache(store.digests, trusted=not wanted.options.deep_check), StoreContents(store)
     )
     found = survey(device, running_mode=power_mode, asks_health=ask_health)
     if provision and found.board.is_jetson:

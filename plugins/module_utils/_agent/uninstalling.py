@@ -11,7 +11,7 @@ from typing import Iterator, Sequence
 
 from .._board import clocks, power
 from .._errors import Cause, FleetError
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.layout import Store
 from .._store.publish import Publisher
 from .._store.releases import delete_release, release_names
@@ -27,26 +27,26 @@ from . import boot_unit, metrics
 from .pulling import units
 
 
-def _board(store: Store, holdings: Holdings, lock_timeout: int) -> Iterator[Step]:
+def _board(store: Store, contents: StoreContents, lock_timeout: int) -> Iterator[Step]:
     for unit in (boot_unit.unit_name(store), clocks.UNIT):
         if systemd.unit_text(unit) is not None:
             yield Step(f"remove the unit {unit}", partial(systemd.uninstall, unit))
     if clocks.can_restore():
         yield Step("release the clocks", clocks.restore)
-    if mode := holdings.state.pending.power_mode:
+    if mode := contents.state.pending.power_mode:
         yield Step(f"go back to the power mode {mode.name}", partial(power.switch_mode, mode))
     if any(each.held for each in packages.family(installed_packages()).values()):
         yield Step("release the holds on TensorRT's packages", partial(packages.set_holds, Apt(lock_timeout), False))
 
 
-def _application(store: Store, holdings: Holdings) -> Iterator[Step]:
-    publisher = Publisher(holdings, DigestCache(store.digests))
-    for path, copy in holdings.state.published.items():
+def _application(store: Store, contents: StoreContents) -> Iterator[Step]:
+    publisher = Publisher(contents, DigestCache(store.digests))
+    for path, copy in contents.state.published.items():
         what = f"put {copy.displaced} back as {path}" if copy.displaced else f"remove the copy {path}"
         yield Step(what, partial(publisher.withdraw, Path(path)))
-    if (name := holdings.options.metrics_file) and os.path.lexists(name):
+    if (name := contents.options.metrics_file) and os.path.lexists(name):
         yield Step(f"remove {name}", partial(metrics.discard, name))
-    if stopped := holdings.state.pending.services:
+    if stopped := contents.state.pending.services:
         told = f"start {', '.join(stopped)}, which an interrupted job had stopped"
         yield Step(told, partial(systemd.control, "start", stopped, wait=False))
 
@@ -66,18 +66,18 @@ def _remove_store(store: Store) -> None:
 
 
 def _steps(store: Store, lock_timeout: int) -> list[Step]:
-    holdings = Holdings(store)
+    contents = StoreContents(store)
     if store.worker_runs():
         raise FleetError("It is building. Run again when that is done.", Cause.BUSY)
-    if holdings.state.pending.packages:
+    if contents.state.pending.packages:
         raise FleetError(
             "An upgrade of TensorRT was interrupted, and the store holds its way back. Reboot the device, or run "
             "upgrade_tensorrt. Then run again.",
             Cause.INTERRUPTED,
         )
-    steps = [*units.removing(store), *_board(store, holdings, lock_timeout), *_application(store, holdings)]
+    steps = [*units.removing(store), *_board(store, contents, lock_timeout), *_application(store, contents)]
     if store.private.exists() or (store.marker.exists() and not entries(store.releases)):
-        engines = ", ".join(f"{name} {version}" for name, version in holdings.live.versions.items()) or "no engine"
+        engines = ", ".join(f"{name} {version}" for name, version in contents.live.versions.items()) or "no engine"
         steps.append(Step(f"remove the store {store.root}, in which {engines} is live", partial(_remove_store, store)))
     return steps
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 import contextlib
 
 from .._errors import FleetError
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.layout import Store
 from .._system.detached import detach
 from .._system.files import is_locked
@@ -23,7 +23,7 @@ def start(store: Store, job: int) -> None:
 
 def keep_going(store: Store) -> None:
     """After a boot, or if it was ended."""
-    terms = Holdings(store).open_probation
+    terms = StoreContents(store).open_probation
     if terms and not is_locked(store.watcher_lock):
         with contextlib.suppress(FleetError, OSError):
             start(store, terms.probation.job)

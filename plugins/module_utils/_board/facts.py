@@ -10,7 +10,7 @@ from .._system.dpkg import Package, upstream_version
 from .._system.files import MIB, free_bytes, read_text
 from .._tensorrt.installation import packaged_version, trtexec_path
 from . import clocks, power, sensors
-from .identity import Board, jetpack_of, parse_l4t, read_board, read_device_tree
+from .detection import Board, jetpack_of, parse_l4t, read_board, read_device_tree
 
 
 def _cuda(packages: Mapping[str, Package]) -> str | None:

@@ -14,7 +14,7 @@ from .._contract.report import Installation
 from .._contract.settings import BuildSettings
 from .._errors import Cause, FleetError
 from .._system.process import Completed, run
-from .._tensorrt.report import Report, read_report
+from .._tensorrt.report import LogReport, read_report
 from .work_directory import WorkDirectory
 
 LOAD_SECONDS = 600
@@ -70,14 +70,14 @@ class Builder(abc.ABC):
         """A warning, if the engine itself says that another TensorRT than this one has built it."""
         return []
 
-    def signature(self, model: Model, settings: BuildSettings) -> str:
+    def settings_digest(self, model: Model, settings: BuildSettings) -> str:
         """The journal knows a command that has reset the board by this."""
         arguments, _ = self.describe(model, settings.replace(optimization_level=settings.level))
         conversion = [settings.layer_precisions] if self.converts(settings) else []
         release = [self.installation.builder, self.installation.version]
         return digest_value([*release, model.onnx, model.external_data, model.device_plugins, conversion, arguments])
 
-    def can_load(self, engine: Path) -> tuple[bool | None, Report | None]:
+    def can_load(self, engine: Path) -> tuple[bool | None, LogReport | None]:
         """None where it cannot be told: without a GPU, even a good engine is called invalid."""
         if not self.has_gpu:
             return None, None
@@ -88,7 +88,7 @@ class Builder(abc.ABC):
         return None if report.cause == Cause.GPU_UNAVAILABLE else loaded, None if loaded else report
 
 
-def require_passed(done: Completed, doing: str = "") -> Report:
+def require_passed(done: Completed, doing: str = "") -> LogReport:
     report = read_report(done.output, done.status)
     if not report.passed:
         raise BuildFailure(doing + (report.advice or ""), report.cause or Cause.UNKNOWN, report.errors, report.warnings)

@@ -20,7 +20,7 @@ from .._system.files import remove, require_room
 from .._tensorrt.arguments import Inference, pair_formats, run_arguments
 from .._tensorrt.exports import dumped_outputs, exported_outputs
 from .._tensorrt.installation import version_tuple
-from .._tensorrt.report import Report
+from .._tensorrt.report import LogReport
 from .builder import BuildFailure, require_passed
 from .work_directory import WorkDirectory
 
@@ -49,7 +49,7 @@ class EngineTensor(NamedTuple):
 
 
 class Timing(NamedTuple):
-    report: Report
+    report: LogReport
     seconds: float
     energy_mj: float | None
 
@@ -166,7 +166,7 @@ class Inferences:
             return ""
         return f" trtexec before 10.12 may pass wrong values for an int64 shape tensor: export {wide[0]} as int32."
 
-    def _run(self, inference: Inference, work: WorkDirectory) -> tuple[Report, str]:
+    def _run(self, inference: Inference, work: WorkDirectory) -> tuple[LogReport, str]:
         installation, dla_core = self._installation, self._settings.dla_core
         flags = run_arguments(
             str(work.engine), installation.tool_version, inference, plugins=work.plugins, dla_core=dla_core
@@ -178,7 +178,7 @@ class Inferences:
 
     def _run_by(
         self, route: _Route, inference: Inference, work: WorkDirectory
-    ) -> tuple[Report, dict[str, Tensor | None]]:
+    ) -> tuple[LogReport, dict[str, Tensor | None]]:
         names, export = [each.name for each in self._tensors["outputs"]], work.directory / "outputs.json"
         require_room(work.directory, self._output_bytes(route), "Checking the engine's outputs")
         asked = inference._replace(export=str(export) if route is _Route.TEXT else None, raw=route is _Route.RAW)
@@ -194,7 +194,7 @@ class Inferences:
             raise BuildFailure("trtexec left no usable raw outputs.", Cause.UNKNOWN)
         return report, outputs
 
-    def _run_checked(self, inference: Inference, work: WorkDirectory) -> tuple[Report, dict[str, Tensor | None]]:
+    def _run_checked(self, inference: Inference, work: WorkDirectory) -> tuple[LogReport, dict[str, Tensor | None]]:
         *earlier, last = self._routes()
         for route in earlier:
             try:
@@ -204,7 +204,7 @@ class Inferences:
                     remove(path)
         return self._run_by(last, inference, work)
 
-    def _run_at(self, inference: Inference, work: WorkDirectory) -> tuple[Report, dict[str, Tensor | None]]:
+    def _run_at(self, inference: Inference, work: WorkDirectory) -> tuple[LogReport, dict[str, Tensor | None]]:
         """With the outputs only at the shapes of the check."""
         if (inference.shapes, inference.profile) == (self._checked.shapes, self._checked.profile):
             return self._run_checked(inference, work)

@@ -5,24 +5,24 @@ from __future__ import annotations
 
 from dataclasses import field
 
-from .codec import Record, Word
+from .codec import OpenEnum, Record
 from .reference import Reference
 
 
-class Metric(Word):
+class Metric(OpenEnum):
     TOP1 = "top1"
     DETECTIONS = "detections"
     MASKS = "masks"
     COSINE = "cosine"
 
 
-class Fit(Word):
+class Fit(OpenEnum):
     LETTERBOX = "letterbox"
     STRETCH = "stretch"
     CROP = "crop"
 
 
-class Part(Word):
+class Part(OpenEnum):
     ALL = "all"
     CALIBRATION = "calibration"
     HELD_OUT = "held out"
@@ -38,7 +38,7 @@ class Samples(Record):
     part: Part = Part.ALL
 
 
-class Layout(Word):
+class Layout(OpenEnum):
     """How the outputs of one sample hold its answer."""
 
     LABELS = "labels"  # a class for each place, of which a classifier has one

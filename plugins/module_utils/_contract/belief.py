@@ -3,10 +3,10 @@
 
 from __future__ import annotations
 
-from .codec import Record, Word
+from .codec import OpenEnum, Record
 
 
-class Finding(Word):
+class Finding(OpenEnum):
     HELD = "held"
     NOT_HELD = "not held"
     NOT_TRIED = "not tried"

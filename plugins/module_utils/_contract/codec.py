@@ -21,11 +21,11 @@ else:  # Python 3.8 lacks it
 R = TypeVar("R", bound="Record")
 
 
-class Word(str, enum.Enum):
+class OpenEnum(str, enum.Enum):
     __str__ = str.__str__
 
     @classmethod
-    def _missing_(cls, value: object) -> Word:
+    def _missing_(cls, value: object) -> OpenEnum:
         word = str.__new__(cls, value)
         word._name_, word._value_ = str(value).upper(), str(value)
         return word
@@ -41,7 +41,7 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, dict):
         return {name: encode(item) for name, item in value.items()}
-    if isinstance(value, (Word, Path)):
+    if isinstance(value, (OpenEnum, Path)):
         return str(value)
     return value.to_json() if hasattr(value, "to_json") else value
 

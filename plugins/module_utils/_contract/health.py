@@ -6,10 +6,10 @@ from __future__ import annotations
 from dataclasses import field
 
 from .._errors import FleetError
-from .codec import Record, Word
+from .codec import OpenEnum, Record
 
 
-class Condition(Word):
+class Condition(OpenEnum):
     RUNNING = "running"
     FAILING = "failing"  # a unit is down after a crash, or the health command fails
     STOPPED = "stopped"  # on purpose, or it has yet to start
@@ -30,7 +30,7 @@ class Health(Record):
         return self.condition == Condition.RUNNING and not self.crashes
 
 
-class Before(Word):
+class PriorHealth(OpenEnum):
     """How the application was before a switch, and so what a failure after it leads to."""
 
     WELL = "well"  # the device goes back, and rejects the release

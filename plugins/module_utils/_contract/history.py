@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from dataclasses import field
 
-from .codec import Record, Word
+from .codec import OpenEnum, Record
 
 
 class ModelVersion(Record):
@@ -21,7 +21,7 @@ class ModelChange(Record):
     after: ModelVersion | None
 
 
-class Reason(Word):
+class Reason(OpenEnum):
     REBUILD = "rebuild"
     ACTIVATE = "activate"
     UPGRADE = "upgrade"
@@ -46,7 +46,7 @@ class Switch(Record):
 HISTORY_KEPT = 200
 
 
-class Ground(Word):
+class RejectionCause(OpenEnum):
     HEALTH = "health"
     ROLLBACK = "rollback"
 
@@ -54,7 +54,7 @@ class Ground(Word):
 class Rejection(Record):
     """One of the health check's binds the device. One of a rollback's is only told: the log decides."""
 
-    why: Ground
+    why: RejectionCause
     # What differs from the release that stayed: a model's declaration, or its identity if only its files differ.
     # None for a model that it lacked.
     engines: dict[str, str | None]

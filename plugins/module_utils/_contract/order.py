@@ -7,7 +7,7 @@ from dataclasses import field
 from typing import Any
 
 from .accuracy import Metric, Quantized, Samples, Scoring
-from .codec import Record, Word, digest_value
+from .codec import OpenEnum, Record, digest_value
 from .engine import version_of
 from .reference import Reference
 from .release import SHORT, Release
@@ -59,7 +59,7 @@ class Conversion(Record):
     warnings: list[str] = field(default_factory=list)
 
 
-class CopyFormat(Word):
+class CopyFormat(OpenEnum):
     PLAIN = "plain"
     ULTRALYTICS = "ultralytics"
 
@@ -247,7 +247,7 @@ class Options(Record):
         return self.replace(force=False, retry=False, deep_check=False)
 
 
-class Action(Word):
+class Action(OpenEnum):
     BUILD = "build"
     STAGE = "stage"
     ACTIVATE = "activate"
@@ -320,7 +320,7 @@ class Order(Record):
             source=self.source.replace(url=None, apt=None) if self.source else None,
         )
 
-    def identity(self) -> str:
+    def digest(self) -> str:
         """The same for two controllers that ask for the same."""
         asked = self.without_credentials().replace(number=0, replaces=[], rollout="", wave="", run="")
         asked = asked.replace(is_proven=False, takes_samples=False, window_closes=None)
@@ -348,7 +348,7 @@ class Receipt(Record):
     @classmethod
     def of(cls, order: Order, job: int) -> Receipt:
         release = order.release.digest if order.release else None
-        return cls(order.number, order.identity()[:SHORT], job, release, order.rollout, order.wave)
+        return cls(order.number, order.digest()[:SHORT], job, release, order.rollout, order.wave)
 
     @property
     def name(self) -> str:

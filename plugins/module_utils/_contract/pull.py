@@ -7,7 +7,7 @@ import urllib.parse
 from dataclasses import field
 
 from .._errors import FleetError
-from .codec import Record, Word
+from .codec import OpenEnum, Record
 from .order import Delta, Order, PackageUpgrade
 from .report import Outcome
 
@@ -18,7 +18,7 @@ MAX_KEY_LIST_BYTES = 256 << 10
 HEARTBEAT_SECONDS = 3600  # a device with no news reports so often
 
 
-class Document(Word):
+class Document(OpenEnum):
     """Each kind is signed in a namespace of its own, so that none passes for another."""
 
     ORDER = "order"
@@ -55,7 +55,7 @@ class KeyList(Record):
     keys: list[str]
 
 
-class TaskKind(Word):
+class TaskKind(OpenEnum):
     JOB = "job"
     FILES = "files"  # only fetch them
     PACKAGES = "packages"  # choose and fetch a TensorRT. The order's upgrade has tensorrt_version as its version
@@ -99,7 +99,7 @@ class ChosenUpgrade(Record):
     removes: list[str]
 
 
-class Progress(Record):
+class TaskProgress(Record):
     """How a device stands with the newest order that it has accepted."""
 
     outcome: Outcome | None = None  # once its task has ended

@@ -7,7 +7,7 @@ from dataclasses import field
 
 from .._errors import Cause, FleetError
 from .accuracy import Score
-from .codec import Record, Word
+from .codec import OpenEnum, Record
 from .engine import CheckResult
 from .health import Health, Probation
 from .history import Rejection, Switch
@@ -18,21 +18,21 @@ from .release import Release
 MAX_RESUMES = 12  # of one job
 
 
-class EngineState(Word):
+class EngineState(OpenEnum):
     CURRENT = "current"
     OUTDATED = "outdated"
     INVALID = "invalid"
     MISSING = "missing"
 
 
-class EngineAction(Word):
+class EngineAction(OpenEnum):
     BUILD = "build"
     CHECK = "check"
     SWITCH = "switch"  # to an engine that is there already
     REMOVE = "remove"
 
 
-class JobState(Word):
+class JobState(OpenEnum):
     RUNNING = "running"
     FINISHED = "finished"
     INTERRUPTED = "interrupted"
@@ -178,7 +178,7 @@ class Report(Record):
         return self.work + notes + [rejection.message for rejection in self.rejected]
 
     @property
-    def standing_failure(self) -> FleetError | None:
+    def unresolved_failure(self) -> FleetError | None:
         """A release that failed its health check is a failure until it is dealt with."""
         return FleetError(self.rejected[0].message, Cause.REJECTED) if self.rejected else None
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Any, Sequence
 
-from .._contract.codec import Record, Word, encode
+from .._contract.codec import OpenEnum, Record, encode
 from .._contract.settings import describe
 from .._errors import Cause
 
@@ -14,7 +14,7 @@ from .._errors import Cause
 ORDINARY_RESETS = ("SYS_RESET_N", "TEGRA_POWER_ON_RESET", "MAINSWRST", "SW_MAIN")
 
 
-class AttemptState(Word):
+class AttemptState(OpenEnum):
     RUNNING = "running"
     BUILT = "built"
     FAILED = "failed"

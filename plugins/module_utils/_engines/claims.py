@@ -47,7 +47,7 @@ def as_declared(claims: Sequence[Claim], models: Sequence[Model]) -> list[Claim]
     return [each.replace(path=path) for each in dormant for path in moved.get(each.path, [each.path])] + declared
 
 
-def standing(claims: Sequence[Claim], live: Mapping[str, EngineRecord]) -> dict[str, Claim]:
+def claims_in_force(claims: Sequence[Claim], live: Mapping[str, EngineRecord]) -> dict[str, Claim]:
     """By path."""
     return {
         each.path: each for each in claims if each.model in live and each.companion in (None, *live[each.model].files)

@@ -15,11 +15,11 @@ from .._contract.report import BoardFacts, EngineAction, EngineState, EngineStat
 from .._system.dpkg import upstream_version
 from . import staleness
 from .attempt import BuildAttempt, attempts_at
-from .claims import Claim, as_declared, standing
+from .claims import Claim, as_declared, claims_in_force
 from .interface import breaks, interface_of
-from .key import Platform, declaration, differences, key_parts
+from .key import Platform, build_digest, differences, key_parts
 from .rejections import in_force
-from .staleness import Verdict
+from .staleness import EngineVerdict
 
 
 class KeptRelease(Protocol):
@@ -45,7 +45,7 @@ def platform_of(board: BoardFacts, installation: Installation | None) -> Platfor
     )
 
 
-class Judgement(abc.ABC, Generic[R]):
+class StoreJudgement(abc.ABC, Generic[R]):
     def __init__(
         self,
         order: Order,
@@ -78,7 +78,7 @@ class Judgement(abc.ABC, Generic[R]):
     @abc.abstractmethod
     def _plugin_digest(self, model: Model, path: str) -> str: ...
 
-    def _judge(self) -> dict[str, Verdict]:
+    def _judge(self) -> dict[str, EngineVerdict]:
         order = self.order
         verdicts = {model.name: self._judge_model(model) for model in order.models}
         for name, wanted in order.release.models.items() if order.release else ():
@@ -90,12 +90,14 @@ class Judgement(abc.ABC, Generic[R]):
                 continue
             if name in order.absent or order.release:
                 why = "it is declared absent" if name in order.absent else "it is not in the release"
-                verdicts[name] = Verdict(name, self.judge_alone(self.live, name).state, [why], EngineAction.REMOVE)
+                verdicts[name] = EngineVerdict(
+                    name, self.judge_alone(self.live, name).state, [why], EngineAction.REMOVE
+                )
             else:
                 verdicts[name] = self._judge_carried(name)
         return verdicts
 
-    def _judge_carried(self, name: str) -> Verdict:
+    def _judge_carried(self, name: str) -> EngineVerdict:
         """A live model stays in the release, so it has to work: it is built as it was declared when it went live."""
         verdict = self.judge_alone(self.live, name)
         is_broken = verdict.state == EngineState.INVALID or self.live.engines[name].is_salvaged
@@ -115,7 +117,7 @@ class Judgement(abc.ABC, Generic[R]):
             and release.engines[name].sha256.startswith(engine)
         ]
 
-    def _judge_kept(self, name: str, wanted: PinnedModel) -> Verdict:
+    def _judge_kept(self, name: str, wanted: PinnedModel) -> EngineVerdict:
         """A model that the order names, and does not bring."""
         keeping = self.keeping(name, wanted)
         is_live = self.live in keeping
@@ -128,14 +130,14 @@ class Judgement(abc.ABC, Generic[R]):
             state = EngineState.INVALID
         for release in keeping:
             if self.judge_alone(release, name).state != EngineState.INVALID:
-                return Verdict(name, state, reasons, EngineAction.SWITCH, source=release.name)
+                return EngineVerdict(name, state, reasons, EngineAction.SWITCH, source=release.name)
         if is_live:
             return self._judge_carried(name)
 
         recipes = [release.recipes()[name] for release in keeping if name in release.recipes()]
         if recipes and self.order.action != Action.ROLLBACK:
             return self._judge_model(recipes[0])
-        return Verdict(name, state, reasons, EngineAction.BUILD)
+        return EngineVerdict(name, state, reasons, EngineAction.BUILD)
 
     def lacking(self) -> list[str]:
         """The models that the order names and does not bring, and of which no working engine is here."""
@@ -147,14 +149,14 @@ class Judgement(abc.ABC, Generic[R]):
             and (verdict.action == EngineAction.BUILD or (verdict.state == EngineState.INVALID and not verdict.action))
         ]
 
-    def judge_alone(self, release: R, name: str) -> Verdict:
+    def judge_alone(self, release: R, name: str) -> EngineVerdict:
         return staleness.judge_alone(name, release.engines[name], self._damage(release, name), self.platform)
 
-    def _judge_model(self, model: Model) -> Verdict:
+    def _judge_model(self, model: Model) -> EngineVerdict:
         parts = key_parts(model, self.platform, [self._plugin_digest(model, path) for path in model.device_plugins])
         options = self.order.options.lasting() if self.order.action == Action.ACTIVATE else self.order.options
 
-        def judge_in(release: R) -> Verdict:
+        def judge_in(release: R) -> EngineVerdict:
             record = release.engines.get(model.name)
             damage = self._damage(release, model.name) if record else None
             return staleness.judge(model, parts, record, damage, options)
@@ -176,7 +178,7 @@ class Judgement(abc.ABC, Generic[R]):
                 break
         return staleness.with_what_needs_no_build(verdict, model, live)
 
-    def source(self, verdict: Verdict) -> R:
+    def source(self, verdict: EngineVerdict) -> R:
         if verdict.source is None:
             return self.live
         return next(release for release in (self.staged, *self.kept) if release.name == verdict.source)
@@ -188,7 +190,7 @@ class Judgement(abc.ABC, Generic[R]):
         """Whether there is something to switch, and the staged release holds all of it."""
         staged, changing = self.staged, [each for each in self.verdicts.values() if each.action]
 
-        def waits(verdict: Verdict) -> bool:
+        def waits(verdict: EngineVerdict) -> bool:
             record = staged.engines.get(verdict.name)
             if not record or verdict.action == EngineAction.REMOVE:
                 return not record and verdict.action == EngineAction.REMOVE
@@ -201,7 +203,9 @@ class Judgement(abc.ABC, Generic[R]):
 
     def moved_paths(self) -> list[str]:
         """The live models whose copies are declared elsewhere than they are."""
-        now, wanted = (set(standing(each, self.live.engines).values()) for each in (self.claims_before, self.claims))
+        now, wanted = (
+            set(claims_in_force(each, self.live.engines).values()) for each in (self.claims_before, self.claims)
+        )
         return sorted({claim.model for claim in now ^ wanted})
 
     def waits_staged(self) -> bool:
@@ -217,11 +221,11 @@ class Judgement(abc.ABC, Generic[R]):
     def publishing_work(self) -> list[str]:
         return [] if self.waits_staged() else [f"{name}: publish changed" for name in self.moved_paths()]
 
-    def _engine_status(self, verdict: Verdict, attempts: Sequence[BuildAttempt], current: str) -> EngineStatus:
+    def _engine_status(self, verdict: EngineVerdict, attempts: Sequence[BuildAttempt], current: str) -> EngineStatus:
         record = self.live.engines.get(verdict.name)
         shown = record.to_facts() if record else {}
         if record:
-            claims = standing(self.claims_before, self.live.engines).values()
+            claims = claims_in_force(self.claims_before, self.live.engines).values()
             paths = [claim.path for claim in claims if claim.file == (verdict.name, None)]
             shown.update(path=f"{current}/{verdict.name}.engine", publish=paths, identity=record.identity)
         if verdict.action:
@@ -239,7 +243,7 @@ class Judgement(abc.ABC, Generic[R]):
         found = {}
         for model in self.order.models:
             record = self.live.engines.get(model.name)
-            if record is None or record.declaration == declaration(model) or model.name not in self.live.recipes():
+            if record is None or record.declaration == build_digest(model) or model.name not in self.live.recipes():
                 continue
             recipes = [release.recipes().get(model.name) for release in self.kept]
             live, *earlier = [interface_of(recipe) for recipe in recipes if recipe]

@@ -8,11 +8,11 @@ from typing import Any
 from .._contract.order import Action
 from .._contract.release import PinnedModel
 from .._errors import Cause, FleetError
-from .claims import standing
-from .judgement import Judgement
+from .claims import claims_in_force
+from .judgement import StoreJudgement
 
 
-def _lack(device: Judgement[Any], name: str, wanted: PinnedModel) -> FleetError:
+def _lack(device: StoreJudgement[Any], name: str, wanted: PinnedModel) -> FleetError:
     is_rollback = device.order.action == Action.ROLLBACK
     cure = "A rollback builds nothing. Run rebuild_engines to build it." if is_rollback else "Declare it again."
     if kept := device.keeping(name, wanted):
@@ -24,7 +24,7 @@ def _lack(device: Judgement[Any], name: str, wanted: PinnedModel) -> FleetError:
     return FleetError(told, Cause.NO_PREVIOUS_RELEASE)
 
 
-def require_kept(device: Judgement[Any]) -> None:
+def require_kept(device: StoreJudgement[Any]) -> None:
     records = {}
     for name, wanted in device.order.release.models.items() if device.order.release else ():
         verdict = device.verdicts[name]
@@ -34,7 +34,7 @@ def require_kept(device: Judgement[Any]) -> None:
             raise _lack(device, name, wanted)
         records[name] = device.source(verdict).engines[name]
 
-    for claim in standing(device.claims, records).values():
+    for claim in claims_in_force(device.claims, records).values():
         if claim.placement.has_header and not records[claim.model].with_header:
             raise FleetError(
                 f"{claim.path} needs Ultralytics' header, and {claim.model} {records[claim.model].version} is kept "

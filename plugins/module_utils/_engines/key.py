@@ -56,23 +56,23 @@ def declared_parts(model: Model) -> dict[str, Any]:
     )
 
 
-def declaration(model: Model) -> str:
+def build_digest(model: Model) -> str:
     return digest_value(declared_parts(model))
 
 
 def identity(model: Model) -> str:
-    return identity_of(declaration(model), model.companion_digests)
+    return identity_of(build_digest(model), model.companion_digests)
 
 
 def pinned(model: Model) -> PinnedModel:
-    return PinnedModel(identity(model)[:SHORT], declaration(model)[:SHORT], model.onnx[:SHORT], model.version)
+    return PinnedModel(identity(model)[:SHORT], build_digest(model)[:SHORT], model.onnx[:SHORT], model.version)
 
 
 def key_parts(model: Model, platform: Platform, device_plugins: Sequence[str] = ()) -> dict[str, Any]:
     return _present({**declared_parts(model), **platform._asdict(), "device_plugins": list(device_plugins)})
 
 
-def check_key(model: Model) -> str:
+def check_digest(model: Model) -> str:
     """Changes when an existing engine must be proven again."""
     return digest_value(model.check.to_json())[:16]
 

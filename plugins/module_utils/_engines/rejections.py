@@ -7,7 +7,7 @@ from typing import Collection, Mapping, Sequence
 
 from .._contract.codec import digest_value
 from .._contract.engine import EngineRecord
-from .._contract.history import Ground, Rejection
+from .._contract.history import Rejection, RejectionCause
 from .._contract.order import Order
 from .._contract.release import SHORT
 from .key import identity
@@ -15,14 +15,14 @@ from .key import identity
 Engines = Mapping[str, EngineRecord]
 
 
-def _mark(left: EngineRecord | None, stayed: EngineRecord | None, why: Ground) -> str | None:
+def _mark(left: EngineRecord | None, stayed: EngineRecord | None, why: RejectionCause) -> str | None:
     """Other files make a release worth another health check. They do not make a rolled-back engine good."""
-    if left and why == Ground.ROLLBACK and not (stayed and stayed.declaration == left.declaration):
+    if left and why == RejectionCause.ROLLBACK and not (stayed and stayed.declaration == left.declaration):
         return left.declaration
     return left.identity if left else None
 
 
-def rejection(why: Ground, left: Engines, stayed: Engines, health_command: Sequence[str] = ()) -> Rejection:
+def rejection(why: RejectionCause, left: Engines, stayed: Engines, health_command: Sequence[str] = ()) -> Rejection:
     """What sets the release that is left apart from the one that stays live: models, or TensorRT."""
     new, old = ({name: record.identity for name, record in side.items()} for side in (left, stayed))
     builders = [{record.parts.get("version") for record in side.values()} - {None} for side in (left, stayed)]
@@ -32,8 +32,8 @@ def rejection(why: Ground, left: Engines, stayed: Engines, health_command: Seque
         why=why,
         engines={name: _mark(left.get(name), stayed.get(name), why) for name in differing},
         release=new,
-        tensorrt=next(iter(builders[0] - builders[1]), None) if why == Ground.HEALTH and builders[1] else None,
-        health_command=digest_value(list(health_command)) if why == Ground.HEALTH else None,
+        tensorrt=next(iter(builders[0] - builders[1]), None) if why == RejectionCause.HEALTH and builders[1] else None,
+        health_command=digest_value(list(health_command)) if why == RejectionCause.HEALTH else None,
         versions={
             name: left[name].version for name in differing if name in left and left[name].version != was.get(name)
         },
@@ -62,7 +62,9 @@ def _asks_for(order: Order, entry: Rejection, live: Engines, tensorrt: str | Non
 
 def in_force(entries: Sequence[Rejection], order: Order, live: Engines, tensorrt: str | None) -> list[Rejection]:
     """The failed health checks that the order would repeat."""
-    return [entry for entry in entries if entry.why == Ground.HEALTH and _asks_for(order, entry, live, tensorrt)]
+    return [
+        entry for entry in entries if entry.why == RejectionCause.HEALTH and _asks_for(order, entry, live, tensorrt)
+    ]
 
 
 def lifted_by(entries: Sequence[Rejection], live: Engines) -> list[Rejection]:
@@ -75,5 +77,5 @@ def lifted_by(entries: Sequence[Rejection], live: Engines) -> list[Rejection]:
         versions = {
             name: each for name, each in entry.versions.items() if name not in live or live[name].version != each
         }
-        left.append(entry if entry.why == Ground.HEALTH else _only(entry.replace(versions=versions), names))
+        left.append(entry if entry.why == RejectionCause.HEALTH else _only(entry.replace(versions=versions), names))
     return list(filter(None, left))

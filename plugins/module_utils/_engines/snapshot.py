@@ -9,12 +9,12 @@ from .._contract.codec import Record, digest_value
 from .._contract.engine import EngineRecord
 from .._contract.history import Rejection
 from .._contract.order import Action, Model, Options, Order
-from .._contract.pull import Progress
+from .._contract.pull import TaskProgress
 from .._contract.report import Report
 from .._errors import failures_of
 from .attempt import BuildAttempt
 from .claims import Claim
-from .judgement import Judgement, platform_of
+from .judgement import StoreJudgement, platform_of
 from .kept_engines import require_kept
 
 
@@ -45,7 +45,7 @@ class PullReport(Record):
     number: int  # it rises with each report
     order: int  # the number of the newest order that it has accepted
     task: str | None  # the name of that order's task
-    progress: Progress
+    progress: TaskProgress
     is_at_work: bool
     snapshot: Snapshot
     time: float | None  # None if the device does not know it
@@ -56,7 +56,7 @@ def options_digest(options: Options) -> str:
     return digest_value(options.lasting().to_json())
 
 
-class _FromAfar(Judgement[ReportedRelease]):
+class _FromAfar(StoreJudgement[ReportedRelease]):
     def __init__(self, snapshot: Snapshot, order: Order) -> None:
         self._plugins = snapshot.plugins
         is_live = snapshot.survey.release is not None

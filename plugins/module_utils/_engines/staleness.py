@@ -9,12 +9,12 @@ from .._contract.codec import digest_value
 from .._contract.engine import EngineRecord
 from .._contract.order import Model, Options
 from .._contract.report import EngineAction, EngineState
-from .key import Platform, check_key, differences, platform_differences
+from .key import Platform, check_digest, differences, platform_differences
 
 _SALVAGED = "its record was lost"
 
 
-class Verdict(NamedTuple):
+class EngineVerdict(NamedTuple):
     name: str
     state: EngineState
     reasons: list[str]
@@ -30,9 +30,11 @@ class Verdict(NamedTuple):
 
 def judge(
     model: Model, parts: dict[str, Any], record: EngineRecord | None, damage: str | None, options: Options
-) -> Verdict:
-    def verdict(state: EngineState, reasons: list[str], action: EngineAction | None = EngineAction.BUILD) -> Verdict:
-        return Verdict(model.name, state, reasons, action, model, parts)
+) -> EngineVerdict:
+    def verdict(
+        state: EngineState, reasons: list[str], action: EngineAction | None = EngineAction.BUILD
+    ) -> EngineVerdict:
+        return EngineVerdict(model.name, state, reasons, action, model, parts)
 
     if record is None:
         return verdict(EngineState.MISSING, ["not built yet"])
@@ -47,21 +49,21 @@ def judge(
         return verdict(EngineState.CURRENT, ["trt_engines_force is set"])
     if options.retry and record.degraded:
         return verdict(EngineState.CURRENT, ["it is degraded, and trt_engines_retry is set"])
-    if options.verify and (not record.verified or record.check_key != check_key(model)):
+    if options.verify and (not record.verified or record.check_key != check_digest(model)):
         return verdict(
             EngineState.CURRENT, ["check changed" if record.verified else "not verified yet"], EngineAction.CHECK
         )
     return verdict(EngineState.CURRENT, [], None)
 
 
-def judge_alone(name: str, record: EngineRecord, damage: str | None, platform: Platform) -> Verdict:
+def judge_alone(name: str, record: EngineRecord, damage: str | None, platform: Platform) -> EngineVerdict:
     """An engine that no declaration is held against: all that can be told is whether it loads."""
     reasons, invalid = ([_SALVAGED], False) if record.is_salvaged else platform_differences(record.parts, platform)
     state = EngineState.INVALID if damage or invalid else EngineState.OUTDATED if reasons else EngineState.CURRENT
-    return Verdict(name, state, [damage, *reasons] if damage else reasons)
+    return EngineVerdict(name, state, [damage, *reasons] if damage else reasons)
 
 
-def with_what_needs_no_build(verdict: Verdict, model: Model, live: EngineRecord | None) -> Verdict:
+def with_what_needs_no_build(verdict: EngineVerdict, model: Model, live: EngineRecord | None) -> EngineVerdict:
     if live and live.files != model.companion_digests:
         state = EngineState.OUTDATED if verdict.state == EngineState.CURRENT else verdict.state
         verdict = verdict._replace(state=state, reasons=[*verdict.reasons, "files changed"])

@@ -19,7 +19,7 @@ _LAYERS_SHOWN = 8
 
 
 @dataclass
-class Judgement:
+class OutputJudgement:
     # Outputs that are missing, or hold NaN or infinity. No reference is needed to tell that.
     broken: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
@@ -59,9 +59,9 @@ def judge(
     reference: Reference,
     limit: float,
     stored: Callable[[str], Path],
-) -> Judgement:
+) -> OutputJudgement:
     """An output is None if the engine has it but its values could not be had."""
-    judgement = Judgement(broken=[f"output {name} is missing" for name in names if name not in outputs])
+    judgement = OutputJudgement(broken=[f"output {name} is missing" for name in names if name not in outputs])
     watches = {name: _FiniteWatch(output) for name, output in outputs.items() if output}
     expected = {name: each for name, each in reference.outputs.items() if name in watches}
     comparisons = [

@@ -13,7 +13,7 @@ from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 from .._contract.reference import Expected, Presence, Rows
 from .._contract.settings import shape_text
 from .tensors import Tensor, raw_blocks
-from .values import Comparison, RelativeError, Values, within, without_nan
+from .values import RelativeError, ValueComparison, Values, within, without_nan
 
 _VALUES_SHOWN = 6
 
@@ -193,19 +193,19 @@ class RowComparison:
             return f"{len(unmatched)} of the rows should not be there: {example}"
         return None
 
-    def compare(self, limit: float, stored: Callable[[str], Path]) -> Comparison:
+    def compare(self, limit: float, stored: Callable[[str], Path]) -> ValueComparison:
         problem = self._shape_problem()
         if problem:
-            return Comparison({}, [problem])
+            return ValueComparison({}, [problem])
         axes, lists = self._rows.axes, self._rows.lists
         rows = _joined(_rows_of(output, axes[name], lists) for name, output in self._outputs.items())
         errors, length = {name: RelativeError(abrupt=True) for name in self._outputs}, len(rows) // lists
         for index, candidates in enumerate(self._candidates(stored)):
             problem = self._list_problem(rows[index * length : (index + 1) * length], candidates, errors)
             if problem:
-                return Comparison({}, [f"in {self._subject}{f' [{index}]' * (lists > 1)}, {problem}"])
+                return ValueComparison({}, [f"in {self._subject}{f' [{index}]' * (lists > 1)}, {problem}"])
         judged = [error.judge(name, limit) for name, error in errors.items()]
-        return Comparison(
+        return ValueComparison(
             {name: error for each in judged for name, error in each.errors.items()},
             [problem for each in judged for problem in each.problems],
         )

@@ -21,7 +21,7 @@ _LISTED_AXIS_LENGTH = 4096
 _RANGES_SHOWN = 4
 
 
-class Comparison(NamedTuple):
+class ValueComparison(NamedTuple):
     errors: dict[str, float]
     problems: list[str]
 
@@ -54,10 +54,10 @@ class RelativeError:
         self._difference = math.hypot(self._difference, math.dist(got, expected))
         self._norm = math.hypot(self._norm, *expected)
 
-    def judge(self, name: str, limit: float) -> Comparison:
+    def judge(self, name: str, limit: float) -> ValueComparison:
         error = self._difference / max(self._norm, _ABSOLUTE_FLOOR * math.sqrt(self._count or 1))
         problems = [] if error <= limit else [f"output {name} is off by {error:.3g} as a whole, over {limit:g}"]
-        return Comparison({name: float(f"{error:.3g}")} if math.isfinite(error) else {}, problems)
+        return ValueComparison({name: float(f"{error:.3g}")} if math.isfinite(error) else {}, problems)
 
 
 class _WrongPart:
@@ -106,13 +106,15 @@ def _pairs(path: Path) -> set[tuple[float, float]]:
 
 def compare_values(
     name: str, output: Tensor, expected: Expected, limit: float, stored: Callable[[str], Path]
-) -> Comparison:
+) -> ValueComparison:
     path = stored(expected.file)
     count = path.stat().st_size // item_bytes(expected.type)
     shape = output.shape if expected.shape is None else expected.shape
     if output.size != count or [n for n in output.shape if n != 1] != [n for n in shape if n != 1]:
         wanted = f"{count} values" if expected.shape is None else shape_text(shape)
-        return Comparison({}, [f"output {name} has another shape: expected {wanted}, got {shape_text(output.shape)}"])
+        return ValueComparison(
+            {}, [f"output {name} has another shape: expected {wanted}, got {shape_text(output.shape)}"]
+        )
     error, part, start = RelativeError(abrupt=expected.abrupt), _WrongPart(shape), 0
     runners_up = _pairs(stored(expected.runners_up)) if expected.runners_up else set()
     with contextlib.ExitStack() as files:

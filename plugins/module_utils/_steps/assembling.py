@@ -41,7 +41,7 @@ class Engine(NamedTuple):
 
 def companion_source(context: Context, digest: str) -> Path:
     """As it was sent, or else from any release that has it whole."""
-    for release in [] if context.blobs.has(digest) else context.holdings.all_releases():
+    for release in [] if context.blobs.has(digest) else context.contents.all_releases():
         for name, record in release.engines.items():
             for file, each in record.files.items():
                 if each == digest and release.is_intact(name, file, context.digests):
@@ -68,8 +68,8 @@ def _holds(context: Context, release: StoredRelease, engines: Mapping[str, Engin
 
 def release_with(context: Context, engines: Mapping[str, Engine]) -> StoredRelease:
     """One that has these very files already, or else a new one. The same files are never kept twice."""
-    holdings = context.holdings
-    for release in (holdings.live, *holdings.kept, *filter(lambda each: each.name, [holdings.staged])):
+    contents = context.contents
+    for release in (contents.live, *contents.kept, *filter(lambda each: each.name, [contents.staged])):
         if _holds(context, release, engines):
             restore_companions(context, release)
             return release
@@ -77,7 +77,7 @@ def release_with(context: Context, engines: Mapping[str, Engine]) -> StoredRelea
     for name, engine in engines.items():
         files.update({(name, None): engine.path} if engine.path.is_file() else {})
         files.update({(name, file): companion_source(context, each) for file, each in engine.record.files.items()})
-    return holdings.create({name: engine.record for name, engine in engines.items()}, files)
+    return contents.create({name: engine.record for name, engine in engines.items()}, files)
 
 
 def describe_release(release: StoredRelease, engines: Mapping[str, Engine]) -> None:

@@ -10,7 +10,7 @@ from .._contract.order import Order
 from .._errors import Cause, FleetError
 from .._store.blobs import Blobs
 from .._store.clock import known_time, read_clock
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.jobs import JobFiles
 from .._store.journal import Journal
 from .._store.layout import Store
@@ -23,8 +23,8 @@ class Context:
         self.number = files.number if files else 0
         # At boot the user's services wait for us, so we must not wait for them.
         self.at_boot = at_boot
-        self.holdings = Holdings(store)
-        self.state, self.intend = self.holdings.state, self.holdings.intend
+        self.contents = StoreContents(store)
+        self.state, self.intend = self.contents.state, self.contents.intend
         self.journal = Journal(store)
         self.digests = DigestCache(store.digests, trusted=not order.options.deep_check)
         self.blobs = Blobs(store, self.digests)
@@ -33,7 +33,7 @@ class Context:
         self.files = files
 
     def inspect(self) -> Inspection:
-        return Inspection(self.store, self.order, self.digests, self.holdings)
+        return Inspection(self.store, self.order, self.digests, self.contents)
 
     def report(self, model: str | None, phase: str) -> None:
         if self.files:
@@ -62,7 +62,7 @@ class Context:
             self.require_window()
 
     def note_switch(self, reason: Reason) -> None:
-        self.holdings.note_switch(reason, read_clock(self.store), self.order.run)
+        self.contents.note_switch(reason, read_clock(self.store), self.order.run)
 
     def warn(self, *warnings: str) -> None:
         self.warnings += [warning for warning in warnings if warning not in self.warnings]

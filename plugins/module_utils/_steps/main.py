@@ -14,7 +14,7 @@ from .._builders import rtx_child
 from .._contract.order import Action, Order
 from .._contract.report import EngineState
 from .._errors import FleetError, Stopped, explain
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.jobs import JobFiles, create_job, open_jobs
 from .._store.layout import Store
 from .._system import systemd
@@ -42,7 +42,7 @@ def _run(store: Store, files: JobFiles, *, at_boot: bool = False) -> None:
 
 
 def _boot(store: Store) -> None:
-    context = Context(store, Order(Holdings(store).options, partial=True), at_boot=True)
+    context = Context(store, Order(StoreContents(store).options, partial=True), at_boot=True)
     for failure in settle(context):
         print(failure.message, file=sys.stderr)
     if context.options.metrics_file:  # before a repair, which may never end
@@ -66,14 +66,14 @@ def _boot(store: Store) -> None:
 
 def _give_services_back(store: Store) -> None:
     """After a worker that was killed. All else waits for the next job or boot, which can tell what happened."""
-    systemd.control("start", Holdings(store).state.pending.services or [], wait=False)
+    systemd.control("start", StoreContents(store).state.pending.services or [], wait=False)
 
 
 def _watch(store: Store, job: int) -> None:
     from . import probation, trial
 
     with locked(store.watcher_lock):
-        if terms := Holdings(store).open_probation:
+        if terms := StoreContents(store).open_probation:
             probation.watch(store, job, trial.pauses(terms.probation.seconds))
 
 

@@ -23,14 +23,14 @@ from .._contract.order import Model, conversion_variant
 from .._contract.report import EngineAction
 from .._contract.settings import BuildSettings, describe
 from .._engines.attempt import AttemptState, BuildAttempt, attempts_at, known_failures
-from .._engines.key import check_key, declaration
+from .._engines.key import build_digest, check_digest
 from .._engines.policy import Decision, decide
-from .._engines.staleness import Verdict
+from .._engines.staleness import EngineVerdict
 from .._errors import Cause, FleetError, Stopped, explain
 from .._system.digests import digest_file
 from .._system.files import MIB, free_bytes, make_directory, read_json, remove, rename, sync, write_json
 from .._tensorrt import dla
-from .._tensorrt.report import Report
+from .._tensorrt.report import LogReport
 from . import conditions, preflight
 from .assembling import Engine
 from .context import Context
@@ -40,7 +40,7 @@ from .timing_cache import TimingCache
 _FULL_BELOW_BYTES = 4 * MIB
 
 
-def _require_dla_in_use(report: Report, log: str) -> DlaShare | None:
+def _require_dla_in_use(report: LogReport, log: str) -> DlaShare | None:
     share = dla.read_share(log)
     if (share and not share.subgraphs) or {"dla_fallback_noise", "nothing_on_dla"} & set(report.warnings):
         raise BuildFailure(
@@ -52,7 +52,7 @@ def _require_dla_in_use(report: Report, log: str) -> DlaShare | None:
 
 
 class EngineMaker:
-    def __init__(self, context: Context, device: Inspection, verdict: Verdict, model: Model) -> None:
+    def __init__(self, context: Context, device: Inspection, verdict: EngineVerdict, model: Model) -> None:
         self._context, self._device, self._verdict, self._model = context, device, verdict, model
         self._builder = builder_of(device.require_installation())
         self._memory_mib = device.board.memory["total_mib"]
@@ -80,7 +80,7 @@ class EngineMaker:
         return engine
 
     def _signature(self, settings: BuildSettings) -> str:
-        return self._builder.signature(self._model, settings)
+        return self._builder.settings_digest(self._model, settings)
 
     def _failures(self) -> dict[str, Cause]:
         return known_failures(self._context.journal.attempts, self._context.number, self._model.name)
@@ -101,7 +101,7 @@ class EngineMaker:
         if not path.is_file() or digest_file(path) != record.sha256:
             return None
         wants_fresh = options.force or (options.retry and record.degraded)
-        proven = not options.verify or (record.verified and record.check_key == check_key(self._model))
+        proven = not options.verify or (record.verified and record.check_key == check_digest(self._model))
         fits = proven and not wants_fresh and record.fallback in [None, *self._model.fallbacks]
         return Engine(path, record) if fits or record.job == self._context.number else None
 
@@ -157,7 +157,7 @@ class EngineMaker:
         if not self._context.options.verify:
             return record
         self._context.report(self._model.name, "checking")
-        proven = self._builder.prove(record, work).replace(verified=True, check_key=check_key(self._model))
+        proven = self._builder.prove(record, work).replace(verified=True, check_key=check_digest(self._model))
         if proven.check is None:
             return proven
         return proven.replace(check=proven.check.replace(previous_score=self._previous_score(proven.check.metric)))
@@ -166,7 +166,7 @@ class EngineMaker:
         live = self._device.live.engines.get(self._model.name)
         if live is None or live.check is None or live.check.metric != metric:
             return None
-        is_same_version = live.declaration == declaration(self._model)
+        is_same_version = live.declaration == build_digest(self._model)
         return live.check.previous_score if is_same_version else live.check.score
 
     def _quantized(self, settings: BuildSettings) -> Quantized | None:
@@ -194,7 +194,7 @@ class EngineMaker:
         proven = self._attempt(record, lambda: self._prove(record, work))
         return Engine(path, proven) if proven else None
 
-    def _run_builder(self, command: list[str], work: WorkDirectory, cache: TimingCache | None) -> tuple[Report, str]:
+    def _run_builder(self, command: list[str], work: WorkDirectory, cache: TimingCache | None) -> tuple[LogReport, str]:
         """Also returns the log."""
         try:
             done = work.run(command)
@@ -238,7 +238,7 @@ class EngineMaker:
             size=0,
             key=self._verdict.key,
             parts=self._verdict.parts or {},
-            declaration=declaration(model),
+            declaration=build_digest(model),
             onnx_sha256=model.onnx,
             precision=settings.precision,
             built_with=settings,

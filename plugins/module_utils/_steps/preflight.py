@@ -38,7 +38,7 @@ def cool_down(context: Context, model: str | None = None) -> None:
 
 def require_fit(context: Context, model: Model, workspace_mib: int, proof_bytes: int) -> None:
     require_idle(context.options.busy_command)
-    held = context.blobs.held()
+    held = context.blobs.received_bytes()
     weights = sum(held.get(digest, 0) for digest in (model.onnx, *model.external_data.values()))
     needed = (2 + len(model.publish)) * weights + proof_bytes + _SPARE_DISK_BYTES
     require_room(context.store.root, needed, "The build, with its check," if proof_bytes >= MIB else "The build")

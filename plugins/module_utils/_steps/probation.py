@@ -9,12 +9,12 @@ from typing import Iterable
 
 from .._agent import health
 from .._board import sensors
-from .._contract.health import Before, Condition, Health
+from .._contract.health import Condition, Health, PriorHealth
 from .._contract.order import Options, Order
 from .._contract.report import EngineState
 from .._engines.tally import Tally
 from .._errors import Cause, FleetError, failures_of
-from .._store.holdings import Holdings
+from .._store.contents import StoreContents
 from .._store.layout import Store
 from .._store.probation import keep_tally, read_tally
 from .._store.room import RESERVE_BYTES, make_room
@@ -29,8 +29,8 @@ from .settling import settle
 _LONGEST_BOOT_SECONDS = 600
 
 
-def _terms(holdings: Holdings, job: int) -> ProbationTerms | None:
-    terms = holdings.open_probation
+def _terms(contents: StoreContents, job: int) -> ProbationTerms | None:
+    terms = contents.open_probation
     return terms if terms and terms.probation.job == job else None
 
 
@@ -52,7 +52,7 @@ def _is_busy(options: Options) -> bool:
 def _can_go_back(context: Context, terms: ProbationTerms) -> bool:
     if terms.way_back is None:
         return False
-    device, earlier = context.inspect(), context.holdings.release(terms.way_back.end_at)
+    device, earlier = context.inspect(), context.contents.release(terms.way_back.end_at)
     states = [device.judge_alone(earlier, name).state for name in earlier.engines]
     return bool(states) and EngineState.INVALID not in states
 
@@ -65,7 +65,7 @@ def _pass(context: Context, now: Health) -> None:
 
 def _fail(context: Context, terms: ProbationTerms, what: str) -> None:
     state = context.state
-    if terms.before == Before.DOWN:
+    if terms.before == PriorHealth.DOWN:
         state.probation = None
         return
     if not _can_go_back(context, terms):
@@ -90,8 +90,8 @@ def _go_back(context: Context, terms: ProbationTerms) -> None:
 
 
 def _conclude(store: Store, tally: Tally, now: Health) -> None:
-    context = Context(store, Order(Holdings(store).options, partial=True))
-    terms = _terms(context.holdings, tally.job)
+    context = Context(store, Order(StoreContents(store).options, partial=True))
+    terms = _terms(context.contents, tally.job)
     if terms is None:
         return
     how = tally.failure(context.options.health_timeout)
@@ -100,19 +100,19 @@ def _conclude(store: Store, tally: Tally, now: Health) -> None:
     elif terms.probation.failure is None or terms.way_back is None:
         _pass(context, now)
 
-    if terms := context.holdings.open_probation:
+    if terms := context.contents.open_probation:
         _go_back(context, terms)
-    context.holdings.save()
+    context.contents.save()
     if context.state.pending != Pending():
         _tell(settle(context))
     refresh_metrics(context)
 
 
-def _is_due(terms: ProbationTerms, tally: Tally, holdings: Holdings) -> bool:
-    if terms.probation.failure is None and tally.failure(holdings.options.health_timeout):
+def _is_due(terms: ProbationTerms, tally: Tally, contents: StoreContents) -> bool:
+    if terms.probation.failure is None and tally.failure(contents.options.health_timeout):
         return True
     if terms.probation.failure and terms.way_back:
-        return not _is_busy(holdings.options)
+        return not _is_busy(contents.options)
     return tally.served >= terms.probation.seconds and tally.failing is None
 
 
@@ -120,11 +120,11 @@ def watch(store: Store, job: int, pauses: Iterable[float]) -> None:
     """It looks once after each of the ``pauses``, which are in seconds."""
     tally = read_tally(store, job).in_boot(sensors.boot_id())
     for seconds in pauses:
-        holdings = Holdings(store)
-        terms = _terms(holdings, job)
+        contents = StoreContents(store)
+        terms = _terms(contents, job)
         if terms is None:
             return
-        now = None if store.worker_runs() else health.ask(holdings.options, holdings.state.application.parked)
+        now = None if store.worker_runs() else health.ask(contents.options, contents.state.application.parked)
         if now is None or store.worker_runs() or (now.is_unhealthy and _is_booting()):
             tally = tally.paused()
             continue
@@ -133,6 +133,6 @@ def watch(store: Store, job: int, pauses: Iterable[float]) -> None:
         if terms.probation.failure and now.condition == Condition.FAILING:  # with no way back, it may yet pass
             tally = tally.replace(served=0)
         keep_tally(store, tally)
-        if _is_due(terms, tally, holdings):
+        if _is_due(terms, tally, contents):
             conclude = partial(store.unless_a_job_runs, partial(_conclude, store, tally, now))
             _tell(failures_of(conclude))  # such as on a full disk. The next look tries again

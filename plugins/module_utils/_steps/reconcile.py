@@ -10,7 +10,7 @@ from .._agent.health import require_health_command
 from .._agent.inspection import Inspection
 from .._agent.packaging import Packaging
 from .._builders.choice import builder_of
-from .._contract.history import Ground
+from .._contract.history import RejectionCause
 from .._contract.order import Action, Model, PackageUpgrade
 from .._engines.kept_engines import require_kept
 from .._errors import Cause, FleetError, failures_of, not_staged, tolerating
@@ -45,15 +45,15 @@ def _upgrade_of(context: Context, wanted: PackageUpgrade) -> Upgrade:
 
 def _fetch_packages(context: Context, wanted: PackageUpgrade) -> None:
     with tolerating(Cause.APT):
-        _upgrade_of(context, wanted).require_staged(wanted.version)
+        _upgrade_of(context, wanted).require_prefetched(wanted.version)
         return
     context.report(None, f"fetching TensorRT {wanted.version}")
-    Packaging(context.store, context.order.source, wanted.lock_timeout).stage(wanted)
+    Packaging(context.store, context.order.source, wanted.lock_timeout).prefetch(wanted)
 
 
 def _change_packages(context: Context, wanted: PackageUpgrade) -> Inspection:
     upgrade = _upgrade_of(context, wanted)
-    upgrade.require_staged(wanted.version)
+    upgrade.require_prefetched(wanted.version)
     context.require_window()
     context.report(None, f"installing TensorRT {wanted.version}")
     context.intend(packages=PendingPackages(upgrade.note_marks(), wanted.lock_timeout))
@@ -82,22 +82,22 @@ def _review_rejections(context: Context, device: Inspection) -> None:
     if device.rejections:
         raise FleetError(device.rejections[0].message, Cause.REJECTED)
     if order.action in (Action.BUILD, Action.ACTIVATE) and not order.partial:
-        state.rejections = [entry for entry in state.rejections if entry.why != Ground.HEALTH]
+        state.rejections = [entry for entry in state.rejections if entry.why != RejectionCause.HEALTH]
     elif order.options.retry:
         state.rejections = [entry for entry in state.rejections if entry not in device.failed_health]
-    context.holdings.save()
+    context.contents.save()
 
 
 def _keep_options(context: Context, device: Inspection) -> None:
     """For the boot unit, and for a probation that is under way."""
-    earlier = context.holdings.options.metrics_file
+    earlier = context.contents.options.metrics_file
     if earlier and earlier != context.options.metrics_file:
         metrics.discard(earlier)
-    context.holdings.keep_options(context.options)
-    terms, seconds = context.holdings.open_probation, context.options.probation
+    context.contents.keep_options(context.options)
+    terms, seconds = context.contents.open_probation, context.options.probation
     if terms and seconds is not None:
         context.state.probation = terms.replace(probation=terms.probation.replace(seconds=seconds)) if seconds else None
-        context.holdings.save()
+        context.contents.save()
     context.warn(*boot_unit.arrange(context.store, context.order, publishes=bool(device.claims)))
 
 

@@ -7,7 +7,7 @@ from .._agent.inspection import Inspection
 from .._contract.history import Reason
 from .._contract.order import Action
 from .._contract.report import EngineAction, EngineState
-from .._engines.staleness import Verdict
+from .._engines.staleness import EngineVerdict
 from .._errors import Cause, FleetError
 from .._store.releases import StoredRelease
 from . import switching
@@ -16,7 +16,7 @@ from .context import Context
 from .making import EngineMaker
 
 
-def _engine(context: Context, device: Inspection, verdict: Verdict) -> Engine:
+def _engine(context: Context, device: Inspection, verdict: EngineVerdict) -> Engine:
     name, model = verdict.name, verdict.model
     if not model:
         return Engine.of(device.source(verdict), name)
@@ -49,13 +49,13 @@ def _reason(context: Context, old: StoredRelease, new: StoredRelease) -> Reason:
 
 def _stage(context: Context, device: Inspection, engines: dict[str, Engine]) -> None:
     """What an earlier job has staged for other models stays staged."""
-    order, earlier = context.order, context.holdings.staged
+    order, earlier = context.order, context.contents.staged
     changing = [name for name, verdict in device.verdicts.items() if verdict.action]
     named = {*(model.name for model in order.models), *order.absent, *changing}
     engines.update({name: Engine.of(earlier, name) for name in earlier.engines if order.partial and name not in named})
     if device.moved_paths() or changing:
         release = release_with(context, engines)
-        if release in context.holdings.kept:  # a new label waits for the switch too
+        if release in context.contents.kept:  # a new label waits for the switch too
             labels = {name: record.label for name, record in release.engines.items()}
             release.describe(
                 {name: each.record.replace(label=labels[name]) for name, each in engines.items()}, release.recipes()
@@ -63,7 +63,7 @@ def _stage(context: Context, device: Inspection, engines: dict[str, Engine]) -> 
         else:
             describe_release(release, engines)
         context.state.staged = release.name
-        context.holdings.save()
+        context.contents.save()
     restore_companions(context, device.live)
     switching.publish(context)
 
@@ -95,4 +95,4 @@ def release_ordered(context: Context, device: Inspection) -> None:
     is_declared = order.action in (Action.BUILD, Action.ACTIVATE) and not order.partial
     if is_declared or context.state.staged == release.name:
         context.state.staged = None
-    context.holdings.save()
+    context.contents.save()

@@ -29,7 +29,7 @@ def _work(context: Context, clocks_locked: bool, until_settled: contextlib.ExitS
 
 def _survey_now(context: Context) -> Report | None:
     """At boot the application has yet to start."""
-    return survey_after(context.store, context.order, context.digests, context.holdings, asks=not context.at_boot)
+    return survey_after(context.store, context.order, context.digests, context.contents, asks=not context.at_boot)
 
 
 def _keep_metrics(context: Context, found: Report | None, failure: FleetError | None) -> None:
@@ -44,7 +44,7 @@ def refresh_metrics(context: Context) -> None:
 
 
 def _go_on_watching(context: Context) -> None:
-    terms = context.holdings.open_probation
+    terms = context.contents.open_probation
     if terms is None or context.at_boot:
         return
     if terms.probation.job == context.number:
@@ -73,7 +73,7 @@ def run_job(context: Context, files: JobFiles) -> None:
     _go_on_watching(context)
     _keep_metrics(context, after, next(iter(failures), None))
     context.digests.save()
-    records = [*context.holdings.live.engines.items(), *context.holdings.staged.engines.items()]
+    records = [*context.contents.live.engines.items(), *context.contents.staged.engines.items()]
     built = {name: record for name, record in records if record.job == context.number}
     degraded = [name for name, record in built.items() if record.degraded]
     files.finish(Outcome(next(iter(failures), None), context.warnings, sorted(built), after, degraded))

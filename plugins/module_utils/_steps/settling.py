@@ -43,8 +43,8 @@ def _revert_packages(context: Context) -> None:
 
 
 def _mend(context: Context) -> None:
-    context.warn(*(f"{path} was damaged or missing, and is restored" for path in context.holdings.damaged()))
-    context.holdings.mend()
+    context.warn(*(f"{path} was damaged or missing, and is restored" for path in context.contents.damaged()))
+    context.contents.mend()
     if not context.state.pending.switch:
         context.note_switch(Reason.UNKNOWN)  # if the link was moved by hand
 
@@ -59,9 +59,9 @@ def settle(context: Context) -> list[FleetError]:
 
 def tidy(context: Context, *, succeeded: bool) -> None:
     store = context.store
-    if context.state.pending != Pending() or context.holdings.damaged():
+    if context.state.pending != Pending() or context.contents.damaged():
         return
-    kept = context.holdings.prune(context.options.keep_releases)
+    kept = context.contents.prune(context.options.keep_releases)
     ordered = [model.without_samples() if succeeded else model for model in context.order.models]
     models = [*ordered, *(model for release in kept for model in release.recipes().values())]
     context.blobs.prune({context.digests.digest(store.worker), *(digest for each in models for digest in each.files())})

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from .._agent import health
 from .._contract.codec import digest_value
-from .._contract.health import Before, Probation
-from .._contract.history import Ground, Reason
+from .._contract.health import PriorHealth, Probation
+from .._contract.history import Reason, RejectionCause
 from .._engines.claims import Claim
 from .._engines.rejections import lifted_by, rejection
 from .._engines.tally import DEFAULT_SECONDS, WAITED_OUT_SECONDS
@@ -55,7 +55,7 @@ def _services_to_restart(context: Context) -> list[str]:
 
 def publish(context: Context) -> None:
     """Nothing is withdrawn unless all is placed."""
-    publisher = Publisher(context.holdings, context.digests)
+    publisher = Publisher(context.contents, context.digests)
     failure = publisher.place_all()
     if not failure:
         publisher.withdraw_all()
@@ -66,15 +66,15 @@ def publish(context: Context) -> None:
 
 def _confirm(context: Context, *, superseded: str | None = None, **finished: None) -> None:
     state = context.state
-    state.recent = [each.name for each in context.holdings.kept if each.name and each.name != superseded]
-    state.rejections = lifted_by(state.rejections, context.holdings.live.engines)
+    state.recent = [each.name for each in context.contents.kept if each.name and each.name != superseded]
+    state.rejections = lifted_by(state.rejections, context.contents.live.engines)
     context.intend(switch=None, **finished)
 
 
 def move_copies(context: Context, claims: list[Claim]) -> None:
     """The same files are no switch, so the application is left alone."""
     if claims != context.state.claims:
-        context.intend(switch=PendingSwitch(context.holdings.live.name, [], context.state.claims))
+        context.intend(switch=PendingSwitch(context.contents.live.name, [], context.state.claims))
         context.state.claims = claims
     publish(context)
     context.intend(switch=None, packages=None)
@@ -118,7 +118,7 @@ def _way_back(back: PendingSwitch, unfinished: ProbationTerms | None, reason: Re
 
 
 def _begin_probation(context: Context, seconds: int, way_back: PendingSwitch | None, bound: set[str]) -> None:
-    order, release = context.order, str(context.holdings.live.name)
+    order, release = context.order, str(context.contents.live.name)
     if way_back and way_back.end_at == release:
         way_back = None
     probation = Probation(context.number, order.rollout, order.wave, seconds)
@@ -135,12 +135,12 @@ def _switch_to(context: Context, new: StoredRelease, claims: list[Claim], reason
     context.require_wanted()  # as late as can be: a service may take minutes to stop
     context.report(None, "switching")
 
-    back = PendingSwitch(context.holdings.live.name, _services_to_restart(context), state.claims)
+    back = PendingSwitch(context.contents.live.name, _services_to_restart(context), state.claims)
     context.intend(switch=back)
     point_current(context.store, new.name)
     state.claims = claims
     context.note_switch(reason)
-    context.holdings.save()
+    context.contents.save()
     publish(context)
     return back
 
@@ -148,12 +148,12 @@ def _switch_to(context: Context, new: StoredRelease, claims: list[Claim], reason
 def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: Reason) -> None:
     """Until the switch is confirmed, whoever settles the store ends at the old release and the old paths."""
     state, options = context.state, context.options
-    old, unfinished, before = context.holdings.live, context.holdings.open_probation, trial.health_before(context)
+    old, unfinished, before = context.contents.live, context.contents.open_probation, trial.health_before(context)
     bound = systemd.running_dependents(options.restart_services)
     back = _switch_to(context, new, claims, reason)
     parked = [name for name in options.stop_services if name not in back.restart]
 
-    application = Application(parked, digest_value(options.health_command), was_unhealthy=before != Before.WELL)
+    application = Application(parked, digest_value(options.health_command), was_unhealthy=before != PriorHealth.WELL)
     try:
         seconds = _prove_application(context, back, parked)
         if options.health_command and not seconds:
@@ -161,7 +161,7 @@ def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: R
     except FleetError as failure:
         if failure.cause not in (Cause.HEALTH, Cause.SERVICE):
             raise
-        if before != Before.DOWN:
+        if before != PriorHealth.DOWN:
             raise _turn_back(context, back, bound, failure) from None
         _stay_unhealthy(context, failure)
         seconds = 0
@@ -184,7 +184,7 @@ def end_switch(context: Context, *, restart: list[str] | None = None) -> None:
     point_current(context.store, pending.end_at)
     state.claims = state.claims if pending.claims is None else pending.claims
     context.note_switch(pending.reason)
-    publisher = Publisher(context.holdings, context.digests)
+    publisher = Publisher(context.contents, context.digests)
     if pending.reason == Reason.ROLLBACK:
         publisher.clear_full_disks()
     failure = publisher.place_all()
@@ -204,7 +204,7 @@ def go_back(context: Context, target: StoredRelease, claims: list[Claim]) -> Non
     context.report(None, "going back")
     largest_copy = max((record.size for record in target.engines.values() if claims), default=0)
     make_room(context.store, largest_copy + RESERVE_BYTES // 2)
-    rejected = rejection(Ground.ROLLBACK, context.holdings.live.engines, target.engines)
+    rejected = rejection(RejectionCause.ROLLBACK, context.contents.live.engines, target.engines)
     context.state.rejections += [rejected.replace(returned_to=target.name)] if rejected.engines else []
     context.state.probation = None
     switch = PendingSwitch(target.name, _services_to_restart(context), claims, Reason.ROLLBACK)

@@ -10,8 +10,8 @@ from typing import Iterator
 from .._agent import health
 from .._board import sensors
 from .._contract.codec import digest_value
-from .._contract.health import Before, Condition, Health
-from .._contract.history import Ground
+from .._contract.health import Condition, Health, PriorHealth
+from .._contract.history import RejectionCause
 from .._contract.order import Action
 from .._engines.rejections import rejection
 from .._engines.tally import Tally
@@ -25,54 +25,54 @@ _LEAST_PAUSE_SECONDS = 1
 _MOST_PAUSE_SECONDS = 10
 
 
-def _ask_before(context: Context) -> Before:
+def _ask_before(context: Context) -> PriorHealth:
     options, application = context.options, context.state.application
     has_passed = context.order.is_proven or application.command == digest_value(options.health_command)
     if not has_passed:  # it may be wrong, or be meant for the new release alone
         options = options.replace(health_command=[])
     found = health.ask(options, application.parked, options.health_timeout)
 
-    earlier = context.holdings.open_probation
+    earlier = context.contents.open_probation
     has_something_to_lose = found.condition != Condition.FAILING or (earlier and earlier.way_back)
     if not found.is_unhealthy:
-        return Before.WELL
-    return Before.AILING if has_something_to_lose else Before.DOWN
+        return PriorHealth.WELL
+    return PriorHealth.AILING if has_something_to_lose else PriorHealth.DOWN
 
 
 def note_health_before(context: Context) -> None:
     """Once for each job, before it has disturbed the application. With no engines, that cannot be expected to run."""
     order, files = context.order, context.files
     may_switch = order.action != Action.STAGE and not (order.goes_back or context.at_boot)
-    if files and may_switch and context.holdings.live.engines and not files.health_before.exists():
+    if files and may_switch and context.contents.live.engines and not files.health_before.exists():
         write_json(files.health_before, {"was": _ask_before(context)})
 
 
-def health_before(context: Context) -> Before:
+def health_before(context: Context) -> PriorHealth:
     with contextlib.suppress(FleetError, LookupError):
         if context.files:
-            return Before(read_json(context.files.health_before)["was"])
-    return Before.WELL
+            return PriorHealth(read_json(context.files.health_before)["was"])
+    return PriorHealth.WELL
 
 
-def cause_of_failure(before: Before) -> Cause:
-    return Cause.HEALTH if before == Before.WELL else Cause.UNHEALTHY
+def cause_of_failure(before: PriorHealth) -> Cause:
+    return Cause.HEALTH if before == PriorHealth.WELL else Cause.UNHEALTHY
 
 
 def tell_failure(how: str, now: Health) -> str:
     return f"In its probation the application {how}. {now.reason}".strip()
 
 
-def reject(context: Context, way_back: PendingSwitch, before: Before, evidence: str) -> FleetError:
+def reject(context: Context, way_back: PendingSwitch, before: PriorHealth, evidence: str) -> FleetError:
     """The live release, which is about to be left. The caller saves the state."""
-    state, left, earlier = context.state, context.holdings.live, context.holdings.release(way_back.end_at)
+    state, left, earlier = context.state, context.contents.live, context.contents.release(way_back.end_at)
     if state.staged == left.name:
         state.staged = None
     where = "The earlier engines are live again" if earlier.engines else "No engines are live"
-    if before != Before.WELL:
+    if before != PriorHealth.WELL:
         after = "The application was unhealthy before too, so this does not count against the release."
         return FleetError(f"{evidence} {where}. {after}", Cause.UNHEALTHY)
 
-    entry = rejection(Ground.HEALTH, left.engines, earlier.engines, context.options.health_command)
+    entry = rejection(RejectionCause.HEALTH, left.engines, earlier.engines, context.options.health_command)
     state.rejections.append(entry.replace(evidence=evidence))
     return FleetError(
         f"{evidence} {where}, and this release stays rejected until its declaration changes or you pass "

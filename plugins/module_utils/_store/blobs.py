@@ -52,7 +52,7 @@ class Blobs:
             raise FleetError(f"{digest!r} is not a SHA-256.")
         return self._directory / digest
 
-    def held(self) -> dict[str, int]:
+    def received_bytes(self) -> dict[str, int]:
         """The bytes that are here of each file, whole or in part."""
         return {path.stem: path.stat().st_size for path in entries(self._directory)}
 
@@ -73,7 +73,7 @@ class Blobs:
     def lacking(self, sizes: Mapping[str, int]) -> dict[str, int]:
         """The offset from which each file that is not whole must be sent."""
         missing = [digest for digest in sizes if not self.has(digest)]
-        held = self.held()
+        held = self.received_bytes()
         offsets = {digest: held.get(digest, 0) for digest in missing}
         if offsets:
             needed = sum(sizes[digest] - offset for digest, offset in offsets.items())

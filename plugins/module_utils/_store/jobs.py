@@ -50,7 +50,7 @@ class JobFiles:
 
     def asks_for(self, order: Order) -> bool:
         with tolerating(Cause.NO_SUCH_JOB):
-            return self.read().identity == order.identity()
+            return self.read().identity == order.digest()
         return False
 
     def report(self, model: str | None, phase: str, uptime: float) -> None:
@@ -98,7 +98,7 @@ def create_job(store: Store, order: Order, *, clocks_locked: bool = False) -> Jo
     earlier = all_jobs(store)
     files = JobFiles(store, earlier[-1].number + 1 if earlier else 1)
     make_directory(files.directory, 0o700)
-    files.write(JobRequest(order.identity(), clocks_locked, order, proxy_variables()))
+    files.write(JobRequest(order.digest(), clocks_locked, order, proxy_variables()))
     for old in earlier[:-_KEPT]:
         if old.is_finished() or not old.request.exists():
             remove(old.directory)

@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 from .._errors import Cause, FleetError
 from .._system.files import is_locked, locked, make_directory, write_json
-from .spared import Spared, T
+from .spare import FileWithSpare, T
 
 FORMAT = 1
 
@@ -65,11 +65,11 @@ class Store:
         self.watcher_lock = self.private / "probation.lock"
         self.watcher_log = self.private / "probation.log"  # only where there is no systemd
 
-    def spared(self, path: Path, decode: Callable[[Any], T], mode: int = 0o644) -> Spared[T]:
-        return Spared(path, self.spares / "-".join(path.relative_to(self.root).parts), decode, mode)
+    def with_spare(self, path: Path, decode: Callable[[Any], T], mode: int = 0o644) -> FileWithSpare[T]:
+        return FileWithSpare(path, self.spares / "-".join(path.relative_to(self.root).parts), decode, mode)
 
-    def read_marker(self) -> Spared[dict[str, int]]:
-        return self.spared(self.marker, lambda content: {**content, "format": content["format"]})
+    def read_marker(self) -> FileWithSpare[dict[str, int]]:
+        return self.with_spare(self.marker, lambda content: {**content, "format": content["format"]})
 
     def require_readable(self) -> None:
         found = (self.read_marker().content or {}).get("format", FORMAT)

@@ -12,19 +12,19 @@ from .layout import Store
 
 
 def last_receipt(store: Store) -> Receipt | None:
-    return store.spared(store.receipt, Receipt.from_json).content
+    return store.with_spare(store.receipt, Receipt.from_json).content
 
 
 def keep_receipt(store: Store, receipt: Receipt) -> None:
     """Its number never falls: a late copy of an old order would let in the orders that replaced that one."""
-    kept = store.spared(store.receipt, Receipt.from_json)
+    kept = store.with_spare(store.receipt, Receipt.from_json)
     kept.write(receipt.replace(number=max(receipt.number, kept.content.number if kept.content else 0)))
 
 
 def require_next(store: Store, order: Order) -> None:
     """An order replaces only one that its author has seen."""
     last = last_receipt(store)
-    if last and last.name not in order.replaces and last.identity != order.identity()[:SHORT]:
+    if last and last.name not in order.replaces and last.identity != order.digest()[:SHORT]:
         raise FleetError(
             "Another run has given this device an order meanwhile, so this one was refused. "
             "Look at `edgefleet log`, then run again if you still want it.",
@@ -34,11 +34,11 @@ def require_next(store: Store, order: Order) -> None:
 
 def log_entries(store: Store) -> dict[str, Any]:
     """By name. The device reads none of them."""
-    return store.spared(store.log_copy, dict).content or {}
+    return store.with_spare(store.log_copy, dict).content or {}
 
 
 def keep_log_entries(store: Store, add: Mapping[str, Any], drop: Collection[str]) -> None:
     kept = log_entries(store)
     wanted = {name: entry for name, entry in {**kept, **add}.items() if name not in drop}
     if wanted != kept:
-        store.spared(store.log_copy, dict, 0o600).write(wanted)
+        store.with_spare(store.log_copy, dict, 0o600).write(wanted)

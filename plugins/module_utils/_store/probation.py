@@ -9,7 +9,7 @@ from .._contract.health import Probation
 from .._engines.tally import WAITED_OUT_SECONDS, Tally
 from .._errors import FleetError
 from .._system.files import read_json, write_json
-from .holdings import Holdings
+from .contents import StoreContents
 from .layout import Store
 
 
@@ -27,19 +27,19 @@ def keep_tally(store: Store, tally: Tally) -> None:
         write_json(store.tally, tally.to_json())
 
 
-def last_probation(store: Store, holdings: Holdings) -> Probation | None:
-    terms = holdings.state.probation
-    if terms is None or (terms.probation.is_open and not holdings.open_probation):
+def last_probation(store: Store, contents: StoreContents) -> Probation | None:
+    terms = contents.state.probation
+    if terms is None or (terms.probation.is_open and not contents.open_probation):
         return None
     return terms.probation.replace(served=int(read_tally(store, terms.probation.job).served))
 
 
 def verdict_is_near(store: Store, job: int) -> bool:
     """Whether the switch of that job has a probation that is worth waiting for."""
-    holdings = Holdings(store)
-    terms = holdings.open_probation
+    contents = StoreContents(store)
+    terms = contents.open_probation
     if terms is None or terms.probation.job != job or terms.probation.failure:
         return False
     seconds = terms.probation.seconds
-    is_stalled = read_tally(store, job).is_stalled(seconds, holdings.options.health_timeout)
+    is_stalled = read_tally(store, job).is_stalled(seconds, contents.options.health_timeout)
     return seconds <= WAITED_OUT_SECONDS and not is_stalled

@@ -9,27 +9,27 @@ import os
 from functools import partial
 from pathlib import Path
 
-from .._engines.claims import Claim, standing
+from .._engines.claims import Claim, claims_in_force
 from .._errors import Cause, FleetError, failures_of
 from .._system.digests import DigestCache
 from .._system.files import BLOCK, free_bytes, read_blocks
 from .._tensorrt.header import framed
+from .contents import StoreContents
 from .foreign_paths import digest_in, directory_of, is_published, replace_in, require_publishable, status_in
-from .holdings import Holdings
 from .state import Copy
 
 
 class Publisher:
     """Makes the copies agree with the live release. Each step is safe to repeat from any point."""
 
-    def __init__(self, holdings: Holdings, digests: DigestCache) -> None:
-        self._holdings, self._digests, self._copies = holdings, digests, holdings.state.published
-        self._live = holdings.live
-        self._wanted = standing(holdings.state.claims, self._live.engines)
+    def __init__(self, contents: StoreContents, digests: DigestCache) -> None:
+        self._contents, self._digests, self._copies = contents, digests, contents.state.published
+        self._live = contents.live
+        self._wanted = claims_in_force(contents.state.claims, self._live.engines)
         self.notes: list[str] = []
 
     def _is_ours(self, path: Path, digest: str | None) -> bool:
-        records = (record for release in self._holdings.all_releases() for record in release.engines.values())
+        records = (record for release in self._contents.all_releases() for record in release.engines.values())
         is_noted = digest is not None and digest == self._copies[str(path)].sha256
         return is_noted or any(digest in (*each.engine_digests, *each.files.values()) for each in records)
 
@@ -76,12 +76,12 @@ class Publisher:
                 names = (f"{path.name}.displaced-{number}" for number in itertools.count(1))
                 kept_as = next(name for name in names if status_in(directory, name) is None)
                 copy = self._copies[claim.path] = copy.replace(displaced=copy.displaced or kept_as)
-            self._holdings.save()
+            self._contents.save()
             if copy.placement != claim.placement or not is_published(path, sha256, claim.placement, self._digests):
                 blocks = itertools.chain([header], read_blocks(self._live.file(*claim.file)))
                 replace_in(directory, path.name, blocks, claim.placement, kept_as)
         self._copies[claim.path] = copy.replace(sha256=sha256, placement=claim.placement)
-        self._holdings.save()
+        self._contents.save()
         self.notes += [f"{path} was not ours; it is kept as {kept_as}"] if kept_as else []
 
     def withdraw(self, path: Path) -> None:
@@ -94,7 +94,7 @@ class Publisher:
                 if displaced and status_in(directory, displaced) and not status_in(directory, path.name):
                     os.replace(displaced, path.name, src_dir_fd=directory, dst_dir_fd=directory)
         del self._copies[str(path)]
-        self._holdings.save()
+        self._contents.save()
 
     def place_all(self) -> FleetError | None:
         """A path that fails does not keep the others from getting their copy."""

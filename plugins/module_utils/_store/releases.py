@@ -12,11 +12,11 @@ from .._contract.codec import Record
 from .._contract.engine import EngineRecord
 from .._contract.order import Model
 from .._contract.release import Release
-from .._engines.key import declaration
+from .._engines.key import build_digest
 from .._system.digests import DigestCache, digest_file
 from .._system.files import entries, make_directory, read_blocks, remove, rename, sync, write_file, write_json
 from .layout import Store
-from .spared import Spared
+from .spare import FileWithSpare
 
 _MANIFEST = "manifest.json"
 
@@ -40,12 +40,12 @@ class StoredRelease:
 
     def __init__(self, store: Store, name: str | None) -> None:
         self._store, self.name, self.directory = store, name, store.releases / (name or "none")
-        self._file = store.spared(self.directory / _MANIFEST, Manifest.from_json)
+        self._file = store.with_spare(self.directory / _MANIFEST, Manifest.from_json)
         self._manifest = self._file.content or self._salvage()
 
     @functools.cached_property
-    def _recipes(self) -> Spared[dict[str, Model]]:
-        return self._store.spared(self.directory / "recipes.json", _read_recipes, 0o600)
+    def _recipes(self) -> FileWithSpare[dict[str, Model]]:
+        return self._store.with_spare(self.directory / "recipes.json", _read_recipes, 0o600)
 
     @property
     def engines(self) -> dict[str, EngineRecord]:
@@ -92,7 +92,7 @@ class StoredRelease:
                 size=path.stat().st_size,
                 key="",
                 parts={},
-                declaration=declaration(recipe),
+                declaration=build_digest(recipe),
                 onnx_sha256=recipe.onnx,
                 precision=recipe.settings.precision,
                 built_with=recipe.settings,

@@ -6,7 +6,7 @@ from __future__ import annotations
 from dataclasses import field
 
 from .._contract.codec import Record
-from .._contract.health import Before, Probation
+from .._contract.health import PriorHealth, Probation
 from .._contract.history import Reason, Rejection, Switch
 from .._contract.order import Placement
 from .._contract.report import PowerMode
@@ -54,7 +54,7 @@ class Application(Record):
 class ProbationTerms(Record):
     probation: Probation
     release: str
-    before: Before
+    before: PriorHealth
     way_back: PendingSwitch | None
     bound: list[str]  # the units that a crash of the application takes along
     evidence: str = ""  # what was seen, once it has failed

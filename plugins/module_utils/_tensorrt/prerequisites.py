@@ -21,7 +21,7 @@ _LOADER_PATH = Path("/etc/ld.so.conf.d/000-edgefleet-cudla.conf")
 _NEEDS = {(10,): ("libcudla-12-6", (36, 4)), (8, 6): ("libcudla-12-2", (36, 2)), (8,): ("libcudla-11-4", ())}
 
 
-class Lack(NamedTuple):
+class MissingPackage(NamedTuple):
     package: str
     oldest: tuple[int, ...]
     is_absent: bool  # or else an older one is there, which may well do
@@ -37,7 +37,7 @@ def _cudla_packages(packages: Mapping[str, Package]) -> list[str]:
     return sorted((name for name in packages if re.fullmatch(r"libcudla-\d+-\d+", name)), key=version_tuple)
 
 
-def lacking(packages: Mapping[str, Package], tensorrt: str, l4t: str | None) -> list[Lack]:
+def lacking(packages: Mapping[str, Package], tensorrt: str, l4t: str | None) -> list[MissingPackage]:
     """A library that no package has brought, and that the loader finds all the same, is left to its owner."""
     needs = next((each for since, each in _NEEDS.items() if version_tuple(tensorrt) >= since), None)
     if not needs or version_tuple(l4t or "")[:1] not in ((35,), (36,)):
@@ -45,13 +45,13 @@ def lacking(packages: Mapping[str, Package], tensorrt: str, l4t: str | None) -> 
     (cudla, oldest), found = needs, []
     there, compiler = _cudla_packages(packages), packages.get(_COMPILER)
     if version_tuple(there[-1]) < version_tuple(cudla) if there else not _resolved(_CUDLA):
-        found.append(Lack(cudla, (), not there))
+        found.append(MissingPackage(cudla, (), not there))
     if version_tuple(compiler.version) < oldest if compiler else oldest and not _resolved("libnvdla_compiler.so"):
-        found.append(Lack(_COMPILER, oldest, not compiler))
+        found.append(MissingPackage(_COMPILER, oldest, not compiler))
     return found
 
 
-def pin(tool: Apt, lack: Lack, l4t: str | None) -> str | None:
+def pin(tool: Apt, lack: MissingPackage, l4t: str | None) -> str | None:
     """The compiler of the board's own L4T, or else the nearest: a newer one might pull the rest of L4T along."""
     offers = sorted(
         (each for each in tool.offers(lack.package) if version_tuple(each) >= lack.oldest), key=version_tuple

@@ -46,7 +46,7 @@ _FIXED_DIMENSION = r"for tensor (\S{1,200}) and profile \d+\. At dimension axis 
 
 
 @dataclass(frozen=True)
-class Report:
+class LogReport:
     """What a log says; None for what it does not."""
 
     passed: bool | None
@@ -197,7 +197,7 @@ def _error_lines(complaints: list[str], signature: Signature) -> list[str]:
     return [line[:400] for line in (lines[:half] + lines[half:][-half:]) or complaints[-3:]]
 
 
-def read_report(text: str, status: int | None = None, *, is_whole: bool = True) -> Report:
+def read_report(text: str, status: int | None = None, *, is_whole: bool = True) -> LogReport:
     """``status`` is the exit status, if known, and negative for a signal: a kill leaves no line in the log.
 
     A log ``is_whole`` if it is known to hold both streams.
@@ -211,7 +211,7 @@ def read_report(text: str, status: int | None = None, *, is_whole: bool = True) 
         signature = WITHOUT_ERRORS
     detail = _DETAILS.get(signature.cause) if signature else None
     sm_count = _number(r"\bSMs: #", text)
-    return Report(
+    return LogReport(
         passed=False if signature else passed,
         cause=signature.cause.value if signature else None,
         advice=(detail(text) if detail else "") + signature.advice if signature else None,

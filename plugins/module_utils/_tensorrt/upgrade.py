@@ -36,7 +36,7 @@ class Upgrade:
         self._directory, self._kept, self._apt = directory, kept, tool
         self._plan, self._marks = directory / "plan.json", directory / "marks.json"
 
-    def stage(self, version: str, l4t: str | None, *, allow_no_way_back: bool, keeps: bool) -> list[Change]:
+    def prefetch(self, version: str, l4t: str | None, *, allow_no_way_back: bool, keeps: bool) -> list[Change]:
         changes = packages.simulate(self._apt, packages.pins(self._apt, version, l4t))
         offers = {change.name: self._apt.offers(change.name) for change in changes}
         at_hand = {_package_of(deb): deb for deb in entries(self._kept)}
@@ -93,7 +93,7 @@ class Upgrade:
     def _changes(self) -> list[Change]:
         return [Change(*change) for change in read_json(self._plan).get("changes", [])]
 
-    def require_staged(self, version: str) -> None:
+    def require_prefetched(self, version: str) -> None:
         changes = self._changes()
         now = installed_packages(*(change.name for change in changes))
         moved = [name for name, old, new in changes if (now[name].version if name in now else None) not in (old, new)]

@@ -74,15 +74,15 @@ class HostSteps(Steps):
             return {"status": Status.FAILED.value}
 
     def show_plan(self) -> dict[str, Any]:
-        verdict = self._ledger.standing().verdicts[self._host]
+        verdict = self._ledger.run_state().verdicts[self._host]
         planned = [*verdict.changes, *verdict.reasons, *(f"build {name}" for name in verdict.builds)]
         return {"changed": True, "diff": {"prepared": "\n".join(f"{self._host}: {line}" for line in planned)}}
 
     def run_errand(self) -> dict[str, Any]:
         errand = Errand.from_json(self._ledger.note("errands")[self._host])
-        is_patient = errand.stages_packages or errand.awaits is not None
+        is_patient = errand.prefetches_packages or errand.awaits is not None
         self._rollout.run_errand(self._host, errand, self._device(is_in_turn=is_patient))
-        return {"changed": errand.stages_packages and not self._state.plan.failure}
+        return {"changed": errand.prefetches_packages and not self._state.plan.failure}
 
     # A turn.
 
@@ -94,12 +94,12 @@ class HostSteps(Steps):
         self._rollout.open_turn(self._host, self._in_turn())
         return {}
 
-    def release_holds(self) -> dict[str, Any]:
-        self._in_turn().release_holds()
+    def unhold_packages(self) -> dict[str, Any]:
+        self._in_turn().unhold_packages()
         return {"changed": True}
 
-    def hold_again(self) -> dict[str, Any]:
-        self._in_turn().hold_again()
+    def hold_packages(self) -> dict[str, Any]:
+        self._in_turn().hold_packages()
         return {"changed": True}
 
     def deliver(self) -> dict[str, Any]:

@@ -19,10 +19,10 @@ from .._delivery.rounds import LEDGER, LEDGER_KEY
 from .._facts import FactsStore
 from .._fleet.directory import DIRECTORY_NAME
 from .._fleet.hosts import Host, HostState, Operation, Run
-from .._fleet.summary import Standing
+from .._fleet.summary import RunState
 from .._fleet.verdicts import Verdict
 from .internals import run_directory
-from .reading import Reading
+from .reading import ReadHost
 
 # Declarations hold secrets, and a run that is killed leaves its files behind. So they are encrypted with a key that
 # is only in memory: Ansible imports this module before it forks.
@@ -31,7 +31,7 @@ _FOLDERS = ("hosts", "states", "declarations", "shared", "verdicts", "notes", "s
 
 
 class RunLedger:
-    def __init__(self, read_others: Callable[[], Iterator[Reading]] = lambda: iter(())) -> None:
+    def __init__(self, read_others: Callable[[], Iterator[ReadHost]] = lambda: iter(())) -> None:
         self.outlasts_the_playbook = LEDGER in os.environ
         self.directory = Path(os.environ.get(LEDGER) or run_directory())
         self._read_others = read_others
@@ -99,7 +99,7 @@ class RunLedger:
     def has_read(self, host: str) -> bool:
         return self._path("hosts", host).exists()
 
-    def save_reading(self, reading: Reading, facts_directory: str | None = None) -> None:
+    def save_reading(self, reading: ReadHost, facts_directory: str | None = None) -> None:
         content = reading.declaration.to_json()
         key = digest_value(content)
         self._own_declarations[key] = reading.declaration
@@ -136,11 +136,11 @@ class RunLedger:
             self._own_declarations[key] = self._decrypt("declarations", key)
         return self._own_declarations[key]
 
-    def declaration_key(self, host: str) -> str:
+    def declaration_id(self, host: str) -> str:
         return str(self._reading(host)["declaration"])
 
     def declaration(self, host: str) -> Declaration:
-        return self._declaration(self.declaration_key(host))
+        return self._declaration(self.declaration_id(host))
 
     def declarations(self) -> dict[str, Declaration]:
         """Each once, by its key."""
@@ -171,10 +171,10 @@ class RunLedger:
     def has_verdict(self, host: str) -> bool:
         return self._path("verdicts", host).exists()
 
-    def standing(self) -> Standing:
-        standing = Standing.from_json(self.note("standing")).replace(notes=self.note("notes").get("lines", []))
+    def run_state(self) -> RunState:
+        run_state = RunState.from_json(self.note("run_state")).replace(notes=self.note("notes").get("lines", []))
         own = {host: self.verdict(host) for host in self.run().hosts if self.has_verdict(host)}
-        return standing.replace(verdicts=own or standing.verdicts)
+        return run_state.replace(verdicts=own or run_state.verdicts)
 
     # With no build_facts source, the facts and the log last for the run only, and leave it as artifacts.
 

@@ -23,7 +23,7 @@ def conclude(action: DeviceAction, outcome: Outcome, *, changed: bool, refusal: 
     verdict = with_its_application(verdict, report)
     if verdict.status in (Status.UNHEALTHY, Status.PROBATION):
         verdict = verdict.replace(warnings=[*verdict.warnings, f"{verdict.status}: {verdict.reasons[0]}"])
-    if failure := outcome.failure or (report.standing_failure if report else None):
+    if failure := outcome.failure or (report.unresolved_failure if report else None):
         verdict = verdict.failing(failure)
     if action.facts_directory:
         FactsStore(Path(action.facts_directory)).report(action.host, verdict, report)

@@ -170,7 +170,7 @@ class PullSteps(Steps):
     def unregister(self) -> dict[str, Any]:
         if self._run.has_mistakes or self._run.check_mode:
             return {}
-        verdicts, log = self._ledger.standing().verdicts, self._logs.read()
+        verdicts, log = self._ledger.run_state().verdicts, self._logs.read()
         hosts = [host for host in verdicts if verdicts[host].status == Status.UNINSTALLED and host in log.device_keys]
         in_a_store = [host for host in hosts if self._ledger.declaration(host).edgefleet_pull]
         try:

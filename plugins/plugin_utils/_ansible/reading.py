@@ -34,7 +34,7 @@ _DOWNLOADS = {Operation.VALIDATE: Downloads.AND_CHECK, Operation.ROLLBACK: Downl
 _OVER_SSH = (Operation.PROVISION, Operation.DOCTOR, Operation.COMPARE, Operation.UNINSTALL)
 
 
-class Reading(NamedTuple):
+class ReadHost(NamedTuple):
     host: Host
     declaration: Declaration
 
@@ -126,7 +126,7 @@ class Reader:
             return declaration if declaration.is_whole else None
         return None
 
-    def read(self, host: str) -> Reading:
+    def read(self, host: str) -> ReadHost:
         """Raises FleetError with every mistake that it finds."""
         source, mistakes = self._source(host), Mistakes()
         mistakes.found += misspellings(source)
@@ -171,7 +171,7 @@ class Reader:
             has_tasks_before=declaration.rollout_before_tasks is not None,
             window=declaration.rollout_window,
         )
-        return Reading(described, declaration)
+        return ReadHost(described, declaration)
 
     def _model_names(self, hosts: Iterable[str], wanted: set[str]) -> set[str]:
         names: set[str] = set()

@@ -17,7 +17,7 @@ from .._fleet.assign import Assignment
 from .._fleet.directory import LogDirectories, read_document
 from .._fleet.hosts import Operation, Run, require_limit
 from .._fleet.pull_loop import PullLoop
-from .._fleet.summary import Standing, awaited, run_result
+from .._fleet.summary import RunState, awaited, run_result
 from .._fleet.verdicts import Status, Verdict
 from .actions import now
 from .author import author_in
@@ -61,10 +61,10 @@ class RunSteps(Steps):
         """Check the first host's, which most share. Only if they are wrong, gather every host's mistakes at once."""
         if self._ledger.goes_on():
             self._ledger.save_run(self._run.replace(round=self._run.round + 1))
-            standing = self._ledger.standing()
-            hosts = awaited(standing, self._run) if standing.is_final else self._run.hosts
+            run_state = self._ledger.run_state()
+            hosts = awaited(run_state, self._run) if run_state.is_final else self._run.hosts
             self._ledger.save_note("round", {"hosts": hosts})
-            self._ledger.save_note("standing", standing.replace(is_final=False).to_json())
+            self._ledger.save_note("run_state", run_state.replace(is_final=False).to_json())
             return {"mistakes": False}
         hosts, first = self._hosts("ansible_play_hosts_all"), Mistakes()
         run = Run(now(), Operation(operation), self._action.check_mode, hosts=hosts)
@@ -95,12 +95,12 @@ class RunSteps(Steps):
             except FleetError as error:
                 changed[key] = error.message
         for host in present if changed else ():
-            if why := changed.get(self._ledger.declaration_key(host)):
+            if why := changed.get(self._ledger.declaration_id(host)):
                 self._ledger.save_state(host, self._ledger.state(host).replace(hold=why))
 
     def _keep_facts(self, verdicts: Mapping[str, Verdict]) -> dict[str, Verdict]:
         """Returns the verdicts. A host whose facts cannot be kept has failed."""
-        before, kept = self._ledger.standing().verdicts, dict(verdicts)
+        before, kept = self._ledger.run_state().verdicts, dict(verdicts)
         for host, verdict in verdicts.items():
             is_same = (
                 host in before and before[host].to_json() == verdict.to_json() and not self._ledger.state(host).turns
@@ -132,8 +132,8 @@ class RunSteps(Steps):
         if not (self._run.check_mode or (assignment.refusal and not self._run.has_decided)):
             verdicts = self._keep_facts(verdicts)
         is_final = not (assignment.errands or assignment.turns)
-        standing = Standing(verdicts, list(assignment.canaries), list(assignment.waves), assignment.refusal, is_final)
-        self._ledger.save_note("standing", standing.to_json())
+        run_state = RunState(verdicts, list(assignment.canaries), list(assignment.waves), assignment.refusal, is_final)
+        self._ledger.save_note("run_state", run_state.to_json())
         return assignment
 
     def _tasks_of(self, host: str, assignment: Assignment) -> dict[str, Any]:
@@ -182,16 +182,16 @@ class RunSteps(Steps):
     def _lose_those_that_left(self) -> bool:
         """The inventory is read anew for each round. Returns whether a host that is awaited is no longer in it."""
         fleet = matching_hosts(self._ledger.note("fleet")["patterns"], self._action.task_vars)
-        gone = set(awaited(self._ledger.standing(), self._run)) - set(fleet)
+        gone = set(awaited(self._ledger.run_state(), self._run)) - set(fleet)
         for host in gone:
             told = "It has left the inventory, and has not had its turn. Add it again, or run again without it."
             self._rollout.lose(host, FleetError(told, Cause.INVENTORY))
         return bool(gone)
 
-    def _artifacts(self, standing: Standing) -> dict[str, Any]:
+    def _artifacts(self, run_state: RunState) -> dict[str, Any]:
         known = [
             host
-            for host, verdict in standing.verdicts.items()
+            for host, verdict in run_state.verdicts.items()
             if verdict.status != Status.SKIPPED and verdict.cause != Cause.NEWER_FORMAT
         ]
         artifacts = {"edgefleet_facts": {host: self._ledger.facts(host).previous(host) for host in known}}
@@ -205,12 +205,12 @@ class RunSteps(Steps):
         run = self._run
         if not (run.has_mistakes or run.operation in _WITHOUT_ASSIGN):
             has_lost_hosts = run.until_done and self._lose_those_that_left()
-            if has_lost_hosts or not self._ledger.standing().is_final:  # Ansible has dropped the hosts that were left
+            if has_lost_hosts or not self._ledger.run_state().is_final:  # Ansible has dropped the hosts that were left
                 self._decide([])
-        standing = self._ledger.standing()
-        result = run_result(standing, run)
+        run_state = self._ledger.run_state()
+        result = run_result(run_state, run)
         self._action.tell("\n".join(result["summary"]), colour=setting("COLOR_OK" if result["ok"] else "COLOR_ERROR"))
         artifacts: dict[str, Any] = {"edgefleet_result": result}
         if _wants_artifacts() and not (run.check_mode or run.has_mistakes or run.operation in _WITHOUT_FACTS):
-            artifacts.update(self._artifacts(standing))
+            artifacts.update(self._artifacts(run_state))
         return {"ansible_stats": {"data": artifacts, "per_host": False, "aggregate": False}}

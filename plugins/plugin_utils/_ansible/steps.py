@@ -18,9 +18,9 @@ from .._compile.interfaces import Guard
 from .._compile.recipes import Recipes
 from .._compile.releases import Target
 from .._declaration.variables import plain
-from .._delivery.pulling.device import Asked
+from .._delivery.pulling.device import PullSettings
 from .._delivery.pulling.stores import RunStores
-from .._delivery.push import Manner, PushedDevice
+from .._delivery.push import PushedDevice, PushOptions
 from .._delivery.zipapp import worker_file
 from .._fleet.directory import LogDirectories
 from .._fleet.hosts import Operation, Run
@@ -31,7 +31,7 @@ from . import transfers
 from .actions import DeviceAction
 from .internals import matching_hosts
 from .ledger import RunLedger
-from .reading import Reader, Reading
+from .reading import Reader, ReadHost
 
 
 class Steps:
@@ -57,14 +57,14 @@ class Steps:
     def _guard(self, host: str) -> Guard:
         return Guard(self._log_at_first, Recipes(self._log_directories), host)
 
-    def _read(self, host: str) -> Reading:
+    def _read(self, host: str) -> ReadHost:
         """With the mistakes that only the release log shows."""
         reading = self._reader.read(host)
         if self._run.operation != Operation.ROLLBACK:
             self._guard(host).require_by_the_log(reading.declaration.order.models)
         return reading
 
-    def _others(self) -> Iterator[Reading]:
+    def _others(self) -> Iterator[ReadHost]:
         """The fleet's hosts outside the limit. A mistake in one of them stops no run that leaves it out."""
         for host in matching_hosts(self._ledger.note("fleet")["patterns"], self._action.task_vars):
             if not self._ledger.has_read(host):
@@ -108,17 +108,17 @@ class Steps:
         agent = functools.cache(lambda: worker_file(self._action.worker()))
 
         @functools.cache
-        def asked(key: str) -> Asked:
-            return Asked(Target(self._run.operation, declarations[key]), self._run.id, self._recipes, agent)
+        def asked(key: str) -> PullSettings:
+            return PullSettings(Target(self._run.operation, declarations[key]), self._run.id, self._recipes, agent)
 
         declarations = self._ledger.declarations()
-        by_host = {host: asked(self._ledger.declaration_key(host)) for host in hosts}
+        by_host = {host: asked(self._ledger.declaration_id(host)) for host in hosts}
         return RunStores(by_host, make_directory(Cache().directory / "stores"), time.time)
 
     def _device(self, *, is_in_turn: bool = False, is_wanted: Callable[[], bool] = lambda: True) -> PushedDevice:
         action, limit = self._action, self._run.policy.max_transfers
         tell = functools.partial(action.progress, None)
-        manner = Manner(
+        options = PushOptions(
             read_only=not self._run.changes_hosts,
             is_in_turn=is_in_turn,
             may_go_away=self._run.until_done,
@@ -127,4 +127,4 @@ class Steps:
             is_wanted=is_wanted,
         )
         target = Target(self._run.operation, self._ledger.declaration(self._host))
-        return PushedDevice(action, target, manner, self._recipes)
+        return PushedDevice(action, target, options, self._recipes)

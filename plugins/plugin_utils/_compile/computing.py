@@ -14,7 +14,7 @@ from ...module_utils._contract.reference import Reference
 from ...module_utils._errors import Cause, FleetError
 from .._declaration.fitting import given_shapes, is_comparable, require_short_layers
 from .._declaration.sources import Sources
-from .._onnx.findings import Converted, Leeway, Overflow, Probe
+from .._onnx.findings import Converted, ErrorLimits, Overflow, Probe
 from .._waiting import telling
 
 # The trials' relative noise: 16 times the most that FP16 rounds off, since TensorRT also sums in FP16.
@@ -29,7 +29,7 @@ _PACKED = "it is in a packed or quantized format, or an input is"
 Note = Callable[[str], None]
 
 
-def leeway(model: Model) -> Leeway:
+def error_limits(model: Model) -> ErrorLimits:
     """Wide enough for the coarsest precision that may be built."""
     # What the controller quantizes has a reference of its own.
     built = [each for each in model.variants() if model.quantized or not model.takes_int8(each)]
@@ -39,7 +39,7 @@ def leeway(model: Model) -> Leeway:
         amplitude *= _INT8_FACTOR
     elif "bf16" in (*precisions, *model.rare_types):
         amplitude *= _BF16_FACTOR
-    return Leeway(limit, min(amplitude, _MAX_AMPLITUDE), _FP32_FLOOR if precisions == {"fp32"} else _FP16_FLOOR)
+    return ErrorLimits(limit, min(amplitude, _MAX_AMPLITUDE), _FP32_FLOOR if precisions == {"fp32"} else _FP16_FLOOR)
 
 
 class Computations:
@@ -73,7 +73,7 @@ class Computations:
 
     @functools.cached_property
     def _probe(self) -> Probe:
-        model, floor = self._model, leeway(self._model).floor
+        model, floor = self._model, error_limits(self._model).floor
 
         def compute(note: Note) -> Probe:
             from .._onnx.probing import probe
@@ -113,9 +113,9 @@ class Computations:
             from .._onnx.reference import compute_reference
 
             files = self._files(self._inputs)
-            return compute_reference(self._sources.cache, model, *files, self._compared, leeway(model), note)
+            return compute_reference(self._sources.cache, model, *files, self._compared, error_limits(model), note)
 
-        inputs = [self._inputs, self._compared, model.check.compare, leeway(model)]
+        inputs = [self._inputs, self._compared, model.check.compare, error_limits(model)]
         found = self._once("reference-4", "computing the reference", inputs, compute, Reference)
         profile, shapes = given_shapes(model, self._sources)
         outputs = {name: each.replace(doubt=doubts.get(name, each.doubt)) for name, each in found.outputs.items()}

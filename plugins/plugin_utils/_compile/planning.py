@@ -200,8 +200,8 @@ def _obstacle(operation: Operation, report: Report, plan: HostPlan, *, is_instal
     unproven = sorted({*plan.builds, *(name for name, work in report.actions.items() if work.uses_builder)})
     if report.blockers:
         return report.blockers[0]
-    if report.standing_failure:
-        return report.standing_failure
+    if report.unresolved_failure:
+        return report.unresolved_failure
     if operation == Operation.ACTIVATE and unproven:
         return not_staged(unproven)
     if report.quarantine and (is_installing or any(work.uses_builder for work in report.actions.values())):
@@ -228,14 +228,14 @@ def _work(operation: Operation, declaration: Declaration, report: Report, instal
     else:
         builds = [name for name, work in report.actions.items() if work.action == EngineAction.BUILD]
     setting_up = [*report.base_changes, *installing, *report.package_changes, *power]
-    upkeep = [*report.base_changes, *report.package_changes, *report.maintenance]
+    maintenance = [*report.base_changes, *report.package_changes, *report.maintenance]
     uses_builder = any(work.uses_builder for work in report.actions.values())
     changes_mode = any(reason not in _clock_work(declaration, report.board) for reason in power)
     changes_packages = bool(installing or order.upgrade or report.package_changes)
     return HostPlan(
         reasons=[*setting_up, *report.reasons],
         has_work=bool(setting_up or report.work or builds or order.upgrade or order.jetpack),
-        has_upkeep=bool(upkeep or (sets_power and _clock_work(declaration, report.board))),
+        has_maintenance=bool(maintenance or (sets_power and _clock_work(declaration, report.board))),
         needs_window=changes_mode or changes_packages or (uses_builder and bool(order.options.stop_services)),
         builds=builds,
         needs_packages=bool(installing) and not (order.upgrade or order.install),

@@ -22,7 +22,7 @@ from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.web import public_url
 from .._declaration.host import Declaration
 from .._declaration.remote import MAX_DATA_BYTES, Address
-from .._declaration.sources import Pins, Recalled, Sources
+from .._declaration.sources import LoggedOnnx, Pins, Sources
 from .._fleet.directory import read_document, write_document
 from .._fleet.entries import FORMAT, ID_LENGTH, damaged, require_known_format
 from .._fleet.log import Log
@@ -100,7 +100,7 @@ def _needed(log: Log, hosts: Iterable[str]) -> set[tuple[str, str]]:
     return {(name, model.identity) for release in releases.values() for name, model in release.models.items()}
 
 
-class Found(NamedTuple):
+class RecipeModel(NamedTuple):
     model: Model
     pins: Pins
 
@@ -147,7 +147,7 @@ class Recipes:
     def digests_needed(self, log: Log, hosts: Collection[str]) -> set[str]:
         return set(self._files(_needed(log, hosts)))
 
-    def recall(self, onnx: str) -> Recalled | None:
+    def recall(self, onnx: str) -> LoggedOnnx | None:
         paths = [path for directory in self._directories for path in directory.glob(f"{FOLDER}/*.json")]
         for path in sorted(paths, key=lambda path: path.name.partition("-")[2], reverse=True):
             recipe = decode_recipe(f"{FOLDER}/{path.stem}", read_document(path), str(path))
@@ -156,7 +156,7 @@ class Recipes:
                 addresses = {
                     digest: Address(place.path, size=place.size, stamp=place.stamp) for digest, place in places
                 }
-                return Recalled(recipe.graph, recipe.model.external_data, addresses)
+                return LoggedOnnx(recipe.graph, recipe.model.external_data, addresses)
         return None
 
     def as_declared(self, name: str, wanted: PinnedModel) -> Model | None:
@@ -164,7 +164,7 @@ class Recipes:
         recipes = self._of(name, wanted.identity)
         return recipes[0][1].model if recipes else None
 
-    def find(self, name: str, wanted: PinnedModel, today: Model | None) -> Found:
+    def find(self, name: str, wanted: PinnedModel, today: Model | None) -> RecipeModel:
         """``today`` is the model that is declared under that name. Raises FleetError if something is nowhere."""
         recipes = self._of(name, wanted.identity)
         if not recipes:
@@ -184,7 +184,7 @@ class Recipes:
                 raise _missing(
                     name, wanted, f"{place.path} (sha256 {digest}) is neither in the project nor in the cache"
                 )
-        return Found(model.replace(label=wanted.version if model.label else None), sources.pins)
+        return RecipeModel(model.replace(label=wanted.version if model.label else None), sources.pins)
 
 
 def _missing(name: str, wanted: PinnedModel, why: str) -> FleetError:
@@ -208,7 +208,7 @@ def _locate(sources: Sources, digest: str, place: Place, inventory: Path, today:
     former = inventory / place.path
     if sources.digest_at(former) == digest:
         return former
-    if sources.cache.holds(digest):
+    if sources.cache.has(digest):
         return sources.cache.files / digest
     for directory in dict.fromkeys([former.parent.resolve(), Path.cwd()]):
         for path in _of_size(directory, place.size):

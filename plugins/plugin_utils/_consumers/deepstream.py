@@ -14,7 +14,7 @@ from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
 from . import deepstream_outputs, key_file
 from .deepstream_outputs import Labels
-from .engine import Span, plain_copies, spans, told
+from .engine import SizeRange, plain_copies, spans, told
 
 Properties = Mapping[str, str]
 FileReader = Callable[[str], str | None]  # from a path on the device to the text of the companion that is there
@@ -70,17 +70,17 @@ def _paths(named: str | None, model: Model, places: Sequence[str], live: PurePos
         )
 
 
-def _channels(properties: Properties, name: str, sizes: list[Span]) -> Iterator[str]:
+def _channels(properties: Properties, name: str, sizes: list[SizeRange]) -> Iterator[str]:
     needed = _CHANNELS.get(_number(properties, "model-color-format", 0))
     order = _number(properties, "network-input-order", 0)
     if len(sizes) != 4 or needed is None or order > 1 or _number(properties, "input-tensor-from-meta", 0):
         return
     seen, other = (sizes[3], sizes[1]) if order else (sizes[1], sizes[3])
-    if seen.holds(needed):
+    if seen.contains(needed):
         return
-    if seen.holds(1) or seen.holds(3):
-        cure = f"Set model-color-format={2 if seen.holds(1) else 0}"
-    elif other.holds(1) or other.holds(3):
+    if seen.contains(1) or seen.contains(3):
+        cure = f"Set model-color-format={2 if seen.contains(1) else 0}"
+    elif other.contains(1) or other.contains(3):
         cure = f"Set network-input-order={1 - order}"
     else:
         cure = "Feed it from nvdspreprocess, and set input-tensor-from-meta=1"
@@ -100,7 +100,7 @@ def _sizes(properties: Properties, model: Model) -> Iterator[str]:
             raise FleetError(f"infer-dims must be C;H;W, with nothing after a last semicolon, not {given!r}.")
         is_nhwc = _number(properties, "network-input-order", 0) == 1
         ordered = [*dimensions[1:], dimensions[0]] if is_nhwc else dimensions
-        if len(sizes) != 4 or not all(map(Span.holds, sizes[1:], ordered)):
+        if len(sizes) != 4 or not all(map(SizeRange.contains, sizes[1:], ordered)):
             yield f"infer-dims is {given}, but {first.name} takes {told(sizes)}. {fix}, or correct it."
     yield from _channels(properties, first.name, sizes)
 

@@ -9,24 +9,24 @@ from typing import NamedTuple
 from ...module_utils._contract.order import Model, TensorSpec
 
 
-class Span(NamedTuple):
+class SizeRange(NamedTuple):
     low: int
     high: int
 
-    def holds(self, size: int) -> bool:
+    def contains(self, size: int) -> bool:
         return self.low <= size <= self.high
 
     def __str__(self) -> str:
         return str(self.low) if self.low == self.high else f"{self.low}..{self.high}"
 
 
-def spans(model: Model, tensor: TensorSpec, profile: int = 0) -> list[Span]:
+def spans(model: Model, tensor: TensorSpec, profile: int = 0) -> list[SizeRange]:
     """Of each dimension of an input."""
     ends = model.settings.profiles[profile].get(tensor.name) if model.settings.profiles else None
-    return list(map(Span, ends["min"], ends["max"]) if ends else map(Span, tensor.shape, tensor.shape))
+    return list(map(SizeRange, ends["min"], ends["max"]) if ends else map(SizeRange, tensor.shape, tensor.shape))
 
 
-def told(sizes: list[Span]) -> str:
+def told(sizes: list[SizeRange]) -> str:
     return f"[{', '.join(map(str, sizes))}]"
 
 

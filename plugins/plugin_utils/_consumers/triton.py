@@ -63,7 +63,7 @@ def _input(model: Model, entry: _Entry, profiles: list[int], *, is_batching: boo
         yield f"dims is {entry.dims}, but {takes}. {rule}."
         return
     for sizes in shapes:
-        if not all(size == _ANY or span.holds(size) for size, span in zip(entry.dims, sizes, strict=True)):
+        if not all(size == _ANY or span.contains(size) for size, span in zip(entry.dims, sizes, strict=True)):
             yield f"dims is {entry.dims}, but {takes}. Correct one of them."
             return
 

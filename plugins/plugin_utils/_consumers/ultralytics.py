@@ -73,7 +73,7 @@ def require_frames_fit(model: Model, metadata: Mapping[str, Any], *, rect: bool)
         raise FleetError("the ONNX's metadata has an imgsz or a stride that is no size. Export it again.") from None
 
     for name, (rows, columns) in fed.items():
-        if not (sizes[2].holds(rows) and sizes[3].holds(columns)):
+        if not (sizes[2].contains(rows) and sizes[3].contains(columns)):
             least = [min(side) for side in zip(*fed.values(), strict=True)]
             way_out = _WITHOUT_RECT if name in _FRAMES else ""
             raise FleetError(

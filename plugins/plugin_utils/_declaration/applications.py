@@ -65,7 +65,7 @@ def _reader(model: Model, sources: Mapping[str, Path], root: str) -> deepstream.
     return read
 
 
-def held_against(model: Model, companion: Companion, sources: Mapping[str, Path], root: str) -> Companion:
+def checked_companion(model: Model, companion: Companion, sources: Mapping[str, Path], root: str) -> Companion:
     """Raises if the companion is a config that we can read, and that does not fit. Returns it with what it expects.
 
     ``sources`` are the companions that may be checked, by name.

@@ -16,7 +16,7 @@ from ...module_utils._system.files import make_directory
 from ...module_utils._system.web import WebError
 from .._onnx.findings import Graph
 from .remote import MAX_DATA_BYTES, Address, is_address
-from .sources import Recall, Recalled, Sources
+from .sources import LoggedOnnx, Recall, Sources
 
 _MOST_IMAGES = 20_000
 
@@ -112,7 +112,7 @@ class Fetcher:
         (assembled / sha256).touch()  # the cache keeps what is in use
         return assembled / sha256
 
-    def _data(self, address: Address, pinned: str | None, recalled: Recalled | None) -> str:
+    def _data(self, address: Address, pinned: str | None, recalled: LoggedOnnx | None) -> str:
         """It has no declared digest, so it is fetched again if it has changed where it is."""
         sources, known = self.sources, recalled.addresses.get(pinned or "") if recalled else None
         try:
@@ -131,7 +131,7 @@ class Fetcher:
         )
         return digest
 
-    def _external_data(self, onnx: Address, lengths: Mapping[str, int], recalled: Recalled | None) -> dict[str, str]:
+    def _external_data(self, onnx: Address, lengths: Mapping[str, int], recalled: LoggedOnnx | None) -> dict[str, str]:
         found = {}
         for location, length in lengths.items():
             if PurePosixPath(location).is_absolute() or ".." in PurePosixPath(location).parts:

@@ -139,7 +139,7 @@ def given_shapes(model: Model, sources: Sources) -> tuple[int, dict[str, list[in
         shapes.require_shared_sizes(dynamic, model.inputs)
     mistakes.raise_any()
     dynamic.update({each.name: arrays[each.name].values for each in model.inputs if each.shape_tensor})
-    profile = shapes.profile_holding(model.settings.profiles, dynamic)
+    profile = shapes.profile_containing(model.settings.profiles, dynamic)
     if profile is None:
         told = ", ".join(f"{name} {shape_text(shape)}" for name, shape in dynamic.items())
         raise FleetError(f"check.inputs: {told} lies outside the declared shapes. Resize it, or widen them.")

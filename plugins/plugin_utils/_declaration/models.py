@@ -177,7 +177,7 @@ class _ModelReader:
         read = {}
         sources = {companion.name: path for companion, path in self._checked}
         for companion, _ in self._checked:
-            holding = partial(applications.held_against, model, companion, sources, root)
+            holding = partial(applications.checked_companion, model, companion, sources, root)
             read[companion.name] = self._attempt(f"files: {companion.name}", holding, companion)
         return model.replace(companions=[read.get(companion.name, companion) for companion in model.companions])
 

@@ -132,7 +132,7 @@ def fit_profile(declared: Profile, inputs: Sequence[TensorSpec], file_name: str)
     return {name: ends for name, ends in sorted(declared.items()) if _is_dynamic(by_name[name])}
 
 
-def profile_holding(profiles: Sequence[Profile], shapes: Mapping[str, Sequence[int]]) -> int | None:
+def profile_containing(profiles: Sequence[Profile], shapes: Mapping[str, Sequence[int]]) -> int | None:
     def holds(each: Profile) -> bool:
         spans = [
             span for name, ends in each.items() for span in zip(ends["min"], shapes[name], ends["max"], strict=True)

@@ -38,7 +38,7 @@ class Pins(Record):
     addresses: dict[str, Address] = field(default_factory=dict)  # by digest. Such a file is fetched when it is needed
 
 
-class Recalled(NamedTuple):
+class LoggedOnnx(NamedTuple):
     """What the release log knows of an ONNX that has an address."""
 
     graph: Graph
@@ -46,7 +46,7 @@ class Recalled(NamedTuple):
     addresses: dict[str, Address]  # by digest, without credentials
 
 
-Recall = Callable[[str], Recalled | None]
+Recall = Callable[[str], LoggedOnnx | None]
 
 
 class Sources:
@@ -81,7 +81,7 @@ class Sources:
 
     def is_at_hand(self, digest: str) -> bool:
         """Whether it can be had with no download."""
-        return digest in self.pins.digests.values() or self.cache.holds(digest)
+        return digest in self.pins.digests.values() or self.cache.has(digest)
 
     def loadable(self, model: Model) -> Path:
         """The ONNX beside this model's weights. Two models may have the same graph, and other external data."""
@@ -151,7 +151,7 @@ class Sources:
     def fetch(self, address: Address, sha256: str) -> Path:
         def fetch() -> str:
             was_begun = (self.cache.files / f"{digest_value(address.shown)}.part").exists()
-            found = sha256 if self.cache.holds(sha256) else self.download(address)
+            found = sha256 if self.cache.has(sha256) else self.download(address)
             if found != sha256 and was_begun:  # what was there before may be what spoils it
                 found = self.download(address)
             if found != sha256:

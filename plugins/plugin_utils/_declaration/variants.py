@@ -71,7 +71,7 @@ def _alone(model: Model) -> Model:
     return model.replace(check=check, fallbacks=[], publish=[], placements={}, companions=[])
 
 
-class Trials:
+class VariantTrials:
     def __init__(self, model: Model, sources: Sources) -> None:
         self._model, self._sources = _alone(model), sources
         has_its_own_int8 = model.quantized or model.calibration_cache

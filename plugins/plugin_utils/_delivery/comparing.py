@@ -14,7 +14,7 @@ from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError
 from .._declaration.host import Declaration
 from .._declaration.sources import Sources
-from .._declaration.variants import Trial, Trials
+from .._declaration.variants import Trial, VariantTrials
 from .._fleet.hosts import Operation
 from .link import Link
 from .scratch import Scratch, require_free
@@ -68,7 +68,7 @@ class Comparer:
         require_free(survey)
         if survey.quarantine:
             raise survey.quarantine
-        trials = Trials(model, self._sources).of(listed, has_dla=bool(survey.board.dla_cores))
+        trials = VariantTrials(model, self._sources).of(listed, has_dla=bool(survey.board.dla_cores))
         if check_mode:
             return Comparison(model.name, [Variant(each.name, each.changes, each.obstacle) for each in trials])
 

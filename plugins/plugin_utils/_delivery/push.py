@@ -28,7 +28,7 @@ _REASONS_TOLD = 10
 
 
 @dataclass(frozen=True)
-class Manner:
+class PushOptions:
     read_only: bool = False
     is_in_turn: bool = False  # so a device that does not answer is waited for
     may_go_away: bool = False  # before its turn, since a later round will find it
@@ -39,7 +39,11 @@ class Manner:
 
 class PushedDevice:
     def __init__(
-        self, link: Link, target: Target, manner: Manner, recipes: Callable[[Order], Recipes | None] = lambda _: None
+        self,
+        link: Link,
+        target: Target,
+        options: PushOptions,
+        recipes: Callable[[Order], Recipes | None] = lambda _: None,
     ) -> None:
         """``recipes`` gives None for an order whose models may not be looked up."""
         target = Target(target.operation, target.declaration.replace(edgefleet_pull=None))
@@ -48,15 +52,15 @@ class PushedDevice:
         self._link = link
         self._target = target
         self._declared = declared = target.declaration
-        self._manner = manner
+        self._options = options
         self._recipes = recipes
-        is_patient = manner.is_in_turn or target.operation == Operation.ENGINES
+        is_patient = options.is_in_turn or target.operation == Operation.ENGINES
         patience = declared.trt_engines_reconnect_timeout if is_patient else 0
-        self.store = RemoteStore(link, declared.trt_engines_root, patience, manner.slot, manner.is_wanted)
+        self.store = RemoteStore(link, declared.trt_engines_root, patience, options.slot, options.is_wanted)
         self._ready: tuple[Target, Compiled, Report] | None = None
 
     def _ask(self, operation: str, **request: Any) -> Any:
-        if self._manner.is_in_turn:
+        if self._options.is_in_turn:
             return self.store.ask(operation, **request)
         try:
             return self.store.ask_once(operation, **request)
@@ -71,7 +75,7 @@ class PushedDevice:
         answer = self._ask(
             "survey",
             order=declared.order.to_json(),
-            read_only=self._manner.read_only,
+            read_only=self._options.read_only,
             power_mode=declared.jetson_power_mode,
             provision={"base": declared.base, "hold": declared.tensorrt_hold} if is_provision else None,
             with_removals=operation in INSTALLING,
@@ -88,7 +92,7 @@ class PushedDevice:
 
     def survey(self) -> Survey:
         operation, target = self._target.operation, as_surveyed(self._target)
-        is_first = not self._manner.is_in_turn
+        is_first = not self._options.is_in_turn
         asks_busy = is_first and operation not in (Operation.AUDIT, Operation.ENGINES)
         report = self._report(target, ask_busy=asks_busy, drop_partial=is_first and operation == Operation.REBUILD)
         return self._compile(target, report)
@@ -101,7 +105,7 @@ class PushedDevice:
         if target.operation == Operation.JETPACK and report.jetpack_unfinished:
             target = self._after_jetpack(target, report)
         survey = self._compile(target, report)
-        if survey.plan.failure or self._manner.read_only:
+        if survey.plan.failure or self._options.read_only:
             return survey
         if target.operation == Operation.PROVISION and (survey.plan.needs_packages or report.package_changes):
             return self._compile(self._with_install(target, survey), report)
@@ -148,7 +152,7 @@ class PushedDevice:
         )
         return Target(Operation.REBUILD, declared.with_order(jetpack=l4t, install=install))
 
-    def stage_packages(self) -> Survey:
+    def prefetch_packages(self) -> Survey:
         """All that can be found out and fetched for an upgrade while the device is still in service."""
         declared = self._declared
         upgrade = PackageUpgrade(
@@ -163,7 +167,7 @@ class PushedDevice:
         if plan.failure:
             raise plan.failure
         require_all_declared(declared.order, report)
-        removed = self._with_source("stage", upgrade=upgrade.to_json())
+        removed = self._with_source("prefetch", upgrade=upgrade.to_json())
         self.store.send(shipment.files, self.store.send_deltas(shipment, report.files))
         if removed:
             told = f"the upgrade removes {', '.join(sorted(removed))}; what they brought stays"
@@ -171,11 +175,11 @@ class PushedDevice:
             plan = plan.replace(warnings=[*plan.warnings, told])
         return Survey(report, plan)
 
-    def release_holds(self) -> None:
+    def unhold_packages(self) -> None:
         timeout = self._declared.tensorrt_apt_lock_timeout
         self._ask("begin_jetpack", services=self._declared.order.options.stop_services, lock_timeout=timeout)
 
-    def hold_again(self) -> None:
+    def hold_packages(self) -> None:
         self._ask("hold", hold=self._declared.tensorrt_hold, lock_timeout=self._declared.tensorrt_apt_lock_timeout)
 
     # The log.
@@ -191,7 +195,7 @@ class PushedDevice:
 
     def open_turn(self, *, owes_tasks: bool) -> None:
         request: dict[str, Any] = {"busy_command": self._declared.order.options.busy_command, "owes_tasks": owes_tasks}
-        if not self._manner.may_go_away:
+        if not self._options.may_go_away:
             if any(request.values()):
                 self._ask("open_turn", **request)
             return
@@ -264,7 +268,7 @@ class PushedDevice:
         """What was last surveyed, in the place that ``order`` names."""
         for reason in self._surveyed()[0].plan.reasons[:_REASONS_TOLD]:
             self._link.progress(None, reason)
-        compiled, held = self._bring_what_is_not_sent_whole(downloads=self._manner.limits_transfers)
+        compiled, held = self._bring_what_is_not_sent_whole(downloads=self._options.limits_transfers)
         whole = compiled.shipment.order.replace(number=order.number, replaces=order.replaces, run=order.run)
         job = self.store.start(compiled.shipment.replace(order=whole), held, log)
         remember(whole.models, Sources(self._declared.pins))

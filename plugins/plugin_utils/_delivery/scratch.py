@@ -12,7 +12,7 @@ from .._compile.releases import Target
 from .._declaration.host import Declaration, read_declaration
 from .._fleet.hosts import Operation, in_place_of
 from .link import Link
-from .push import Manner, PushedDevice
+from .push import PushedDevice, PushOptions
 from .store import RemoteStore
 
 _TAKEN_OVER = (*BUILDER_OPTIONS, "max_temperature", "cooldown_timeout", "build_timeout")
@@ -34,7 +34,7 @@ class Scratch:
     def survey(self) -> Report:
         """Of the real store."""
         target = Target(self._operation, self._declaration.with_order(models=[], absent=[], partial=True))
-        return PushedDevice(self._link, target, Manner(read_only=True)).survey().report
+        return PushedDevice(self._link, target, PushOptions(read_only=True)).survey().report
 
     def declare(self, *models: Any) -> Declaration:
         """With the host's builder and its limits, and with none of its services."""
@@ -51,7 +51,7 @@ class Scratch:
 
     def build(self, declaration: Declaration) -> Outcome:
         declaration = declaration.with_order(takes_samples=True)
-        device = PushedDevice(self._link, Target(Operation.ENGINES, declaration), Manner(is_in_turn=True))
+        device = PushedDevice(self._link, Target(Operation.ENGINES, declaration), PushOptions(is_in_turn=True))
         report, plan, *_ = device.survey()
         if plan.failure:
             return Outcome(plan.failure)

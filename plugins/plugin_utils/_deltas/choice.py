@@ -101,7 +101,7 @@ class Chooser:
         return [*shipped, *(Shipped(digest, "onnx", onnx=digest) for digest in held if digest.isalnum())]
 
     def _is_on_both_sides(self, file: Shipped) -> bool:
-        if not all(self._cache.holds(digest) for digest in (file.digest, file.onnx) if digest):
+        if not all(self._cache.has(digest) for digest in (file.digest, file.onnx) if digest):
             return False
         return self._report.files.get(file.digest) == (self._cache.files / file.digest).stat().st_size
 

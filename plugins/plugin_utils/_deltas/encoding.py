@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from ...module_utils._system.delta import HEADER, MAGIC, MAX_PIECE_BYTES, Piece, difference, split_planes
-from .layout import SMALL_BYTES, Span
+from .layout import SMALL_BYTES, ByteRange
 
 _TASTE_BYTES = 128  # at each of four places in a tensor
 _SAMPLES = 200
@@ -23,7 +23,7 @@ _SPARSE_BITS = 1.5  # below that, runs count for more than a code for each byte
 
 class File(NamedTuple):
     source: BinaryIO
-    spans: Sequence[Span]
+    spans: Sequence[ByteRange]
 
     def read(self, offset: int, length: int) -> bytes:
         self.source.seek(offset)
@@ -41,7 +41,7 @@ def _cost(data: bytes, width: int) -> float:
     return sum(_bits_in_a_byte(plane) * len(plane) for plane in split_planes(data, width)) / 8
 
 
-def _taste(file: File, span: Span) -> np.ndarray:
+def _taste(file: File, span: ByteRange) -> np.ndarray:
     last = (span.length - _TASTE_BYTES) // span.width
     places = (span.offset + last * part // 3 * span.width for part in range(4))
     taste = b"".join(file.read(place, _TASTE_BYTES) for place in places)
@@ -61,14 +61,14 @@ class _Earlier:
         self._tastes: dict[tuple[int, int], np.ndarray] = {}
 
     @staticmethod
-    def _is_exact(span: Span) -> bool:
+    def _is_exact(span: ByteRange) -> bool:
         return span.length <= SMALL_BYTES or (not span.width and span.length <= MAX_PIECE_BYTES)
 
     @staticmethod
-    def _digest(file: File, span: Span) -> bytes:
+    def _digest(file: File, span: ByteRange) -> bytes:
         return hashlib.sha256(file.read(span.offset, span.length)).digest()
 
-    def place_of(self, new: File, span: Span) -> int | None:
+    def place_of(self, new: File, span: ByteRange) -> int | None:
         """By the values, since an export may name and order its tensors anew. The name only settles a tie."""
         if self._is_exact(span):
             return self._by_content.get(self._digest(new, span))

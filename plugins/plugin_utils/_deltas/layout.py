@@ -19,7 +19,7 @@ _PACKED_WIDTHS = {4: 4, 10: 8}  # float_data and double_data
 _WIDTHS = {1: 4, 4: 2, 5: 2, 6: 4, 7: 8, 10: 2, 11: 8, 12: 4, 13: 8, 14: 4, 15: 8, 16: 2}
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     offset: int
     length: int
     width: int = 0  # of one value, if it holds values
@@ -58,7 +58,7 @@ def _content(source: BinaryIO, field: _Field) -> bytes:
     return source.read(min(field.end - field.content, SMALL_BYTES))
 
 
-def _of_tensor(source: BinaryIO, start: int, end: int) -> Iterator[Span]:
+def _of_tensor(source: BinaryIO, start: int, end: int) -> Iterator[ByteRange]:
     width, name, external, values = 1, b"", {}, []
     for field in _fields(source, start, end):
         if field.number == _DATA_TYPE:
@@ -72,19 +72,21 @@ def _of_tensor(source: BinaryIO, start: int, end: int) -> Iterator[Span]:
             values.append(field)
     for field in values:
         own_width = width if field.number == _RAW_DATA else _PACKED_WIDTHS.get(field.number, 1)
-        yield Span(field.content, field.end - field.content, own_width, name)
+        yield ByteRange(field.content, field.end - field.content, own_width, name)
     if "location" in external:  # with no length, it goes to the end of that file
-        yield Span(int(external.get("offset", 0)), int(external.get("length", -1)), width, name, external["location"])
+        yield ByteRange(
+            int(external.get("offset", 0)), int(external.get("length", -1)), width, name, external["location"]
+        )
 
 
-def _of_message(source: BinaryIO, start: int, end: int, message: str, depth: int) -> Iterator[Span]:
+def _of_message(source: BinaryIO, start: int, end: int, message: str, depth: int) -> Iterator[ByteRange]:
     if depth > MAX_DEPTH:
         raise ValueError("not protobuf")
     for field in _fields(source, start, end):
         inner = NESTED[message].get(field.number)
         is_small = field.end - field.start <= SMALL_BYTES
         if is_small or inner is None:
-            yield Span(field.start, field.end - field.start)
+            yield ByteRange(field.start, field.end - field.start)
         if inner == "tensor":
             yield from _of_tensor(source, field.content, field.end)
         elif inner:
@@ -93,7 +95,7 @@ def _of_message(source: BinaryIO, start: int, end: int, message: str, depth: int
 
 
 @functools.lru_cache(maxsize=4)
-def _of_onnx(path: Path) -> list[Span]:
+def _of_onnx(path: Path) -> list[ByteRange]:
     """Nothing, if it is not what it should be."""
     try:
         with path.open("rb") as source:
@@ -102,7 +104,7 @@ def _of_onnx(path: Path) -> list[Span]:
         return []
 
 
-def _covering(spans: list[Span], size: int) -> list[Span]:
+def _covering(spans: list[ByteRange], size: int) -> list[ByteRange]:
     """Every byte once, in order. Two tensors may share their external data."""
     covered, end = [], 0
     for span in sorted(spans):
@@ -110,14 +112,14 @@ def _covering(spans: list[Span], size: int) -> list[Span]:
         if span.offset < end or length <= 0 or span.offset + length > size:
             continue
         if span.offset > end:
-            covered.append(Span(end, span.offset - end))
+            covered.append(ByteRange(end, span.offset - end))
         covered.append(span._replace(length=length, width=1 if span.width and length % span.width else span.width))
         end = span.offset + length
-    return [*covered, Span(end, size - end)] if end < size else covered
+    return [*covered, ByteRange(end, size - end)] if end < size else covered
 
 
-def spans_of(path: Path, onnx: Path | None, location: str | None) -> list[Span]:
+def spans_of(path: Path, onnx: Path | None, location: str | None) -> list[ByteRange]:
     """Of an ONNX, of the file at one ``location`` of its external data or, with no ``onnx``, of any other file."""
     size = path.stat().st_size
     found = [span for span in _of_onnx(onnx) if span.location == location] if onnx else []
-    return _covering(found or [Span(0, size, 4)], size)
+    return _covering(found or [ByteRange(0, size, 4)], size)

@@ -34,7 +34,7 @@ class Errand(Record):
     """What a host is asked outside its turn, while it stays in service."""
 
     revokes: str | None = None  # the order, by its receipt's name. If the host pulls, that is withdrawn
-    stages_packages: bool = False
+    prefetches_packages: bool = False
     receives: Order | None = None  # the files of that order, while it waits for its window
     awaits: int | None = None  # the job whose probation is about to end
     # With none of these, it is brought the entries that it lacks.
@@ -150,7 +150,7 @@ def _errands_before(log: Log, fleet: Fleet, candidates: Sequence[Candidate]) -> 
     if errands or fleet.run.operation != Operation.UPGRADE:
         return errands
     upgrading = [each.host.name for each in candidates if fleet.states[each.host.name].plan.needs_packages]
-    return dict.fromkeys(upgrading, Errand(stages_packages=True))
+    return dict.fromkeys(upgrading, Errand(prefetches_packages=True))
 
 
 def _last_errands(fleet: Fleet, found: Mapping[str, Need]) -> dict[str, Errand]:
@@ -163,7 +163,7 @@ def _last_errands(fleet: Fleet, found: Mapping[str, Need]) -> dict[str, Errand]:
         if probation and not (probation.failure or state.pulled) and probation.seconds <= WAITED_OUT_SECONDS:
             errands[name] = Errand(awaits=probation.job)
         elif waiting and state.plan.needs_packages and fleet.run.operation == Operation.UPGRADE:
-            errands[name] = Errand(stages_packages=True)
+            errands[name] = Errand(prefetches_packages=True)
         elif waiting and not state.plan.needs_packages and (state.plan.bytes_to_send or state.plan.downloads):
             errands[name] = Errand(receives=waiting.order)
     return errands

@@ -190,13 +190,13 @@ def _going_back(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> Candid
     return _candidate(log, fleet, host, step, Order(Options(), action=action, goes_back=True))
 
 
-def _catching_up(log: Log, fleet: Fleet, host: Host, step: HostRelease, *, with_upkeep: bool) -> Candidate | None:
+def _catching_up(log: Log, fleet: Fleet, host: Host, step: HostRelease, *, with_maintenance: bool) -> Candidate | None:
     report, state = fleet.reports[host.name], fleet.states[host.name]
     can_install = fleet.run.operation == Operation.PROVISION and not state.live.models
     if report.job_runs or not (has_tensorrt(report, step.release) or can_install):
         return None
     if runs(host, state, step.release):
-        has_work = report.needs_repair or (with_upkeep and state.plan.has_upkeep)
+        has_work = report.needs_repair or (with_maintenance and state.plan.has_maintenance)
         may_go = has_work and fleet.run.operation not in (Operation.ROLLBACK, Operation.ACTIVATE)
     else:
         may_go = lags(log, fleet, host, step) and _may_build(fleet, host)
@@ -231,5 +231,5 @@ def fallback(log: Log, fleet: Fleet, host: Host, offer: HostRelease | None, *, i
     found = _going_back(log, fleet, host, step) if step else None
     if step and not found and (offer is None or step.rollout != offer.rollout):
         is_at_rest = not (is_held or fleet.states[host.name].turns or fleet.states[host.name].plan.failure)
-        found = _catching_up(log, fleet, host, step, with_upkeep=is_at_rest)
+        found = _catching_up(log, fleet, host, step, with_maintenance=is_at_rest)
     return found or ending_its_turn(log, fleet, host)

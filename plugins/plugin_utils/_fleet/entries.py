@@ -10,7 +10,7 @@ from dataclasses import field
 from typing import Any, ClassVar
 
 from ...module_utils._contract.accuracy import Score
-from ...module_utils._contract.codec import Record, Word, digest_value
+from ...module_utils._contract.codec import OpenEnum, Record, digest_value
 from ...module_utils._contract.pull import KeyList
 from ...module_utils._contract.release import Release
 from ...module_utils._errors import Cause, FleetError
@@ -50,7 +50,7 @@ class Entry(Record):
         return f"{self.stamp.height:06d}-{self.kind}-{self.id}"
 
 
-class Purpose(Word):
+class Purpose(OpenEnum):
     CHANGE = "change"
     ROLLBACK = "rollback --to"
     OWN_PLAY = "own play"
@@ -186,7 +186,7 @@ class WaveBegan(WaveEntry):
     missed: list[str] | None = None
 
 
-class Result(Word):
+class Result(OpenEnum):
     PASSED = "passed"
     DEGRADED = "degraded"
     FOUND = "found"  # it runs the release already, so it proves nothing

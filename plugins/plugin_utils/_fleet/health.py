@@ -12,7 +12,7 @@ from .silence import is_overdue
 from .wording import some_hosts
 
 
-class Witnesses:
+class RolloutHealth:
     """Of one rollout: the hosts that still run it."""
 
     def __init__(self, log: Log, fleet: Fleet, rollout: str) -> None:

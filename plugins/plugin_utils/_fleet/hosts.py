@@ -8,7 +8,7 @@ from dataclasses import field
 
 from ...module_utils._board.modes import choose_mode
 from ...module_utils._contract.accuracy import Score
-from ...module_utils._contract.codec import Record, Word
+from ...module_utils._contract.codec import OpenEnum, Record
 from ...module_utils._contract.order import Action, Order, PackageUpgrade, Receipt
 from ...module_utils._contract.release import Release
 from ...module_utils._contract.report import Report
@@ -23,7 +23,7 @@ CANARIES = "canaries"  # as a ring's size
 LARGE_BYTES = 1 << 20  # to send less is not worth a wait, or a connection of its own
 
 
-class Operation(Word):
+class Operation(OpenEnum):
     REBUILD = "rebuild"
     PROVISION = "provision"
     UPGRADE = "upgrade"
@@ -128,7 +128,7 @@ class HostPlan(Record):
 
     reasons: list[str] = field(default_factory=list)
     has_work: bool = False
-    has_upkeep: bool = False  # work that it has whichever release it runs, such as its clocks
+    has_maintenance: bool = False  # work that it has whichever release it runs, such as its clocks
     needs_window: bool = False  # even to stage: it would stop a service, or change packages or the power mode
     builds: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -169,7 +169,7 @@ class Turn(Record):
         return self.failure.cause if self.failure else None
 
 
-class Pulled(Record):
+class PullStatus(Record):
     """Of a host that pulls: its newest order in the store, and what it has reported of that. Times are in seconds."""
 
     reported: float
@@ -181,7 +181,7 @@ class Pulled(Record):
     last_sign: float = 0  # when it was issued, or the host last said that it is at it
     is_at_work: bool = False
     is_withdrawn: bool = False
-    stages_packages: bool = False  # and does no more
+    prefetches_packages: bool = False  # and does no more
     is_as_declared: bool = False
     lacks_files: bool = False  # in the store
     is_news: bool = False  # no run before this one has learned how it ended
@@ -205,7 +205,7 @@ class HostState(Record):
     was_revoked: bool = False
     has_had_errand: bool = False  # one of those that come last
     has_left_the_play: bool = False
-    pulled: Pulled | None = None
+    pulled: PullStatus | None = None
 
     @property
     def live(self) -> Release:

@@ -28,7 +28,7 @@ from .entries import (
     id_of,
     kind_of,
 )
-from .progress import Progress, progress_of
+from .progress import RolloutProgress, progress_of
 
 E = TypeVar("E", bound=Entry)
 
@@ -67,7 +67,7 @@ class Log:
         self._added = added or {}
         self.names = sorted({*names, *(name for name in self._added if "/" not in name)})
         self.learned = learned
-        self._progress: dict[str, Progress] = {}
+        self._progress: dict[str, RolloutProgress] = {}
         self._of_kind: dict[str, list[Any]] = {}
         self._rejections_of: dict[str, list[Objection]] = {}
         self._recent: dict[str, list[HostRelease]] = {}
@@ -128,7 +128,7 @@ class Log:
         for name in reversed(self.names_of(Began)):
             yield cast(Began, self.entry(name))
 
-    def progress(self, rollout: str) -> Progress:
+    def progress(self, rollout: str) -> RolloutProgress:
         if rollout not in self._progress:
             self._progress[rollout] = progress_of(self.entry(name) for name in self.wave_names(rollout))
         return self._progress[rollout]

@@ -22,7 +22,7 @@ from ...module_utils._errors import Cause, FleetError, explain, tolerating
 from .assign import Assignment, Errand, assign
 from .copies import Copies
 from .entries import OF_TRUST, Began, Entry, Rejected, decode_entry, is_entry_name, kind_of
-from .hosts import Host, HostPlan, HostState, Pulled, Run, Turn, in_place_of
+from .hosts import Host, HostPlan, HostState, PullStatus, Run, Turn, in_place_of
 from .log import Log
 from .verdicts import AT_REST, OWES_TASKS
 
@@ -34,7 +34,7 @@ class Survey(NamedTuple):
     report: Report
     plan: HostPlan
     is_ours: bool = True  # not so, if it is no Jetson and has no models
-    pulled: Pulled | None = None
+    pulled: PullStatus | None = None
 
 
 class Device(Protocol):
@@ -51,7 +51,7 @@ class Device(Protocol):
 
     def read_log(self, names: Sequence[str]) -> Mapping[str, Any]: ...
     def keep_log(self, add: Mapping[str, Any], drop: Sequence[str], revoke: str | None) -> Receipt | None: ...
-    def stage_packages(self) -> Survey: ...
+    def prefetch_packages(self) -> Survey: ...
     def send_ahead(self) -> None:
         """The files of what was last surveyed."""
 
@@ -218,8 +218,8 @@ class Rollout:
         """A host that fails here was never out of service, so it holds nobody."""
         state = self._ledger.state(host)
         try:
-            if errand.stages_packages:
-                survey = device.stage_packages()
+            if errand.prefetches_packages:
+                survey = device.prefetch_packages()
                 self._take(host, survey)
                 self._update(host, warnings=[*state.warnings, *survey.plan.warnings])
             elif errand.receives:
@@ -229,7 +229,7 @@ class Rollout:
             elif state.report:
                 self._share(host, device, state.report, errand.revokes)
         except (FleetError, OSError) as error:
-            if errand.stages_packages:
+            if errand.prefetches_packages:
                 self._update(host, plan=state.plan.replace(failure=explain(error), needs_packages=False))
             elif errand.receives:
                 told = f"its files will travel in its window: {explain(error).message}"

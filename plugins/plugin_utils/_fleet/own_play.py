@@ -14,12 +14,12 @@ from .takeover import take_over
 from .verdicts import what_to_declare
 
 
-class Leave(NamedTuple):
+class Permission(NamedTuple):
     lifts: list[Entry]  # by trt_engines_retry
     refusal: str | None
 
 
-def leave_for(log: Log, host: Host, state: HostState, run: Run) -> Leave:
+def permission_for(log: Log, host: Host, state: HostState, run: Run) -> Permission:
     """Whether what is declared may go live on that host."""
     fleet, draft = Fleet({host.name: host}, {host.name: state}, run), Draft(log, run.id, run.when)
     take_over(draft, fleet)  # for what the device was rolled back from before there was a log
@@ -31,6 +31,8 @@ def leave_for(log: Log, host: Host, state: HostState, run: Run) -> Leave:
     ]
     wanted = fleet.wanted(draft.log, host)
     if wanted is None or has_models(host, state, wanted):
-        return Leave(lifts, None)
+        return Permission(lifts, None)
     objections = objections_to(draft.log, fleet, host, wanted)
-    return Leave(lifts, what_to_declare(objections, fleet.should_run(draft.log, host.name)) if objections else None)
+    return Permission(
+        lifts, what_to_declare(objections, fleet.should_run(draft.log, host.name)) if objections else None
+    )

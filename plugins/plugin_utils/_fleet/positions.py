@@ -12,7 +12,7 @@ from .beginning import objections_to
 from .changes import NOTHING, Differences
 from .entries import Purpose, Stable
 from .fleet import Fleet
-from .health import Witnesses
+from .health import RolloutHealth
 from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log, Objection
 from .rings import Admission, Member, Preference, admit
@@ -162,7 +162,7 @@ def enter_stable(
         doubtful = log.progress(rollout).inconclusive
         if not any(log.has_passed(name, step) and name not in doubtful for name, step in steps.items()):
             continue
-        if Witnesses(log, fleet, rollout).unhealthy:
+        if RolloutHealth(log, fleet, rollout).unhealthy:
             continue
         canaries = (failed.host for failed in log.failures if failed.rollout == rollout and failed.is_canary)
         if any(name in steps and not log.has_passed(name, steps[name]) for name in canaries):

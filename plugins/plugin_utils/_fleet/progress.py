@@ -13,7 +13,7 @@ RUNS_IT = (Result.PASSED, Result.DEGRADED, Result.FOUND, Result.INCONCLUSIVE, Re
 
 
 @dataclass
-class Progress:
+class RolloutProgress:
     reached: set[str] = field(default_factory=set)  # they were ordered to switch, and may have
     passed: set[str] = field(default_factory=set)
     staged: set[str] = field(default_factory=set)  # they were ordered to stage
@@ -88,8 +88,8 @@ class Progress:
             self.reached.discard(host)
 
 
-def progress_of(entries: Iterable[Entry]) -> Progress:
-    progress = Progress()
+def progress_of(entries: Iterable[Entry]) -> RolloutProgress:
+    progress = RolloutProgress()
     for entry in entries:
         if isinstance(entry, WaveBegan):
             progress.begin(entry)

@@ -36,7 +36,7 @@ class PullingDevice(Protocol):
 
     def withdraw(self) -> None: ...
 
-    def stage_packages(self) -> None: ...
+    def prefetch_packages(self) -> None: ...
 
     def send_ahead(self, order: Order) -> None: ...
 
@@ -115,8 +115,8 @@ class PullLoop:
             device = self._device_as_surveyed(host, log)
             if errand.revokes:
                 device.withdraw()
-            elif errand.stages_packages:
-                device.stage_packages()
+            elif errand.prefetches_packages:
+                device.prefetch_packages()
             elif errand.receives:
                 device.send_ahead(errand.receives)
             self._survey(host, device, log)

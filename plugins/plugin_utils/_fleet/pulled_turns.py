@@ -30,7 +30,7 @@ class PulledTurns:
         self._awaited: dict[str, list[str]] = collections.defaultdict(list)
         for name in fleet.reports:
             pulled = fleet.states[name].pulled
-            if pulled is None or pulled.turn is None or pulled.stages_packages:
+            if pulled is None or pulled.turn is None or pulled.prefetches_packages:
                 continue
             turn = pulled.turn
             if pulled.is_as_declared and _is_of_this_change(log, fleet, name, turn):

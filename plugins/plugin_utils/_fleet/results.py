@@ -16,7 +16,7 @@ from .entries import Failed, Lifted, Result, WaveBegan, WaveEnded
 from .fleet import Fleet
 from .hosts import Turn, counts_against_release, device_class, is_hosts_own, runs
 from .log import Draft, HostRelease, Log
-from .progress import RUNS_IT, Progress
+from .progress import RUNS_IT, RolloutProgress
 from .should_run import own_failures, wave_failures
 
 
@@ -257,7 +257,7 @@ def enter_findings(draft: Draft, fleet: Fleet) -> None:
     _enter(draft, fleet, endings)
 
 
-def _change_of_health(fleet: Fleet, host: str, progress: Progress) -> Result | None:
+def _change_of_health(fleet: Fleet, host: str, progress: RolloutProgress) -> Result | None:
     """Of a host that has passed the release that it runs."""
     health = fleet.reports[host].health
     if health is None or health.is_healthy:

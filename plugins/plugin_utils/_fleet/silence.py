@@ -7,14 +7,14 @@ from ...module_utils._contract.order import Action, Order
 from ...module_utils._contract.pull import HEARTBEAT_SECONDS
 from ...module_utils._errors import Cause
 from .fleet import Fleet
-from .hosts import NO_FAULT, Pulled
+from .hosts import NO_FAULT, PullStatus
 
 _GROWTH = 4
 _LONGEST_SECONDS = 36 * 3600  # more than the sleep of a robot that works each day
 _SWITCHING = (Action.BUILD, Action.ACTIVATE)
 
 
-def _grown(pulled: Pulled, times: int) -> float:
+def _grown(pulled: PullStatus, times: int) -> float:
     return min(pulled.patience * _GROWTH ** min(times, 20), max(pulled.patience, _LONGEST_SECONDS))
 
 
@@ -45,7 +45,7 @@ def seconds_unheard(fleet: Fleet, host: str) -> float:
 def open_order(fleet: Fleet, host: str) -> Order | None:
     """The order for a job that the host may yet carry out."""
     pulled = fleet.state(host).pulled
-    if pulled is None or pulled.open_turn is None or pulled.is_withdrawn or pulled.stages_packages:
+    if pulled is None or pulled.open_turn is None or pulled.is_withdrawn or pulled.prefetches_packages:
         return None
     return pulled.open_turn.order
 
@@ -64,7 +64,7 @@ def must_make_room(fleet: Fleet, host: str) -> bool:
     return fleet.seconds_since(pulled.last_sign) > _grown(pulled, pulled.tries - 1)
 
 
-def _may_be_repeated(fleet: Fleet, pulled: Pulled) -> bool:
+def _may_be_repeated(fleet: Fleet, pulled: PullStatus) -> bool:
     """Cron must not keep a robot building what fails, so each try after the second waits longer."""
     return pulled.tries == 1 or fleet.seconds_since(pulled.issued) > _grown(pulled, pulled.tries - 2)
 
@@ -101,12 +101,12 @@ def has_had(fleet: Fleet, host: str, wanted: Order) -> bool:
     if pulled is None or pulled.turn is None:
         return False
     if state.plan.needs_packages and wanted.action in _SWITCHING:  # those must be chosen first
-        is_asked = pulled.stages_packages and is_resting(fleet, host)
-        return is_asked or (pulled.open_turn is not None and (pulled.is_as_declared or not pulled.stages_packages))
+        is_asked = pulled.prefetches_packages and is_resting(fleet, host)
+        return is_asked or (pulled.open_turn is not None and (pulled.is_as_declared or not pulled.prefetches_packages))
     given = pulled.turn.order
     if given.goes_back and open_order(fleet, host) and _is_of_the_same_release(given, wanted) and not wanted.goes_back:
         return True  # it must go back first
-    if pulled.stages_packages or not (pulled.is_as_declared and _does_as_much(given, wanted)):
+    if pulled.prefetches_packages or not (pulled.is_as_declared and _does_as_much(given, wanted)):
         return False
     if pulled.turn.is_over:
         return is_resting(fleet, host)

@@ -28,7 +28,7 @@ _IN_RESULT = (
 _ALSO_IN_RESULT = {Operation.DOCTOR: ("beliefs", "archive"), Operation.COMPARE: ("comparison",)}
 
 
-class Standing(Record):
+class RunState(Record):
     """Of a run, as `assign` last saw it."""
 
     verdicts: dict[str, Verdict] = field(default_factory=dict)
@@ -125,9 +125,9 @@ def _report_ages(verdicts: Verdicts) -> list[str]:
     return [f"reports ({len(ages)}): the newest is {newest} old, the oldest {tell_seconds(ages[oldest])} [{oldest}]"]
 
 
-def _steps_taken(standing: Standing, run: Run) -> list[str]:
+def _steps_taken(run_state: RunState, run: Run) -> list[str]:
     """Every step, since nothing else lists them."""
-    verdicts = standing.verdicts
+    verdicts = run_state.verdicts
     steps = _grouped((step, host) for host, verdict in verdicts.items() for step in verdict.reasons)
     return [
         f"Plan for {_counted(verdicts)}" if run.check_mode else f"{_counted(verdicts)}; {_changed(verdicts)}",
@@ -135,7 +135,7 @@ def _steps_taken(standing: Standing, run: Run) -> list[str]:
         *_failures(verdicts, "failed"),
         *_absences(verdicts),
         *_warnings(verdicts),
-        *standing.notes,
+        *run_state.notes,
     ]
 
 
@@ -146,13 +146,13 @@ def _bytes(verdicts: Verdicts) -> list[str]:
     return lines if len(lines) <= _GROUPS_SHOWN else [*lines[:_GROUPS_SHOWN], "send: see --json for the other hosts"]
 
 
-def _head(standing: Standing, run: Run) -> list[str]:
-    verdicts = standing.verdicts
+def _head(run_state: RunState, run: Run) -> list[str]:
+    verdicts = run_state.verdicts
     if not run.check_mode:
         is_audit = run.operation == Operation.AUDIT
         return [_counted(verdicts) if is_audit else f"{_counted(verdicts)}; {_changed(verdicts)}"]
     to_send = sum(verdict.bytes_to_send for verdict in verdicts.values())
-    order = {"canaries": standing.canaries, "waves": [str(size) for size in standing.waves]}
+    order = {"canaries": run_state.canaries, "waves": [str(size) for size in run_state.waves]}
     return [
         f"Plan for {_counted(verdicts, 'blocked')}; {to_send:,} bytes to send",
         *(f"{title} ({len(items)}): {some_hosts(items)}" for title, items in order.items() if items),
@@ -161,14 +161,14 @@ def _head(standing: Standing, run: Run) -> list[str]:
     ]
 
 
-def _rollout(standing: Standing, run: Run) -> list[str]:
-    verdicts = standing.verdicts
+def _rollout(run_state: RunState, run: Run) -> list[str]:
+    verdicts = run_state.verdicts
 
     def of(status: Status) -> Iterable[tuple[str, Verdict]]:
         return ((host, verdict) for host, verdict in verdicts.items() if verdict.status == status)
 
     return [
-        *_head(standing, run),
+        *_head(run_state, run),
         *_section("live", {host: [some_versions(each.versions)] for host, each in verdicts.items() if each.versions}),
         *_section("built", {host: verdict.built for host, verdict in verdicts.items()}),
         *_scores(verdicts),
@@ -188,12 +188,12 @@ def _rollout(standing: Standing, run: Run) -> list[str]:
     ]
 
 
-def _lines(standing: Standing, run: Run) -> list[str]:
-    verdicts = standing.verdicts
+def _lines(run_state: RunState, run: Run) -> list[str]:
+    verdicts = run_state.verdicts
     if run.has_mistakes:
         return _mistakes(verdicts)
-    if standing.refusal and not any(verdict.changed for verdict in verdicts.values()):
-        return [f"No device was changed. {standing.refusal.message}", *_absences(verdicts)]
+    if run_state.refusal and not any(verdict.changed for verdict in verdicts.values()):
+        return [f"No device was changed. {run_state.refusal.message}", *_absences(verdicts)]
     if run.operation == Operation.DOCTOR:
         return [line for host, verdict in verdicts.items() for line in _findings(host, verdict)]
     if run.operation == Operation.COMPARE:
@@ -201,28 +201,28 @@ def _lines(standing: Standing, run: Run) -> list[str]:
     if run.operation == Operation.VALIDATE:
         return [_counted(verdicts), *_scores(verdicts), *_warnings(verdicts)]
     if run.operation in (Operation.UNINSTALL, Operation.ENROLL):
-        return _steps_taken(standing, run)
+        return _steps_taken(run_state, run)
     if run.operation == Operation.PRUNE:
-        return standing.notes
-    return [*_rollout(standing, run), *standing.notes]
+        return run_state.notes
+    return [*_rollout(run_state, run), *run_state.notes]
 
 
-def awaited(standing: Standing, run: Run) -> list[str]:
+def awaited(run_state: RunState, run: Run) -> list[str]:
     """The hosts that another round may give a turn."""
     if not run.until_done or run.has_mistakes:
         return []
-    return [host for host, verdict in standing.verdicts.items() if verdict.is_awaited]
+    return [host for host, verdict in run_state.verdicts.items() if verdict.is_awaited]
 
 
-def run_result(standing: Standing, run: Run) -> dict[str, Any]:
+def run_result(run_state: RunState, run: Run) -> dict[str, Any]:
     """The job artifact `edgefleet_result`."""
     shown = (*_IN_RESULT, *_ALSO_IN_RESULT.get(run.operation, ()))
-    verdicts = standing.verdicts
+    verdicts = run_state.verdicts
     result = {
         "operation": run.operation.value,
         "check_mode": run.check_mode,
         "ok": not any(verdict.is_bad(run) for verdict in verdicts.values()),
-        "summary": [printable(line) for line in _lines(standing, run)],
+        "summary": [printable(line) for line in _lines(run_state, run)],
         "hosts": {host: {name: encode(getattr(verdict, name)) for name in shown} for host, verdict in verdicts.items()},
     }
-    return {**result, "awaited": awaited(standing, run)} if run.until_done else result
+    return {**result, "awaited": awaited(run_state, run)} if run.until_done else result

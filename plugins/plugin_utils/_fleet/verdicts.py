@@ -8,7 +8,7 @@ from dataclasses import field
 
 from ...module_utils._contract.accuracy import Score
 from ...module_utils._contract.belief import Belief
-from ...module_utils._contract.codec import Record, Word
+from ...module_utils._contract.codec import OpenEnum, Record
 from ...module_utils._contract.comparison import Comparison
 from ...module_utils._contract.health import Condition, Health, Probation
 from ...module_utils._contract.release import Release
@@ -17,7 +17,7 @@ from ...module_utils._errors import Cause, FleetError
 from .candidates import ABSENCES, lags, owes_tasks, runs_rejected, turn_failure
 from .changes import describe
 from .fleet import Fleet
-from .hosts import NO_FAULT, Host, HostState, Operation, Pulled, Run, has_tensorrt, runs
+from .hosts import NO_FAULT, Host, HostState, Operation, PullStatus, Run, has_tensorrt, runs
 from .log import HostRelease, Log, Objection
 from .needs import Need
 from .silence import is_overdue
@@ -25,7 +25,7 @@ from .waves import Hold
 from .wording import some_versions, tell_seconds
 
 
-class Status(Word):
+class Status(OpenEnum):
     CURRENT = "current"
     STALE = "stale"
     STAGED = "staged"
@@ -266,7 +266,7 @@ def _against_the_declaration(
     return verdict
 
 
-def _pending(fleet: Fleet, host: str, pulled: Pulled, verdict: Verdict) -> Verdict:
+def _pending(fleet: Fleet, host: str, pulled: PullStatus, verdict: Verdict) -> Verdict:
     trouble = pulled.trouble
     if trouble and trouble.cause not in (Cause.BUSY, Cause.DOWNLOAD):
         is_trying = trouble.cause not in (Cause.REFUSED, Cause.STORE) or pulled.issued > pulled.reported

@@ -11,7 +11,7 @@ from ...module_utils._errors import Cause
 from .candidates import Candidate, is_in_turn, runs_rejected
 from .entries import Failed, WaveBegan
 from .fleet import Fleet
-from .health import Witnesses
+from .health import RolloutHealth
 from .hosts import NO_FAULT, Host, Turn, counts_against_release, is_hosts_own, runs
 from .log import Log
 from .pulled_turns import PulledTurns
@@ -100,7 +100,7 @@ class Waves:
         self._policy = fleet.run.policy
         self._canaries: dict[str, dict[str, Turn]] = collections.defaultdict(dict)  # of this run, by class and host
         self._failed: dict[str, Turn] = {}  # of this run, past the canaries
-        self._witnesses: dict[str, Witnesses] = {}  # by rollout
+        self._witnesses: dict[str, RolloutHealth] = {}  # by rollout
         self.last_wave = 0
         for name, state in fleet.states.items():
             for turn in state.turns:
@@ -234,21 +234,21 @@ class Waves:
 
     # The application.
 
-    def _witnesses_of(self, candidate: Candidate) -> Witnesses:
+    def _health_of(self, candidate: Candidate) -> RolloutHealth:
         rollout = candidate.step.rollout
         if rollout not in self._witnesses:
-            self._witnesses[rollout] = Witnesses(self._log, self._fleet, rollout)
+            self._witnesses[rollout] = RolloutHealth(self._log, self._fleet, rollout)
         return self._witnesses[rollout]
 
     def _awaits_its_canary(self, candidate: Candidate) -> bool:
         if not candidate.is_move or candidate.stages:
             return False
         classes = self._log.progress(candidate.step.rollout).classes
-        hosts = self._witnesses_of(candidate).awaited(candidate.host.name)
+        hosts = self._health_of(candidate).awaited(candidate.host.name)
         return any(classes.get(host, candidate.device_class) == candidate.device_class for host in hosts)
 
     def _probation_hold(self, candidate: Candidate) -> Hold | None:
-        hosts = self._witnesses_of(candidate).awaited(candidate.host.name)
+        hosts = self._health_of(candidate).awaited(candidate.host.name)
         if not hosts or candidate.stages:
             return None
         why = f"it waits for the end of the probation on {some_hosts(hosts)}"
@@ -270,13 +270,13 @@ class Waves:
             return None
         if self._has_nothing_to_lose(candidate) and self._log.is_stable(name, step):
             return None
-        if why := self._witnesses_of(candidate).objection(name, step):
+        if why := self._health_of(candidate).objection(name, step):
             return Hold(why)
         return self._probation_hold(candidate) if self.is_proven(candidate) else None
 
     def hold(self, candidate: Candidate) -> Hold | None:
         """A failure is told before a wait. Nothing holds a host from what it runs already, in its probation."""
-        if candidate.cannot_wait or candidate.host.name in self._witnesses_of(candidate).in_probation:
+        if candidate.cannot_wait or candidate.host.name in self._health_of(candidate).in_probation:
             return None
         holds = [self._class_hold(candidate), self._halt(candidate), self._health_hold(candidate)]
         if self.is_proven(candidate) and (why := self._pulled.awaited_wave(candidate)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...module_utils._contract.codec import Record
 
 
-class Span(NamedTuple):
+class Opening(NamedTuple):
     opens: datetime.datetime  # in UTC: Python compares times of one zone by their clock faces
     closes: datetime.datetime
 
@@ -20,16 +20,16 @@ class Window(Record):
     closes: str
     zone: str
 
-    def _on(self, day: datetime.date) -> Span:
+    def _on(self, day: datetime.date) -> Opening:
         zone = zoneinfo.ZoneInfo(self.zone)
         opens, closes = datetime.time.fromisoformat(self.opens), datetime.time.fromisoformat(self.closes)
         last_day = day if opens < closes else day + datetime.timedelta(days=1)
         start = datetime.datetime.combine(day, opens, zone).astimezone(datetime.UTC)
         # On the night that the clocks change, a time may come twice or never. The earlier reading ends the window.
         ends = [datetime.datetime.combine(last_day, closes.replace(fold=fold), zone) for fold in (0, 1)]
-        return Span(start, min(end.astimezone(datetime.UTC) for end in ends))
+        return Opening(start, min(end.astimezone(datetime.UTC) for end in ends))
 
-    def around(self, now: datetime.datetime) -> Span:
+    def around(self, now: datetime.datetime) -> Opening:
         """The span that is open, or else the next."""
         today = now.astimezone(zoneinfo.ZoneInfo(self.zone)).date()
         spans = (self._on(today + datetime.timedelta(days=offset)) for offset in range(-1, 3))

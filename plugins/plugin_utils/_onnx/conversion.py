@@ -14,7 +14,7 @@ import onnx
 from ...module_utils._contract.order import Conversion, Model
 from ...module_utils._contract.reference import Reference
 from ...module_utils._errors import Cause, FleetError
-from ...module_utils._proof.judgement import Judgement, judge
+from ...module_utils._proof.judgement import OutputJudgement, judge
 from ...module_utils._proof.tensors import BLOCK_VALUES, Tensor
 from .._cache import Cache
 from .findings import Converted
@@ -29,7 +29,7 @@ _WEIGHTS = "weights.data"
 
 def judge_arrays(
     arrays: Mapping[str, Any], reference: Reference, limit: float, stored: Callable[[str], Path]
-) -> Judgement:
+) -> OutputJudgement:
     """As a device judges an engine's outputs."""
 
     def tensor(array: Any) -> Tensor:
@@ -69,7 +69,7 @@ def convert(cache: Cache, model: Model, source: Path, given: Path | None, layers
     if any(tensor.data_type in (HALF, BFLOAT) for tensor in network.graph.initializer):  # its author has chosen
         return Converted(Conversion(model.onnx, model.external_data), [], [])
     kept = {name for name, origin in network.origins.items() if layers.get(name, layers.get(origin)) == "fp32"}
-    judgement = Judgement()
+    judgement = OutputJudgement()
     with tempfile.TemporaryDirectory(dir=cache.directory) as scratch:
         target, weights = Path(scratch) / "model.onnx", Path(scratch) / _WEIGHTS
         try:

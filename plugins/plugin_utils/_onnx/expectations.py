@@ -12,11 +12,11 @@ import numpy as np
 from onnx import ValueInfoProto
 
 from ...module_utils._contract.reference import Expected, Presence, Rows
-from .findings import Leeway
+from .findings import ErrorLimits
 from .flow import Flow, Trait
 from .network import Network
 from .row_candidates import find_candidates
-from .row_layout import MAX_ROWS, MAX_VALUES, Layout, Orderer, Samples, find_layouts, has_open_order
+from .row_layout import MAX_ROWS, MAX_VALUES, Orderer, OutputTrials, RowLayout, find_layouts, has_open_order
 from .runtime import Arrays, CannotRun, Session, is_numbers
 from .tolerances import Movement
 from .trials import Trials
@@ -52,7 +52,7 @@ class Expectations:
         self.results = {name: results[name] for name in names if is_numbers(results[name])}
         self._orderers = {index: Orderer.of(node, results[node.output[0]]) for index, node in nodes.items()}
 
-    def compare(self, names: Sequence[str], leeway: Leeway, tell: Callable[[str], None]) -> None:
+    def compare(self, names: Sequence[str], limits: ErrorLimits, tell: Callable[[str], None]) -> None:
         flow = self._flow
         self.not_compared.update({name: _RANDOM for name in names if flow.has(name, Trait.RANDOM)})
         self.not_compared.update({name: _NO_TENSOR for name in names if name not in self.results})
@@ -64,35 +64,35 @@ class Expectations:
         }
         if not movements:
             return
-        samples, shares, reshaped = self._run_trials(movements, leeway, tell)
+        samples, shares, reshaped = self._run_trials(movements, limits, tell)
         nodes = self._network.graph.node
         is_open = {name for name in samples if any(has_open_order(nodes[index]) for index in flow.orderers[name])}
         batches = {array.shape[0] for array in self._feeds.values() if array.ndim > 1}
         has_trials = any(share != _HELD_OUT for share in shares)
         for layout in find_layouts(samples, is_open, batches) if has_trials else []:
-            self._add_rows(layout, samples, shares, leeway)
+            self._add_rows(layout, samples, shares, limits)
         for name, movement in movements.items():
             if name in self.outputs:
                 continue
             if name in reshaped:
                 self.not_compared[name] = _NO_ROWS
             else:
-                self._add_values(name, movement, leeway if has_trials else None)
+                self._add_values(name, movement, limits if has_trials else None)
 
     def _run_trials(
-        self, movements: dict[str, Movement], leeway: Leeway, tell: Callable[[str], None]
-    ) -> tuple[dict[str, Samples], list[float], set[str]]:
+        self, movements: dict[str, Movement], limits: ErrorLimits, tell: Callable[[str], None]
+    ) -> tuple[dict[str, OutputTrials], list[float], set[str]]:
         """The outputs that may be rows, the noise of each trial that ran, and the outputs whose shape changed."""
         flow, shares, reshaped = self._flow, [], set()
         samples = {
-            name: Samples(self.results[name], [], [self._orderers[index] for index in order], order[-1])
+            name: OutputTrials(self.results[name], [], [self._orderers[index] for index in order], order[-1])
             for name in movements
             if (order := sorted(flow.orderers[name])) and self.results[name].size <= MAX_VALUES
         }
         plan = _ABRUPT_TRIALS if any(flow.has(name, Trait.ABRUPT) for name in movements) else _SMOOTH_TRIALS
-        amplitudes = {share * leeway.amplitude: share for share in plan}
+        amplitudes = {share * limits.amplitude: share for share in plan}
         with contextlib.suppress(CannotRun):
-            for amplitude, trial in Trials(self._network, flow).run(self._feeds, [s * leeway.amplitude for s in plan]):
+            for amplitude, trial in Trials(self._network, flow).run(self._feeds, [s * limits.amplitude for s in plan]):
                 shares.append(amplitudes[amplitude])
                 tell(f"{len(shares)} of {2 * len(plan)} trials done")
                 for name, movement in movements.items():
@@ -104,17 +104,17 @@ class Expectations:
                         samples[name].trials.append(trial[name])
         return samples, shares, reshaped
 
-    def _add_values(self, name: str, movement: Movement, leeway: Leeway | None) -> None:
+    def _add_values(self, name: str, movement: Movement, limits: ErrorLimits | None) -> None:
         values, is_abrupt = movement.values, self._flow.has(name, Trait.ABRUPT)
         kind, shape = "fp32" if values.itemsize == 4 else "fp64", list(values.shape)
-        if leeway is None:
+        if limits is None:
             if self._flow.orderers[name] or is_abrupt:
                 self.not_compared[name] = "onnxruntime could not run the trials"
             else:
                 exact = self._store(self.results[name].astype(values.dtype))
                 self.outputs[name] = Expected(exact, kind, shape, doubt=_NO_TRIALS)
             return
-        tolerances, runners_up = self._store(movement.tolerances(leeway)), movement.runners_up()
+        tolerances, runners_up = self._store(movement.tolerances(limits)), movement.runners_up()
         doubt = None
         if not values.size or any(self._orderers[index].rows == 0 for index in self._flow.orderers[name]):
             doubt = _NOTHING_FOUND if self._flow.has(name, Trait.RAGGED) else None
@@ -123,7 +123,9 @@ class Expectations:
         others = self._store(runners_up) if runners_up.size else None
         self.outputs[name] = Expected(self._store(values), kind, shape, tolerances, is_abrupt, doubt, others)
 
-    def _add_rows(self, layout: Layout, samples: dict[str, Samples], shares: list[float], leeway: Leeway) -> None:
+    def _add_rows(
+        self, layout: RowLayout, samples: dict[str, OutputTrials], shares: list[float], limits: ErrorLimits
+    ) -> None:
         tables = {
             name: [layout.table(name, each) for each in (samples[name].reference, *samples[name].trials)]
             for name in layout.axes
@@ -138,7 +140,7 @@ class Expectations:
                 [trial[index] for share, trial in by_noise if share != _HELD_OUT],
                 [trial[index] for share, trial in by_noise if share == _HELD_OUT],
                 rounded,
-                leeway,
+                limits,
                 is_sorted=layout.is_sorted,
             )
             for index in range(layout.lists)

@@ -32,7 +32,7 @@ class InputArray(Record):
     range: list[float] | None = None  # of floats
 
 
-class Leeway(NamedTuple):
+class ErrorLimits(NamedTuple):
     limit: float  # check.max_relative_error
     amplitude: float  # of the trials' relative noise
     floor: float  # a difference below this is none

@@ -30,7 +30,7 @@ def _producers(nodes: Sequence[Any]) -> dict[str, Any]:
     return {name: node for node in nodes for name in node.output if name}
 
 
-def holds_few_values(tensor: TensorSpec) -> bool:
+def has_few_values(tensor: TensorSpec) -> bool:
     return None not in tensor.shape and math.prod(tensor.shape) <= _MAX_SHAPE_VALUES
 
 
@@ -74,7 +74,7 @@ def with_roles(graph: Any, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:
     sizes, lengths = shape_sources(nodes), _table_lengths(nodes, producers, shapes)
 
     def with_role(each: TensorSpec) -> TensorSpec:
-        if each.name in sizes and holds_few_values(each) and each.type in ("int32", "int64"):
+        if each.name in sizes and has_few_values(each) and each.type in ("int32", "int64"):
             return each.replace(shape_tensor=True)
         is_index = each.name in lengths and each.type in _CHOICES_BY_TYPE
         return each.replace(choices=min(lengths[each.name], _CHOICES_BY_TYPE[each.type])) if is_index else each

@@ -11,7 +11,7 @@ from onnx import TensorProto, numpy_helper
 from ...module_utils._contract.order import TensorSpec
 from ...module_utils._proof.tensors import FLOATS
 from .findings import MAX_TOP_K
-from .input_roles import holds_few_values, shape_sources
+from .input_roles import has_few_values, shape_sources
 from .nodes import all_graphs, attribute, named
 
 # What onnxruntime's quantizer writes in place of Q/DQ nodes.
@@ -79,7 +79,7 @@ class Obstacles:
                 yield f"{named(node)} keeps {count} values, over TensorRT's limit of {MAX_TOP_K}. Export a lower K."
         sizes = shape_sources(self._nodes)
         for tensor in self._inputs:
-            if tensor.name in sizes and tensor.type in FLOATS and holds_few_values(tensor):
+            if tensor.name in sizes and tensor.type in FLOATS and has_few_values(tensor):
                 yield (
                     f"input {tensor.name} is {tensor.type}, and its values decide a shape, which TensorRT takes only "
                     "from an integer. Export it as int32, or as a constant."

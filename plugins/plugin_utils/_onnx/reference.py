@@ -15,7 +15,7 @@ from ...module_utils._contract.settings import shape_text
 from ...module_utils._errors import Cause, FleetError
 from .._cache import Cache
 from .expectations import Expectations
-from .findings import Leeway
+from .findings import ErrorLimits
 from .flow import Flow, Trait
 from .network import Network
 from .runtime import Arrays, CannotRun, check_feeds
@@ -34,7 +34,7 @@ def compute_reference(
     source: Path,
     given: Path | None,
     compared: Sequence[str],
-    leeway: Leeway,
+    limits: ErrorLimits,
     tell: Callable[[str], None],
 ) -> Reference:
     """Seeded inputs are not stored: the device makes the same ones."""
@@ -56,7 +56,7 @@ def compute_reference(
             raise _refusal(error, feeds) from None
         return reference.replace(not_compared=dict.fromkeys(names, f"onnxruntime cannot run it: {error}"))
     with np.errstate(all="ignore"):
-        expected.compare(compared, leeway, tell)
+        expected.compare(compared, limits, tell)
     return reference.replace(
         outputs=expected.outputs,
         rows=expected.rows,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...module_utils._contract.reference import Presence
-from .findings import Leeway
+from .findings import ErrorLimits
 from .row_layout import MAX_ROWS
 from .tolerances import MARGIN, is_whole
 
@@ -126,14 +126,20 @@ def _strangers(trial: Any, values: Any, tolerances: Any) -> int:
 
 
 def find_candidates(
-    reference: Any, trials: Sequence[Any], held_out: Sequence[Any], rounded: Any, leeway: Leeway, *, is_sorted: bool
+    reference: Any,
+    trials: Sequence[Any],
+    held_out: Sequence[Any],
+    rounded: Any,
+    limits: ErrorLimits,
+    *,
+    is_sorted: bool,
 ) -> Candidates:
     """``trials`` go from the least noise to the most. ``held_out`` stand for engines: what would they bring?"""
     is_open = ~np.isfinite(reference)
     reference, *trials = (np.nan_to_num(each, posinf=0, neginf=0) for each in (reference, *trials))
     everything = np.concatenate([reference, *trials, np.zeros((1, reference.shape[1]))])
     sample = everything[:-1] if len(everything) > 1 else everything
-    ruler = _without_measures(_ruler(sample, leeway.floor), reference, trials[-1], rounded)
+    ruler = _without_measures(_ruler(sample, limits.floor), reference, trials[-1], rounded)
     rows = _Sightings(reference, ruler)
     for trial in trials:
         rows.add(trial)
@@ -145,9 +151,9 @@ def find_candidates(
     if is_sorted and newcomers.size and all(len(trial) == rows.expected for trial in trials):
         # A row that roams a top-k may be pushed off its end, though no trial did that.
         always &= (reach <= _NEIGHBOURS) | (rows.last + reach < rows.expected)
-    moved = np.maximum(np.maximum(rows.moved, usual * ~always[:, None]), leeway.amplitude * np.abs(rows.values))
+    moved = np.maximum(np.maximum(rows.moved, usual * ~always[:, None]), limits.amplitude * np.abs(rows.values))
     tolerances = np.where(
-        ruler.labels, 0.5, np.maximum(MARGIN * moved, np.where(is_whole(sample).all(0), 1, leeway.floor))
+        ruler.labels, 0.5, np.maximum(MARGIN * moved, np.where(is_whole(sample).all(0), 1, limits.floor))
     )
     tolerances[: rows.expected][is_open] = np.inf
 

@@ -35,7 +35,7 @@ class Orderer(NamedTuple):
         return cls(result.shape[axis[node.op_type]] if node.op_type in axis else None, (), False)
 
 
-class Samples(NamedTuple):
+class OutputTrials(NamedTuple):
     """An output in the reference, and in each trial."""
 
     reference: Any
@@ -50,7 +50,7 @@ class Samples(NamedTuple):
         return [axis for axis, lengths in enumerate(zip(*shapes, strict=True)) if len(set(lengths)) > 1]
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     axes: dict[str, int]
     lists: int
     is_sorted: bool
@@ -71,7 +71,7 @@ def has_open_order(node: Any) -> bool:
     )
 
 
-def _unexplained(samples: Samples, axis: int) -> float:
+def _unexplained(samples: OutputTrials, axis: int) -> float:
     """The share of the trials' changes that is left once the values are sorted along this axis."""
     reference = np.nan_to_num(samples.reference.astype(np.float64), posinf=0, neginf=0)
     trials = [np.nan_to_num(each.astype(np.float64), posinf=0, neginf=0) for each in samples.trials]
@@ -81,7 +81,7 @@ def _unexplained(samples: Samples, axis: int) -> float:
     return float(left / changed) if changed else 1.0
 
 
-def _row_axis(samples: Samples, is_open: bool) -> int | None:
+def _row_axis(samples: OutputTrials, is_open: bool) -> int | None:
     shape = samples.reference.shape
     if varying := samples.varying_axes():
         return varying[0]
@@ -99,7 +99,7 @@ def _row_axis(samples: Samples, is_open: bool) -> int | None:
     return max(axes, key=shape.__getitem__) if is_open else None
 
 
-def _lists(members: Mapping[str, Samples], axes: Mapping[str, int], batches: set[int]) -> int:
+def _lists(members: Mapping[str, OutputTrials], axes: Mapping[str, int], batches: set[int]) -> int:
     leading = [members[name].reference.shape[:axis] for name, axis in axes.items()]
     orderers = next(iter(members.values())).orderers
     for prefix in (orderers[-1].lists, *((batch,) for batch in sorted(batches))):
@@ -108,7 +108,7 @@ def _lists(members: Mapping[str, Samples], axes: Mapping[str, int], batches: set
     return 1
 
 
-def find_layouts(outputs: Mapping[str, Samples], open_order: set[str], batches: set[int]) -> list[Layout]:
+def find_layouts(outputs: Mapping[str, OutputTrials], open_order: set[str], batches: set[int]) -> list[RowLayout]:
     """Outputs share their order if the same node gave it to them, and they were always of one length."""
     groups: dict[tuple[int, ...], dict[str, int]] = collections.defaultdict(dict)
     unplaced = []
@@ -134,5 +134,5 @@ def find_layouts(outputs: Mapping[str, Samples], open_order: set[str], batches: 
         lists = _lists(members, axes, batches)
         has_width = all(math.prod(np.delete(members[name].reference.shape, axis)) for name, axis in axes.items())
         if max(row_counts) <= MAX_ROWS and lists <= _MAX_LISTS and has_width:
-            layouts.append(Layout(axes, lists, is_sorted))
+            layouts.append(RowLayout(axes, lists, is_sorted))
     return layouts

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .findings import Leeway
+from .findings import ErrorLimits
 
 # A few trials do not show the furthest that a value can move.
 MARGIN = 2
@@ -69,11 +69,11 @@ class Movement:
         # Among many ties of three or more, some have a rival that no trial showed.
         return np.where((rivals > 1) & (self.values.size > _MANY_LABELS), np.inf, 0)
 
-    def tolerances(self, leeway: Leeway) -> Any:
+    def tolerances(self, limits: ErrorLimits) -> Any:
         if not self.values.size:
             return self._moved
-        own = np.maximum(np.where(self._whole, 0, MARGIN * self._moved), leeway.limit * np.abs(self.values))
-        floor = max(leeway.floor, float(np.percentile(own, _LEAST_PERCENTILE, method="lower")))
+        own = np.maximum(np.where(self._whole, 0, MARGIN * self._moved), limits.limit * np.abs(self.values))
+        floor = max(limits.floor, float(np.percentile(own, _LEAST_PERCENTILE, method="lower")))
         measures = np.maximum(np.maximum(own, _of_its_part(own)), floor)
         tolerances = np.where(self._whole, self._jumps() + np.minimum(measures, 0.5), measures)
         return np.where(self._finite, tolerances, np.inf).astype("<f4")

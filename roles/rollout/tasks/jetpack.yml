@@ -3,7 +3,7 @@
   block:
     - name: Release the holds
       edgefleet.jetson._rollout:
-        step: release_holds
+        step: unhold_packages
       become: true
 
     - name: Run the user's tasks that upgrade JetPack
@@ -11,5 +11,5 @@
   always:
     - name: Hold again
       edgefleet.jetson._rollout:
-        step: hold_again
+        step: hold_packages
       become: true

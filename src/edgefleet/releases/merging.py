@@ -21,7 +21,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries im
 _MARKER = "format"
 
 
-class Brought(NamedTuple):
+class MergedLog(NamedTuple):
     added: list[str]
     refused: list[str]
 
@@ -69,7 +69,7 @@ def _add(logs: LogDirectories, files: Mapping[str, Mapping[str, Any]]) -> set[st
     return added
 
 
-def merge_logs(sent_by_jobs: Iterable[Mapping[str, Any]], logs: LogDirectories) -> Brought:
+def merge_logs(sent_by_jobs: Iterable[Mapping[str, Any]], logs: LogDirectories) -> MergedLog:
     """A job's files come whole or not at all: a rollout without its rejection would ship."""
     added: set[str] = set()
     refused = []
@@ -81,4 +81,4 @@ def merge_logs(sent_by_jobs: Iterable[Mapping[str, Any]], logs: LogDirectories) 
                 added |= _add(logs, files)
         except FleetError as error:
             refused.append(error.message)
-    return Brought(sorted(added), refused)
+    return MergedLog(sorted(added), refused)

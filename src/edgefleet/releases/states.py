@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.entries import Began, Failed, Purpose, Rejected
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.log import Log
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.progress import Progress
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.progress import RolloutProgress
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import some_hosts
 
 _RETRY = "trt_engines_retry"  # as the reason of a lift
@@ -56,7 +56,7 @@ class States:
                         found[host] = objections[-1].rejection
         return found
 
-    def _course(self, began: Began, progress: Progress, hosts: Collection[str]) -> State:
+    def _course(self, began: Began, progress: RolloutProgress, hosts: Collection[str]) -> State:
         """Of one that nothing has stopped."""
 
         def share(some: Collection[str]) -> str:
@@ -74,7 +74,7 @@ class States:
             return State("resting", f"resting at {share(progress.passed)}")
         return State("on trial", f"on trial at {share(progress.reached | progress.staged)}")
 
-    def _unless_rejected(self, began: Began, progress: Progress, hosts: Collection[str]) -> State:
+    def _unless_rejected(self, began: Began, progress: RolloutProgress, hosts: Collection[str]) -> State:
         failures = [failed for failed in self._failures[began.id] if failed.id in self._standing]
         if canaries := [failed for failed in failures if failed.is_canary]:
             return State("failed", f"failed on its canary {_hosts_and_causes(canaries)}")
@@ -89,7 +89,7 @@ class States:
             return State(state.name, f"{state.words}; failed on {_hosts_and_causes(failures)}")
         return state
 
-    def of(self, began: Began, progress: Progress, hosts: Collection[str]) -> State:
+    def of(self, began: Began, progress: RolloutProgress, hosts: Collection[str]) -> State:
         rejections = self._rejections(began)
         state = self._unless_rejected(began, progress, hosts)
         if rejections:

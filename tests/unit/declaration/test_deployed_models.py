@@ -5,7 +5,7 @@ import codecs
 import numpy as np
 import onnx
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import check_key, declaration
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import build_digest, check_digest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 
 from tests import networks
@@ -116,12 +116,12 @@ def test_auto_names_the_layers_to_trtexec_and_may_be_a_default(project):
     (model,) = project.ship(declared, version="8.5.2", **defaults).order.models
     assert "--layerPrecisions=ratio:fp32,square:fp32" in flags(model, "8.5.2")
     assert model.variants()[1].to_json() == {}
-    assert declaration(project.model(STATIC, **defaults)) == declaration(project.model(STATIC))
+    assert build_digest(project.model(STATIC, **defaults)) == build_digest(project.model(STATIC))
     with pytest.raises(FleetError, match=r"they need 8\.5"):
         flags(model, "8.2.1")
 
 
 def test_only_a_declared_check_of_release_0_1_is_run_again(project):
     released = {None: "44136fa355b3678a", False: "b1b2634564aeb78c", True: "fd562ccdc3e4479a"}
-    same = {check: check_key(project.model({**DYNAMIC, "check": check})) == key for check, key in released.items()}
+    same = {check: check_digest(project.model({**DYNAMIC, "check": check})) == key for check, key in released.items()}
     assert same == {None: True, False: True, True: False}

@@ -4,7 +4,7 @@ import os
 
 import onnx
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import declaration as declared_digest
+from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.key import build_digest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils import _waiting
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.planning import plan_host
@@ -108,7 +108,7 @@ def test_a_pattern_leaves_out_the_layers_of_shapes_and_integers_but_not_of_the_k
     assert list(model.variants()[0].layer_precisions) == ["head_conv", "head_slice"]
     named = project.model({**declared, "layer_precisions": dict(model.settings.layer_precisions)})
     assert len(named.variants()[0].layer_precisions) == 6
-    assert declared_digest(named) == declared_digest(model)
+    assert build_digest(named) == build_digest(model)
 
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])

@@ -15,7 +15,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._store.layout imp
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.delta import HEADER, MAGIC, Piece, patched
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.digests import DigestCache
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._deltas.encoding import File, encode
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._deltas.layout import Span, spans_of
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._deltas.layout import ByteRange, spans_of
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -44,7 +44,7 @@ FILES = st.lists(st.tuples(_CONTENTS, st.sampled_from([0, 1, 2, 4, 8])), max_siz
 def file_of(parts):
     spans, source = [], io.BytesIO()
     for content, width in parts:
-        spans.append(Span(source.tell(), source.write(content), width))
+        spans.append(ByteRange(source.tell(), source.write(content), width))
     return File(source, spans)
 
 
@@ -116,7 +116,7 @@ def test_neither_side_holds_the_file(tmp_path):
         path.write_bytes(random.Random(seed).randbytes(size))
     with paths[0].open("rb") as old, paths[1].open("rb") as new, (tmp_path / "delta").open("w+b") as delta:
         tracemalloc.start()
-        delta.writelines(encode(*(File(source, [Span(0, size, 4)]) for source in (old, new))))
+        delta.writelines(encode(*(File(source, [ByteRange(0, size, 4)]) for source in (old, new))))
         delta.seek(0)
         made = sum(map(len, patched(old, delta, size)))
         peak = tracemalloc.get_traced_memory()[1]
@@ -149,5 +149,5 @@ def test_a_device_keeps_the_right_file_or_nothing(tmp_path, base, delta, works):
 
     assert blobs.patch(new, len(NEW), Delta(old, changes, len(delta))) == works
 
-    assert blobs.held().keys() - {old} == ({new} if works else set())
+    assert blobs.received_bytes().keys() - {old} == ({new} if works else set())
     assert not store.patched.exists()

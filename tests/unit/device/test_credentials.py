@@ -4,8 +4,8 @@ import contextlib
 
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent import packaging
+from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.maintenance import MaintenanceRequests
 from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.survey import answer_survey
-from ansible_collections.edgefleet.jetson.plugins.module_utils._agent.upkeep import Upkeep
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order import PackageSource
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.jobs import JobFiles
@@ -92,5 +92,5 @@ def test_the_password_of_an_apt_source_goes_once_apt_has_been_asked(device, monk
     monkeypatch.setattr(Apt, "offers", lambda tool, name: offers)
     source = {"apt": "deb https://robot:s3cret@apt.example/ stable main"}
     with contextlib.nullcontext() if offers else pytest.raises(FleetError):
-        Upkeep(device.store, 0).choose_tensorrt("10.3", source=source, lock_timeout=0)
+        MaintenanceRequests(device.store, 0).choose_tensorrt("10.3", source=source, lock_timeout=0)
     assert (len(seen), files_with_secrets(device)) == (1, [])

@@ -13,7 +13,7 @@ FP16, FP32 = BuildSettings(precision="fp16"), BuildSettings(optimization_level=0
 
 
 def signature(version):
-    return lambda each: trtexec(version).signature(Model("m", "0", each), each)
+    return lambda each: trtexec(version).settings_digest(Model("m", "0", each), each)
 
 
 def walk(declared, fallbacks, outcomes, memory_mib=8192, version="10.16.2"):

@@ -7,7 +7,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.health 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.tally import Tally
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import main, probation, trial
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.clock import set_clock
-from ansible_collections.edgefleet.jetson.plugins.module_utils._store.holdings import Holdings
+from ansible_collections.edgefleet.jetson.plugins.module_utils._store.contents import StoreContents
 from ansible_collections.edgefleet.jetson.plugins.module_utils._store.probation import verdict_is_near
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import systemd
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system.files import locked
@@ -35,7 +35,7 @@ class Robot:
         return self.device.run(self.order(content, **options))
 
     def live_for(self, *pauses):
-        terms = Holdings(self.device.store).open_probation
+        terms = StoreContents(self.device.store).open_probation
         probation.watch(self.device.store, terms.probation.job, pauses)
 
     def report(self, content="a2", **options):
@@ -74,7 +74,9 @@ def test_it_goes_back_by_itself_and_says_why(robot, keep_releases):
         {"a": "a1"},
     )
     report = robot.report()
-    assert "failed for more than 1 s" in report.last_failure.message and "no frames" in report.standing_failure.message
+    assert (
+        "failed for more than 1 s" in report.last_failure.message and "no frames" in report.unresolved_failure.message
+    )
     assert (report.history[-1].reason, len(report.releases)) == ("health", 1)
 
 

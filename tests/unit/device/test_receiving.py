@@ -33,7 +33,7 @@ def test_other_bytes_are_never_used_and_the_file_starts_again(blobs, offset):
 def test_a_sender_whose_offset_another_has_passed_writes_nothing(blobs):
     blobs.receive(DIGEST, SIZE, 0, io.BytesIO(CONTENT[:777]))
     assert not blobs.receive(DIGEST, SIZE, 0, io.BytesIO(CONTENT))
-    assert blobs.held() == {DIGEST: 777}
+    assert blobs.received_bytes() == {DIGEST: 777}
 
 
 def test_the_rate_leaves_out_what_was_there_before(monkeypatch):

@@ -40,7 +40,7 @@ class Board:
         self.done.append("fetch")
         self.is_staged = True
 
-    def require_staged(self, version):
+    def require_prefetched(self, version):
         if not self.is_staged:
             raise FleetError("not staged", "apt")
 

@@ -7,7 +7,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.valu
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import read_variables
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._delivery.progress import Progress
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts import Operation, Policy, Run
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import Standing, run_result
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.summary import RunState, run_result
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.verdicts import Status, Verdict
 
 
@@ -45,15 +45,15 @@ def test_a_policy_as_people_type_it():
 )
 def test_which_host_fails_the_run(status, operation, allow_offline, bad):
     run = Run("1", Operation(operation), policy=Policy(allow_offline=allow_offline))
-    standing = Standing({"good": Verdict(), "it": Verdict(Status(status), ["why"])})
-    assert run_result(standing, run)["ok"] != bad
+    run_state = RunState({"good": Verdict(), "it": Verdict(Status(status), ["why"])})
+    assert run_result(run_state, run)["ok"] != bad
 
 
 def test_the_summary_is_a_few_lines_for_any_fleet_and_holds_no_escape():
     verdicts = {f"a{number}": Verdict(Status.STALE, [f"reason {number}"]) for number in range(3000)}
     for number in range(1000):
         verdicts[f"a{number}"] = Verdict().failing(FleetError("\x1b[2Jit broke", ["dla", "timeout"][number % 2]))
-    lines = run_result(Standing(verdicts), Run("1", Operation.REBUILD))["summary"]
+    lines = run_result(RunState(verdicts), Run("1", Operation.REBUILD))["summary"]
     assert lines[0] == "3000 hosts: 2000 stale, 1000 failed; 0 changed"
     assert "failed, dla (500): a0, a2, a4, a6, a8 and 495 more" in lines
     assert len(lines) < 15

@@ -1,7 +1,7 @@
 """The board's parsers, on synthetic text."""
 
 import pytest
-from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes, sensors
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import detection, modes, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import PowerMode
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import dpkg
@@ -31,13 +31,13 @@ TPC_POWER_GATING TPC_PG_MASK 248
     ],
 )
 def test_module(entries, expected):
-    board = identity.parse_compatible(entries.replace(" ", "\0") + "\0")
+    board = detection.parse_compatible(entries.replace(" ", "\0") + "\0")
     assert (board and (board.module, board.compute_capability, board.dla_cores, board.super_config)) == expected
 
 
 def test_release():
-    assert identity.parse_l4t("# R36 (release), REVISION: 4.3, GCID: 1, BOARD: generic\n") == "36.4.3"
-    assert [identity.jetpack_of(each) for each in ("36.4.3", "38.2.2", "99.1.0", None)] == ["6.2", "7.0", None, None]
+    assert detection.parse_l4t("# R36 (release), REVISION: 4.3, GCID: 1, BOARD: generic\n") == "36.4.3"
+    assert [detection.jetpack_of(each) for each in ("36.4.3", "38.2.2", "99.1.0", None)] == ["6.2", "7.0", None, None]
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

@@ -2,7 +2,7 @@
 
 import re
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes, sensors
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import detection, modes, sensors
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.report import PowerMode
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import apt, dpkg
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.installation import packaged_version
@@ -30,7 +30,7 @@ def capture(row):
 @each_row(JETSON, "device-tree/")
 def test_device_tree(row):
     text, said = capture(row)
-    board = identity.parse_compatible(text.strip().replace(" ", "\0") + "\0")
+    board = detection.parse_compatible(text.strip().replace(" ", "\0") + "\0")
     expected = (said["module"], said["soc"], "super" in said) if said else None
     assert (board and (board.part_number, board.soc, board.super_config)) == expected
 
@@ -38,8 +38,8 @@ def test_device_tree(row):
 @each_row(JETSON, "nv-tegra-release/")
 def test_release(row):
     text, said = capture(row)
-    assert identity.parse_l4t(text) == said["l4t"]
-    assert identity.jetpack_of(said["l4t"]) == row["jetpack"]
+    assert detection.parse_l4t(text) == said["l4t"]
+    assert detection.jetpack_of(said["l4t"]) == row["jetpack"]
 
 
 @each_row(JETSON, "nvpmodel-q/")

@@ -2,7 +2,7 @@
 
 import json
 
-from ansible_collections.edgefleet.jetson.plugins.module_utils._board import identity, modes
+from ansible_collections.edgefleet.jetson.plugins.module_utils._board import detection, modes
 from ansible_collections.edgefleet.jetson.plugins.module_utils._system import dpkg
 from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.report import read_report
 from hypothesis import given, settings
@@ -39,9 +39,9 @@ def test_modes(text):
 @quick
 @given(mixed("nvidia,tegra234", "+p3767", "-0005", ",p", "\0", "R36 (release), REVISION: "))
 def test_identity(text):
-    board = identity.parse_compatible(text)
+    board = detection.parse_compatible(text)
     assert board is None or (board.module and board.soc in text)
-    assert identity.jetpack_of(identity.parse_l4t(text)) in (None, *identity._JETPACK.values())
+    assert detection.jetpack_of(detection.parse_l4t(text)) in (None, *detection._JETPACK.values())
 
 
 @quick

@@ -4,8 +4,8 @@ import numpy as np
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.reference import Presence
 from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.rows import _matching
 from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.values import RelativeError
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.findings import ErrorLimits
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.row_candidates import find_candidates
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.tolerances import Leeway
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,10 +36,10 @@ def test_a_row_that_roams_near_the_end_of_a_top_k_may_drop_out():
     reference = np.array([[label, 0.9 - label / 1000] for label in range(20)])
     risen = reference[[*range(5), 15, *range(5, 15), *range(16, 20)]]
     newcomer = np.vstack([reference[:19], [99, 0.88]])
-    leeway = Leeway(limit=0.05, amplitude=2**-7, floor=2e-5)
+    limits = ErrorLimits(limit=0.05, amplitude=2**-7, floor=2e-5)
 
     def marginal(*trials):
-        places = find_candidates(reference, trials, [], np.zeros(2, bool), leeway, is_sorted=True).places
+        places = find_candidates(reference, trials, [], np.zeros(2, bool), limits, is_sorted=True).places
         return np.flatnonzero(places[:, 2] == Presence.MARGINAL).tolist()
 
     assert marginal(risen, newcomer) == [15, 19]

@@ -6,7 +6,7 @@ from __future__ import annotations
 import hashlib
 
 from ..._contract.enrolment import Enrolment
-from ..._contract.pull import MAX_ORDER_BYTES, Document, Progress, PullOrder, TaskKind
+from ..._contract.pull import MAX_ORDER_BYTES, Document, PullOrder, TaskKind, TaskProgress
 from ..._errors import Cause, FleetError
 from ..._system.key_lists import later_key_lists
 from ..._system.signatures import unseal
@@ -47,7 +47,7 @@ def _accepted(state: PullState, order: PullOrder) -> PullState:
     if order.task and not (earlier and earlier.name == order.task.name):
         if order.task.kind == TaskKind.JOB and not order.task.is_withdrawn:
             state = state.replace(options=order.task.order.options.lasting())
-        progress = Progress(chosen=progress.chosen)
+        progress = TaskProgress(chosen=progress.chosen)
     elif state.order and order.number > state.order.number:
         progress = progress.replace(obstacle=None)
     return state.replace(order=order, progress=progress)

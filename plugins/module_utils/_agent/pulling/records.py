@@ -13,10 +13,10 @@ from ..._board import sensors
 from ..._contract.codec import Record, digest_value
 from ..._contract.enrolment import Enrolment
 from ..._contract.order import Options
-from ..._contract.pull import KeyList, Progress, PullOrder, Task
+from ..._contract.pull import KeyList, PullOrder, Task, TaskProgress
 from ..._errors import FleetError
 from ..._store.layout import Store
-from ..._store.spared import Spared
+from ..._store.spare import FileWithSpare
 from ..._system.files import read_json
 
 RUNTIME = Path("/run")  # a boot empties it, and it spares the flash a write at every poll
@@ -28,7 +28,7 @@ class PullState(Record):
     options: Options  # of its last order, or of its enrolment. It surveys itself with them
     order: PullOrder | None = None  # the newest that it has accepted
     accepted: str = ""  # the digest of that document
-    progress: Progress = field(default_factory=Progress)
+    progress: TaskProgress = field(default_factory=TaskProgress)
     reports: int = 0
 
     @property
@@ -36,12 +36,12 @@ class PullState(Record):
         return self.order.task if self.order and self.progress.outcome is None else None
 
 
-def enrolment_of(store: Store) -> Spared[Enrolment]:
-    return store.spared(store.enrolment, Enrolment.from_json, 0o600)
+def enrolment_of(store: Store) -> FileWithSpare[Enrolment]:
+    return store.with_spare(store.enrolment, Enrolment.from_json, 0o600)
 
 
-def state_of(store: Store) -> Spared[PullState]:
-    return store.spared(store.pull_state, PullState.from_json, 0o600)
+def state_of(store: Store) -> FileWithSpare[PullState]:
+    return store.with_spare(store.pull_state, PullState.from_json, 0o600)
 
 
 class Polls(Record, frozen=False):

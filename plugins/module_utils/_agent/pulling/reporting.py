@@ -15,7 +15,7 @@ from ..._contract.report import BoardFacts
 from ..._engines.attempt import strikes
 from ..._engines.snapshot import PullReport, ReportedRelease, Snapshot, options_digest
 from ..._errors import failures_of
-from ..._store.holdings import Holdings
+from ..._store.contents import StoreContents
 from ..._store.layout import Store
 from ..._store.releases import StoredRelease
 from ..._system.busy import require_idle
@@ -40,7 +40,7 @@ def _reported(release: StoredRelease, digests: DigestCache) -> ReportedRelease:
 
 def _snapshot(store: Store, state: PullState) -> Snapshot:
     no_change = Order(state.options, action=Action.REPAIR, partial=True)
-    device = Inspection(store, no_change, DigestCache(store.digests), Holdings(store))
+    device = Inspection(store, no_change, DigestCache(store.digests), StoreContents(store))
     found = survey(device)
     look_after(device, found)
     busy = next(iter(failures_of(lambda: require_idle(state.options.busy_command))), None)

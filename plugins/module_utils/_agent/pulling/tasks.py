@@ -6,7 +6,7 @@ from __future__ import annotations
 from typing import Callable
 
 from ..._contract.order import Order
-from ..._contract.pull import ChosenUpgrade, Progress, Task, TaskKind
+from ..._contract.pull import ChosenUpgrade, Task, TaskKind, TaskProgress
 from ..._contract.release import SHORT
 from ..._contract.report import JobState, Outcome
 from ..._errors import Cause, FleetError, tolerating
@@ -45,7 +45,7 @@ class TaskRunner:
 
     def _own_job(self) -> JobFiles | None:
         receipt = last_receipt(self._store)
-        is_own = receipt and (receipt.number, receipt.identity) == (self._order.number, self._order.identity()[:SHORT])
+        is_own = receipt and (receipt.number, receipt.identity) == (self._order.number, self._order.digest()[:SHORT])
         return JobFiles(self._store, receipt.job) if receipt and is_own else None
 
     def _require_next(self) -> None:
@@ -123,13 +123,13 @@ class TaskRunner:
         packaging = Packaging(self._store, order.source, order.upgrade.lock_timeout)
         self._tell("fetching packages")
         upgrade = order.upgrade.replace(version=packaging.choose(VersionSpec(order.upgrade.version)))
-        return ChosenUpgrade(order.upgrade.version, upgrade, packaging.stage_while_serving(upgrade))
+        return ChosenUpgrade(order.upgrade.version, upgrade, packaging.prefetch_while_serving(upgrade))
 
-    def _ended(self, progress: Progress, outcome: Outcome) -> Progress:
+    def _ended(self, progress: TaskProgress, outcome: Outcome) -> TaskProgress:
         is_spent = self._order.upgrade and (outcome.failure is None or outcome.failure.cause in _OF_THE_PACKAGES)
         return progress.replace(outcome=outcome, chosen=None if is_spent else progress.chosen)
 
-    def step(self, progress: Progress) -> Progress:
+    def step(self, progress: TaskProgress) -> TaskProgress:
         """The order in the store is read again between two steps. Raises FleetError if it cannot go on."""
         if job := self._own_job():
             if self._task.is_withdrawn:

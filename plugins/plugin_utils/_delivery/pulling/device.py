@@ -24,7 +24,7 @@ from ..._deltas.choice import remember
 from ..._fleet.hosts import NO_FAULT, HostPlan, Operation, Turn
 from ..._fleet.log import Log
 from ..._fleet.loop import Survey, changed_meanwhile
-from .mail import Mail
+from .mailbox import Mailbox
 from .order_store import MALFORMED, OrderStore, keys_of
 
 _POLLS_OF_PATIENCE = 3
@@ -39,7 +39,7 @@ def declaration_digest(declared: Declaration) -> str:
     return digest_value([order.to_json(), *rest, declared.jetson_power_allow_reboot])
 
 
-class Asked:
+class PullSettings:
     """What one run asks of the hosts that are declared alike."""
 
     def __init__(self, target: Target, run: str, recipes: Callable[[Order], Recipes | None], agent: Callable[[], Path]):
@@ -56,24 +56,24 @@ class Asked:
 
 
 class PulledDevice:
-    def __init__(self, store: OrderStore, log: Log, host: str, asked: Asked) -> None:
+    def __init__(self, store: OrderStore, log: Log, host: str, asked: PullSettings) -> None:
         self._store = store
         self._log = log
         self._host = host
         self._asked = asked
         self._declared = asked.target.declaration
-        self._mail = self._read_mail()
+        self._mailbox = self._read_mailbox()
 
-    def _read_mail(self) -> Mail:
-        return Mail(self._store.order(self._log, self._host), self._store.report(self._log, self._host))
+    def _read_mailbox(self) -> Mailbox:
+        return Mailbox(self._store.order(self._log, self._host), self._store.report(self._log, self._host))
 
     # Surveys.
 
     @property
     def _last_report(self) -> PullReport:
-        if self._mail.report is None:
-            raise self._mail.no_report()
-        return self._mail.report
+        if self._mailbox.report is None:
+            raise self._mailbox.no_report()
+        return self._mailbox.report
 
     def _report(self, target: Target) -> Report:
         """If it is busy, it waits by itself. And the rate of its last push says nothing of its way to the store."""
@@ -85,15 +85,15 @@ class PulledDevice:
                 builder_of(report.tensorrt)  # which fails if there is no such one
         except MALFORMED:
             raise FleetError("its report in the store does not count: it is damaged", Cause.PENDING) from None
-        return self._mail.counting_its_order(report).replace(busy=None, link_rate=None)
+        return self._mailbox.counting_its_order(report).replace(busy=None, link_rate=None)
 
     def _is_of_this_run(self) -> bool:
-        return self._mail.task is not None and self._mail.task.order.run == self._asked.run
+        return self._mailbox.task is not None and self._mailbox.task.order.run == self._asked.run
 
     def _target(self) -> Target:
         """With the TensorRT that it has chosen, and without what holds for one order if it has had that."""
         operation, declared = self._asked.target
-        if self._is_of_this_run() and self._mail.task and self._mail.task.kind == TaskKind.JOB:
+        if self._is_of_this_run() and self._mailbox.task and self._mailbox.task.kind == TaskKind.JOB:
             declared = declared.with_order(options=declared.order.options.lasting())
         chosen = self._last_report.progress.chosen
         if operation == Operation.UPGRADE and chosen and chosen.spec == declared.tensorrt_version:
@@ -107,10 +107,10 @@ class PulledDevice:
 
     def _plan(self, target: Target, report: Report) -> HostPlan:
         plan, chosen = compile_order(target, report).plan, self._last_report.progress.chosen
-        warnings = [*plan.warnings, *self._mail.warnings()]
+        warnings = [*plan.warnings, *self._mailbox.warnings()]
         if plan.upgrade and chosen and chosen.removes:
             warnings.append(f"the upgrade removes {', '.join(sorted(chosen.removes))}; what they brought stays")
-        if (outcome := self._mail.outcome) and not plan.has_work:
+        if (outcome := self._mailbox.outcome) and not plan.has_work:
             warnings += outcome.warnings
         try:
             if plan.upgrades:
@@ -120,16 +120,16 @@ class PulledDevice:
         return plan.replace(warnings=warnings)
 
     def _is_as_declared(self) -> bool:
-        task, options = self._mail.task, self._declared.order.options
+        task, options = self._mailbox.task, self._declared.order.options
         asks_anew = (options.force or options.retry) and not self._is_of_this_run()
         return task is not None and task.declaration == self._asked.digest and not asks_anew
 
     def _has_refused_a_file(self) -> bool:
-        answer = self._mail.answer
+        answer = self._mailbox.answer
         return bool(answer and answer.progress.obstacle and answer.progress.obstacle.cause == Cause.REFUSED)
 
     def _lacks_files(self) -> bool:
-        task = self._mail.open_task
+        task = self._mailbox.open_task
         if task is None:
             return False
         return self._has_refused_a_file() or not all(map(self._store.has_file, task.files, task.files.values()))
@@ -137,7 +137,7 @@ class PulledDevice:
     def survey(self) -> Survey:
         target = self._target()
         report = self._report(target)
-        pulled = self._mail.as_pulled(self._asked.patience).replace(
+        pulled = self._mailbox.as_pulled(self._asked.patience).replace(
             is_busy=self._last_report.snapshot.survey.busy is not None,
             is_as_declared=self._is_as_declared(),
             lacks_files=self._lacks_files(),
@@ -148,40 +148,40 @@ class PulledDevice:
 
     def _write(self, task: Task | None, *, is_reminder: bool = False) -> None:
         keys, own_key = keys_of(self._log), self._log.device_keys[self._host]
-        order = PullOrder(keys.fleet, self._host, own_key, self._mail.number + 1, keys.number, task, is_reminder)
+        order = PullOrder(keys.fleet, self._host, own_key, self._mailbox.number + 1, keys.number, task, is_reminder)
         self._store.write_order(self._log, order)
-        self._mail = self._read_mail()
+        self._mailbox = self._read_mailbox()
 
     def _is_overdue(self) -> bool:
-        pulled = self._mail.as_pulled(self._asked.patience)
+        pulled = self._mailbox.as_pulled(self._asked.patience)
         return pulled.open_turn is not None and self._store.clock() - pulled.last_sign > pulled.patience
 
     def look_after(self) -> None:
-        mail, order = self._mail, self._mail.order
-        if order is None or not mail.is_order_in_place or order.keys < keys_of(self._log).number:
-            self._write(mail.task)
-        elif mail.misses_a_report or (self._is_overdue() and not order.is_reminder):
-            self._write(mail.task, is_reminder=True)
+        mailbox, order = self._mailbox, self._mailbox.order
+        if order is None or not mailbox.is_order_in_place or order.keys < keys_of(self._log).number:
+            self._write(mailbox.task)
+        elif mailbox.misses_a_report or (self._is_overdue() and not order.is_reminder):
+            self._write(mailbox.task, is_reminder=True)
 
     def require_order(self, number: int) -> None:
         self._store.read_orders(self._log, [self._host])
-        self._mail = self._read_mail()
-        if self._mail.number != number:
+        self._mailbox = self._read_mailbox()
+        if self._mailbox.number != number:
             raise changed_meanwhile("given it an order")
 
     def _replaced(self) -> list[str]:
         """What the device has last said that it took, and all that it may have taken since."""
-        receipt, task = self._last_report.snapshot.survey.receipt, self._mail.open_task
+        receipt, task = self._last_report.snapshot.survey.receipt, self._mailbox.open_task
         names = [*task.order.replaces[-_REPLACED_NAMED:], task.name] if task else []
         return list(dict.fromkeys([*names, *([receipt.name] if receipt else [])]))
 
     def _as_another_try(self, task: Task) -> Task:
-        earlier, outcome = self._mail.task, self._mail.outcome
+        earlier, outcome = self._mailbox.task, self._mailbox.outcome
         if earlier is None or (earlier.kind, earlier.declaration) != (task.kind, task.declaration):
             return task
         if earlier.order.release != task.order.release or (outcome and not outcome.failure):
             return task
-        failure = outcome.failure if outcome else self._mail.trouble() or earlier.last_failure
+        failure = outcome.failure if outcome else self._mailbox.trouble() or earlier.last_failure
         if failure and failure.cause in (*NO_FAULT, Cause.CHANGED_MEANWHILE):
             return task.replace(tries=earlier.tries)
         return task.replace(tries=earlier.tries + 1, last_failure=failure)
@@ -195,7 +195,7 @@ class PulledDevice:
         for digest, path in {**files, **deltas}.items():
             self._store.keep_file(digest, path, is_suspect=self._has_refused_a_file())
         sources.require_unchanged()
-        order = order.replace(number=self._mail.number + 1, replaces=self._replaced(), run=self._asked.run)
+        order = order.replace(number=self._mailbox.number + 1, replaces=self._replaced(), run=self._asked.run)
         task = Task(
             name=Receipt.of(order, 0).name,
             kind=kind,
@@ -223,11 +223,11 @@ class PulledDevice:
         remember(shipment.order.models, Sources(self._declared.pins))
 
     def withdraw(self) -> None:
-        task = self._mail.open_task
+        task = self._mailbox.open_task
         if task and not task.is_withdrawn:
             self._write(task.replace(is_withdrawn=True, issued=self._store.clock(), last_failure=None))
 
-    def stage_packages(self) -> None:
+    def prefetch_packages(self) -> None:
         declared, source = self._declared, self._declared.tensorrt_source
         upgrade = self._upgrade_to(declared.tensorrt_version)
         order = Order(declared.order.options.lasting(), partial=True, upgrade=upgrade, source=source)
@@ -237,8 +237,8 @@ class PulledDevice:
         self._give(TaskKind.PACKAGES, Shipment(order, files))
 
     def send_ahead(self, order: Order) -> None:
-        task = self._mail.task
+        task = self._mailbox.task
         has_had_it = task is not None and task.kind == TaskKind.FILES and task.declaration == self._asked.digest
-        if not (has_had_it or (task and task.kind != TaskKind.FILES and self._mail.open_task)):
+        if not (has_had_it or (task and task.kind != TaskKind.FILES and self._mailbox.open_task)):
             nothing = Order(self._declared.order.options.lasting(), partial=True)
             self._give(TaskKind.FILES, self._compiled(order).shipment.replace(order=nothing))

@@ -33,7 +33,7 @@ from ..._fleet.log import Log
 from .bucket import Bucket
 from .keys import Signer
 from .strictness import conforms
-from .verified import Expected, Known, Verified
+from .verified import ExpectedSigner, Verified, VerifiedDocument
 
 R = TypeVar("R", bound=Record)
 _LOG = "log"
@@ -62,7 +62,7 @@ def _require_for(document: PullOrder | PullReport, fleet: str, host: str) -> Non
         raise FleetError("it is of another device or fleet", Cause.REFUSED)
 
 
-def _require_known_format(known: Known, name: str) -> None:
+def _require_known_format(known: VerifiedDocument, name: str) -> None:
     if known.problem and known.problem.startswith("it has format"):
         told = f"The store's {name} was left untouched: {known.problem}. Upgrade edgefleet.jetson."
         raise FleetError(told, Cause.NEWER_FORMAT)
@@ -86,7 +86,7 @@ class OrderStore:
         self._verified = Verified(self.bucket, directory / f"{digest_value(address)[:32]}.sqlite", clock)
         self._uploaded: set[str] = set()
 
-    def _refresh(self, folder: str, expected: Mapping[str, Expected]) -> None:
+    def _refresh(self, folder: str, expected: Mapping[str, ExpectedSigner]) -> None:
         if len(expected) > _FEW:
             self._verified.refresh(expected, self.bucket.listing(folder))
         else:
@@ -100,7 +100,7 @@ class OrderStore:
             return 0  # each run adds to it what it lacks
 
         trust = digest_value(signers)
-        self._refresh("", {_LOG: Expected(trust, _MAX_LOG_BYTES, number_of)})
+        self._refresh("", {_LOG: ExpectedSigner(trust, _MAX_LOG_BYTES, number_of)})
         known = self._verified.known(_LOG, trust)
         _require_known_format(known, _LOG)
         return _LogCopy.from_json(content_of(known.document)) if known.document and not known.problem else None
@@ -153,7 +153,7 @@ class OrderStore:
     def _order_trust(self, log: Log, host: str) -> str:
         return digest_value([keys_of(log).keys, log.device_keys[host]])
 
-    def _expected_order(self, log: Log, host: str) -> Expected:
+    def _expected_order(self, log: Log, host: str) -> ExpectedSigner:
         keys, device_key = keys_of(log), log.device_keys[host]
 
         def number_of(document: bytes) -> int:
@@ -163,9 +163,9 @@ class OrderStore:
                 raise FleetError("it is for a device that had this name before", Cause.REFUSED)
             return order.number
 
-        return Expected(self._order_trust(log, host), MAX_ORDER_BYTES, number_of)
+        return ExpectedSigner(self._order_trust(log, host), MAX_ORDER_BYTES, number_of)
 
-    def _expected_report(self, log: Log, host: str) -> Expected:
+    def _expected_report(self, log: Log, host: str) -> ExpectedSigner:
         fleet, device_key = keys_of(log).fleet, log.device_keys[host]
 
         def number_of(document: bytes) -> int:
@@ -173,7 +173,7 @@ class OrderStore:
             _require_for(report, fleet, host)
             return report.number
 
-        return Expected(device_key, MAX_REPORT_BYTES, number_of)
+        return ExpectedSigner(device_key, MAX_REPORT_BYTES, number_of)
 
     def read_orders(self, log: Log, hosts: Collection[str]) -> None:
         self._refresh("orders", {order_path(host): self._expected_order(log, host) for host in hosts})
@@ -181,13 +181,13 @@ class OrderStore:
     def read_reports(self, log: Log, hosts: Collection[str]) -> None:
         self._refresh("reports", {report_path(host): self._expected_report(log, host) for host in hosts})
 
-    def order(self, log: Log, host: str) -> Known:
+    def order(self, log: Log, host: str) -> VerifiedDocument:
         """As it was last read."""
         known = self._verified.known(order_path(host), self._order_trust(log, host))
         _require_known_format(known, order_path(host))
         return known
 
-    def report(self, log: Log, host: str) -> Known:
+    def report(self, log: Log, host: str) -> VerifiedDocument:
         return self._verified.known(report_path(host), log.device_keys[host])
 
     def write_order(self, log: Log, order: PullOrder) -> None:

@@ -7,15 +7,15 @@ from collections.abc import Collection
 
 from ....module_utils._contract.pull import blob_path, order_path, report_path
 from ..._fleet.log import Log
-from .mail import Mail
+from .mailbox import Mailbox
 from .order_store import OrderStore
 
 
-def _wanted_by(mail: Mail) -> set[str]:
+def _wanted_by(mailbox: Mailbox) -> set[str]:
     """A device holds the files of the releases that it keeps, conversions and references too."""
-    held = mail.report.snapshot.survey.files if mail.report else {}
-    deltas = mail.open_task.deltas.values() if mail.open_task else ()
-    return {*held, *(mail.task.files if mail.task else ()), *(delta.file for delta in deltas)}
+    held = mailbox.report.snapshot.survey.files if mailbox.report else {}
+    deltas = mailbox.open_task.deltas.values() if mailbox.open_task else ()
+    return {*held, *(mailbox.task.files if mailbox.task else ()), *(delta.file for delta in deltas)}
 
 
 def unwanted(store: OrderStore, log: Log, needed: Collection[str]) -> dict[str, int]:
@@ -25,7 +25,7 @@ def unwanted(store: OrderStore, log: Log, needed: Collection[str]) -> dict[str, 
     store.read_orders(log, hosts)
     digests = set(needed)
     for host in hosts:
-        digests |= _wanted_by(Mail(store.order(log, host), store.report(log, host)))
+        digests |= _wanted_by(Mailbox(store.order(log, host), store.report(log, host)))
     wanted = {*map(blob_path, digests), *map(order_path, hosts), *map(report_path, hosts)}
     listed = {**store.blobs, **store.bucket.listing("orders"), **store.bucket.listing("reports")}
     is_ours = {name for name in listed if not name.partition("/")[2].startswith(".")}  # those are being written

@@ -11,7 +11,7 @@ from ....module_utils._contract.pull import Document
 from ....module_utils._errors import Cause, FleetError
 from ..._fleet.entries import Entry, Keys
 from ..._fleet.log import Draft, Log
-from .device import Asked, PulledDevice
+from .device import PulledDevice, PullSettings
 from .keys import Signer, next_key_list, tell_key
 from .order_store import OrderStore
 
@@ -23,7 +23,7 @@ NOT_ENROLLED = FleetError(
 
 
 class RunStores:
-    def __init__(self, asked: Mapping[str, Asked], directory: Path, clock: Callable[[], float]) -> None:
+    def __init__(self, asked: Mapping[str, PullSettings], directory: Path, clock: Callable[[], float]) -> None:
         """``directory`` is where each store remembers what it has verified."""
         self._asked = asked
         self._directory = directory

@@ -21,7 +21,7 @@ _LOCK_SECONDS = 120
 _TABLE = "CREATE TABLE IF NOT EXISTS documents (name PRIMARY KEY, trust, stamp, problem, document, number, time, seen)"
 
 
-class Known(NamedTuple):
+class VerifiedDocument(NamedTuple):
     trust: str  # stands for the keys that it was held against
     stamp: str = ""  # of what the store holds, which is that document unless there is a problem
     problem: str | None = MISSING
@@ -31,7 +31,7 @@ class Known(NamedTuple):
     seen: float = 0  # for the first time, by the controller
 
 
-class Expected(NamedTuple):
+class ExpectedSigner(NamedTuple):
     trust: str
     limit: int
     number_of: Callable[[bytes], int]  # raises FleetError with what is wrong, as `it is ...`
@@ -55,17 +55,19 @@ class Verified:
         except sqlite3.Error as error:
             raise FleetError(f"Cannot use {self._path}: {error}. Delete it, and run again.", Cause.STORE) from None
 
-    def known(self, name: str, trust: str) -> Known:
+    def known(self, name: str, trust: str) -> VerifiedDocument:
         with self._using() as database:
             row = database.execute("SELECT * FROM documents WHERE name = ? AND trust = ?", (name, trust)).fetchone()
-        return Known(*row[1:]) if row else Known(trust)
+        return VerifiedDocument(*row[1:]) if row else VerifiedDocument(trust)
 
-    def _keep(self, found: Mapping[str, Known]) -> None:
+    def _keep(self, found: Mapping[str, VerifiedDocument]) -> None:
         with self._using() as database:
             rows = [(name, *known) for name, known in found.items()]
             database.executemany("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def _examine(self, name: str, listed: Listed | None, known: Known, expected: Expected) -> Known:
+    def _examine(
+        self, name: str, listed: Listed | None, known: VerifiedDocument, expected: ExpectedSigner
+    ) -> VerifiedDocument:
         if listed is None:
             return known._replace(stamp="", problem=MISSING)
         known = known._replace(stamp=listed.stamp)
@@ -84,9 +86,9 @@ class Verified:
             return known._replace(problem=error.message)
         if number < known.number:
             return known._replace(problem=OLDER)
-        return Known(known.trust, listed.stamp, None, document, number, listed.time, self._clock())
+        return VerifiedDocument(known.trust, listed.stamp, None, document, number, listed.time, self._clock())
 
-    def refresh(self, expected: Mapping[str, Expected], listing: Mapping[str, Listed | None]) -> None:
+    def refresh(self, expected: Mapping[str, ExpectedSigner], listing: Mapping[str, Listed | None]) -> None:
         """Only what has changed is read."""
         changed = {}
         for name, expectation in expected.items():
@@ -94,7 +96,7 @@ class Verified:
             if known.stamp != (listed.stamp if listed else ""):
                 changed[name] = known
 
-        def examine(name: str) -> Known:
+        def examine(name: str) -> VerifiedDocument:
             return self._examine(name, listing.get(name), changed[name], expected[name])
 
         with ThreadPoolExecutor(_THREADS) as threads:
@@ -102,4 +104,4 @@ class Verified:
 
     def write(self, name: str, document: bytes, trust: str, number: int) -> None:
         self._bucket.write(name, document)
-        self._keep({name: Known(trust, "just written", None, document, number)})
+        self._keep({name: VerifiedDocument(trust, "just written", None, document, number)})

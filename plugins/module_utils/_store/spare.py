@@ -14,7 +14,7 @@ from .._system.files import make_directory, read_blocks, read_json, read_text, w
 T = TypeVar("T")
 
 
-class Spared(Generic[T]):
+class FileWithSpare(Generic[T]):
     def __init__(self, path: Path, spare: Path, decode: Callable[[Any], T], mode: int = 0o644) -> None:
         self.path, self._spare, self._decode, self._mode = path, spare, decode, mode
         own = self._read(path)

@@ -12,12 +12,12 @@ from ....module_utils._contract.report import Outcome, Report
 from ....module_utils._engines.snapshot import PullReport
 from ....module_utils._errors import Cause, FleetError
 from ....module_utils._system.signatures import content_of
-from ..._fleet.hosts import Pulled, Turn
-from .verified import MISSING, OLDER, Known
+from ..._fleet.hosts import PullStatus, Turn
+from .verified import MISSING, OLDER, VerifiedDocument
 
 
-class Mail:
-    def __init__(self, order: Known, report: Known) -> None:
+class Mailbox:
+    def __init__(self, order: VerifiedDocument, report: VerifiedDocument) -> None:
         self._known_order = order
         self._known_report = report
 
@@ -119,8 +119,8 @@ class Mail:
             return report.replace(receipt=Receipt.of(task.order, 0), receipt_outcome=outcome, last_failure=failure)
         return report
 
-    def as_pulled(self, patience: float) -> Pulled:
-        pulled = Pulled(self.reported, patience, self.number)
+    def as_pulled(self, patience: float) -> PullStatus:
+        pulled = PullStatus(self.reported, patience, self.number)
         task, outcome = self.task, self.outcome
         if task is None or task.kind == TaskKind.FILES:
             return pulled
@@ -135,7 +135,7 @@ class Mail:
             last_sign=max(task.issued, self.reported) if is_at_work else task.issued,
             is_at_work=is_at_work,
             is_withdrawn=task.is_withdrawn,
-            stages_packages=task.kind == TaskKind.PACKAGES,
+            prefetches_packages=task.kind == TaskKind.PACKAGES,
             tries=task.tries,
             ends=task.ends,
             trouble=None if outcome else self.trouble() or task.last_failure,

@@ -17,7 +17,7 @@ from .packaging import Packaging
 from .uninstalling import uninstall
 
 
-class Upkeep:
+class MaintenanceRequests:
     def __init__(self, store: Store, now: float) -> None:
         self._store = store
         self._now = now
@@ -28,9 +28,9 @@ class Upkeep:
     def choose_tensorrt(self, spec: str, **packaging: Any) -> str:
         return self._packaging(**packaging).choose(VersionSpec(spec))
 
-    def stage(self, upgrade: Any, source: Any) -> list[str]:
+    def prefetch(self, upgrade: Any, source: Any) -> list[str]:
         wanted = PackageUpgrade.from_json(upgrade)
-        return self._packaging(source, wanted.lock_timeout).stage_while_serving(wanted)
+        return self._packaging(source, wanted.lock_timeout).prefetch_while_serving(wanted)
 
     def enroll(self, **given: Any) -> Any:
         from .pulling.enrolling import enroll  # urllib is slow to load

@@ -13,7 +13,7 @@ from .._contract.order import Model, Options
 from .._engines.claims import claims_of
 from .layout import FORMAT, Store
 from .releases import Manifest, StoredRelease, create_release, delete_release, point_current, release_names
-from .spared import Spared
+from .spare import FileWithSpare
 from .state import DeviceState, Pending, ProbationTerms
 
 
@@ -27,12 +27,12 @@ def _switch(
     return Switch(time, reason, after.name, after.versions, changes, run)
 
 
-class Holdings:
+class StoreContents:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._releases: dict[str | None, StoredRelease] = {}
-        self._file = store.spared(store.state, DeviceState.from_json)
-        self._options = store.spared(store.options, Options.from_json, 0o600)
+        self._file = store.with_spare(store.state, DeviceState.from_json)
+        self._options = store.with_spare(store.options, Options.from_json, 0o600)
         self.state = self._file.content or DeviceState(Pending(), {}, [])
         if self.state.recent is None:
             self._complete_state()
@@ -101,7 +101,7 @@ class Holdings:
             self._options.write(options.lasting())
 
     def damaged(self) -> list[Path]:
-        files: list[Spared[Any]] = [self._store.read_marker(), self._file, self._options]
+        files: list[FileWithSpare[Any]] = [self._store.read_marker(), self._file, self._options]
         found = [each.path for each in files if each.is_damaged]
         found += [path for each in (*self.kept, self.staged) for path in each.damaged_records()]
         if self.live.name:
