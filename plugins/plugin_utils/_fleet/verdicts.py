@@ -45,6 +45,16 @@ class Status(OpenEnum):
     UNINSTALLED = "uninstalled"
 
 
+class Staleness(OpenEnum):
+    """The kinds of reason for which a host is stale. Each has another next step."""
+
+    NEEDS_A_BUILD = "needs a build"
+    NEEDS_A_RUN = "needs a run"  # and perhaps no build: a kept version, a power mode, the operator's tasks
+    ROLLED_BACK = "was rolled back"
+    OUTSIDE_THIS_RUN = "outside this run"
+    WOULD_BE_HELD = "would be held"  # only an audit says so
+
+
 FAILED = (Status.FAILED, Status.QUARANTINED)
 ABSENT = (Status.OFFLINE, Status.BUSY)
 AT_REST = (Status.CURRENT, Status.SKIPPED, Status.OFFLINE)
@@ -64,6 +74,7 @@ _CAN_WAIT = (Cause.BUSY, Cause.NOT_STAGED, Cause.REJECTED, Cause.TENSORRT_VERSIO
 class Verdict(Record):
     status: Status = Status.CURRENT
     reasons: list[str] = field(default_factory=list)
+    staleness: dict[str, Staleness] = field(default_factory=dict)  # by reason, for those that a run would not mend
     failure: FleetError | None = None
     warnings: list[str] = field(default_factory=list)
     changed: bool = False
@@ -75,12 +86,12 @@ class Verdict(Record):
     scores: list[Score] = field(default_factory=list)
     waits_for: str | None = None  # a window, or a probation
     report_age: int | None = None  # in seconds, if it pulls
-    # Of a turn that it has yet to get.
+    # These describe a turn that it has yet to get.
     has_work: bool = False
     changes: list[str] = field(default_factory=list)
     builds: list[str] = field(default_factory=list)
     bytes_to_send: int = 0
-    # The doctor's.
+    # What `doctor` and `compare` have found.
     beliefs: list[Belief] = field(default_factory=list)
     archive: str | None = None
     comparison: Comparison | None = None
@@ -98,6 +109,15 @@ class Verdict(Record):
     def because(self, status: Status, why: str) -> Verdict:
         return self.replace(status=status, reasons=list(dict.fromkeys([why, *self.reasons])))
 
+    def stale_because(self, kind: Staleness, why: str) -> Verdict:
+        return self.because(Status.STALE, why).replace(staleness={**self.staleness, why: kind})
+
+    def stale_reasons(self, kind: Staleness) -> list[str]:
+        if self.status != Status.STALE:
+            return []
+        usual = Staleness.NEEDS_A_BUILD if self.builds else Staleness.NEEDS_A_RUN
+        return [reason for reason in self.reasons if self.staleness.get(reason, usual) == kind]
+
     def is_bad(self, run: Run) -> bool:
         """Whether this host makes the exit status non-zero."""
         if self.status in ABSENT:
@@ -110,7 +130,7 @@ class Verdict(Record):
 
 
 def _scores(state: HostState) -> list[Score]:
-    """Of what it is to get, or else of what this run has given it."""
+    """The scores of what the host is to get, or else of what this run has given it."""
     if state.plan.scores or state.report is None:
         return state.plan.scores
     return state.report.scores if any(turn.changed for turn in state.turns) else []
@@ -118,7 +138,9 @@ def _scores(state: HostState) -> list[Score]:
 
 def by_itself(state: HostState) -> Verdict:
     """From what the host says of the declaration, and from its turns. The log may know better."""
-    report, plan, turns = state.report, state.plan, state.turns
+    report = state.report
+    plan = state.plan
+    turns = state.turns
     degraded = [name for name, engine in report.engines.items() if engine.degraded] if report else []
     verdict = Verdict(
         Status.STALE if plan.reasons else Status.CURRENT,
@@ -140,17 +162,18 @@ def by_itself(state: HostState) -> Verdict:
 def _tell_probation(probation: Probation, health: Health | None) -> str:
     if probation.failure:
         return probation.failure.message
-    told = f"it is in a probation of {tell_seconds(probation.seconds)}"
+    length = f"it is in a probation of {tell_seconds(probation.seconds)}"
     if health and health.condition == Condition.STOPPED:
-        return f"{told}, which rests until the application runs: {health.reason}"
-    return f"{told}, of which {tell_seconds(max(1, probation.seconds - probation.served))} are left"
+        return f"{length}, which rests until the application runs: {health.reason}"
+    return f"{length}, of which {tell_seconds(max(1, probation.seconds - probation.served))} are left"
 
 
 def with_its_application(verdict: Verdict, report: Report | None) -> Verdict:
     """A host that is as planned may yet be unhealthy, or in probation."""
     if report is None or verdict.status not in (*_AS_PLANNED, Status.STALE, Status.HELD):
         return verdict
-    probation, health = report.open_probation, report.health
+    probation = report.open_probation
+    health = report.health
     if probation and not probation.failure:
         verdict = verdict.replace(is_awaited=True)
     if health and health.is_unhealthy:
@@ -165,7 +188,7 @@ def with_its_application(verdict: Verdict, report: Report | None) -> Verdict:
 
 
 def what_to_declare(objections: Sequence[Objection], step: HostRelease | None) -> str:
-    rejected = sorted({each.rejection.parts[each.part] for each in objections})
+    rejected = sorted({objection.rejection.parts[objection.part] for objection in objections})
     instead = f"Declare {some_versions(step.release.versions)} or a new version" if step else "Declare a new version"
     return (
         f"{', '.join(rejected)} was rolled back and stays rejected, so nothing of this declaration goes live. "
@@ -174,8 +197,10 @@ def what_to_declare(objections: Sequence[Objection], step: HostRelease | None) -
 
 
 def _held(verdict: Verdict, hold: Hold, run: Run) -> Verdict:
-    status = Status.STALE if run.operation == Operation.AUDIT else Status.HELD
-    return verdict.because(status, hold.why).replace(is_awaited=hold.may_end)
+    verdict = verdict.replace(is_awaited=hold.may_end)
+    if run.operation == Operation.AUDIT:
+        return verdict.stale_because(Staleness.WOULD_BE_HELD, hold.why)
+    return verdict.because(Status.HELD, hold.why)
 
 
 def _is_on_its_way(log: Log, fleet: Fleet, host: Host, need: Need) -> bool:
@@ -192,7 +217,8 @@ def _waiting(log: Log, fleet: Fleet, host: Host, need: Need, hold: Hold, verdict
         return _held(verdict, hold, fleet.run)
     if fleet.run.changes_hosts and need.candidate is None and owes_tasks(log, fleet, host.name):
         return _held(verdict, Hold(OWES_TASKS, may_end=True), fleet.run)
-    state, offer = fleet.states[host.name], need.position.offer
+    state = fleet.states[host.name]
+    offer = need.position.offer
     status = Status.STAGED if fleet.reports[host.name].staged and offer else Status.WAITING
     changes = _model_changes(state.live, offer.release) if offer else []
     to_send = state.plan.bytes_to_send if need.awaits_window and not state.has_had_errand else 0
@@ -239,7 +265,8 @@ def _should(step: HostRelease) -> str:
 
 def _left_behind(log: Log, fleet: Fleet, host: Host, need: Need, step: HostRelease) -> Hold | None:
     """Why a host that has no turn to come does not get what it should run. None if it may wait as it is."""
-    report, has_engines = fleet.reports[host.name], bool(fleet.states[host.name].live.models)
+    report = fleet.reports[host.name]
+    has_engines = bool(fleet.states[host.name].live.models)
     if report.job_runs:
         return Hold(f"{_should(step)}, and the job of another run has not ended", may_end=True)
     if has_tensorrt(report, step.release):
@@ -253,16 +280,19 @@ def _left_behind(log: Log, fleet: Fleet, host: Host, need: Need, step: HostRelea
 def _against_the_declaration(
     fleet: Fleet, host: Host, need: Need, step: HostRelease | None, verdict: Verdict
 ) -> Verdict:
-    state, position = fleet.states[host.name], need.position
+    state = fleet.states[host.name]
+    position = need.position
     if position.objections:
         reasons = verdict.reasons if fleet.reports[host.name].needs_repair else []  # the rest would only repeat it
-        return verdict.replace(reasons=reasons).because(Status.STALE, what_to_declare(position.objections, step))
+        cure = what_to_declare(position.objections, step)
+        return verdict.replace(reasons=reasons).stale_because(Staleness.ROLLED_BACK, cure)
     if need.is_outside_the_ring and need.candidate is None and not fleet.reports[host.name].needs_repair:
         return verdict.because(Status.WAITING, f"it is outside the ring (rollout_stop_after: {host.ring})")
     if verdict.status == Status.STAGED and position.offer:
         return verdict.replace(changes=_model_changes(state.live, position.offer.release))
     if undeclared := _undeclared(host, state, fleet.run.operation):
-        return verdict.replace(status=Status.STALE, reasons=[*verdict.reasons, *undeclared])
+        staleness = dict.fromkeys(undeclared, Staleness.OUTSIDE_THIS_RUN)
+        return verdict.replace(status=Status.STALE, reasons=[*verdict.reasons, *undeclared], staleness=staleness)
     return verdict
 
 
@@ -274,12 +304,16 @@ def _pending(fleet: Fleet, host: str, pulled: PullStatus, verdict: Verdict) -> V
         return verdict.failing(trouble).replace(is_awaited=is_trying, warnings=warnings)
     if pulled.is_withdrawn:
         why = "its order is withdrawn, and it has not reported since"
+    elif trouble and trouble.cause == Cause.BUSY:
+        why = "it does its order once it is free"
     elif trouble:
-        why = "it does its order once it is free" if trouble.cause == Cause.BUSY else trouble.message
+        why = trouble.message
     elif is_overdue(fleet, host):
         why = "its report is overdue, so no host waits for it"
+    elif pulled.is_at_work:
+        why = "it is at work on its order"
     else:
-        why = "it is at work on its order" if pulled.is_at_work else "it has not reported on its order"
+        why = "it has not reported on its order"
     return verdict.replace(reasons=[why], status=Status.PENDING, is_awaited=True)
 
 
@@ -296,7 +330,9 @@ def _by_its_pulled_order(fleet: Fleet, host: str, need: Need, verdict: Verdict) 
         return verdict.failing(pulled.turn.failure) if has_failed and pulled.turn.failure else None
     is_held = need.hold is not None and not need.hold.is_planned and not need.has_had_it
     is_stopped = need.hold is not None and not need.hold.may_end and pulled.is_withdrawn
-    if is_stopped or (not pulled.is_as_declared and (is_held or state.plan.failure) and pulled.turn.is_forward):
+    is_outdated = pulled.turn.is_forward and not pulled.is_as_declared
+    cannot_be_replaced = is_held or state.plan.failure is not None
+    if is_stopped or (is_outdated and cannot_be_replaced):
         return None
     return _pending(fleet, host, pulled, verdict)
 
@@ -305,8 +341,10 @@ def _judge_answering(
     log: Log, fleet: Fleet, host: Host, need: Need, step: HostRelease | None, verdict: Verdict
 ) -> Verdict:
     """``step`` is what it should run."""
-    state, report = fleet.states[host.name], fleet.reports[host.name]
-    run, position = fleet.run, need.position
+    state = fleet.states[host.name]
+    report = fleet.reports[host.name]
+    run = fleet.run
+    position = need.position
     is_astray = _is_astray(log, fleet, host, step)
     is_offered = position.offer is not None and not need.is_outside_the_ring
 
@@ -342,15 +380,17 @@ def _judge_answering(
     if position.objections and not state.live.models:
         return _held(verdict, Hold(what_to_declare(position.objections, step)), run)
     if run.operation == Operation.ROLLBACK and step is None and runs_rejected(log, fleet, host):
-        told = "What it runs is rejected, and it has no earlier release. It keeps its engines: declare another version."
-        return verdict.failing(FleetError(told, Cause.NO_PREVIOUS_RELEASE))
+        why = "What it runs is rejected, and it has no earlier release. It keeps its engines: declare another version."
+        return verdict.failing(FleetError(why, Cause.NO_PREVIOUS_RELEASE))
     return verdict
 
 
 def _with_its_pulled_turn(state: HostState, run: Run) -> HostState:
     """What a host that pulls has built is told by the run that learns of it."""
     pulled = state.pulled
-    if pulled and pulled.turn and pulled.turn.is_over and (pulled.is_news or pulled.turn.order.run == run.id):
+    if pulled is None or pulled.turn is None or not pulled.turn.is_over:
+        return state
+    if pulled.is_news or pulled.turn.order.run == run.id:
         return state.replace(turns=[pulled.turn, *state.turns])
     return state
 
@@ -365,8 +405,9 @@ def judge(log: Log, fleet: Fleet, name: str, need: Need | None) -> Verdict:
     step = fleet.should_run(log, name, but=offer.rollout if offer else None)
     verdict = verdict.replace(should_run=step.release.versions if step else None)
     if (turn := turn_failure(fleet, name)) and turn.failure:
-        later = [each.failure.message for each in state.turns[state.turns.index(turn) + 1 :] if each.failure]
-        verdict = verdict.replace(warnings=[*verdict.warnings, *later]).failing(turn.failure)
+        later_turns = state.turns[state.turns.index(turn) + 1 :]
+        later_failures = [later.failure.message for later in later_turns if later.failure]
+        verdict = verdict.replace(warnings=[*verdict.warnings, *later_failures]).failing(turn.failure)
         return verdict.replace(is_awaited=True) if turn.cause == Cause.UNFINISHED else verdict
     if state.silence:
         return verdict.failing(state.silence)
