@@ -14,7 +14,7 @@ NEW_PYTHON ?= $(shell for each in python3.14 python3.13 \
 
 venv: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml galaxy.yml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@

@@ -1,7 +1,8 @@
 ---
 namespace: edgefleet
 name: jetson
-version: 0.1.0
+# The wheel takes its version from this line too.
+version: 0.2.0
 readme: README.md
 authors:
   - The edgefleet.jetson maintainers
@@ -22,11 +23,13 @@ build_ignore:
   - diagnostics
   - dist
   - inventory
+  - mkdocs.yml
   - models
   - molecule
   - pyproject.toml
   - rebuild_engines.yml
   - report
+  - site
   - src
   - tests
   - tools

@@ -1,4 +1,7 @@
-"""Run the playbooks of edgefleet.jetson, and read their facts, from Python."""
+"""Run the playbooks of edgefleet.jetson, and read their facts, from Python or with the `edgefleet` command.
+
+The names below are the public API. What a run decides belongs in the collection, and not here.
+"""
 
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.belief import Belief
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError

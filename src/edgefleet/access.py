@@ -21,28 +21,26 @@ class Access:
     def __post_init__(self) -> None:
         passwords = (self.become_password, self.connection_password, *self.vault_passwords.values())
         if any(re.search(r"[\x00-\x1f\x7f]", password or "") for password in passwords):
-            raise FleetError(
-                "A password holds a line break or a control character. Give the bare password.", Cause.USAGE
-            )
+            raise FleetError("A password has a line break or a control character. Give the bare password.", Cause.USAGE)
 
     def playbook_arguments(self) -> list[str]:
-        return [
-            *["--ask-become-pass"] * (self.become_password is not None),
-            *["--ask-pass"] * (self.connection_password is not None),
-            *(f"--vault-id={each}" for each in self.vault_ids),
-            *(f"--vault-id={label}@prompt" for label in self.vault_passwords),
-        ]
+        arguments = []
+        if self.become_password is not None:
+            arguments.append("--ask-become-pass")
+        if self.connection_password is not None:
+            arguments.append("--ask-pass")
+        arguments += [f"--vault-id={vault_id}" for vault_id in self.vault_ids]
+        arguments += [f"--vault-id={label}@prompt" for label in self.vault_passwords]
+        return arguments
 
     def answers(self) -> dict[str, str]:
-        """By prompt. Nobody sees Ansible's terminal, so a prompt with no answer would wait for ever."""
-        known = {
-            r"BECOME password.*": self.become_password,
-            r"SSH password": self.connection_password,
-            **{rf"Vault password \({re.escape(label)}\)": each for label, each in self.vault_passwords.items()},
-            r"Vault password": self.vault_passwords.get("default"),
-        }
+        """By the pattern of each prompt. Nobody sees Ansible's terminal, so one with no answer would wait for ever."""
+        passwords = {r"BECOME password.*": self.become_password, r"SSH password": self.connection_password}
+        for label, password in self.vault_passwords.items():
+            passwords[rf"Vault password \({re.escape(label)}\)"] = password
+        passwords[r"Vault password"] = self.vault_passwords.get("default")
         return {
-            **{rf"^{prompt}: \Z": answer for prompt, answer in known.items() if answer is not None},
+            **{rf"^{prompt}: \Z": password for prompt, password in passwords.items() if password is not None},
             r"^(BECOME|SSH|Vault) password.*: \Z": _END_OF_INPUT,
             r"Enter passphrase for .*: \Z": "",
             r"continue connecting \(yes/no.*\? \Z": "no",

@@ -20,8 +20,8 @@ class Job(NamedTuple):
 
 
 def _job(started: datetime.datetime | None, artifacts: Any) -> Job:
-    facts, log = (mapping(artifacts).get(name) for name in ("edgefleet_facts", "edgefleet_log"))
-    return Job(started, mapping(facts), mapping(log))
+    by_name = mapping(artifacts)
+    return Job(started, mapping(by_name.get("edgefleet_facts")), mapping(by_name.get("edgefleet_log")))
 
 
 def _load(path: Path, content: bytes) -> Mapping[str, Any]:
@@ -32,10 +32,11 @@ def _load(path: Path, content: bytes) -> Mapping[str, Any]:
 
 
 def _from_runner(directory: Path) -> Iterator[Job]:
-    starts, ends = {}, []
+    starts = {}
+    ends = []
     for path in directory.glob("**/job_events/*.json"):
         content = path.read_bytes()
-        if b'"playbook_on_sta' not in content:
+        if b'"playbook_on_sta' not in content:  # neither playbook_on_start nor playbook_on_stats
             continue
         event = _load(path, content)
         data = mapping(event.get("event_data"))
@@ -55,11 +56,11 @@ def _from_file(path: Path) -> Job:
 
 def read_jobs(source: Path) -> list[Job]:
     """Oldest first."""
-    found = _from_runner(source) if source.is_dir() else [_from_file(source)]
-    jobs = [job for job in found if job.hosts or job.log]
+    all_jobs = _from_runner(source) if source.is_dir() else [_from_file(source)]
+    jobs = [job for job in all_jobs if job.hosts or job.log]
     if not jobs:
         raise FleetError(
-            f"{source} holds no edgefleet_facts and no edgefleet_log. A job leaves none in check mode, after a mistake "
+            f"{source} has no edgefleet_facts and no edgefleet_log. A job leaves none in check mode, after a mistake "
             "in the declarations, or if it did not reach its summary. Look at the job's output.",
             Cause.ARTIFACTS,
         )

@@ -10,23 +10,25 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
+import shtab
 from ansible_collections.edgefleet.jetson.plugins.module_utils import _errors
-from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause
+from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import Cause, FleetError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording import printable
 
 from . import printing
-from .arguments import HANDED_ON, PLAYBOOK_COMMANDS, build_parser
+from .arguments import HANDED_ON, PLAYBOOK_COMMANDS, PROJECT_COMMANDS, build_parser
+from .finding import enter_project
 from .logs import explain
-from .project import Project
+from .project import DEFAULT_REPORT, Project
 from .prompts import ask_for_access
 from .report.exports import as_document
 from .results import AnsibleFailed
 from .scaffold import init
 from .watching import watching
 
+_BAD_USAGE = 2  # as argparse
 _INTERRUPTED = 99  # as Ansible
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # at Python's 700, a large fleet's rows are searched for cycles over and over
 _AFTER_INTERRUPTION = "Interrupted. A build that has started goes on by itself, and the next run picks it up."
@@ -34,6 +36,8 @@ _AFTER_INIT = (
     "Next: add your devices to inventory/00-hosts.yml and your models to inventory/group_vars/orin_fleet.yml,",
     "check them with `edgefleet validate`, then run: ansible-playbook rebuild_engines.yml -l orin_fleet",
 )
+# These options are keywords of the Project's method that has the command's name.
+_KEYWORDS = ("stage", "to", "jetpack", "until_done", "time_limit", "model", "variants")
 
 
 def _tell(options: argparse.Namespace, result: Any, lines: Sequence[str]) -> None:
@@ -48,22 +52,27 @@ def _project(options: argparse.Namespace) -> Project:
     return Project(inventory=options.inventory, access=access)
 
 
-def _playbook(options: argparse.Namespace) -> int:
+def _ansible_arguments(options: argparse.Namespace) -> list[str]:
     arguments = [f"{name}={value}" for name in HANDED_ON if (value := getattr(options, name)) is not None]
     arguments += ["-v"] * (options.verbose - 1)
     if options.become_password_file not in (None, "-"):
         arguments.append(f"--become-password-file={options.become_password_file}")
-    own = {
-        name: getattr(options, name)
-        for name in ("stage", "to", "jetpack", "until_done", "time_limit", "model", "variants")
-        if name in options
-    }
-    if "to" in own and len(dict(own["to"])) < len(set(own["to"])):
-        raise _errors.FleetError("--to gives two versions of one model. Keep one.", Cause.USAGE)
-    run = partial(getattr(_project(options), options.command), **own)
+    return arguments
+
+
+def _playbook(options: argparse.Namespace) -> int:
+    if "to" in options and len(dict(options.to)) < len(set(options.to)):
+        raise FleetError("--to gives two versions of one model. Keep one.", Cause.USAGE)
+    keywords = {name: getattr(options, name) for name in _KEYWORDS if name in options}
+    run = getattr(_project(options), options.command)
     with watching(sys.stderr if options.json else sys.stdout, verbose=options.verbose > 0) as show:
         result = run(
-            limit=options.limit, extra_vars=options.extra_vars, check=options.check, arguments=arguments, on_event=show
+            limit=options.limit,
+            extra_vars=options.extra_vars,
+            check=options.check,
+            arguments=_ansible_arguments(options),
+            on_event=show,
+            **keywords,
         )
     _tell(options, dataclasses.asdict(result), result.summary)
     return int(result.exit_status)
@@ -71,7 +80,7 @@ def _playbook(options: argparse.Namespace) -> int:
 
 def _status(options: argparse.Namespace) -> int:
     if options.json and options.format not in (None, "json"):
-        raise _errors.FleetError(f"--json and --format {options.format} ask for two formats. Keep one.", Cause.USAGE)
+        raise FleetError(f"--json and --format {options.format} ask for two formats. Keep one.", Cause.USAGE)
     if options.format == "prometheus":
         sys.stdout.buffer.write(_project(options).metrics(limit=options.limit).encode(errors="replace"))
     elif options.json or options.format == "json":
@@ -114,7 +123,8 @@ def _history(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> int:
-    files = [str(path) for path in _project(options).report(options.output, limit=options.limit, title=options.title)]
+    written = _project(options).report(options.output or DEFAULT_REPORT, limit=options.limit, title=options.title)
+    files = [str(path) for path in written]
     _tell(options, {"files": files}, files)
     return 0
 
@@ -137,6 +147,11 @@ def _init(options: argparse.Namespace) -> int:
     return 0
 
 
+def _completion(options: argparse.Namespace) -> int:
+    print(shtab.complete(build_parser(), options.shell))
+    return 0
+
+
 _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     **dict.fromkeys(PLAYBOOK_COMMANDS, _playbook),
     "status": _status,
@@ -147,18 +162,24 @@ _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     "prune": _prune,
     "explain": _explain,
     "init": _init,
+    "completion": _completion,
 }
 
 
-def _fail(options: argparse.Namespace, error: _errors.FleetError, status: int) -> int:
+def _fail(options: argparse.Namespace, error: FleetError, status: int) -> int:
     print(printable(f"edgefleet: {error.message}"), file=sys.stderr)
-    if options.json:
+    if "json" in options and options.json:
         printing.print_json({"ok": False, "exit_status": status, "error": error.to_json()})
     return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(argv)
+    parser = build_parser()
+    arguments = sys.argv[1:] if argv is None else argv
+    if not arguments:
+        parser.print_help(sys.stderr)
+        return _BAD_USAGE
+    options = parser.parse_args(arguments)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -167,14 +188,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
+        if options.command in PROJECT_COMMANDS:
+            enter_project(options)
         status = _COMMANDS[options.command](options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         message = _AFTER_INTERRUPTION if options.command in PLAYBOOK_COMMANDS else "Interrupted."
-        return _fail(options, _errors.FleetError(message, Cause.INTERRUPTED), _INTERRUPTED)
+        return _fail(options, FleetError(message, Cause.INTERRUPTED), _INTERRUPTED)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
         return 128 + signal.SIGPIPE
-    except (_errors.FleetError, OSError) as error:
-        return _fail(options, _errors.explain(error), error.exit_status if isinstance(error, AnsibleFailed) else 1)
+    except (FleetError, OSError) as error:
+        status = error.exit_status if isinstance(error, AnsibleFailed) else 1
+        return _fail(options, _errors.explain(error), status)
     return status

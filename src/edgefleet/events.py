@@ -44,7 +44,9 @@ def _level(kind: str, text: str, data: Mapping[str, Any]) -> Literal["log", "war
 
 
 def translate(event: Mapping[str, Any]) -> Iterator[Event]:
-    kind, data, text = event.get("event", ""), event.get("event_data", {}), clean(event.get("stdout", ""))
+    kind = event.get("event", "")
+    data = event.get("event_data", {})
+    text = clean(event.get("stdout", ""))
     if text.strip():
         yield Message(_level(kind, text, data), text)
     if kind == "playbook_on_task_start":

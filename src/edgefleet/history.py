@@ -36,7 +36,8 @@ def span_of(at: str | datetime.date) -> tuple[datetime.datetime, datetime.dateti
             f"{given!r} is no date. Write 2026-12-22, or 2026-12-22T14:30 with or without +01:00.", Cause.USAGE
         )
     is_day = len(given) <= len("2026-12-22")
-    return start, start.replace(hour=23, minute=59, second=59) if is_day else start
+    end = start.replace(hour=23, minute=59, second=59) if is_day else start
+    return start, end
 
 
 def _switches_in(host: str, facts: Mapping[str, Any]) -> list[Switch]:
@@ -49,17 +50,17 @@ def _switches_in(host: str, facts: Mapping[str, Any]) -> list[Switch]:
         )
         time = text(switch.get("time")) or None
         switches.append(Switch(time, versions, text(switch.get("reason")), text(switch.get("run")), is_first))
-    if not switches and (live := host_row(host, facts).versions):  # facts of release 0.1.0
+    if not switches and (live := host_row(host, facts).versions):  # facts of 0.1.0 have no history
         return [Switch(None, live, "unknown")]
     return switches
 
 
-def _completed(told: Sequence[Switch], logged: Sequence[Switch], last_seen: str | None) -> list[Switch]:
+def _completed(reported: Sequence[Switch], logged: Sequence[Switch], last_seen: str | None) -> list[Switch]:
     """A device knows its switches best. The log fills in what came before, between two flashings, and since.
 
     All times have one form, so they compare as text.
     """
-    runs = {switch.run for switch in told if switch.run}
+    runs = {switch.run for switch in reported if switch.run}
     waiting = collections.deque(switch for switch in logged if switch.run not in runs)
     completed: list[Switch] = []
 
@@ -74,13 +75,13 @@ def _completed(told: Sequence[Switch], logged: Sequence[Switch], last_seen: str 
             if not completed or completed[-1].versions != switch.versions:
                 completed.append(switch)
 
-    for switch in told:
+    for switch in reported:
         earlier = take_until(switch.time or "")
         if switch.is_first or not completed:
             fill_in(earlier)
         completed.append(switch)
     # A host that was last seen with no history had been flashed, so the log knows more of that time too.
-    if told:
+    if reported:
         take_until(last_seen or "")
     fill_in(waiting)
     return completed
@@ -104,13 +105,17 @@ def _periods(host: str, facts: Mapping[str, Any], logged: Sequence[Switch]) -> l
 
 
 def _during(periods: Sequence[Period], start: datetime.datetime, end: datetime.datetime) -> list[Period]:
-    """Of those that have no time, only the last can be told to have lasted."""
-    return [
-        each
-        for each in periods
-        if (each.until or each is periods[-1]) and (moment(each.since) or end) <= end
-        if not (until := moment(each.until)) or until > start
-    ]
+    overlapping = []
+    for period in periods:
+        if not period.until and period is not periods[-1]:  # it ended, and nothing tells when
+            continue
+        since = moment(period.since)
+        until = moment(period.until)
+        had_begun = since is None or since <= end
+        had_ended = until is not None and until <= start
+        if had_begun and not had_ended:
+            overlapping.append(period)
+    return overlapping
 
 
 def read_history(
@@ -118,12 +123,12 @@ def read_history(
 ) -> list[Period]:
     """A host of which nothing is known has one period all the same, with no versions and the reason."""
     logged = logged_switches(log, stores.keys())
-    found = []
+    history = []
     for host, store in stores.items():
         facts = readable_facts(host, store, needs_history=True)
         periods = _periods(host, facts, logged[host])
         if span:
             periods = _during(periods, *span)
         why = "its facts are unreadable" if facts.get("status") == "unreadable" else "nothing recorded"
-        found += periods or [Period(host, None, None, {}, why, text(facts.get("last_seen")) or None)]
-    return found
+        history += periods or [Period(host, None, None, {}, why, text(facts.get("last_seen")) or None)]
+    return history

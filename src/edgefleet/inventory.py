@@ -32,7 +32,7 @@ class Inventory(NamedTuple):
     directories: set[Path]  # of the facts
 
     def fleet(self) -> dict[str, FactsStore]:
-        """Without the hosts that are none of our business, such as a database's."""
+        """Only the hosts that have models or facts. An inventory may have others, such as a database server."""
         return {host: store for host, store in self.stores.items() if host in self.with_models or store.has(host)}
 
     def logs(self) -> LogDirectories:
@@ -48,7 +48,7 @@ def _list(
 ) -> subprocess.CompletedProcess[str]:
     # What it displays instead has every vaulted value masked from ansible-core 2.22 on, in names and numbers too.
     command = [ansible_program("ansible-inventory"), "--list", "--output=/dev/stdout", *selection]
-    command += [f"--vault-id={each}" for each in access.vault_ids]
+    command += [f"--vault-id={vault_id}" for vault_id in access.vault_ids]
     with contextlib.ExitStack() as opened:
         pipes = []
         for label, password in access.vault_passwords.items():

@@ -34,7 +34,8 @@ class Merged:
 
 
 def _newest(local: Mapping[str, Any], sent: Mapping[str, Any], started: datetime.datetime | None) -> Mapping[str, Any]:
-    ours, theirs = moment(local.get("last_seen")), moment(sent.get("last_seen"))
+    ours = moment(local.get("last_seen"))
+    theirs = moment(sent.get("last_seen"))
     if ours is None or (theirs and theirs > ours):
         return {**sent, "history": joined_history(local, sent["history"])} if "history" in sent else sent
     # A job that could not survey the host sends its verdict with old facts, or with none.
@@ -46,7 +47,9 @@ def _newest(local: Mapping[str, Any], sent: Mapping[str, Any], started: datetime
 
 
 def _merge_facts(jobs: Iterable[Job], stores: Mapping[str, FactsStore]) -> Merged:
-    updated, refused, named = set(), {}, set()
+    named = set()
+    updated = set()
+    refused = {}
     for job in jobs:
         named |= set(job.hosts)
         for host in sorted(job.hosts.keys() & stores.keys()):
@@ -61,10 +64,11 @@ def _merge_facts(jobs: Iterable[Job], stores: Mapping[str, FactsStore]) -> Merge
                 stores[host].write(host, newest)
                 updated.add(host)
     known = named & stores.keys()
-    return Merged(sorted(updated), sorted(known - updated - refused.keys()), sorted(named - known), refused)
+    kept = known - updated - refused.keys()
+    return Merged(updated=sorted(updated), kept=sorted(kept), ignored=sorted(named - known), refused=refused)
 
 
 def merge_jobs(jobs: Sequence[Job], inventory: Inventory) -> Merged:
-    """The log is the whole fleet's, so no limit holds for it. It comes first, since no run can write it anew."""
-    brought = merge_logs((job.log for job in jobs), inventory.logs())
-    return replace(_merge_facts(jobs, inventory.stores), log_added=brought.added, log_refused=brought.refused)
+    """The log is the whole fleet's, so no limit applies to it. It comes first, since no run can write it anew."""
+    log = merge_logs((job.log for job in jobs), inventory.logs())
+    return replace(_merge_facts(jobs, inventory.stores), log_added=log.added, log_refused=log.refused)

@@ -45,7 +45,8 @@ def _configure(
     )
     config.prepare()
     # prepare() drops settings that are not in a file.
-    config.pexpect_timeout, config.suppress_output_file = _POLL_SECONDS, True
+    config.pexpect_timeout = _POLL_SECONDS
+    config.suppress_output_file = True
     config.command += [*access.playbook_arguments(), *arguments]
     # The run's plan is in Ansible's local_tmp, which Ansible removes only if it ends in good order.
     config.env.update({"ANSIBLE_LOCAL_TEMP": f"{scratch}/local", **ansible_environment(), **environment})
@@ -104,16 +105,16 @@ class _Job:
             self.result = event["event_data"]["artifact_data"].get("edgefleet_result")
             self.unreachable = sorted(event["event_data"].get("dark") or ())
         self._take_handed_over()
-        for each in translate(event):
-            self.events.put(each)
+        for translated in translate(event):
+            self.events.put(translated)
         return False  # keep no file of it
 
 
 def _why(messages: Sequence[Message]) -> str:
     """From the first complaint on: Ansible's errors go on over lines that bear no mark."""
     first = next((index for index, message in enumerate(messages) if message.level == "error"), 0)
-    told = [message.text for message in messages[first:] if not message.text.startswith("PLAY RECAP")]
-    return "\n".join(told) or "ansible-playbook ended with no result. Run it again with -v."
+    lines = [message.text for message in messages[first:] if not message.text.startswith("PLAY RECAP")]
+    return "\n".join(lines) or "ansible-playbook ended with no result. Run it again with -v."
 
 
 def _follow(job: _Job, on_event: Callable[[Event], object] | None) -> tuple[int | None, list[Message]]:
@@ -144,7 +145,7 @@ def run_playbook(
     with tempfile.TemporaryDirectory(dir=tether.directory, ignore_cleanup_errors=True) as scratch:
         handed_over = EventsFile(Path(scratch, "events"))
         config = _configure(scratch, directory, arguments, access, {**environment, EVENTS_FILE: str(handed_over.path)})
-        with tether.holding(config.command) as command:
+        with tether.tied(config.command) as command:
             config.command = command
             job = _Job(config, handed_over)
             status, messages = _follow(job, on_event)

@@ -97,7 +97,7 @@ def _print_table(columns: Sequence[str], rows: Sequence[Sequence[str | None]]) -
         return
     table = Table(*columns, box=None, pad_edge=False, header_style="dim")
     for row in rows:
-        table.add_row(*(Text(_one_line(each), overflow="fold") for each in row))
+        table.add_row(*(Text(_one_line(text), overflow="fold") for text in row))
     Console().print(table)
 
 
@@ -177,8 +177,8 @@ def print_status(hosts: Sequence[HostRow]) -> None:
         return
     console = Console()
     console.print(_status_table(hosts, console.width))
-    for each in version_spread(hosts):
-        console.print(cell(f"{each.model} {each.version} ({len(each.hosts)}): {some_hosts(each.hosts)}"))
+    for spread in version_spread(hosts):
+        console.print(cell(f"{spread.model} {spread.version} ({len(spread.hosts)}): {some_hosts(spread.hosts)}"))
     for group in needing_attention(hosts):
         console.print(status_cell(group.condition) + Text(_one_line(f": {group.why} [{some_hosts(group.hosts)}]")))
     console.print(
@@ -192,13 +192,16 @@ def log_lines(report: LogReport) -> list[str]:
         False: f"Failed: {report.cause}",
         None: "No verdict: the log is cut short, or is not trtexec's.",
     }
-    return [
-        verdict[report.passed],
-        *([report.advice] if report.advice else []),
-        *(f"    {line}" for line in report.errors),
-        *(f"Warning: {warning}" for warning in report.warnings),
-        *(form.format(value) for name, form in _FIGURES.items() if (value := getattr(report, name)) is not None),
-    ]
+    lines = [verdict[report.passed]]
+    if report.advice:
+        lines.append(report.advice)
+    lines += [f"    {line}" for line in report.errors]
+    lines += [f"Warning: {warning}" for warning in report.warnings]
+    for name, form in _FIGURES.items():
+        figure = getattr(report, name)
+        if figure is not None:
+            lines.append(form.format(figure))
+    return lines
 
 
 def merge_lines(merged: Merged) -> list[str]:

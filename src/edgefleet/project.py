@@ -28,6 +28,7 @@ from .rounds import in_rounds, seconds_of
 from .tether import tethered
 
 StrPath = str | os.PathLike[str]
+DEFAULT_REPORT = "report"
 
 
 class RunOptions(TypedDict, total=False):
@@ -127,8 +128,9 @@ class Project:
         departed = read_inventory(self.directory, self._selection(None), self._access, whole=True).departed()
         for store, host in departed:
             store.previous(host)  # a newer format is refused
-        for store, host in [] if check else departed:
-            store.path(host).unlink()
+        if not check:
+            for store, host in departed:
+                store.path(host).unlink()
         return [host for _, host in departed]
 
     def prune_store(self, *, check: bool = False) -> RunResult | None:
@@ -145,7 +147,8 @@ class Project:
     def log(self, *, limit: str | None = None) -> list[Rollout]:
         """List the rollouts of the release log, the newest first."""
         inventory = self._read_inventory(limit)
-        return list(read_rollouts(inventory.logs().read(), None if limit is None else inventory.stores.keys()))
+        hosts = None if limit is None else inventory.stores.keys()
+        return list(read_rollouts(inventory.logs().read(), hosts))
 
     def history(self, *, at: str | datetime.date | None = None, limit: str | None = None) -> list[Period]:
         """Show which device ran what, and when."""
@@ -153,7 +156,9 @@ class Project:
         inventory = self._read_inventory(limit)
         return read_history(span, inventory.fleet(), inventory.logs().read())
 
-    def report(self, output: StrPath = "report", *, limit: str | None = None, title: str = DEFAULT_TITLE) -> list[Path]:
+    def report(
+        self, output: StrPath = DEFAULT_REPORT, *, limit: str | None = None, title: str = DEFAULT_TITLE
+    ) -> list[Path]:
         """Write the facts as a page, as CSV and as JSON."""
         return write_report(self.status(limit=limit), self.directory / output, title)
 
@@ -165,7 +170,10 @@ class Project:
     def _selection(self, limit: str | None) -> list[str]:
         if limit is not None and not limit.strip():  # to Ansible, that is every host
             raise FleetError("The limit is empty. Name hosts or groups, or leave it out to take all.", Cause.USAGE)
-        return [*(f"--inventory={source}" for source in self._inventory), *([f"--limit={limit}"] if limit else [])]
+        arguments = [f"--inventory={source}" for source in self._inventory]
+        if limit:
+            arguments.append(f"--limit={limit}")
+        return arguments
 
     def _read_inventory(self, limit: str | None) -> Inventory:
         return read_inventory(self.directory, self._selection(limit), self._access)
@@ -174,14 +182,12 @@ class Project:
         # A misspelt limit or check must not become a run on the whole fleet.
         if unknown := options.keys() - RunOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword arguments: {', '.join(sorted(unknown))}")
-        return [
-            f"edgefleet.jetson.{playbook}",
-            *self._selection(options.get("limit")),
-            *(f"--extra-vars={each}" for each in _extra_vars(options.get("extra_vars", ()))),
-            *(f"--extra-vars={json.dumps({name: value})}" for name, value in variables.items() if value),
-            *(["--check"] if options.get("check") else []),
-            *options.get("arguments", ()),
-        ]
+        arguments = [f"edgefleet.jetson.{playbook}", *self._selection(options.get("limit"))]
+        arguments += [f"--extra-vars={text}" for text in _extra_vars(options.get("extra_vars", ()))]
+        arguments += [f"--extra-vars={json.dumps({name: value})}" for name, value in variables.items() if value]
+        if options.get("check"):
+            arguments.append("--check")
+        return [*arguments, *options.get("arguments", ())]
 
     def _run(self, playbook: str, options: RunOptions, **variables: Any) -> RunResult:
         arguments = self._arguments(playbook, options, **variables)
@@ -190,14 +196,16 @@ class Project:
 
     def _roll_out(self, playbook: str, given: RolloutOptions, **variables: Any) -> RunResult:
         options = given.copy()
-        until_done, time_limit = options.pop("until_done", False), options.pop("time_limit", None)
+        until_done = options.pop("until_done", False)
+        time_limit = options.pop("time_limit", None)
         if options.get("check") and until_done:
             raise FleetError("--check changes nothing, so it cannot go on --until-done. Leave one out.", Cause.USAGE)
         if time_limit is not None and not until_done:
             raise FleetError("--for limits --until-done. Give both.", Cause.USAGE)
         if not until_done:
             return self._run(playbook, options, **variables)
-        seconds, on_event = seconds_of(time_limit), options.get("on_event")
+        seconds = seconds_of(time_limit)
+        on_event = options.get("on_event")
 
         def play(environment: Mapping[str, str], is_first: bool) -> RunResult:
             # The run knows its hosts by then, and a limit such as trt_stale may no longer match them.

@@ -18,6 +18,18 @@ def _ask(prompt: str) -> str:
         raise FleetError(f"No {prompt} was given. With no terminal, use a password file.", Cause.USAGE) from None
 
 
+def _is_prompt(vault_id: str) -> bool:
+    return vault_id.split("@", 1)[-1] == "prompt"
+
+
+def _become_password(options: argparse.Namespace, *, asks_by_default: bool) -> str | None:
+    if options.become_password_file == "-":
+        return sys.stdin.read().rstrip("\r\n")
+    if not options.become_password_file and (options.ask_become_pass or asks_by_default):
+        return _ask("BECOME password")
+    return None
+
+
 def ask_for_access(options: argparse.Namespace, *, connects: bool) -> Access:
     from ansible.errors import AnsibleError
 
@@ -26,25 +38,20 @@ def ask_for_access(options: argparse.Namespace, *, connects: bool) -> Access:
     except AnsibleError as error:
         raise FleetError(str(error), Cause.ANSIBLE) from None
 
-    connection = become = None
-    if connects and (options.ask_pass or constants.DEFAULT_ASK_PASS):
-        connection = _ask("SSH password")
-    if connects and options.become_password_file == "-":
-        become = sys.stdin.read().rstrip("\r\n")
-    elif (
-        connects and not options.become_password_file and (options.ask_become_pass or constants.DEFAULT_BECOME_ASK_PASS)
-    ):
-        become = _ask("BECOME password")
+    connection_password = None
+    become_password = None
+    if connects:
+        if options.ask_pass or constants.DEFAULT_ASK_PASS:
+            connection_password = _ask("SSH password")
+        become_password = _become_password(options, asks_by_default=constants.DEFAULT_BECOME_ASK_PASS)
 
-    def is_prompt(vault_id: str) -> bool:
-        return vault_id.split("@", 1)[-1] == "prompt"
-
-    asked = ["prompt"] if options.ask_vault_pass or constants.DEFAULT_ASK_VAULT_PASS else []
-    prompted = filter(is_prompt, [*constants.DEFAULT_VAULT_IDENTITY_LIST, *options.vault_id, *asked])
-    labels = dict.fromkeys(each.rpartition("@")[0] or "default" for each in prompted)
+    vault_ids = [*constants.DEFAULT_VAULT_IDENTITY_LIST, *options.vault_id]
+    if options.ask_vault_pass or constants.DEFAULT_ASK_VAULT_PASS:
+        vault_ids.append("prompt")
+    labels = dict.fromkeys(vault_id.rpartition("@")[0] or "default" for vault_id in vault_ids if _is_prompt(vault_id))
     return Access(
-        become_password=become,
-        connection_password=connection,
+        become_password=become_password,
+        connection_password=connection_password,
         vault_passwords={label: _ask(f"Vault password ({label})") for label in labels},
-        vault_ids=[each for each in options.vault_id if not is_prompt(each)],
+        vault_ids=[vault_id for vault_id in options.vault_id if not _is_prompt(vault_id)],
     )

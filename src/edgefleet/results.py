@@ -53,10 +53,6 @@ class HostOutcome(Record):
     comparison: Comparison | None = None  # of compare
     report_age: int | None = None  # in seconds, if it pulls
 
-    @classmethod
-    def from_artifact(cls, host: Mapping[str, Any]) -> HostOutcome:
-        return cls.from_json(host)
-
 
 class RunResult(Record):
     operation: str

@@ -40,7 +40,7 @@ def in_rounds(
     environment = {LEDGER: str(ledger), LEDGER_KEY: Fernet.generate_key().decode()}
     deadline = time.monotonic() + seconds
     pause = _FIRST_PAUSE_SECONDS
-    told: list[str] = []
+    last_awaited: list[str] = []
     is_first = True
     while True:
         try:
@@ -48,15 +48,18 @@ def in_rounds(
         except AllUnreachable as lost:
             if time.monotonic() >= deadline:
                 return play(environment, False)  # only a round that ends has a result
-            awaited, news = lost.hosts, "The connection was lost in the middle of a turn"
+            awaited = lost.hosts
+            news = "The connection was lost in the middle of a turn"
         else:
             if not result.awaited or time.monotonic() >= deadline:
                 return result
-            awaited, news = result.awaited, result.summary[0]
+            awaited = result.awaited
+            news = result.summary[0]
 
         waiting = f"Waiting for {some_hosts(awaited)}"
-        if awaited != told:
-            told, pause = awaited, _FIRST_PAUSE_SECONDS
+        if awaited != last_awaited:
+            last_awaited = awaited
+            pause = _FIRST_PAUSE_SECONDS
             tell(Message("warning", f"{news}. {waiting}."))
         tell(Step(waiting))
         time.sleep(max(0, min(pause, deadline - time.monotonic())))

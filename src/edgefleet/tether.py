@@ -1,6 +1,6 @@
 """Tie ansible-playbook, and the files of its run, to the life of the command.
 
-A command that is killed can clean up nothing. So a watcher holds a pipe from it, and cleans up when that pipe ends.
+A command that is killed can clean up nothing. So a watcher reads a pipe from it, and cleans up when that pipe ends.
 The watcher is this file, run as a script: it imports only the standard library.
 """
 
@@ -28,7 +28,7 @@ class Tether:
         self.directory = directory  # private, and removed however the command ends
 
     @contextlib.contextmanager
-    def holding(self, command: Sequence[str]) -> Iterator[list[str]]:
+    def tied(self, command: Sequence[str]) -> Iterator[list[str]]:
         """Gives what to start in place of ``command``. It becomes that command, once the watcher can find it."""
         yield [*_SCRIPT, "start", str(self.directory), *command]
         (self.directory / _PID_FILE).unlink(missing_ok=True)  # it has ended, and its number may be given to another
@@ -47,7 +47,7 @@ def tethered() -> Iterator[Tether]:
         try:
             yield Tether(Path(directory))
         finally:
-            watcher.communicate(b".")  # not the pipe's end alone, which a fork of the caller would hold back
+            watcher.communicate(b".")  # not the pipe's end alone, which a fork of the caller would delay
 
 
 def _parents_by_ps() -> dict[int, int]:
@@ -57,7 +57,7 @@ def _parents_by_ps() -> dict[int, int]:
 
 
 def _parents() -> dict[int, int]:
-    """Of each process that lives. A container may have no ps, and macOS has no /proc."""
+    """The parent of each process that lives. A container may have no ps, and macOS has no /proc."""
     if not os.path.exists("/proc/self/stat"):
         return _parents_by_ps()
     parents = {}
@@ -70,7 +70,7 @@ def _parents() -> dict[int, int]:
 
 
 def _with_descendants(known: set[int]) -> set[int]:
-    """Those that still live. Ansible's workers have sessions of their own, so no process group holds them all."""
+    """Those that still live. Ansible's workers have sessions of their own, so no process group has them all."""
     parents = _parents()
     family = known & parents.keys()
     while children := {pid for pid, parent in parents.items() if parent in family} - family:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.site import CHECKOUT
 
-IN_NO_MANUAL = {"python Progress.parse"}
+IN_NO_MANUAL = {"python Progress.parse", "python HostOutcome.from_artifact"}
 
 
 def surface(checkout):
