@@ -20,7 +20,9 @@ _SAMPLES_ON_DISK = 300
 
 
 def take_sample(seconds: float, over_current_before: int | None) -> dict[str, Any]:
-    rails, zones, memory = sensors.rail_milliwatts(), sensors.temperatures(), sensors.memory()
+    rails = sensors.rail_milliwatts()
+    zones = sensors.temperatures()
+    memory = sensors.memory()
     events = sensors.over_current_events()
     return {
         "seconds": round(seconds, 1),
@@ -40,7 +42,8 @@ def _peaks(rows: list[Mapping[str, Any]]) -> dict[str, Any]:
 def read_black_box(store: Store, attempt: int) -> dict[str, Any]:
     head, *samples = read_lines(store.black_box) or [{}]
     if head.get("attempt") != attempt:
-        head, samples = {}, []
+        head = {}
+        samples = []
     return {
         "seconds_into_build": samples[-1]["seconds"] if samples else 0,
         "peaks": _peaks([head.get("peaks", {}), *samples]),
@@ -49,23 +52,31 @@ def read_black_box(store: Store, attempt: int) -> dict[str, Any]:
 
 
 def close_interrupted(store: Store, journal: Journal) -> list[BuildAttempt]:
-    """With no worker running, tell how the open attempts ended. Returns them, not yet written."""
-    closed, boot_id = [], sensors.boot_id()
-    for attempt in (each for each in journal.attempts if each.outcome == AttemptState.RUNNING):
-        was_reset = attempt.boot_id != boot_id and not attempt.told_to_stop
-        reset = {"reason": sensors.reset_reason(), **read_black_box(store, attempt.id)} if was_reset else None
-        cause = interruption_cause(attempt, journal.attempts, boot_id, reset["reason"] if reset else None)
+    """Work out how the open attempts ended, and return them, not yet written. No worker may be running."""
+    closed = []
+    boot_id = sensors.boot_id()
+    for attempt in journal.attempts:
+        if attempt.outcome != AttemptState.RUNNING:
+            continue
+        reset_reason = None
+        reset = None
+        if attempt.boot_id != boot_id and not attempt.told_to_stop:
+            reset_reason = sensors.reset_reason()
+            reset = {"reason": reset_reason, **read_black_box(store, attempt.id)}
+        cause = interruption_cause(attempt, journal.attempts, boot_id, reset_reason)
         outcome = AttemptState.FAILED if cause == Cause.HARD_RESET else AttemptState.INTERRUPTED
         closed.append(journal.note(attempt.replace(outcome=outcome, cause=cause, reset=reset)))
     return closed
 
 
 class BlackBox:
-    """The file's first line names the attempt and holds the peaks of the samples that were dropped."""
+    """The file's first line names the attempt and has the peaks of the samples that were dropped."""
 
     def __init__(self, store: Store, attempt: int) -> None:
-        self._store, self._attempt = store, attempt
-        self._started, self._over_current = sensors.uptime(), sensors.over_current_events()
+        self._store = store
+        self._attempt = attempt
+        self._started = sensors.uptime()
+        self._over_current_before = sensors.over_current_events()
         self._count = 0
         write_lines(store.black_box, [{"attempt": attempt}])
 
@@ -75,7 +86,8 @@ class BlackBox:
             head = {"attempt": self._attempt, "peaks": so_far["peaks"]}
             write_lines(self._store.black_box, [head, *so_far["samples"]])
             self._count = _SAMPLES_KEPT
-        append_line(self._store.black_box, take_sample(sensors.uptime() - self._started, self._over_current))
+        seconds = sensors.uptime() - self._started
+        append_line(self._store.black_box, take_sample(seconds, self._over_current_before))
         self._count += 1
 
     @contextlib.contextmanager

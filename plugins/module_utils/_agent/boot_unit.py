@@ -18,17 +18,24 @@ def worker_command(store: Store, *arguments: str) -> list[str]:
 
 
 def unit_name(store: Store) -> str:
-    default = str(store.root) == "/var/lib/trt-engines"
-    return "trt-engines.service" if default else f"trt-engines-{digest_value(str(store.root))[:8]}.service"
+    root = str(store.root)
+    if root == "/var/lib/trt-engines":
+        return "trt-engines.service"
+    return f"trt-engines-{digest_value(root)[:8]}.service"
 
 
 def _after(options: Options) -> list[str]:
     units = ["nvpmodel.service", clocks.GPU_DRIVER_SERVICE, clocks.UNIT]
-    return [*units, "docker.service"] if len(options.trtexec) > 1 else units
+    if len(options.trtexec) > 1:  # it runs in a container
+        units.append("docker.service")
+    return units
 
 
 def _applications(store: Store, options: Options) -> dict[str, bool]:
-    """With whether each can wait for us. One that we wait for would make a cycle, and systemd would drop a unit."""
+    """The application's units, and whether each can wait for ours.
+
+    One that ours waits for cannot: that would make a cycle, and systemd would drop a unit.
+    """
     names = {
         re.sub(r"\.(service|socket|timer|path)$", "", name)
         for name in (*options.stop_services, *options.restart_services)
@@ -69,9 +76,9 @@ def arrange(store: Store, order: Order, *, publishes: bool) -> list[str]:
     options = order.options
     if not systemd.is_usable():
         return []
-    undoable = options.stop_services or options.health_command or options.build_power_mode or order.upgrade
+    may_need_undoing = options.stop_services or options.health_command or options.build_power_mode or order.upgrade
     has_probation = options.probation or (options.probation is None and options.restart_services)
-    if options.self_repair or options.metrics_file or undoable or publishes or has_probation:
+    if options.self_repair or options.metrics_file or may_need_undoing or publishes or has_probation:
         systemd.install(unit_name(store), unit_text(store, options))
     elif not order.partial:
         systemd.uninstall(unit_name(store))

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""One archive for a forum post. Only named text goes in, so it can hold no engine and no weights."""
+"""One archive for a forum post. Only named text goes in, so it can contain no engine and no weights."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from .black_box import close_interrupted
 
 Contents = Iterator[Tuple[str, str]]  # the name of each file, and its text
 MAX_FILE_BYTES = 2 * MIB
+_MAX_PSTORE_FILES = 20
 _COMMANDS = {
     "uname.txt": ["uname", "-srvm"],
     "packages.txt": ["dpkg-query", "-W", "nvidia-*", "libnv*", "tensorrt*", "cuda-*", "libcud*"],
@@ -51,13 +52,15 @@ def _readable(files: Mapping[str, Path]) -> Contents:
 
 
 def _secrets(store: Store) -> list[str]:
-    models, commands = [], [StoreContents(store).options.trtexec]
+    models = []
+    commands = [StoreContents(store).options.trtexec]
     for files in all_jobs(store):
         with contextlib.suppress(FleetError):
             order = files.read().job
             models += order.models
             commands.append(order.options.trtexec)
-    models += [model for release in StoreContents(store).all_releases() for model in release.recipes().values()]
+    for release in StoreContents(store).all_releases():
+        models.extend(release.recipes().values())
     return secrets_of(models, commands)
 
 
@@ -72,27 +75,31 @@ def board_and_builds(store: Store) -> Contents:
     yield "engines.json", json.dumps(engines, indent=1)
     for name, command in _COMMANDS.items():
         yield name, run(command).output
-    yield from _readable(
-        {**{Path(path).name: Path(path) for path in _SYSTEM_FILES}, "black-box.jsonl": store.black_box}
-    )
+    yield from _readable({Path(path).name: Path(path) for path in _SYSTEM_FILES})
+    yield from _readable({"black-box.jsonl": store.black_box})
     yield from _readable({f"logs/{path.name}": path for path in entries(store.logs)})
 
 
 def _system_logs() -> Contents:
     yield "dmesg.txt", run(["dmesg"]).output
     previous = run(_PREVIOUS_BOOT)
-    absent = f"There is no journal of the previous boot; the provision playbook keeps one.\n{previous.output}"
-    yield "previous-boot.txt", absent if previous.status else previous.output
+    journal = previous.output
+    if previous.status:
+        journal = f"There is no journal of the previous boot; the provision playbook keeps one.\n{journal}"
+    yield "previous-boot.txt", journal
     for folder, directory in _PSTORES.items():
-        yield from _readable({f"{folder}/{path.name}": path for path in sorted(Path(directory).rglob("*"))[:20]})
+        paths = sorted(Path(directory).rglob("*"))[:_MAX_PSTORE_FILES]
+        yield from _readable({f"{folder}/{path.name}": path for path in paths})
 
 
 def pack(store: Store, folder: str, contents: Iterable[tuple[str, str]]) -> str:
-    """As base64."""
-    secrets, archive = _secrets(store), io.BytesIO()
+    """Returns a tar.gz as base64, with the store's secrets hidden."""
+    secrets = _secrets(store)
+    archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
         for name, text in contents:
-            data, member = redact(text, secrets)[-MAX_FILE_BYTES:].encode(), tarfile.TarInfo(f"{folder}/{name}")
+            data = redact(text, secrets)[-MAX_FILE_BYTES:].encode()
+            member = tarfile.TarInfo(f"{folder}/{name}")
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
     return base64.b64encode(archive.getvalue()).decode()

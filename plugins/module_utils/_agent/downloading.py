@@ -9,7 +9,7 @@ import os
 import time
 
 from .._contract.codec import Record
-from .._errors import Cause, FleetError, failures_of
+from .._errors import Cause, FleetError, explain
 from .._store.blobs import Blobs
 from .._store.layout import Store
 from .._system.digests import DigestCache
@@ -32,14 +32,18 @@ class _Report(Record):
 class WatchedDownload:
     def __init__(self, store: Store, watcher: str, digest: str, url: str, headers: dict[str, str], limit: int) -> None:
         """``watcher`` tells this download's report from one that an earlier run has left."""
-        self._store, self._watcher, self._url = store, watcher, url
+        self._store = store
+        self._watcher = watcher
+        self._url = url
         blobs = Blobs(store, DigestCache(store.digests))
         self._target = blobs.path(digest)
         self._download = functools.partial(blobs.download, digest, url, Client(headers), limit=limit)
 
     def _read(self) -> _Report:
-        own = (each for each in read_lines(self._store.download) if each.get("watcher") == self._watcher)
-        return next(map(_Report.from_json, own), _Report(self._watcher))
+        for content in read_lines(self._store.download):
+            if content.get("watcher") == self._watcher:
+                return _Report.from_json(content)
+        return _Report(self._watcher)
 
     def _write(self, report: _Report) -> None:
         write_json(self._store.download, report.to_json(), 0o600)
@@ -51,8 +55,10 @@ class WatchedDownload:
                 raise SystemExit
             self._write(report.replace(progress=line))
 
-        for failure in failures_of(lambda: self._download(tell=tell)):
-            self._write(report.replace(failure=failure))
+        try:
+            self._download(tell=tell)
+        except (FleetError, OSError) as error:
+            self._write(report.replace(failure=explain(error)))
 
     def _start(self, report: _Report) -> None:
         """The new process inherits the caller's lock."""
@@ -64,18 +70,20 @@ class WatchedDownload:
                 "Find out what stops it (collect_diagnostics gathers the evidence), then run again.",
                 Cause.DOWNLOAD,
             )
-        self._write(report := _Report(self._watcher, report.starts + 1))
-        fork_detached(lambda: self._fetch(report))
+        fresh = _Report(self._watcher, report.starts + 1)
+        self._write(fresh)
+        fork_detached(lambda: self._fetch(fresh))
 
     def watch(self, seconds: float) -> str | None:
-        """How far it is after ``seconds``, or None as soon as the file is whole."""
+        """Returns the download's progress after ``seconds``, or None as soon as the file is whole."""
         deadline = time.monotonic() + seconds
         while not self._target.exists():
             with contextlib.suppress(BlockingIOError), locked(self._store.watched_lock, wait=False):
                 if not self._target.exists():
                     self._start(self._read())
-            if (report := self._read()).starts:
-                os.utime(self._store.watched_lock)
+            report = self._read()
+            if report.starts:
+                os.utime(self._store.watched_lock)  # which shows the download that it is still watched
             if time.monotonic() >= deadline:
                 return report.progress
             time.sleep(_POLL_SECONDS)

@@ -23,12 +23,15 @@ def _ours(device: Inspection, release: StoredRelease, name: str) -> dict[str, An
     record = release.engines[name]
     verdict = judge_alone(name, record, None, device.platform)
     origin = {part: record.parts.get(part) for part in device.platform._fields}
+    loadable: bool | None = True if record.verified else None  # None: it was never tried
+    if verdict.state == EngineState.INVALID:
+        loadable = False
     return {
         **record.to_facts(),
         "managed": True,
         "name": name,
         "origin": {**origin, "onnx_sha256": record.onnx_sha256, "release": release.name},
-        "loadable": False if verdict.state == EngineState.INVALID else record.verified or None,
+        "loadable": loadable,
         "reasons": verdict.reasons,
     }
 
@@ -40,21 +43,33 @@ def _foreign(device: Inspection, path: Path, metadata_bytes: int) -> dict[str, A
     if not device.installation:
         return {"managed": False, "loadable": False, "reasons": ["TensorRT is not installed"]}
     loadable, report = builder_of(device.installation).can_load(path)
-    reasons = [*report.errors, report.advice] if report else [] if loadable else ["there is no GPU to try it on"]
+    if report:
+        reasons = [*report.errors, report.advice]
+    elif loadable:
+        reasons = []
+    else:
+        reasons = ["there is no GPU to try it on"]
     return {"managed": False, "loadable": loadable, "reasons": reasons}
 
 
 def describe(device: Inspection, path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FleetError(f"There is no engine file {path}.", Cause.NO_SUCH_ENGINE)
-    header, sha256 = read_header(path), device.digests.digest(path)
-    found = {"path": str(path), "sha256": sha256, "size": path.stat().st_size, "header": header and header._asdict()}
-    found.update(metadata=read_metadata(path, header))
+    header = read_header(path)
+    sha256 = device.digests.digest(path)
+    file_facts = {
+        "path": str(path),
+        "sha256": sha256,
+        "size": path.stat().st_size,
+        "header": header._asdict() if header else None,
+        "metadata": read_metadata(path, header),
+    }
     for release in device.contents.all_releases():
         for name, record in release.engines.items():
             if sha256 in record.engine_digests:
-                return {**_ours(device, release, name), **found}
-    return {**_foreign(device, path, header.metadata_bytes if header else 0), **found}
+                return {**_ours(device, release, name), **file_facts}
+    metadata_bytes = header.metadata_bytes if header else 0
+    return {**_foreign(device, path, metadata_bytes), **file_facts}
 
 
 def engine_info(store: Store, order: Order, *, name: str | None, path: str | None) -> list[dict[str, Any]]:
@@ -63,7 +78,7 @@ def engine_info(store: Store, order: Order, *, name: str | None, path: str | Non
     if path:
         return [describe(device, Path(path))]
     if name and name not in device.live.engines:
-        raise FleetError(
-            f"No engine {name} is live. There are: {', '.join(device.live.engines) or 'none'}.", Cause.NO_SUCH_ENGINE
-        )
-    return [describe(device, store.current / f"{each}.engine") for each in ([name] if name else device.live.engines)]
+        live = ", ".join(device.live.engines) or "none"
+        raise FleetError(f"No engine {name} is live. There are: {live}.", Cause.NO_SUCH_ENGINE)
+    models = [name] if name else list(device.live.engines)
+    return [describe(device, store.current / f"{model}.engine") for model in models]

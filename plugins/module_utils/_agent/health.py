@@ -19,17 +19,20 @@ _INTERVAL_SECONDS = 1
 _SURVEY_PATIENCE_SECONDS = 3  # one answer that goes missing makes no host unhealthy
 
 
+def _comes_with_the_release(device: Inspection, program: str) -> bool:
+    if device.store.root in Path(program).parents:
+        return True
+    return any(program in (claim.path, Path(claim.path).name) for claim in device.claims)
+
+
 def require_health_command(device: Inspection) -> None:
-    """One that cannot start would have a good release rolled back."""
+    """A health command that cannot start would have a good release rolled back."""
     command = device.order.options.health_command
     may_switch = device.order.action != Action.STAGE and not device.order.goes_back
     if not (command and may_switch and any(verdict.action for verdict in device.verdicts.values())):
         return
     program = command[0]
-    comes_with_the_release = device.store.root in Path(program).parents or any(
-        program in (claim.path, Path(claim.path).name) for claim in device.claims
-    )
-    if not (comes_with_the_release or find_program(program)):
+    if not (_comes_with_the_release(device, program) or find_program(program)):
         raise FleetError(
             f"trt_engines_health_command starts {program}, which is not on this device or is not executable, so no "
             "release could pass. Install it, or use another. JetPack 5 and 6 have wget and python3, but no curl.",
@@ -38,12 +41,13 @@ def require_health_command(device: Inspection) -> None:
 
 
 def command_failure(options: Options, patience: float) -> str | None:
-    """How the health command fails, if it still does after so many seconds."""
+    """How the health command fails, if it still does after ``patience`` seconds."""
     if not options.health_command:
         return None
     started = time.monotonic()
     while True:
-        done = run(options.health_command, timeout=max(1, started + options.health_timeout - time.monotonic()))
+        seconds_left = started + options.health_timeout - time.monotonic()
+        done = run(options.health_command, timeout=max(1, seconds_left))
         if not done.status:
             return None
         if time.monotonic() + _INTERVAL_SECONDS >= started + patience:
@@ -62,24 +66,28 @@ def ask(options: Options, parked: Collection[str], patience: float = 0) -> Healt
     """The units that are ``parked`` did not run at the switch, so the application does without them."""
     units = {name: systemd.unit(name) for name in options.units}
     crashes = {name: unit.crashes for name, unit in units.items() if unit.crashes}
-    told = " ".join(_crash_of(name, units[name]) for name in crashes)
-    stopped = [name for name, unit in units.items() if unit.is_stopped]
-    is_all_there_is = len(stopped) == len(units) and not options.health_command
-    missed = [name for name in stopped if is_all_there_is or name not in parked]
+    crash_text = " ".join(_crash_of(name, units[name]) for name in crashes)
 
-    if missed and not any(unit.is_down for unit in units.values()):
-        return Health(Condition.STOPPED, told or f"{', '.join(missed)} is stopped.", crashes)
     if any(unit.is_down for unit in units.values()):
-        said = command_failure(options, patience=0)
-        return Health(Condition.FAILING, f"{told} {said}" if said else told, crashes)
-    if said := command_failure(options, patience):
-        return Health(Condition.FAILING, f"{said} {told}".strip(), crashes)
-    return Health(Condition.RUNNING, told, crashes)
+        failure = command_failure(options, patience=0)
+        reason = f"{crash_text} {failure}" if failure else crash_text
+        return Health(Condition.FAILING, reason, crashes)
+
+    stopped = [name for name, unit in units.items() if unit.is_stopped]
+    nothing_else_to_ask = len(stopped) == len(units) and not options.health_command
+    missed = [name for name in stopped if nothing_else_to_ask or name not in parked]
+    if missed:
+        return Health(Condition.STOPPED, crash_text or f"{', '.join(missed)} is stopped.", crashes)
+
+    if failure := command_failure(options, patience):
+        return Health(Condition.FAILING, f"{failure} {crash_text}".strip(), crashes)
+    return Health(Condition.RUNNING, crash_text, crashes)
 
 
 def surveyed(device: Inspection) -> Health | None:
-    """None if there is nothing to ask, or nothing for an application to run on."""
-    options, application = device.order.options, device.state.application
+    """The health that a survey reports. None if there is nothing to ask, or no engine for an application to run on."""
+    options = device.order.options
+    application = device.state.application
     if not (device.live.engines and (options.health_command or options.units)):
         return None
     health = ask(options, application.parked, min(_SURVEY_PATIENCE_SECONDS, options.health_timeout))

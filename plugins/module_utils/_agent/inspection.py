@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""A device held against an order. The survey reports this and the worker acts on it, so the two agree."""
+"""A device compared with an order. The survey reports this and the worker acts on it, so the two agree."""
 
 from __future__ import annotations
 
@@ -46,13 +46,18 @@ class Inspection(StoreJudgement[StoredRelease]):
 
     def _plugin_digest(self, model: Model, path: str) -> str:
         if not Path(path).is_file():
-            told = f"{model.name}: device_plugins names {path}, which the device lacks."
-            raise FleetError(told, Cause.MISSING_LIBRARY)
+            message = f"{model.name}: device_plugins names {path}, which the device lacks."
+            raise FleetError(message, Cause.MISSING_LIBRARY)
         return self.digests.digest(Path(path))
 
     def damaged_companions(self) -> list[tuple[str, str]]:
-        files = ((name, companion) for name, record in self.live.engines.items() for companion in record.files)
-        return [each for each in files if not self.live.is_intact(*each, self.digests)]
+        """Pairs of a model's name and a file's."""
+        return [
+            (name, companion)
+            for name, record in self.live.engines.items()
+            for companion in record.files
+            if not self.live.is_intact(name, companion, self.digests)
+        ]
 
     def require_installation(self) -> Installation:
         if not self.installation:
@@ -65,9 +70,9 @@ class Inspection(StoreJudgement[StoredRelease]):
     def quarantine(self) -> FleetError | None:
         if self.resets() < self.order.options.max_resets:
             return None
-        told = "; ".join(f"{attempt.model} {attempt.tell()}" for attempt in strikes(self.journal.attempts))
+        builds = "; ".join(f"{attempt.model} {attempt.tell()}" for attempt in strikes(self.journal.attempts))
         return FleetError(
-            f"Builds have reset this device {self.resets()} times ({told}), so it builds no more. Check its power "
+            f"Builds have reset this device {self.resets()} times ({builds}), so it builds no more. Check its power "
             "supply and module (collect_diagnostics gathers the evidence), then run with -e trt_engines_retry=true.",
             Cause.QUARANTINED,
         )

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The device's part in an upgrade of JetPack. A file stands for one that has begun, so that a later run ends it."""
+"""The device's part in an upgrade of JetPack. A file marks an upgrade that has begun, so that a later run ends it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .._tensorrt import packages
 class _Begun(Record):
     boot_id: str = ""
     booted_with: dict[str, str] = field(default_factory=dict)
-    services: list[str] = field(default_factory=list)  # those that ran
+    services: list[str] = field(default_factory=list)  # those that ran when the upgrade began
 
 
 def _read(store: Store) -> _Begun:
@@ -32,7 +32,8 @@ def _read(store: Store) -> _Begun:
 
 
 def _boot_packages() -> dict[str, str]:
-    return {name: each.version for name, each in installed_packages("*").items() if packages.BOOT_CRITICAL.match(name)}
+    installed = installed_packages("*")
+    return {name: package.version for name, package in installed.items() if packages.BOOT_CRITICAL.match(name)}
 
 
 def begin(store: Store, tool: Apt, services: Sequence[str]) -> None:
@@ -46,8 +47,8 @@ def begin(store: Store, tool: Apt, services: Sequence[str]) -> None:
 
 def needs_reboot(store: Store) -> bool:
     begun = _read(store)
-    has_moved = begun.boot_id == sensors.boot_id() and begun.booted_with != _boot_packages()
-    return has_moved or Path("/run/reboot-required").exists()
+    has_changed_since_boot = begun.boot_id == sensors.boot_id() and begun.booted_with != _boot_packages()
+    return has_changed_since_boot or Path("/run/reboot-required").exists()
 
 
 def services(store: Store) -> list[str]:

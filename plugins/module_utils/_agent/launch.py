@@ -27,35 +27,40 @@ from .boot_unit import worker_command
 _START_SECONDS = 120
 _WATCHER_START_SECONDS = 20
 POLL_SECONDS = 0.2
-# Each answer costs a round trip, so progress waits a little for company.
+# Each answer costs a round trip, so progress is gathered for a while before it is sent.
 _GATHER_SECONDS = 5
 
 
 def job_properties(store: Store, order: Order) -> list[str]:
-    stopped = f"ExecStopPost={systemd.command_line(worker_command(store, 'stopped'))}"
     # By default systemd stops the whole unit when the kernel kills one process in it for memory.
-    return ["OOMPolicy=continue", *[stopped] * bool(order.options.stop_services)]
+    properties = ["OOMPolicy=continue"]
+    if order.options.stop_services:
+        command = systemd.command_line(worker_command(store, "stopped"))
+        properties.append(f"ExecStopPost={command}")
+    return properties
 
 
 def _detach(store: Store, files: JobFiles) -> None:
     properties = job_properties(store, files.read().job)
-    detach(worker_command(store, "job", str(files.number)), f"trt-engines-job-{files.number}", properties, files.output)
+    command = worker_command(store, "job", str(files.number))
+    detach(command, f"trt-engines-job-{files.number}", properties, files.output)
 
 
 def _start(store: Store, files: JobFiles) -> None:
-    """The caller holds the submit lock until the worker holds its own, so that no second one is started."""
-    before = len(files.progress())
+    """The caller owns the submit lock until the worker has taken its own, so that no second worker is started."""
+    phases_before = len(files.progress())
     _detach(store, files)
     deadline = time.monotonic() + _START_SECONDS
-    while not (store.worker_runs() or files.is_finished() or len(files.progress()) > before):
+    while not (store.worker_runs() or files.is_finished() or len(files.progress()) > phases_before):
         if time.monotonic() > deadline:
-            said = (read_text(files.output) or "").strip()[-500:] or "see `journalctl -u 'trt-engines-job-*'`"
-            raise FleetError(f"The worker did not start: {said}", Cause.WORKER)
+            output = (read_text(files.output) or "").strip()
+            detail = output[-500:] or "see `journalctl -u 'trt-engines-job-*'`"
+            raise FleetError(f"The worker did not start: {detail}", Cause.WORKER)
         time.sleep(POLL_SECONDS / 4)
 
 
 def _install_worker(store: Store, blob: Path) -> None:
-    """As a second name of the file that was sent, which takes no room."""
+    """The worker is a hard link to the file that was sent, so it takes no room."""
     if not (store.worker.exists() and store.worker.samefile(blob)):
         link = store.private / ".worker.tmp"
         link.unlink(missing_ok=True)
@@ -65,21 +70,23 @@ def _install_worker(store: Store, blob: Path) -> None:
 
 
 def submit(store: Store, blobs: Blobs, order: Order, worker: str) -> int | None:
-    """The number of the job that does this; None while a different job runs."""
+    """Returns the number of the job that carries out the order, or None while a different job runs."""
     require_next(store, order)
     unfinished = open_jobs(store)
-    same = next((files for files in unfinished if files.asks_for(order) and not files.revocation.exists()), None)
+    same_job = next((files for files in unfinished if files.asks_for(order) and not files.revocation.exists()), None)
     if store.worker_runs():
-        return same.number if same else None
+        return same_job.number if same_job else None
 
     _install_worker(store, blobs.require(worker))
     for files in unfinished:
-        if files is not same:
+        if files is not same_job:
             files.finish(Outcome(FleetError("Another job took this one's place. Run again.", Cause.REPLACED)))
     locked_for_good = clocks.are_locked() and not StoreContents(store).state.pending.clocks
-    if same:
-        same.renew(order)
-    files = same or create_job(store, order, clocks_locked=locked_for_good)
+    if same_job:
+        same_job.renew(order)
+        files = same_job
+    else:
+        files = create_job(store, order, clocks_locked=locked_for_good)
     keep_receipt(store, Receipt.of(order, files.number))
     _start(store, files)
     return files.number
@@ -103,23 +110,23 @@ def await_worker(store: Store, seconds: float) -> None:
 
 
 def end_if_interrupted_too_often(files: JobFiles) -> None:
-    starts = len([phase for phase in files.progress() if phase.phase == "started"])
+    starts = sum(phase.phase == "started" for phase in files.progress())
     if starts > MAX_RESUMES:
         files.finish(Outcome(interrupted_too_often(starts)))
 
 
 def _result(store: Store, files: JobFiles) -> Outcome:
-    """As it stands now, if the job has left a probation."""
+    """The job's result. If the job has left a probation, its survey and failure are brought up to date."""
     result = files.result()
-    left = result.survey.open_probation if result.survey else None
-    if left is None or left.job != files.number:
+    left_open = result.survey.open_probation if result.survey else None
+    if left_open is None or left_open.job != files.number:
         return result
-    from .survey import survey_after  # slow to load, and most jobs leave none
+    from .survey import survey_after  # slow to load, and most jobs leave no probation
 
-    now = survey_after(store, files.read().job, DigestCache(store.digests), StoreContents(store), asks=True)
-    probation = now.probation if now else None
+    report = survey_after(store, files.read().job, DigestCache(store.digests), StoreContents(store), asks=True)
+    probation = report.probation if report else None
     failure = probation.failure if probation and probation.job == files.number else None
-    return result.replace(survey=now, failure=result.failure or failure)
+    return result.replace(survey=report, failure=result.failure or failure)
 
 
 def _awaits_verdict(store: Store, files: JobFiles, waited: float) -> bool:
@@ -135,10 +142,10 @@ def _awaits_verdict(store: Store, files: JobFiles, waited: float) -> bool:
 def watch(store: Store, files: JobFiles, *, seen: int | None, seconds: float, resume: bool) -> JobProgress:
     """Wait for the job to end, or to report more than was ``seen``, for at most ``seconds``.
 
-    A short probation counts as a part of it.
+    A short probation counts as a part of the job.
     """
     if not files.is_finished():
-        files.read()  # refuses a job that is not there
+        files.read()  # fails if there is no such job
     with locked(store.submit_lock):
         if resume and not (store.worker_runs() or files.is_finished()):
             _start(store, files)
@@ -149,13 +156,16 @@ def watch(store: Store, files: JobFiles, *, seen: int | None, seconds: float, re
     finished_at = None
     while True:
         running = store.worker_runs()  # asked first: a worker writes its result before it lets go of the lock
-        finished, progress, waited = files.is_finished(), files.progress(), time.monotonic() - started
+        finished = files.is_finished()
+        progress = files.progress()
+        waited = time.monotonic() - started
         if finished and finished_at is None:
             finished_at = waited
         if finished_at is not None and not _awaits_verdict(store, files, waited - finished_at):
             return JobProgress(JobState.FINISHED, progress[seen:], sensors.uptime(), _result(store, files))
         if not (running or finished):
             return JobProgress(JobState.INTERRUPTED, progress[seen:], sensors.uptime(), Outcome())
-        if waited > seconds or (seen is not None and len(progress) > seen and waited > _GATHER_SECONDS):
+        has_news = seen is not None and len(progress) > seen
+        if waited > seconds or (has_news and waited > _GATHER_SECONDS):
             return JobProgress(JobState.RUNNING, progress[seen:], sensors.uptime(), Outcome())
         time.sleep(POLL_SECONDS)

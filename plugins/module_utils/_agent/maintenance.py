@@ -23,7 +23,8 @@ class MaintenanceRequests:
         self._now = now
 
     def _packaging(self, source: Any, lock_timeout: int) -> Packaging:
-        return Packaging(self._store, source and PackageSource.from_json(source), lock_timeout)
+        package_source = PackageSource.from_json(source) if source else None
+        return Packaging(self._store, package_source, lock_timeout)
 
     def choose_tensorrt(self, spec: str, **packaging: Any) -> str:
         return self._packaging(**packaging).choose(VersionSpec(spec))
@@ -32,10 +33,10 @@ class MaintenanceRequests:
         wanted = PackageUpgrade.from_json(upgrade)
         return self._packaging(source, wanted.lock_timeout).prefetch_while_serving(wanted)
 
-    def enroll(self, **given: Any) -> Any:
+    def enroll(self, **request: Any) -> Any:
         from .pulling.enrolling import enroll  # urllib is slow to load
 
-        return enroll(self._store, time=self._now, **given)
+        return enroll(self._store, time=self._now, **request)
 
     def poll(self) -> None:
         from .pulling.agent import try_the_store
@@ -48,8 +49,8 @@ class MaintenanceRequests:
     def hold(self, hold: bool, lock_timeout: int) -> None:
         packages.set_holds(Apt(lock_timeout), hold)
 
-    def uninstall(self, **how: Any) -> list[str]:
-        return uninstall(self._store, **how)
+    def uninstall(self, **request: Any) -> list[str]:
+        return uninstall(self._store, **request)
 
     def diagnostics(self) -> str:
         return diagnostics.collect(self._store)

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""trt_engines_metrics_file: how the device stands, for node_exporter's textfile collector."""
+"""trt_engines_metrics_file: the state of the device, for node_exporter's textfile collector."""
 
 from __future__ import annotations
 
@@ -18,47 +18,62 @@ from .._system.files import read_text
 from .inspection import Inspection
 
 
-def _status(found: Report, failure: FleetError | None) -> str:
-    if found.quarantine:
+def _status(report: Report, failure: FleetError | None) -> str:
+    if report.quarantine:
         return "quarantined"
     if failure and failure.cause != Cause.WINDOW:
         return "busy" if failure.cause == Cause.BUSY else "failed"
-    if found.is_unhealthy:
+    if report.is_unhealthy:
         return "unhealthy"
-    if found.open_probation:
+    if report.open_probation:
         return "probation"
-    return "staged" if found.staged else "stale" if found.reasons else "current"
+    if report.staged:
+        return "staged"
+    return "stale" if report.reasons else "current"
 
 
-def _samples(store: Store, found: Report, failure: FleetError | None) -> Iterator[Sample]:
-    own, board = {"store": store.root}, found.board
-    yield Sample("host_status", {**own, "status": _status(found, failure), "cause": failure and failure.cause})
+def _samples(store: Store, report: Report, failure: FleetError | None) -> Iterator[Sample]:
+    labels = {"store": store.root}
+    board = report.board
+    cause = failure.cause if failure else None
+    yield Sample("host_status", {**labels, "status": _status(report, failure), "cause": cause})
     setup = {
-        "tensorrt": found.tensorrt and found.tensorrt.version,
-        "power_mode": board.power_mode and board.power_mode.name,
+        "module": board.module,
+        "jetpack": board.jetpack,
+        "tensorrt": report.tensorrt.version if report.tensorrt else None,
+        "power_mode": board.power_mode.name if board.power_mode else None,
     }
-    yield Sample("host_info", {**own, "module": board.module, "jetpack": board.jetpack, **setup})
-    yield Sample("host_resets", own, found.resets)
-    for name, engine in found.engines.items():
+    yield Sample("host_info", {**labels, **setup})
+    yield Sample("host_resets", labels, report.resets)
+    for name, engine in report.engines.items():
         facts = engine.to_json()
-        shown = (engine.version, facts.get("precision"), engine.state, bool(engine.degraded))
-        yield from engine_samples({**own, "model": name}, *shown, (facts.get("latency") or {}).get("mean_ms"))
+        latency = facts.get("latency") or {}
+        yield from engine_samples(
+            {**labels, "model": name},
+            engine.version,
+            facts.get("precision"),
+            engine.state,
+            bool(engine.degraded),
+            latency.get("mean_ms"),
+        )
 
 
-def write(store: Store, name: str, found: Report, failure: FleetError | None) -> None:
+def write(store: Store, name: str, report: Report, failure: FleetError | None) -> None:
     """``failure`` is that of the last job. The directory is the exporter's, so no link in it is followed."""
-    text = exposition(_samples(store, found, failure or found.unresolved_failure))
+    text = exposition(_samples(store, report, failure or report.unresolved_failure))
     with directory_of(Path(name)) as directory:
         replace_in(directory, Path(name).name, [text.encode(errors="replace")], Placement())
 
 
-def refresh(device: Inspection, found: Report) -> None:
-    """The application's health changes with no job."""
+def refresh(device: Inspection, report: Report) -> None:
+    """Write the file again if its status is out of date, since the application's health changes with no job."""
     name = device.order.options.metrics_file
-    status = _status(found, found.unresolved_failure)
-    if name and os.path.isfile(name) and f'status="{status}"' not in (read_text(name) or ""):
+    if not (name and os.path.isfile(name)):
+        return
+    status = _status(report, report.unresolved_failure)
+    if f'status="{status}"' not in (read_text(name) or ""):
         with contextlib.suppress(FleetError, OSError):
-            write(device.store, name, found, None)
+            write(device.store, name, report, None)
 
 
 def discard(name: str) -> None:
@@ -67,8 +82,11 @@ def discard(name: str) -> None:
             os.unlink(Path(name).name, dir_fd=directory)
 
 
-def is_outdated(device: Inspection, found: Report) -> bool:
-    """Of a device with no other work, whose last failure is therefore over."""
+def is_outdated(device: Inspection, report: Report) -> bool:
+    """This is asked only of a device with no other work, so a failure that the file still shows is over."""
+    if not report.engines:
+        return False
     name = device.order.options.metrics_file
-    is_wrong = name and (found.last_failure or not os.path.isfile(name))
-    return bool(found.engines and (is_wrong or name != device.contents.options.metrics_file))
+    if name and (report.last_failure or not os.path.isfile(name)):
+        return True
+    return name != device.contents.options.metrics_file

@@ -25,7 +25,19 @@ from . import launch
 
 class Requests:
     def __init__(self, store: Store, now: float, body: BinaryIO) -> None:
-        self._store, self._now, self._body = store, now, body
+        self._store = store
+        self._now = now
+        self._body = body
+
+    def _receive_files(self, blobs: Blobs, sizes: dict[str, int], offsets: dict[str, int]) -> None:
+        before = blobs.lacking(sizes)  # refuses, if there is no room for all of it
+        started = time.monotonic()
+        for digest, offset in offsets.items():
+            if not blobs.receive(digest, sizes[digest], offset, self._body):
+                break
+        after = blobs.received_bytes()
+        arrived = sum(after.get(digest, 0) - offset for digest, offset in before.items())
+        note_transfer(self._store, arrived, time.monotonic() - started)
 
     def receive(
         self,
@@ -36,26 +48,19 @@ class Requests:
         log: dict[str, Any] | None = None,
         patches: dict[str, Any] | None = None,
     ) -> tuple[dict[str, int], int | None]:
-        """The body holds each file from its offset on. Returns the offsets that are still lacking, and the job.
+        """The body has each file from its offset on. Returns the offsets that are still lacking, and the job.
 
         ``patches`` has the size and the delta of each file to be made, once those deltas have arrived.
         """
-        store, started = self._store.create(), time.monotonic()
+        store = self._store.create()
+        started = time.monotonic()
         wanted = Order.from_json(order) if order else None
         if wanted and wanted.goes_back and not store.worker_runs():
             make_room(store, RESERVE_BYTES)
 
         digests = DigestCache(store.digests)
         blobs = Blobs(store, digests)
-        before = blobs.lacking(sizes)  # refuses, if there is no room for all of it
-        receiving = time.monotonic()
-        for digest, offset in offsets.items():
-            if not blobs.receive(digest, sizes[digest], offset, self._body):
-                break
-        held = blobs.received_bytes()
-        note_transfer(
-            store, sum(held.get(digest, 0) - before[digest] for digest in before), time.monotonic() - receiving
-        )
+        self._receive_files(blobs, sizes, offsets)
         if patches and not blobs.lacking(sizes):
             for digest, (size, delta) in patches.items():
                 blobs.patch(digest, size, Delta.from_json(delta))
@@ -83,11 +88,12 @@ class Requests:
                 "Look at `edgefleet log`, then run again if you still want it.",
                 Cause.CHANGED_MEANWHILE,
             )
-        require_next(self._store, order)  # one that is refused leaves no entry, which would alarm the run that won
+        # An order that is refused must leave no entry, since that would alarm the run that won.
+        require_next(self._store, order)
         try:
             keep_log_entries(self._store, add, drop)
         except OSError:
-            if not order.goes_back:  # a full disk must not stop that
+            if not order.goes_back:  # a full disk must not stop a rollback
                 raise
 
     def read_log(self, names: list[str]) -> dict[str, Any]:
@@ -110,7 +116,7 @@ class Requests:
         return WatchedDownload(self._store.create(), **wanted).watch(seconds)
 
     def wait(self, seconds: float) -> dict[str, int]:
-        """For the running job, which may prune files. Returns those that are held then."""
+        """Wait for the running job, which may prune files. Returns how many bytes of each file are there then."""
         launch.await_worker(self._store, seconds)
         return Blobs(self._store, DigestCache(self._store.digests)).received_bytes()
 

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""A scratch store: what the doctor's has to show, and the end of one."""
+"""Scratch stores: gather the doctor's evidence from one, and discard one."""
 
 from __future__ import annotations
 
@@ -19,46 +19,65 @@ from .diagnostics import Contents
 
 _DOCTOR = "doctor"
 _SUFFIXES = (_DOCTOR, "compare")
+_TRTEXEC_SECONDS = 300
 _NODES = (
-    *(f"/sys/firmware/devicetree/base/{name}" for name in ("model", "compatible")),
-    *(f"/sys/class/thermal/thermal_zone*/{name}" for name in ("type", "temp")),
-    *(f"/sys/class/hwmon/*/{name}" for name in ("name", "in*_label", "in*_input", "curr*_input", "oc*_event_cnt")),
-    *(f"/sys/class/devfreq/*/{end}_freq" for end in ("min", "max")),
-    *(f"/sys/devices/system/cpu/cpu*/cpufreq/scaling_{end}_freq" for end in ("min", "max")),
-    *(f"/sys/devices/{place}{name}" for place in ("", "platform/") for name in ("gpu.0/*_pg_mask", "gpu.0/load")),
-    *(f"/sys/devices/platform/{place}*pmc*/reset_*" for place in ("", "bus@*/")),
+    "/sys/firmware/devicetree/base/model",
+    "/sys/firmware/devicetree/base/compatible",
+    "/sys/class/thermal/thermal_zone*/type",
+    "/sys/class/thermal/thermal_zone*/temp",
+    "/sys/class/hwmon/*/name",
+    "/sys/class/hwmon/*/in*_label",
+    "/sys/class/hwmon/*/in*_input",
+    "/sys/class/hwmon/*/curr*_input",
+    "/sys/class/hwmon/*/oc*_event_cnt",
+    "/sys/class/devfreq/*/min_freq",
+    "/sys/class/devfreq/*/max_freq",
+    "/sys/devices/system/cpu/cpu*/cpufreq/scaling_min_freq",
+    "/sys/devices/system/cpu/cpu*/cpufreq/scaling_max_freq",
+    "/sys/devices/gpu.0/*_pg_mask",
+    "/sys/devices/gpu.0/load",
+    "/sys/devices/platform/gpu.0/*_pg_mask",
+    "/sys/devices/platform/gpu.0/load",
+    "/sys/devices/platform/*pmc*/reset_*",
+    "/sys/devices/platform/bus@*/*pmc*/reset_*",
     "/opt/nvidia/l4t-gpusetup/gpu_pg_mask",
     "/var/lib/nvpmodel/status",
 )
 
 
-def _matching(command: list[str], pattern: str) -> str:
-    return "".join(f"{line}\n" for line in run(command).output.splitlines() if re.search(pattern, line))
+def _matching_lines(command: list[str], pattern: str) -> str:
+    lines = run(command).output.splitlines()
+    return "".join(f"{line}\n" for line in lines if re.search(pattern, line))
 
 
 def _exports(store: Store, command: list[str]) -> Contents:
-    live, export = StoreContents(store).live, make_directory(store.work) / "outputs.json"
+    live = StoreContents(store).live
+    export = make_directory(store.work) / "outputs.json"
     for name, record in live.engines.items():
-        shapes = {each: ends["opt"] for profile in record.shapes[:1] for each, ends in profile.items()}
+        first_profile = record.shapes[0] if record.shapes else {}
+        shapes = {input_name: bounds["opt"] for input_name, bounds in first_profile.items()}
         remove(export)
-        run(
-            [
-                *command,
-                *run_arguments(str(live.file(name)), record.parts["version"], Inference(shapes, export=str(export))),
-            ],
-            timeout=300,
-        )
+        inference = Inference(shapes, export=str(export))
+        arguments = run_arguments(str(live.file(name)), record.parts["version"], inference)
+        run([*command, *arguments], timeout=_TRTEXEC_SECONDS)
         yield f"exports/{name}.json", read_text(export) or ""
 
 
+def _trtexec_command(options: Options) -> list[str]:
+    if options.trtexec:
+        return options.trtexec
+    path = trtexec_path()
+    return [path] if path else []
+
+
 def _raw_outputs(store: Store, options: Options) -> Contents:
-    """Of the system's logs only what is the board's: the rest may hold anything."""
+    """Only the board's lines are taken from the system's logs, since the rest may contain anything."""
     paths = [path for pattern in _NODES for path in sorted(glob.glob(pattern))]
     yield "nodes.txt", "".join(f"{path}: {read_text(path)!r}\n" for path in paths)
-    yield "dmesg.txt", _matching(["dmesg"], r"PMC reset|nvgpu|NVRM")
-    yield "loader.txt", _matching(["ldconfig", "-p"], r"libnv(infer|onnx|dla)|libcud")
-    if command := options.trtexec or list(filter(None, [trtexec_path()])):
-        yield "trtexec-help.txt", run([*command, "--help"], timeout=300).output
+    yield "dmesg.txt", _matching_lines(["dmesg"], r"PMC reset|nvgpu|NVRM")
+    yield "loader.txt", _matching_lines(["ldconfig", "-p"], r"libnv(infer|onnx|dla)|libcud")
+    if command := _trtexec_command(options):
+        yield "trtexec-help.txt", run([*command, "--help"], timeout=_TRTEXEC_SECONDS).output
         yield from _exports(store, command)
 
 
@@ -70,8 +89,8 @@ def discard(store: Store) -> None:
 
 
 def close(store: Store, options: Options, findings: str) -> str:
-    """Returns the archive."""
-    StoreContents(store.create()).keep_options(options)  # whose secrets are hidden, even if no job has run
+    """Pack the doctor's archive, and discard the store. Returns the archive, as base64."""
+    StoreContents(store.create()).keep_options(options)  # so their secrets are hidden, even if no job has run
     contents = [("beliefs.txt", findings), *diagnostics.board_and_builds(store), *_raw_outputs(store, options)]
     archive = diagnostics.pack(store, _DOCTOR, contents)
     discard(store)

@@ -19,20 +19,23 @@ _MAX_BYTES = 512 << 20
 
 
 def packed(content: Mapping[str, Any]) -> str:
-    """As one line. SSH need not compress, and a robot's link is paid by the megabyte."""
-    return base64.b64encode(zlib.compress(json.dumps(content, separators=(",", ":")).encode())).decode()
+    """One compressed line: SSH may not compress, and a robot's link is paid by the megabyte."""
+    text = json.dumps(content, separators=(",", ":"))
+    return base64.b64encode(zlib.compress(text.encode())).decode()
 
 
 def unpacked(line: str) -> dict[str, Any]:
-    """Raises FleetError if it is cut short, or inflates to more than any request or answer has."""
+    """Raises FleetError if the line is cut short, or inflates to more than any request or answer has."""
     try:
-        return dict(json.loads(zlib.decompressobj().decompress(base64.b64decode(line), _MAX_BYTES)))
+        text = zlib.decompressobj().decompress(base64.b64decode(line), _MAX_BYTES)
+        return dict(json.loads(text))
     except (ValueError, TypeError, zlib.error):
         raise FleetError("A request or its answer arrived damaged. Run again.", Cause.MODULE) from None
 
 
 def serve(request: dict[str, Any], body: BinaryIO) -> Any:
-    operation, now = request.pop("operation"), request.pop("now")
+    operation = request.pop("operation")
+    now = request.pop("now")
     if operation == "survey":
         from .survey import answer_survey
 
@@ -48,10 +51,11 @@ def serve(request: dict[str, Any], body: BinaryIO) -> Any:
 
 
 def main() -> None:
-    """Standard input holds the request as one line, and then its body."""
+    """Standard input has the request as one line, and then its body."""
     widen_pipe(sys.stdin.fileno())
     try:
-        answer = {"reply": serve(unpacked(sys.stdin.buffer.readline().decode()), sys.stdin.buffer)}
+        request = unpacked(sys.stdin.buffer.readline().decode())
+        answer = {"reply": serve(request, sys.stdin.buffer)}
     except (FleetError, OSError) as error:
         answer = {"failure": explain(error).to_json()}
     print(f"\n{ANSWER}{packed(answer)}")

@@ -10,7 +10,7 @@ from typing import Any
 from .._board.modes import choose_mode
 from .._contract.health import Probation
 from .._contract.history import RejectionCause
-from .._contract.order import Action, Order, Placement, Receipt
+from .._contract.order import Action, Options, Order, Placement, Receipt
 from .._contract.report import EngineState, Outcome, PowerMode, Report
 from .._engines.claims import Claim, claims_of
 from .._engines.kept_engines import require_kept
@@ -36,7 +36,8 @@ from .inspection import Inspection
 
 def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMode | None:
     """The mode to build in, if it is another than the one that the engines will run in."""
-    names, board = device.order.options.build_power_mode, device.board
+    names = device.order.options.build_power_mode
+    board = device.board
     if not names or not board.power_mode:
         return None
     building = choose_mode(board.power_modes, names, "trt_engines_build_power_mode")
@@ -51,64 +52,72 @@ def build_mode(device: Inspection, running: PowerMode | None = None) -> PowerMod
     return None if building.id == running.id else building
 
 
-def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
-    def publishable() -> None:
-        for claim in (claim for model in device.order.publishing or device.order.models for claim in claims_of(model)):
+def _require_publishable_paths(device: Inspection) -> None:
+    for model in device.order.publishing or device.order.models:
+        for claim in claims_of(model):
             require_publishable(Path(claim.path))
-            owner_ids(claim.placement)
+            owner_ids(claim.placement)  # fails if there is no such user or group
             is_changing = claim.model in device.verdicts and device.verdicts[claim.model].action
             if is_changing or claim not in device.state.claims:
                 require_writable(Path(claim.path))
-        if metrics_file := device.order.options.metrics_file:
-            require_publishable(Path(metrics_file))
-            require_writable(Path(metrics_file))
+    if metrics_file := device.order.options.metrics_file:
+        require_publishable(Path(metrics_file))
+        require_writable(Path(metrics_file))
 
-    def buildable_mode() -> None:
-        modes = device.board.power_modes
-        build_mode(device, choose_mode(modes, running_mode) if running_mode and modes else None)
 
-    def has_systemd() -> None:
-        options = device.order.options
-        if (options.self_repair or options.stop_services or options.restart_services) and not systemd.is_usable():
-            raise FleetError(
-                "Services and self-repair need systemd, and root. Unset them for this host.", Cause.SERVICE
-            )
+def _require_build_mode(device: Inspection, running_mode: list[str]) -> None:
+    modes = device.board.power_modes
+    running = choose_mode(modes, running_mode) if running_mode and modes else None
+    build_mode(device, running)
 
+
+def _require_systemd(options: Options) -> None:
+    needs_systemd = options.self_repair or options.stop_services or options.restart_services
+    if needs_systemd and not systemd.is_usable():
+        raise FleetError("Services and self-repair need systemd, and root. Unset them for this host.", Cause.SERVICE)
+
+
+def _blockers(device: Inspection, running_mode: list[str]) -> list[FleetError]:
     if device.order.action == Action.ROLLBACK:
         return failures_of(lambda: require_kept(device))
     return failures_of(
         lambda: require_kept(device),
-        publishable,
-        buildable_mode,
-        has_systemd,
+        lambda: _require_publishable_paths(device),
+        lambda: _require_build_mode(device, running_mode),
+        lambda: _require_systemd(device.order.options),
         lambda: health.require_health_command(device),
     )
 
 
-def _or_misowned(claim: Claim) -> str:
-    is_plain = claim.placement.replace(format=None, rect=True) == Placement()
-    return "" if is_plain else ", or has another owner or mode"
+def busy_failure(options: Options) -> FleetError | None:
+    """Why the device may not be disturbed now. None if it is idle."""
+    failures = failures_of(lambda: require_idle(options.busy_command))
+    return failures[0] if failures else None
+
+
+def _describe_outdated_copy(claim: Claim) -> str:
+    text = f"{claim.model}: the copy {claim.path} is missing or was overwritten"
+    sets_owner_or_mode = claim.placement.replace(format=None, rect=True) != Placement()
+    return f"{text}, or has another owner or mode" if sets_owner_or_mode else text
 
 
 def _repairs(device: Inspection, interrupted: bool) -> list[str]:
     """What is wrong with the live release, other than with an engine."""
     publisher = Publisher(device.contents, device.digests)
     sound = [name for name, verdict in device.verdicts.items() if verdict.state != EngineState.INVALID]
-    return [
-        *(f"{path} is damaged or missing, and must be restored" for path in device.contents.damaged()),
-        *(f"{name}: its file {file} is missing or was overwritten" for name, file in device.damaged_companions()),
-        *(
-            f"{each.model}: the copy {each.path} is missing or was overwritten{_or_misowned(each)}"
-            for each in publisher.outdated()
-            if each.model in sound
-        ),
-        *(f"the copy {path} must be removed" for path in publisher.unwanted() if is_writable(path)),
-        *["an interrupted job must be finished"] * interrupted,
-    ]
+    repairs = [f"{path} is damaged or missing, and must be restored" for path in device.contents.damaged()]
+    repairs += [f"{name}: its file {file} is missing or was overwritten" for name, file in device.damaged_companions()]
+    repairs += [_describe_outdated_copy(claim) for claim in publisher.outdated() if claim.model in sound]
+    repairs += [f"the copy {path} must be removed" for path in publisher.unwanted() if is_writable(path)]
+    if interrupted:
+        repairs.append("an interrupted job must be finished")
+    return repairs
 
 
 def _probation_has_changed(device: Inspection) -> bool:
-    terms, wanted, stored = device.contents.open_probation, device.order.options, device.contents.options
+    terms = device.contents.open_probation
+    wanted = device.order.options
+    stored = device.contents.options
     if terms is None:
         return False
     if wanted.health_command != stored.health_command or wanted.health_timeout != stored.health_timeout:
@@ -131,13 +140,22 @@ def _maintenance(device: Inspection, repairs: list[str]) -> list[str]:
 
 
 def _kept_versions(device: Inspection) -> dict[str, list[str]]:
-    pairs = dict.fromkeys(pair for release in device.contents.kept for pair in release.versions.items())
-    return {name: [version for model, version in pairs if model == name] for name, _ in pairs}
+    kept: dict[str, list[str]] = {}
+    for release in device.contents.kept:
+        for name, version in release.versions.items():
+            versions = kept.setdefault(name, [])
+            if version not in versions:
+                versions.append(version)
+    return kept
 
 
 def _failure_of(job: JobFiles, probation: Probation | None) -> FleetError | None:
-    """The probation of its switch belongs to it."""
-    return job.failure() or (probation.failure if probation and probation.job == job.number else None)
+    """A failed probation counts as a failure of the job that switched."""
+    if failure := job.failure():
+        return failure
+    if probation and probation.job == job.number:
+        return probation.failure
+    return None
 
 
 def _outcome_of(store: Store, receipt: Receipt | None, probation: Probation | None) -> Outcome | None:
@@ -148,7 +166,9 @@ def _outcome_of(store: Store, receipt: Receipt | None, probation: Probation | No
         return Outcome(_failure_of(job, probation))
     if job.revocation.exists() and not store.worker_runs():  # it was interrupted, and nobody will resume it
         return Outcome(FleetError("It was rolled back before it had ended.", Cause.REPLACED))
-    return None if job.directory.exists() else Outcome()  # later repairs have pushed it out
+    if not job.directory.exists():  # later repairs have pushed it out
+        return Outcome()
+    return None
 
 
 def _last_failure(store: Store, probation: Probation | None) -> FleetError | None:
@@ -156,19 +176,27 @@ def _last_failure(store: Store, probation: Probation | None) -> FleetError | Non
     return _failure_of(last, probation) if last else None
 
 
+def _was_interrupted(device: Inspection) -> bool:
+    """No worker may be running. The open attempts are closed on the way, in memory only."""
+    closed = close_interrupted(device.store, device.journal)
+    return bool(closed) or device.state.pending != Pending()
+
+
 def survey(
     device: Inspection, *, running_mode: list[str] | None = None, inside_job: bool = False, asks_health: bool = True
 ) -> Report:
     """``running_mode`` is the power mode that the device is about to get."""
-    store, board, verdicts = device.store, device.board, device.verdicts
-    running, is_rollback = not inside_job and store.worker_runs(), device.order.action == Action.ROLLBACK
-    interrupted = not running and bool(close_interrupted(store, device.journal) or device.state.pending != Pending())
+    store = device.store
+    verdicts = device.verdicts
+    running = not inside_job and store.worker_runs()
+    interrupted = not running and _was_interrupted(device)
+    board = device.board
     if device.state.pending.power_mode:  # the worker has borrowed another mode, and will give it back
         board = board.replace(power_mode=device.state.pending.power_mode)
     repairs = [] if running else _repairs(device, interrupted)
     receipt = last_receipt(store)
     probation = last_probation(store, device.contents)
-    found = Report(
+    report = Report(
         board=board,
         tensorrt=device.installation,
         release=device.live.name,
@@ -182,9 +210,9 @@ def survey(
         last_failure=_last_failure(store, probation),
         files=Blobs(store, device.digests).received_bytes(),
         staged=device.is_staged(),
-        needs_repair=bool(repairs) or any(each.state == EngineState.INVALID for each in verdicts.values()),
+        needs_repair=bool(repairs) or any(verdict.state == EngineState.INVALID for verdict in verdicts.values()),
         kept=_kept_versions(device),
-        rolled_back=[each for each in device.state.rejections if each.why == RejectionCause.ROLLBACK],
+        rolled_back=[rejection for rejection in device.state.rejections if rejection.why == RejectionCause.ROLLBACK],
         history=device.state.history,
         job_runs=running,
         is_switching=device.state.pending.switch is not None,
@@ -200,15 +228,16 @@ def survey(
         link_rate=link_rate(store),
         interfaces=device.broken_interfaces(),
     )
-    if not (found.work or inside_job or is_rollback) and metrics.is_outdated(device, found):
-        return found.replace(maintenance=["the metrics file must be written or removed"])
-    return found
+    is_rollback = device.order.action == Action.ROLLBACK
+    if not (report.work or inside_job or is_rollback) and metrics.is_outdated(device, report):
+        return report.replace(maintenance=["the metrics file must be written or removed"])
+    return report
 
 
 def survey_after(
     store: Store, order: Order, digests: DigestCache, contents: StoreContents, *, asks: bool
 ) -> Report | None:
-    """Against an order whose job is over. It ``asks`` how the application is, or does not."""
+    """Survey against an order whose job is over. ``asks`` is whether to ask for the application's health."""
     order = order.replace(options=order.options.lasting(), upgrade=None)
     if order.action == Action.ACTIVATE:
         order = order.replace(action=Action.BUILD)
@@ -217,27 +246,27 @@ def survey_after(
     return None
 
 
-def _with_provisioning(found: Report, device: Inspection, base: dict[str, Any], hold: bool) -> Report:
+def _with_provisioning(report: Report, device: Inspection, base: dict[str, Any], hold: bool) -> Report:
     # Imported here, since a module's sources are compiled anew on every call and most surveys need neither.
     from .._system.base import pending_steps
     from .._tensorrt.packages import pending_changes
 
-    packaged = found.tensorrt and found.tensorrt.packaged
-    return found.replace(
+    packaged = report.tensorrt and report.tensorrt.packaged
+    return report.replace(
         base_changes=[step.description for step in pending_steps(**base)],
-        package_changes=pending_changes(device.packages, found.board.l4t, hold) if packaged else [],
+        package_changes=pending_changes(device.packages, report.board.l4t, hold) if packaged else [],
     )
 
 
-def look_after(device: Inspection, found: Report) -> None:
-    """What a survey puts right in passing, with no job."""
+def look_after(device: Inspection, report: Report) -> None:
+    """Do the small chores that need no job, after a survey."""
     device.digests.save()
     for job in all_jobs(device.store):
-        if job.is_finished():  # earlier releases kept them
+        if job.is_finished():  # a store of 0.1.0 may still have its credentials
             job.forget_credentials()
-    if found.health and not found.work:
-        metrics.refresh(device, found)
-    if found.open_probation:
+    if report.health and not report.work:
+        metrics.refresh(device, report)
+    if report.open_probation:
         watcher.keep_going(device.store)
 
 
@@ -253,21 +282,21 @@ def answer_survey(
     provision: dict[str, Any] | None = None,
     with_removals: bool = False,
 ) -> Report:
-    store, wanted = Store(root).open(), Order.from_json(order)
-    device = Inspection(
-        store, wanted, DigestCache(store.digests, trusted=not wanted.options.deep_check), StoreContents(store)
-    )
-    found = survey(device, running_mode=power_mode, asks_health=ask_health)
-    if provision and found.board.is_jetson:
-        found = _with_provisioning(found, device, **provision)
-    if with_removals and found.tensorrt and found.tensorrt.packaged:
+    store = Store(root).open()
+    wanted = Order.from_json(order)
+    digests = DigestCache(store.digests, trusted=not wanted.options.deep_check)
+    device = Inspection(store, wanted, digests, StoreContents(store))
+    report = survey(device, running_mode=power_mode, asks_health=ask_health)
+    if provision and report.board.is_jetson:
+        report = _with_provisioning(report, device, **provision)
+    if with_removals and report.tensorrt and report.tensorrt.packaged:
         from .._tensorrt.packages import likely_removals
 
-        found = found.replace(removals=likely_removals(dependencies()))
-    if ask_busy and (found.board.is_jetson or wanted.models or found.release):
-        found = found.replace(busy=next(iter(failures_of(lambda: require_idle(wanted.options.busy_command))), None))
+        report = report.replace(removals=likely_removals(dependencies()))
+    if ask_busy and (report.board.is_jetson or wanted.models or report.release):
+        report = report.replace(busy=busy_failure(wanted.options))
     if not read_only and store.private.is_dir():
-        look_after(device, found)
-        if drop_partial and not found.work:
+        look_after(device, report)
+        if drop_partial and not report.work:
             Blobs(store, device.digests).drop_partial()
-    return found
+    return report

@@ -27,7 +27,7 @@ from . import boot_unit, metrics
 from .pulling import units
 
 
-def _board(store: Store, contents: StoreContents, lock_timeout: int) -> Iterator[Step]:
+def _board_steps(store: Store, contents: StoreContents, lock_timeout: int) -> Iterator[Step]:
     for unit in (boot_unit.unit_name(store), clocks.UNIT):
         if systemd.unit_text(unit) is not None:
             yield Step(f"remove the unit {unit}", partial(systemd.uninstall, unit))
@@ -35,20 +35,21 @@ def _board(store: Store, contents: StoreContents, lock_timeout: int) -> Iterator
         yield Step("release the clocks", clocks.restore)
     if mode := contents.state.pending.power_mode:
         yield Step(f"go back to the power mode {mode.name}", partial(power.switch_mode, mode))
-    if any(each.held for each in packages.family(installed_packages()).values()):
+    if any(package.held for package in packages.family(installed_packages()).values()):
         yield Step("release the holds on TensorRT's packages", partial(packages.set_holds, Apt(lock_timeout), False))
 
 
-def _application(store: Store, contents: StoreContents) -> Iterator[Step]:
+def _application_steps(store: Store, contents: StoreContents) -> Iterator[Step]:
     publisher = Publisher(contents, DigestCache(store.digests))
     for path, copy in contents.state.published.items():
-        what = f"put {copy.displaced} back as {path}" if copy.displaced else f"remove the copy {path}"
-        yield Step(what, partial(publisher.withdraw, Path(path)))
-    if (name := contents.options.metrics_file) and os.path.lexists(name):
-        yield Step(f"remove {name}", partial(metrics.discard, name))
+        description = f"put {copy.displaced} back as {path}" if copy.displaced else f"remove the copy {path}"
+        yield Step(description, partial(publisher.withdraw, Path(path)))
+    metrics_file = contents.options.metrics_file
+    if metrics_file and os.path.lexists(metrics_file):
+        yield Step(f"remove {metrics_file}", partial(metrics.discard, metrics_file))
     if stopped := contents.state.pending.services:
-        told = f"start {', '.join(stopped)}, which an interrupted job had stopped"
-        yield Step(told, partial(systemd.control, "start", stopped, wait=False))
+        description = f"start {', '.join(stopped)}, which an interrupted job had stopped"
+        yield Step(description, partial(systemd.control, "start", stopped, wait=False))
 
 
 def _remove_store(store: Store) -> None:
@@ -71,11 +72,11 @@ def _steps(store: Store, lock_timeout: int) -> list[Step]:
         raise FleetError("It is building. Run again when that is done.", Cause.BUSY)
     if contents.state.pending.packages:
         raise FleetError(
-            "An upgrade of TensorRT was interrupted, and the store holds its way back. Reboot the device, or run "
+            "An upgrade of TensorRT was interrupted, and the store has its way back. Reboot the device, or run "
             "upgrade_tensorrt. Then run again.",
             Cause.INTERRUPTED,
         )
-    steps = [*units.removing(store), *_board(store, contents, lock_timeout), *_application(store, contents)]
+    steps = [*units.removing(store), *_board_steps(store, contents, lock_timeout), *_application_steps(store, contents)]
     if store.private.exists() or (store.marker.exists() and not entries(store.releases)):
         engines = ", ".join(f"{name} {version}" for name, version in contents.live.versions.items()) or "no engine"
         steps.append(Step(f"remove the store {store.root}, in which {engines} is live", partial(_remove_store, store)))
@@ -84,9 +85,13 @@ def _steps(store: Store, lock_timeout: int) -> list[Step]:
 
 def uninstall(store: Store, *, check_mode: bool, busy_command: Sequence[str], lock_timeout: int) -> list[str]:
     """Returns the steps, in words."""
-    with locked(store.submit_lock) if store.private.is_dir() and not check_mode else contextlib.nullcontext():
-        if steps := _steps(store, lock_timeout):
+    with contextlib.ExitStack() as locks:
+        if store.private.is_dir() and not check_mode:
+            locks.enter_context(locked(store.submit_lock))
+        steps = _steps(store, lock_timeout)
+        if steps:
             require_idle(busy_command)
-        for step in [] if check_mode else steps:
-            step.apply()
+        if not check_mode:
+            for step in steps:
+                step.apply()
     return [step.description for step in steps]

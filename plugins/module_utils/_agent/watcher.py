@@ -12,17 +12,17 @@ from .._system.detached import detach
 from .._system.files import is_locked
 from .boot_unit import worker_command
 
-# An application that leaks may have the kernel kill it.
+# The kernel may kill the watcher when an application leaks memory.
 PROPERTIES = ("Restart=on-failure", "RestartSec=5", "OOMPolicy=continue")
 
 
 def start(store: Store, job: int) -> None:
-    """It waits for the one before it to end."""
+    """The new watcher waits for an earlier one to end."""
     detach(worker_command(store, "probation", str(job)), f"trt-engines-probation-{job}", PROPERTIES, store.watcher_log)
 
 
 def keep_going(store: Store) -> None:
-    """After a boot, or if it was ended."""
+    """Start the watcher again if a probation is open and has none, as after a boot."""
     terms = StoreContents(store).open_probation
     if terms and not is_locked(store.watcher_lock):
         with contextlib.suppress(FleetError, OSError):
