@@ -1,8 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What lies in the store that devices pull from, format 1. Each document is signed, and holds no secret."""
+"""What lies in the store that devices pull from, format 1. Each document is signed, and contains no secret."""
 
 from __future__ import annotations
 
+import hashlib
 import urllib.parse
 from dataclasses import field
 
@@ -15,7 +16,7 @@ FORMAT = 1
 MAX_ORDER_BYTES = 8 << 20
 MAX_REPORT_BYTES = 2 << 20
 MAX_KEY_LIST_BYTES = 256 << 10
-HEARTBEAT_SECONDS = 3600  # a device with no news reports so often
+HEARTBEAT_SECONDS = 3600  # a device with no news reports this often
 
 
 class Document(OpenEnum):
@@ -47,6 +48,11 @@ def blob_path(digest: str) -> str:
     return f"blobs/{digest}"
 
 
+def document_digest(document: bytes) -> str:
+    """How a device and the controller name one signed document, such as an order that the device has refused."""
+    return hashlib.sha256(document).hexdigest()
+
+
 class KeyList(Record):
     """The keys that may sign orders. Each list is signed by a key of the list before."""
 
@@ -57,7 +63,7 @@ class KeyList(Record):
 
 class TaskKind(OpenEnum):
     JOB = "job"
-    FILES = "files"  # only fetch them
+    FILES = "files"  # only fetch the files
     PACKAGES = "packages"  # choose and fetch a TensorRT. The order's upgrade has tensorrt_version as its version
 
 
@@ -70,7 +76,7 @@ class Task(Record):
     files: dict[str, int]  # the size of each, by digest
     agent: str  # the digest of the code that is to do it
     tensorrt: str | None  # the version that the device had when the order was compiled for it
-    issued: float  # or withdrawn
+    issued: float  # when it was issued, or withdrawn
     is_withdrawn: bool = False
     deltas: dict[str, Delta] = field(default_factory=dict)  # by the digest of the file that each leads to
 
@@ -100,10 +106,10 @@ class ChosenUpgrade(Record):
 
 
 class TaskProgress(Record):
-    """How a device stands with the newest order that it has accepted."""
+    """How far a device is with the newest order that it has accepted."""
 
     outcome: Outcome | None = None  # once its task has ended
-    obstacle: FleetError | None = None  # to a task that it will try again by itself
-    refusal: FleetError | None = None  # of another order, which the store holds now
-    refused: str | None = None  # the digest of that
+    obstacle: FleetError | None = None  # what stops the task for now. The device tries again by itself
+    refusal: FleetError | None = None  # why it refused another order, which is in the store now
+    refused: str | None = None  # the document_digest of that order
     chosen: ChosenUpgrade | None = None

@@ -3,19 +3,13 @@
 
 from __future__ import annotations
 
-import hashlib
-
 from ..._contract.enrolment import Enrolment
-from ..._contract.pull import MAX_ORDER_BYTES, Document, PullOrder, TaskKind, TaskProgress
+from ..._contract.pull import MAX_ORDER_BYTES, Document, PullOrder, TaskKind, TaskProgress, document_digest
 from ..._errors import Cause, FleetError
 from ..._system.key_lists import later_key_lists
-from ..._system.signatures import unseal
+from ..._system.signatures import MALFORMED, unseal
 from .places import Place
 from .records import PullState
-
-
-def _digest(document: bytes) -> str:
-    return hashlib.sha256(document).hexdigest()
 
 
 def _refusal(why: str) -> FleetError:
@@ -27,7 +21,7 @@ def _verified(document: bytes, enrolment: Enrolment, state: PullState) -> PullOr
         raise _refusal(f"it is larger than {MAX_ORDER_BYTES >> 20} MiB")
     try:
         order = PullOrder.from_json(unseal(document, Document.ORDER, state.keys.keys))
-    except (TypeError, ValueError, LookupError, AttributeError):
+    except MALFORMED:
         raise _refusal("it is damaged") from None
     if order.fleet != state.keys.fleet:
         raise _refusal("it is for another fleet")
@@ -35,18 +29,19 @@ def _verified(document: bytes, enrolment: Enrolment, state: PullState) -> PullOr
         raise _refusal(f"it is for another device, {order.device}")
     if order.device_key != enrolment.key:
         raise _refusal("it is for another device, which had this name before")
-    if state.order and order.number <= state.order.number and _digest(document) != state.accepted:
+    if state.order and order.number <= state.order.number and document_digest(document) != state.accepted:
         raise _refusal(f"it is older than its own: its number is {order.number}, and it has had {state.order.number}")
     return order
 
 
 def _accepted(state: PullState, order: PullOrder) -> PullState:
-    """An order that is signed anew may have a task that is done already."""
-    earlier = state.order.task if state.order else None
+    """An order that is only signed anew has the same task as before, and that task keeps its progress."""
+    task = order.task
+    earlier_task = state.order.task if state.order else None
     progress = state.progress.replace(refusal=None, refused=None)
-    if order.task and not (earlier and earlier.name == order.task.name):
-        if order.task.kind == TaskKind.JOB and not order.task.is_withdrawn:
-            state = state.replace(options=order.task.order.options.lasting())
+    if task and (earlier_task is None or earlier_task.name != task.name):
+        if task.kind == TaskKind.JOB and not task.is_withdrawn:
+            state = state.replace(options=task.order.options.lasting())
         progress = TaskProgress(chosen=progress.chosen)
     elif state.order and order.number > state.order.number:
         progress = progress.replace(obstacle=None)
@@ -54,16 +49,17 @@ def _accepted(state: PullState, order: PullOrder) -> PullState:
 
 
 def is_known(document: bytes, state: PullState) -> bool:
-    return _digest(document) == state.accepted and state.progress.refusal is None
+    return document_digest(document) == state.accepted and state.progress.refusal is None
 
 
 def consider(document: bytes, enrolment: Enrolment, state: PullState, place: Place) -> PullState:
-    """The state after that document: with it as its order, or with the reason why not."""
+    """Returns the new state: it has the document as its order, or the reason why the document was refused."""
     for newer, _ in later_key_lists(state.keys, place.read):
         state = state.replace(keys=newer)
-    digest = _digest(document)
+    digest = document_digest(document)
     try:
-        return _accepted(state, _verified(document, enrolment, state)).replace(accepted=digest)
+        order = _verified(document, enrolment, state)
+        return _accepted(state, order).replace(accepted=digest)
     except FleetError as error:
         if error.cause not in (Cause.REFUSED, Cause.NEWER_FORMAT):
             raise

@@ -11,7 +11,7 @@ from typing import Any, Callable
 from ..._board import sensors
 from ..._contract.pull import HEARTBEAT_SECONDS, MAX_ORDER_BYTES, MAX_REPORT_BYTES, Task, order_path, report_path
 from ..._contract.report import Outcome
-from ..._errors import Cause, FleetError, explain, failures_of
+from ..._errors import Cause, FleetError, explain
 from ..._store.clock import known_time, set_clock
 from ..._store.layout import Store
 from ..._system.files import is_locked, locked
@@ -23,17 +23,18 @@ from .tasks import TaskRunner
 
 _CLOCK_SKEW_SECONDS = 300  # between the controller and whatever tells the time here
 _LONGEST_WAIT_SECONDS = 300  # for a job, before the store is asked for a rollback
-# They end no task: it is tried again at a later poll.
+# These causes end no task: it is tried again at a later poll.
 _OBSTACLES = (Cause.BUSY, Cause.DOWNLOAD, Cause.REFUSED, Cause.STORE)
 
 
 class Agent:
-    """The caller holds the store's pull_lock."""
+    """The caller owns the store's pull_lock."""
 
     def __init__(self, store: Store, stick: Path | None = None) -> None:
         self._store = store
-        self._file = state_of(store)
-        enrolment, state = enrolment_of(store).content, self._file.content
+        self._state_file = state_of(store)
+        enrolment = enrolment_of(store).content
+        state = self._state_file.content
         if enrolment is None or state is None:
             raise FleetError("This device is not enrolled. Run `edgefleet enroll` for it.", Cause.NOT_ENROLLED)
         self._enrolment = enrolment
@@ -42,13 +43,13 @@ class Agent:
         self._polls = Polls.read(store)
         self._place: Place | None = Directory(stick) if stick else place_of(enrolment.access, self._polls)
         self._is_by_stick = stick is not None
-        self._troubles: dict[str, FleetError] = {}  # with the store, by what was tried last
+        self._troubles: dict[str, FleetError] = {}  # with the store, by the name of the step that met each
         for name, value in enrolment.proxies.items():
             os.environ.setdefault(name, value)
 
     def _keep(self, state: PullState) -> None:
         if state.to_json() != self.state.to_json():
-            self._file.write(state)
+            self._state_file.write(state)
         self.state = state
 
     def _note(self, **progress: Any) -> None:
@@ -59,11 +60,14 @@ class Agent:
             self._note(outcome=Outcome(failure), obstacle=None)
 
     def _now(self) -> float | None:
-        """The latest of all that may tell the time, so that none can open a window that has closed."""
-        at_boot = self._polls.store_time_at_boot
-        by_the_store = None if at_boot is None else at_boot + sensors.seconds_since_boot()
-        latest = max(filter(None, [by_the_store, known_time(self._store), time.time()]), default=0)
-        return latest if latest > reporting.not_before(self._enrolment, self.state) - _CLOCK_SKEW_SECONDS else None
+        """The latest time that any clock tells, so that none can open a window that has closed.
+
+        None if even that is too early to be true.
+        """
+        clocks = [self._polls.store_time(), known_time(self._store), time.time()]
+        latest = max(filter(None, clocks), default=0)
+        earliest_possible = reporting.not_before(self._enrolment, self.state) - _CLOCK_SKEW_SECONDS
+        return latest if latest > earliest_possible else None
 
     def _seconds_since_its_report(self) -> float:
         return sensors.seconds_since_boot() - self._polls.reported_at
@@ -74,7 +78,7 @@ class Agent:
             if document is not None and not accepting.is_known(document, self.state):
                 self._keep(accepting.consider(document, self._enrolment, self.state, place))
         except BaseException:
-            self._polls.validators = {}  # or it would not be read again
+            self._polls.validators = {}  # or the order would not be read again
             raise
 
     def _has_its_last_report(self, place: Place) -> bool:
@@ -82,31 +86,36 @@ class Agent:
         if not isinstance(place, Directory):
             return True
         try:
-            found = content_of(place.read(report_path(self._enrolment.device), MAX_REPORT_BYTES) or b"")
+            document = place.read(report_path(self._enrolment.device), MAX_REPORT_BYTES)
+            content = content_of(document or b"")
         except FleetError:
             return False
-        return found.get("number") == self.state.reports
+        return content.get("number") == self.state.reports
 
     def _report(self, place: Place) -> None:
         report = reporting.report_of(self._store, self._enrolment, self.state, self._now())
-        news, polls = reporting.news_in(report), self._polls
+        news = reporting.news_in(report)
         # The controller waits for a job or a probation only as long as it hears of it.
         is_awaited = report.is_at_work or report.snapshot.survey.open_probation is not None
-        is_due = self._seconds_since_its_report() >= (self._every / 2 if is_awaited else HEARTBEAT_SECONDS)
-        if news == polls.reported and not (is_due or self._is_by_stick) and self._has_its_last_report(place):
+        interval = self._every / 2 if is_awaited else HEARTBEAT_SECONDS
+        is_due = self._seconds_since_its_report() >= interval
+        must_report = news != self._polls.reported or is_due or self._is_by_stick
+        if not must_report and self._has_its_last_report(place):
             return
         self._keep(self.state.replace(reports=report.number))
         place.write(report_path(self._enrolment.device), reporting.sealed(report, self._store))
         if not self._is_by_stick:
-            polls.reported = news
-            polls.reported_at = sensors.seconds_since_boot()
+            self._polls.reported = news
+            self._polls.reported_at = sensors.seconds_since_boot()
 
     def _with_the_store(self, step: Callable[[Place], None]) -> None:
-        """A task goes on though the store cannot be reached."""
+        """A failure of the step is only noted, since a task goes on though the store cannot be reached."""
         self._troubles.pop(step.__name__, None)
-        if (place := self._place) is not None:
-            for failure in failures_of(lambda: step(place)):
-                self._troubles[step.__name__] = failure
+        if self._place is not None:
+            try:
+                step(self._place)
+            except (FleetError, OSError) as error:
+                self._troubles[step.__name__] = explain(error)
         self._polls.save(self._store)
 
     def _tell_progress(self, line: str) -> None:
@@ -143,12 +152,12 @@ class Agent:
 
     def poll(self, *, by_hand: bool) -> list[FleetError]:
         """Returns the troubles with the store."""
-        earlier = self.state.order
+        earlier_order = self.state.order
         self._with_the_store(self._read_order)
         obstacle = self.state.progress.obstacle
         # To fetch a bad file over and over would cost a robot its data plan.
         goes_on = by_hand or obstacle is None or obstacle.cause != Cause.REFUSED
-        if goes_on and self.state.open_task and self.state.order != earlier:
+        if goes_on and self.state.open_task and self.state.order != earlier_order:
             self._with_the_store(self._report)
         while goes_on and (task := self.state.open_task):
             self._step(task)
@@ -163,7 +172,7 @@ class Agent:
 
 
 def try_the_store(store: Store) -> None:
-    """After enrolment, while the operator can still log in to put it right."""
+    """Reach the store once after enrolment, while the operator can still log in to put a fault right."""
     if is_locked(store.pull_lock):  # it is polling already
         return
     with locked(store.pull_lock):

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What /usr/local/sbin/edgefleet-pull runs: `pull HOW [DIRECTORY] ROOT`. Its exit statuses are the launcher's too."""
+"""What the launcher, edgefleet-pull, runs: `pull trial|now|due [DIRECTORY] ROOT`. Its exit statuses are in units.py."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from .units import FAILED, RUN_AGAIN
 
 
 def _poll(store: Store, stick: Path | None, *, by_hand: bool) -> list[FleetError]:
-    """Returns all that keeps it from having done its order and reported."""
+    """Returns all that keeps the device from having done its order and reported."""
     agent = Agent(store, stick)
-    had_ended = agent.state.progress.outcome
+    earlier_outcome = agent.state.progress.outcome
     if Path(sys.argv[0]) == store.earlier_agent:  # the launcher has found the newer one broken
         updating.give_way(store)
         task = agent.state.open_task
@@ -28,23 +28,27 @@ def _poll(store: Store, stick: Path | None, *, by_hand: bool) -> list[FleetError
         return []
     troubles = agent.poll(by_hand=by_hand)
     progress = agent.state.progress
-    failure = progress.outcome.failure if progress.outcome and progress.outcome is not had_ended else None
-    if failure and failure.cause == Cause.REPLACED:  # as the controller has asked
-        failure = None
-    return [*filter(None, [progress.refusal, progress.obstacle, failure]), *troubles]
+    failures = [failure for failure in (progress.refusal, progress.obstacle) if failure]
+    if progress.outcome and progress.outcome is not earlier_outcome:
+        task_failure = progress.outcome.failure
+        if task_failure and task_failure.cause != Cause.REPLACED:  # the controller has asked for that
+            failures.append(task_failure)
+    return failures + troubles
 
 
-def main(how: str, *arguments: str) -> int:
-    *stick, root = arguments
+def main(mode: str, *arguments: str) -> int:
+    *directories, root = arguments
+    stick = Path(directories[0]) if directories else None
+    by_hand = mode == "now"
     try:
         store = Store(root).open()
-        if how == "trial":
+        if mode == "trial":
             Agent(store)
             print(updating.STARTS)
             return 0
         failures = []
-        with contextlib.suppress(BlockingIOError), locked(store.pull_lock, wait=how == "now"):
-            failures = _poll(store, Path(stick[0]) if stick else None, by_hand=how == "now")
+        with contextlib.suppress(BlockingIOError), locked(store.pull_lock, wait=by_hand):
+            failures = _poll(store, stick, by_hand=by_hand)
     except updating.NewAgent:
         return RUN_AGAIN
     except (FleetError, OSError) as error:

@@ -29,7 +29,7 @@ class Enrolled(Record):
     report: str | None = None  # signed, since the first may have no other way to the store
 
 
-def _own_key(store: Store) -> str | None:
+def _public_key(store: Store) -> str | None:
     if not store.device_key.exists():
         return None
     return public_key_in(ssh_keygen("-y", "-P", "", "-f", str(store.device_key)).output)
@@ -45,23 +45,24 @@ def _make_key(store: Store) -> str:
     remove(fresh.with_suffix(".new.pub"))
     sync(fresh)
     rename(fresh, store.device_key)
-    return _own_key(store) or ""
+    return _public_key(store) or ""
 
 
 def _begin_anew(store: Store, wanted: Enrolment, state: PullState) -> None:
-    """With a new key, so that no earlier order or report counts. The enrolment comes last, and names that key."""
+    """Enrol with a new key, so that no earlier order or report counts. The enrolment comes last, and names that key."""
     key = _make_key(store)
     state_of(store).write(state)
     enrolment_of(store).write(wanted.replace(key=key))
 
 
-def _records(store: Store, wanted: Enrolment, fresh: PullState) -> list[Step]:
-    enrolment, state = enrolment_of(store).content, state_of(store).content
-    if not (enrolment and state and enrolment.key == _own_key(store)):
+def _record_steps(store: Store, wanted: Enrolment, fresh: PullState) -> list[Step]:
+    enrolment = enrolment_of(store).content
+    state = state_of(store).content
+    if not (enrolment and state and enrolment.key == _public_key(store)):
         return [Step("make its key", partial(_begin_anew, store, wanted, fresh))]
     if enrolment.device != wanted.device or state.keys.fleet != fresh.keys.fleet:
-        told = "make a new key: it was enrolled under another name, or in another fleet"
-        return [Step(told, partial(_begin_anew, store, wanted, fresh))]
+        description = "make a new key: it was enrolled under another name, or in another fleet"
+        return [Step(description, partial(_begin_anew, store, wanted, fresh))]
     steps = []
     updated = enrolment.replace(access=wanted.access, proxies=wanted.proxies)
     if updated != enrolment:
@@ -71,19 +72,23 @@ def _records(store: Store, wanted: Enrolment, fresh: PullState) -> list[Step]:
     return steps
 
 
-def _agent(store: Store, digest: str) -> list[Step]:
+def _agent_steps(store: Store, digest: str) -> list[Step]:
     def install() -> None:
-        updating.install(store, Blobs(store, DigestCache(store.digests)).require(digest))
+        blobs = Blobs(store, DigestCache(store.digests))
+        updating.install(store, blobs.require(digest))
 
-    return [] if store.agent.exists() and digest_file(store.agent) == digest else [Step("install the agent", install)]
+    if store.agent.exists() and digest_file(store.agent) == digest:
+        return []
+    return [Step("install the agent", install)]
 
 
 def _first_report(store: Store, steps: list[str], now: float) -> Enrolled:
-    file, enrolment = state_of(store), enrolment_of(store).content
-    if enrolment is None or file.content is None:
+    state_file = state_of(store)
+    enrolment = enrolment_of(store).content
+    if enrolment is None or state_file.content is None:
         raise FleetError("Its enrolment cannot be read back. Check the disk, and run again.", Cause.DAMAGED_FILE)
-    report = reporting.report_of(store, enrolment, file.content, now)
-    file.write(file.content.replace(reports=report.number))
+    report = reporting.report_of(store, enrolment, state_file.content, now)
+    state_file.write(state_file.content.replace(reports=report.number))
     return Enrolled(steps, enrolment.key, reporting.sealed(report, store).decode())
 
 
@@ -100,18 +105,22 @@ def enroll(
             "First run: edgefleet rebuild -e edgefleet_pull=false",
             Cause.UNFINISHED,
         )
-    with contextlib.ExitStack() as held:
+    with contextlib.ExitStack() as locks:
         if not check_mode:
             make_directory(store.create().pulling, 0o700)
-            units.stop_polling()  # a job that it has started goes on, and the next poll follows it
-            held.enter_context(locked(store.pull_lock))
-        steps = [*_records(store, wanted, fresh), *_agent(store, agent), *units.installing(store, wanted.access.every)]
-        told = [step.description for step in steps]
+            units.stop_polling()  # a job that the agent has started goes on, and the next poll follows it
+            locks.enter_context(locked(store.pull_lock))
+        steps = [
+            *_record_steps(store, wanted, fresh),
+            *_agent_steps(store, agent),
+            *units.installing(store, wanted.access.every),
+        ]
+        descriptions = [step.description for step in steps]
         if check_mode:
-            return Enrolled(told)
+            return Enrolled(descriptions)
         polls = Polls()
         polls.note_poll(wanted.access.every, has_failed=False)
         polls.save(store)
         for step in steps:
             step.apply()
-        return _first_report(store, told, time)
+        return _first_report(store, descriptions, time)

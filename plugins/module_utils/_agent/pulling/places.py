@@ -10,7 +10,7 @@ import stat
 import time
 import urllib.parse
 from pathlib import Path
-from typing import BinaryIO, Callable, Iterator, Protocol
+from typing import Any, BinaryIO, Callable, Iterator, Protocol
 
 from ..._board import sensors
 from ..._contract.enrolment import StoreAccess
@@ -32,10 +32,10 @@ _ABSENT = (http.client.NOT_FOUND, http.client.FORBIDDEN)
 
 class Place(Protocol):
     def read(self, name: str, limit: int) -> bytes | None:
-        """At most one byte more than the limit. None if there is no such document."""
+        """Returns at most one byte more than the limit. None if there is no such document."""
 
     def read_if_new(self, name: str, limit: int) -> bytes | None:
-        """None, too, if it is known to be the one that was read last."""
+        """Like read, but also None if the document is known to be the one that was read last."""
 
     def fetch(self, blobs: Blobs, digest: str, size: int, tell: Tell) -> None: ...
 
@@ -47,7 +47,7 @@ def bad_file(digest: str, why: str) -> FleetError:
 
 
 class Directory:
-    """It may be a stranger's stick, so root follows no link inside it."""
+    """The directory may be a stranger's stick, so root follows no link inside it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -62,11 +62,13 @@ class Directory:
 
     def _open(self, name: str) -> BinaryIO | None:
         if not (self._path / "orders").is_dir():
-            told = f"{self._path} is no store: it has no folder orders. Is it mounted, and was all of it copied?"
-            raise FleetError(told, Cause.STORE)
+            message = f"{self._path} is no store: it has no folder orders. Is it mounted, and was all of it copied?"
+            raise FleetError(message, Cause.STORE)
+        file_name = Path(name).name
         with contextlib.suppress(FileNotFoundError), self._folder(name) as folder:
-            if stat.S_ISREG(os.stat(Path(name).name, dir_fd=folder, follow_symlinks=False).st_mode):
-                return open(os.open(Path(name).name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb")
+            mode = os.stat(file_name, dir_fd=folder, follow_symlinks=False).st_mode
+            if stat.S_ISREG(mode):
+                return open(os.open(file_name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb")
         return None
 
     def read(self, name: str, limit: int) -> bytes | None:
@@ -86,8 +88,9 @@ class Directory:
                 raise bad_file(digest, "it has another digest")
 
     def write(self, name: str, document: bytes) -> None:
-        """It sets no mode, which FAT would refuse."""
-        final, scratch = Path(name).name, f".{os.urandom(8).hex()}.tmp"
+        """There is no chmod, which FAT would refuse."""
+        final = Path(name).name
+        scratch = f".{os.urandom(8).hex()}.tmp"
         (self._path / name).parent.mkdir(exist_ok=True)
         with self._folder(name) as folder:
             with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "wb") as target:
@@ -99,8 +102,10 @@ class Directory:
 
 
 def _validators(response: http.client.HTTPResponse) -> dict[str, str]:
-    """nginx makes its ETag of the size and the second, so a file that is as young as that may yet change unseen."""
-    modified, now = date_in(response.headers, "Last-Modified"), date_in(response.headers)
+    """The headers that ask for the document only if it has changed."""
+    modified = date_in(response.headers, "Last-Modified")
+    now = date_in(response.headers)
+    # nginx makes its ETag of the size and the second, so a file that is as young as that may yet change unseen.
     if modified is not None and modified == now:
         return {}
     if tag := response.headers.get("ETag"):
@@ -109,8 +114,12 @@ def _validators(response: http.client.HTTPResponse) -> dict[str, str]:
 
 
 def _body(response: http.client.HTTPResponse, limit: int) -> bytes:
-    body, deadline = bytearray(), time.monotonic() + _DOCUMENT_SECONDS
-    while len(body) <= limit and (block := response.read1(min(BLOCK, limit + 1 - len(body)))):
+    body = bytearray()
+    deadline = time.monotonic() + _DOCUMENT_SECONDS
+    while len(body) <= limit:
+        block = response.read1(min(BLOCK, limit + 1 - len(body)))
+        if not block:
+            break
         body += block
         if time.monotonic() > deadline:
             raise ConnectionError("the answer came too slowly")
@@ -126,13 +135,17 @@ class Server:
         self._polls = polls
 
     def _url(self, name: str) -> str:
-        return self._base._replace(path=f"{self._base.path.rstrip('/')}/{urllib.parse.quote(name)}").geturl()
+        folder = self._base.path.rstrip("/")
+        return self._base._replace(path=f"{folder}/{urllib.parse.quote(name)}").geturl()
 
     @contextlib.contextmanager
     def _asking(self) -> Iterator[None]:
-        polls, client = self._polls, self._client
-        if (left := polls.asked_to_wait_until - sensors.seconds_since_boot()) > 0:
-            raise WebError(f"The store has asked to be left alone for {left:.0f} s more. Run again then.")
+        """Obey Retry-After, and note what the answer says of the time."""
+        polls = self._polls
+        client = self._client
+        seconds_left = polls.asked_to_wait_until - sensors.seconds_since_boot()
+        if seconds_left > 0:
+            raise WebError(f"The store has asked to be left alone for {seconds_left:.0f} s more. Run again then.")
         client.date = None
         try:
             yield
@@ -150,11 +163,12 @@ class Server:
 
     def read(self, name: str, limit: int) -> bytes | None:
         try:
-            return self._get(name, limit, {})[0]
+            document, _ = self._get(name, limit, {})
         except WebError as error:
             if error.status in _ABSENT:
                 return None
             raise
+        return document
 
     def read_if_new(self, name: str, limit: int) -> bytes | None:
         try:
@@ -172,7 +186,7 @@ class Server:
                     url = self._url(blob_path(digest))
                     blobs.download(digest, url, self._client, limit=size, tell=tell, patience=_PATIENCE_SECONDS)
                 finally:
-                    self._client.date = None  # it is as old as the download is long
+                    self._client.date = None  # the answer's date is stale after a long download
         except WebError as error:
             if error.status in _ABSENT:
                 raise bad_file(digest, f"it is missing (HTTP status {error.status})") from None
@@ -195,20 +209,27 @@ def _bucket_url(access: StoreAccess, url: urllib.parse.SplitResult) -> str:
     return f"https://{url.netloc}.s3.{access.region}.amazonaws.com{prefix}"
 
 
+def _client_for(access: StoreAccess, polls: Polls) -> Client:
+    def clock() -> float:
+        by_the_store = polls.store_time()
+        return time.time() if by_the_store is None else by_the_store
+
+    settings: dict[str, Any] = {
+        "proxies": {"http": access.proxy, "https": access.proxy} if access.proxy else None,
+        "authorities": access.ca,
+        "trusts_its_clock": not polls.distrusts_its_clock,
+    }
+    if access.access_key and access.secret_key:
+        return S3Client(access.access_key, access.secret_key, access.region, clock, **settings)
+    return Client(access.headers, **settings)
+
+
 def place_of(access: StoreAccess, polls: Polls) -> Place | None:
+    """None for a device that gets its orders only by stick."""
     if access.url is None:
         return None
     if access.url.startswith("/"):
         return Directory(Path(access.url))
-
-    def clock() -> float:
-        at_boot = polls.store_time_at_boot
-        return time.time() if at_boot is None else at_boot + sensors.seconds_since_boot()
-
-    url = urllib.parse.urlsplit(access.url)
-    proxies = dict.fromkeys(("http", "https"), access.proxy) if access.proxy else None
-    how = {"proxies": proxies, "authorities": access.ca, "trusts_its_clock": not polls.distrusts_its_clock}
-    client = Client(access.headers, **how)  # type: ignore[arg-type]
-    if access.access_key and access.secret_key:
-        client = S3Client(access.access_key, access.secret_key, access.region, clock, **how)
-    return Server(_bucket_url(access, url) if url.scheme == "s3" else access.url, client, polls)
+    parts = urllib.parse.urlsplit(access.url)
+    url = _bucket_url(access, parts) if parts.scheme == "s3" else access.url
+    return Server(url, _client_for(access, polls), polls)

@@ -45,7 +45,7 @@ def state_of(store: Store) -> FileWithSpare[PullState]:
 
 
 class Polls(Record, frozen=False):
-    """Since this boot. Its times are seconds since then."""
+    """What the polls since this boot have learned. Its times are seconds since the boot."""
 
     due: float = 0
     asked_to_wait_until: float = 0  # by Retry-After
@@ -70,8 +70,16 @@ class Polls(Record, frozen=False):
         with contextlib.suppress(OSError):
             self.path(store).write_text(json.dumps(self.to_json()))
 
+    def store_time(self) -> float | None:
+        """The time now by the store's clock, if an answer has told it."""
+        if self.store_time_at_boot is None:
+            return None
+        return self.store_time_at_boot + sensors.seconds_since_boot()
+
     def note_poll(self, every: int, *, has_failed: bool) -> None:
-        """The timer asks after ``every``. So a pause of half that skips no poll, and each failure doubles it."""
+        """The timer fires after ``every``, so a pause of half that skips no poll. Each failure doubles the pause."""
         self.failures = self.failures + 1 if has_failed else 0
-        pause = min(every * 2 ** min(self.failures, 20), max(every, 2 * _LONGEST_BACK_OFF_SECONDS))
-        self.due = sensors.seconds_since_boot() + pause * random.uniform(0.4, 0.5)
+        backed_off = every * 2 ** min(self.failures, 20)
+        longest = max(every, 2 * _LONGEST_BACK_OFF_SECONDS)
+        pause = min(backed_off, longest) * random.uniform(0.4, 0.5)
+        self.due = sensors.seconds_since_boot() + pause

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""A device's report: how it stands, whatever it may be asked for next."""
+"""A device's report: enough of its state for the controller to compare it with any order."""
 
 from __future__ import annotations
 
@@ -14,15 +14,13 @@ from ..._contract.pull import MAX_REPORT_BYTES, Document
 from ..._contract.report import BoardFacts
 from ..._engines.attempt import strikes
 from ..._engines.snapshot import PullReport, ReportedRelease, Snapshot, options_digest
-from ..._errors import failures_of
 from ..._store.contents import StoreContents
 from ..._store.layout import Store
 from ..._store.releases import StoredRelease
-from ..._system.busy import require_idle
 from ..._system.digests import DigestCache
 from ..._system.signatures import seal
 from ..inspection import Inspection
-from ..survey import look_after, survey
+from ..survey import busy_failure, look_after, survey
 from .records import PullState
 
 _SWITCHES_TOLD = 30  # the facts keep the earlier ones
@@ -30,7 +28,7 @@ _ATTEMPTS_TOLD = 20
 
 
 def _reported(release: StoredRelease, digests: DigestCache) -> ReportedRelease:
-    damage = {name: told for name in release.engines if (told := release.damage(name, digests))}
+    damage = {name: reason for name in release.engines if (reason := release.damage(name, digests))}
     models = {
         name: model.as_declared().without_credentials().replace(environment={}, metadata={})
         for name, model in release.recipes().items()
@@ -38,32 +36,39 @@ def _reported(release: StoredRelease, digests: DigestCache) -> ReportedRelease:
     return ReportedRelease(release.name, release.engines, damage, models)
 
 
+def _plugin_digests(device: Inspection) -> dict[str, str]:
+    paths: set[str] = set()
+    for release in (*device.kept, device.staged):
+        for model in release.recipes().values():
+            paths.update(model.device_plugins)
+    return {path: device.digests.digest(Path(path)) for path in sorted(paths) if os.path.isfile(path)}
+
+
 def _snapshot(store: Store, state: PullState) -> Snapshot:
     no_change = Order(state.options, action=Action.REPAIR, partial=True)
     device = Inspection(store, no_change, DigestCache(store.digests), StoreContents(store))
-    found = survey(device)
-    look_after(device, found)
-    busy = next(iter(failures_of(lambda: require_idle(state.options.busy_command))), None)
+    surveyed = survey(device)
+    look_after(device, surveyed)
+    busy = busy_failure(state.options)
 
-    releases = (*device.kept, device.staged)
-    plugins = {path for release in releases for model in release.recipes().values() for path in model.device_plugins}
     last_built = max((record.job for record in device.live.engines.values()), default=0)
     attempts = [attempt for attempt in device.journal.attempts if attempt.job > last_built or strikes([attempt])]
     snapshot = Snapshot(
-        survey=found.replace(engines={}, entries=[], history=found.history[-_SWITCHES_TOLD:], busy=busy),
+        survey=surveyed.replace(engines={}, entries=[], history=surveyed.history[-_SWITCHES_TOLD:], busy=busy),
         options=options_digest(state.options),
         kept=[_reported(release, device.digests) for release in device.kept],
         staged=_reported(device.staged, device.digests),
         claims=device.state.claims,
         rejections=device.state.rejections,
         attempts=attempts[-_ATTEMPTS_TOLD:],
-        plugins={path: device.digests.digest(Path(path)) for path in sorted(plugins) if os.path.isfile(path)},
+        plugins=_plugin_digests(device),
     )
     device.digests.save()
     return snapshot
 
 
 def not_before(enrolment: Enrolment, state: PullState) -> float:
+    """The latest time that the controller has steady_report this device, which the present cannot precede."""
     task = state.order.task if state.order else None
     return max(enrolment.time, task.issued if task else 0)
 
@@ -85,7 +90,7 @@ def report_of(store: Store, enrolment: Enrolment, state: PullState, now: float |
 
 
 def _steady(board: BoardFacts) -> BoardFacts:
-    """Without its memory, and without all that only rides along, such as its temperatures and its free disk."""
+    """The facts without those that change all the time, such as the memory, the temperatures and the free disk."""
     deciding = {field.name for field in dataclasses.fields(board) if field.compare}
     facts = {name: value for name, value in board.to_json().items() if name in deciding}
     return BoardFacts.from_json({**facts, "memory": {}})
@@ -93,14 +98,15 @@ def _steady(board: BoardFacts) -> BoardFacts:
 
 def news_in(report: PullReport) -> str:
     """A digest that changes only with what the controller would act on."""
-    found = report.snapshot.survey
-    health = found.health.replace(reason="") if found.health else None  # a command's words may hold the time
-    steady = found.replace(board=_steady(found.board), health=health, busy=None)
-    told = report.replace(number=0, time=None, snapshot=report.snapshot.replace(survey=steady))
-    return digest_value([told.to_json(), found.busy is not None])
+    surveyed = report.snapshot.survey
+    health = surveyed.health.replace(reason="") if surveyed.health else None  # a command's output may contain the time
+    steady_survey = surveyed.replace(board=_steady(surveyed.board), health=health, busy=None)
+    steady_report = report.replace(number=0, time=None, snapshot=report.snapshot.replace(survey=steady_survey))
+    return digest_value([steady_report.to_json(), surveyed.busy is not None])
 
 
 def sealed(report: PullReport, store: Store) -> bytes:
+    """A report that would be too large goes without its attempts and its history."""
     document = seal(report, Document.REPORT, store.device_key)
     if len(document) <= MAX_REPORT_BYTES:
         return document

@@ -26,7 +26,7 @@ from . import updating
 from .places import Place
 
 _WITHDRAWN = FleetError("Its order was withdrawn before it had begun.", Cause.REPLACED)
-_OF_THE_PACKAGES = (Cause.APT, Cause.APT_SOURCE, Cause.NEEDS_CONTROLLER)
+_PACKAGE_CAUSES = (Cause.APT, Cause.APT_SOURCE, Cause.NEEDS_CONTROLLER)
 
 
 class TaskRunner:
@@ -45,24 +45,29 @@ class TaskRunner:
 
     def _own_job(self) -> JobFiles | None:
         receipt = last_receipt(self._store)
-        is_own = receipt and (receipt.number, receipt.identity) == (self._order.number, self._order.digest()[:SHORT])
-        return JobFiles(self._store, receipt.job) if receipt and is_own else None
+        if receipt and receipt.number == self._order.number and receipt.identity == self._order.digest()[:SHORT]:
+            return JobFiles(self._store, receipt.job)
+        return None
 
     def _require_next(self) -> None:
         receipt = last_receipt(self._store)
         if receipt and receipt.number >= self._order.number:
-            told = "It refused an order that is older than its own: another has come over SSH since. Run again."
-            raise FleetError(told, Cause.CHANGED_MEANWHILE)
+            message = "It refused an order that is older than its own: another has come over SSH since. Run again."
+            raise FleetError(message, Cause.CHANGED_MEANWHILE)
         require_next(self._store, self._order)
 
     def _revoke_what_is_replaced(self) -> None:
         """A job for another release would only switch to what is no longer wanted."""
-        receipt, release = last_receipt(self._store), self._order.release
-        if receipt and (self._task.is_withdrawn or (release and receipt.release != release.digest)):
+        receipt = last_receipt(self._store)
+        if receipt is None:
+            return
+        release = self._order.release
+        if self._task.is_withdrawn or (release and receipt.release != release.digest):
             with locked(self._store.submit_lock):
                 launch.revoke(self._store, receipt.name)
 
     def _patch(self, place: Place, digest: str) -> bool:
+        """Returns whether the file could be made from a delta."""
         delta = self._task.deltas.get(digest)
         if delta is None or not self._blobs.has(delta.base):
             return False
@@ -73,13 +78,14 @@ class TaskRunner:
         return False
 
     def _fetch(self, digests: list[str]) -> bool:
-        """Returns whether any was lacking."""
+        """Returns whether any of the files was lacking."""
         lacking = self._blobs.lacking({digest: self._task.files[digest] for digest in digests})
         for digest, offset in lacking.items():
             if self._place is None:
                 raise FleetError("Its order has files that only the stick has. Bring that again.", Cause.STORE)
             self._tell(f"fetching {digest[:SHORT]}")
-            if offset or not self._patch(self._place, digest):  # once it has begun on the file, its delta has failed
+            # If a part of the file is here already, its delta has failed before.
+            if offset or not self._patch(self._place, digest):
                 self._place.fetch(self._blobs, digest, self._task.files[digest], self._tell)
         self._digests.save()
         return bool(lacking)
@@ -92,13 +98,15 @@ class TaskRunner:
             raise updating.NewAgent
 
     def _require_as_compiled_for(self) -> None:
-        """What a survey tells the controller of a device that it can ask."""
-        found = answer_survey(root=str(self._store.root), order=self._order.to_json(), read_only=True, ask_health=False)
-        version = found.tensorrt.version if found.tensorrt else None
+        """Make the checks that the controller makes by a survey before it pushes an order."""
+        report = answer_survey(
+            root=str(self._store.root), order=self._order.to_json(), read_only=True, ask_health=False
+        )
+        version = report.tensorrt.version if report.tensorrt else None
         if version != self._task.tensorrt and not (self._order.goes_back or self._order.upgrade):
             raise FleetError("Its TensorRT has changed since its last report. Run again.", Cause.CHANGED_MEANWHILE)
-        if found.blockers:
-            raise found.blockers[0]
+        if report.blockers:
+            raise report.blockers[0]
 
     def _submit(self) -> None:
         self._require_as_compiled_for()
@@ -126,18 +134,21 @@ class TaskRunner:
         return ChosenUpgrade(order.upgrade.version, upgrade, packaging.prefetch_while_serving(upgrade))
 
     def _ended(self, progress: TaskProgress, outcome: Outcome) -> TaskProgress:
-        is_spent = self._order.upgrade and (outcome.failure is None or outcome.failure.cause in _OF_THE_PACKAGES)
-        return progress.replace(outcome=outcome, chosen=None if is_spent else progress.chosen)
+        """The chosen TensorRT is forgotten once it is installed, or its packages have failed."""
+        if self._order.upgrade and (outcome.failure is None or outcome.failure.cause in _PACKAGE_CAUSES):
+            return progress.replace(outcome=outcome, chosen=None)
+        return progress.replace(outcome=outcome)
 
     def step(self, progress: TaskProgress) -> TaskProgress:
-        """The order in the store is read again between two steps. Raises FleetError if it cannot go on."""
+        """The order in the store is read again between two steps. Raises FleetError if the task cannot go on."""
         if job := self._own_job():
             if self._task.is_withdrawn:
                 self._revoke_what_is_replaced()
             outcome = self._follow(job)
             if outcome is None:
                 return progress
-            remove(self._store.turn)  # of a turn over SSH. A host that pulls has no tasks that could end it
+            # A turn over SSH may have left this mark, and a host that pulls runs no tasks that could end that turn.
+            remove(self._store.turn)
             return self._ended(progress, outcome)
 
         self._require_next()
@@ -145,7 +156,7 @@ class TaskRunner:
             self._revoke_what_is_replaced()
         if self._task.is_withdrawn:
             raise _WITHDRAWN
-        if self._store.worker_runs():  # as it ends, it prunes the files that it does not know
+        if self._store.worker_runs():  # as that job ends, it prunes the files that it does not know
             launch.await_worker(self._store, self._seconds)
             return progress
         if self._order.goes_back:
@@ -156,5 +167,6 @@ class TaskRunner:
         if self._task.kind == TaskKind.JOB:
             self._submit()
             return progress
-        chosen = self._choose_packages(self._order) if self._task.kind == TaskKind.PACKAGES else progress.chosen
-        return progress.replace(outcome=Outcome(), chosen=chosen)
+        if self._task.kind == TaskKind.PACKAGES:
+            progress = progress.replace(chosen=self._choose_packages(self._order))
+        return progress.replace(outcome=Outcome())

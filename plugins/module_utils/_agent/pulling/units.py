@@ -56,8 +56,14 @@ sys.exit(1 if status else 0)
 
 
 def launcher_text(store: Store) -> str:
-    paths = {"root": str(store.root), "agent": str(store.agent), "earlier": str(store.earlier_agent)}
-    return _LAUNCHER_TEXT.format(python=sys.executable, again=RUN_AGAIN, failed=FAILED, **paths)
+    return _LAUNCHER_TEXT.format(
+        python=sys.executable,
+        root=str(store.root),
+        agent=str(store.agent),
+        earlier=str(store.earlier_agent),
+        again=RUN_AGAIN,
+        failed=FAILED,
+    )
 
 
 def service_text(store: Store) -> str:
@@ -76,6 +82,7 @@ ExecStart={LAUNCHER} --when-due
 
 def timer_text(every: int) -> str:
     """No setting goes by the wall clock."""
+    jitter = max(1, min(every // 5, _MOST_JITTER_SECONDS))
     return f"""\
 [Unit]
 Description=Poll for this device's order
@@ -83,7 +90,7 @@ Description=Poll for this device's order
 [Timer]
 OnBootSec={min(every, _SECONDS_AFTER_BOOT)}
 OnUnitInactiveSec={every}
-RandomizedDelaySec={max(1, min(every // 5, _MOST_JITTER_SECONDS))}
+RandomizedDelaySec={jitter}
 AccuracySec=1
 
 [Install]
@@ -91,7 +98,7 @@ WantedBy=timers.target
 """
 
 
-def _is_for(store: Store) -> bool:
+def _launcher_is_for(store: Store) -> bool:
     return f"ROOT = {str(store.root)!r}\n" in (read_text(LAUNCHER) or "")
 
 
@@ -112,9 +119,9 @@ def stop_polling() -> None:
 def require_possible(store: Store) -> None:
     if not systemd.is_usable():
         raise FleetError("A device that pulls needs systemd, and root. Unset edgefleet_pull for it.", Cause.SERVICE)
-    if LAUNCHER.exists() and not _is_for(store):
-        told = "It pulls already, for another trt_engines_root, and a device can pull for one. Uninstall that first."
-        raise FleetError(told, Cause.USAGE)
+    if LAUNCHER.exists() and not _launcher_is_for(store):
+        message = "It pulls already, for another trt_engines_root, and a device can pull for one. Uninstall that first."
+        raise FleetError(message, Cause.USAGE)
 
 
 def installing(store: Store, every: int) -> Iterator[Step]:
@@ -133,5 +140,5 @@ def _remove() -> None:
 
 
 def removing(store: Store) -> Iterator[Step]:
-    if _is_for(store):
+    if _launcher_is_for(store):
         yield Step(f"remove {TIMER} and {LAUNCHER}", _remove)

@@ -16,17 +16,18 @@ _TRIAL_SECONDS = 120
 
 
 class NewAgent(Exception):
-    """It is installed, and is to be run in this one's place."""
+    """A new agent is installed, and is to be run in this one's place."""
 
 
-def does_not_start(how: str) -> FleetError:
-    told = f"The agent that came with its order does not start ({how}), so it keeps the one before."
-    return FleetError(f"{told} Install edgefleet again on the controller, then run again.", Cause.AGENT)
+def does_not_start(reason: str) -> FleetError:
+    message = f"The agent that came with its order does not start ({reason}), so it keeps the one before."
+    return FleetError(f"{message} Install edgefleet again on the controller, then run again.", Cause.AGENT)
 
 
 def install(store: Store, code: Path) -> None:
     """At every moment, one of the two files is an agent that works."""
-    write_file(store.earlier_agent, read_blocks(store.agent if store.agent.exists() else code), 0o600)
+    fallback = store.agent if store.agent.exists() else code
+    write_file(store.earlier_agent, read_blocks(fallback), 0o600)
     write_file(store.agent, read_blocks(code), 0o600)
 
 
