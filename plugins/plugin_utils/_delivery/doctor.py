@@ -23,21 +23,25 @@ _SAMPLES: dict[str, dict[str, Any]] = {
 
 
 def _onnx(name: str) -> str:
+    """The path of that sample model in the cache."""
+    cache = Cache()
+
     def add() -> str:
         from .._onnx.samples import sample
 
         return cache.add_bytes([sample(name)])
 
-    cache = Cache()
     return str(cache.files / cache.once("sample-1", name, add))
 
 
 def _judge(name: str, outcome: Outcome) -> tuple[Finding, str]:
     if outcome.failure or not (outcome.survey and outcome.survey.tensorrt):
-        return Finding.NOT_HELD, " ".join(str(outcome.failure or "the job left no result").split())
+        message = str(outcome.failure or "the job left no result")
+        return Finding.NOT_HELD, " ".join(message.split())
     engine = outcome.survey.engines[name].to_json()
     if engine["degraded"]:
-        return Finding.NOT_HELD, f"it was built only after {engine['attempts'][0]['cause']}"
+        cause = engine["attempts"][0]["cause"]
+        return Finding.NOT_HELD, f"it was built only after {cause}"
     unchecked = [f"{output} was not checked: {why}" for output, why in engine["check"]["not_checked"].items()]
     if unchecked and name == "nms" and version_tuple(outcome.survey.tensorrt.tool_version) < EXPORTS_DATA_DEPENDENT:
         return Finding.HELD, "it builds and runs; as expected before 10.4, its output is not exported"
@@ -45,6 +49,14 @@ def _judge(name: str, outcome: Outcome) -> tuple[Finding, str]:
         return Finding.NOT_HELD, "; ".join(engine["warnings"] or unchecked)
     error = max(engine["check"]["relative_errors"].values())
     return Finding.HELD, f"it builds and runs, and its exported output is within {error:.2g} of onnxruntime's"
+
+
+def _why_not_build(survey: Report) -> str | None:
+    if survey.quarantine:
+        return "builds have reset it, so it is quarantined"
+    if not survey.tensorrt:
+        return "TensorRT is not installed"
+    return None
 
 
 class Doctor:
@@ -64,15 +76,17 @@ class Doctor:
         require_free(survey)
         hands_off = "this is check mode" if check_mode else None
         tried = self._scratch.store.ask("try_beliefs", options=self._options, hands_off=hands_off)
-        beliefs = list(map(Belief.from_json, tried))
-        hands_off = hands_off or ("builds have reset it, so it is quarantined" if survey.quarantine else None)
-        hands_off = hands_off or (None if survey.tensorrt else "TensorRT is not installed")
+        beliefs = [Belief.from_json(belief) for belief in tried]
+        obstacle = hands_off or _why_not_build(survey)
         for name in _SAMPLES:
-            if hands_off:
-                beliefs.append(Belief(f"models.{name}", Finding.NOT_TRIED, hands_off))
+            if obstacle:
+                beliefs.append(Belief(f"models.{name}", Finding.NOT_TRIED, obstacle))
                 continue
-            beliefs.append(Belief(f"models.{name}", *_judge(name, outcome := self._build(name))))
-            hands_off = "a build has reset it" if outcome.survey and outcome.survey.resets else None
+            outcome = self._build(name)
+            finding, detail = _judge(name, outcome)
+            beliefs.append(Belief(f"models.{name}", finding, detail))
+            if outcome.survey and outcome.survey.resets:
+                obstacle = "a build has reset it"
         return beliefs
 
     def close(self, beliefs: list[Belief]) -> str:

@@ -25,7 +25,8 @@ _REFUSED_LOGIN = re.compile(
     r"|Invalid/incorrect (username/)?password|Failed to authenticate|host key mismatch"
 )
 # A board that is going down kills modules before it drops the link. A module that keeps dying is broken.
-GOING_DOWN, _DEATHS_FORGIVEN = (Cause.UNREACHABLE, Cause.MODULE), 3
+GOING_DOWN = (Cause.UNREACHABLE, Cause.MODULE)
+_DEATHS_FORGIVEN = 3
 
 
 class Body(NamedTuple):
@@ -43,10 +44,20 @@ def at_first_call(error: FleetError) -> FleetError:
     return FleetError(error.message, Cause.OFFLINE)
 
 
+def _not_back(error: FleetError, seconds: float) -> FleetError:
+    return FleetError(
+        f"The device stopped answering, and was not back within {seconds:g} s. Check its power and "
+        f"link, then run again: a job that it had is picked up. {error.message}",
+        Cause.UNREACHABLE,
+    )
+
+
 def _first_bytes(body: Body | None, count: int) -> bytes:
-    """For a way that cannot stream. The device says what it still lacks."""
+    """The start of the body, for a connection that cannot stream. The device then says what it still lacks."""
+    if body is None:
+        return b""
     gathered = bytearray()
-    for block in body.blocks() if body else ():
+    for block in body.blocks():
         gathered += block
         if len(gathered) >= count:
             break
@@ -75,47 +86,54 @@ class Link(abc.ABC):
     def worker(self) -> bytes: ...
 
     def _piped(self, request: Mapping[str, Any], body: Body | None) -> dict[str, Any] | None:
-        worker, line = self.worker(), packed(request).encode() + b"\n"
+        """The device's answer. None if the request cannot go by a pipe."""
+        worker = self.worker()
+        line = packed(request).encode() + b"\n"
         program = functools.partial(bootstrap, worker, self.oldest_python, request["root"])
-        said = self.pipe(program(is_sent=False), line, body)
-        if said and LACKS_CODE in said and STARTED not in said:
-            said = self.pipe(program(is_sent=True), worker + line, body)
-        if not said or STARTED not in said:  # a module will do it, or have Ansible tell what is wrong
+        output = self.pipe(program(is_sent=False), line, body)
+        if output and LACKS_CODE in output and STARTED not in output:
+            output = self.pipe(program(is_sent=True), worker + line, body)
+        if not output or STARTED not in output:  # a module will do it, or have Ansible tell what is wrong
             return None
-        _, found, answer = said.rpartition(f"\n{ANSWER}")
-        if found and "\n" in answer:
+        _, marker, answer = output.rpartition(f"\n{ANSWER}")
+        if marker and "\n" in answer:
             return unpacked(answer.partition("\n")[0])
-        raise FleetError(f"The device gave no answer. {said.partition(STARTED)[2].strip()[-600:]}", Cause.MODULE)
+        last_words = output.partition(STARTED)[2].strip()[-600:]
+        raise FleetError(f"The device gave no answer. {last_words}", Cause.MODULE)
+
+    def _by_module(self, request: Mapping[str, Any], body: Body | None) -> Any:
+        piece = base64.b64encode(_first_bytes(body, _MODULE_BYTES)).decode()
+        # As one string each way: Ansible walks every value of a structure, several times.
+        result = self.module("_request", {"request": json.dumps({**request, "body": piece})})
+        return json.loads(result["reply"])
 
     def call(self, request: Mapping[str, Any], body: Body | None = None) -> Any:
         answer = self._piped(request, body)
         if answer is None:
-            piece = base64.b64encode(_first_bytes(body, _MODULE_BYTES)).decode()
-            # As one string each way: Ansible walks every value of a structure, several times.
-            return json.loads(self.module("_request", {"request": json.dumps({**request, "body": piece})})["reply"])
+            return self._by_module(request, body)
         if "failure" in answer:
             raise FleetError.from_json(answer["failure"])
         return answer["reply"]
 
     def with_reconnect(self, call: Callable[[], T], seconds: float) -> T:
         """Ride out a dropped link or a reboot."""
-        lost_at, pause, deaths = None, 0.5, 0
+        lost_at = None
+        pause = 0.5
+        deaths = 0
         while True:
             try:
                 return call()
             except FleetError as error:
-                deaths += error.cause == Cause.MODULE
+                if error.cause == Cause.MODULE:
+                    deaths += 1
                 if error.cause not in GOING_DOWN or deaths > _DEATHS_FORGIVEN:
                     raise
-                if error.cause == Cause.UNREACHABLE and lost_at is None:
-                    lost_at = time.monotonic()
-                    self.progress(None, f"does not answer; waiting up to {seconds:g} s")
-                if error.cause == Cause.UNREACHABLE and time.monotonic() - (lost_at or 0) >= seconds:
-                    raise FleetError(
-                        f"The device stopped answering, and was not back within {seconds:g} s. Check its power and "
-                        f"link, then run again: a job that it had is picked up. {error.message}",
-                        Cause.UNREACHABLE,
-                    ) from None
+                if error.cause == Cause.UNREACHABLE:
+                    if lost_at is None:
+                        lost_at = time.monotonic()
+                        self.progress(None, f"does not answer; waiting up to {seconds:g} s")
+                    if time.monotonic() - lost_at >= seconds:
+                        raise _not_back(error, seconds) from None
             time.sleep(pause)
             pause = min(pause * 1.5, _MAX_PAUSE_SECONDS)
             self.reconnect()

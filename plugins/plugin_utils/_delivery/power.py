@@ -21,28 +21,32 @@ def reboot(link: Link, purpose: str, trigger: Callable[[], object], timeout: int
         raise FleetError(
             f"It needs a reboot {purpose}, which would end this run. Do that by hand.", Cause.REBOOT_REQUIRED
         )
-    before, deadline = board(), time.monotonic() + timeout
+    before = board()
+    deadline = time.monotonic() + timeout
     link.progress(None, f"rebooting {purpose}")
     with tolerating(*GOING_DOWN):  # the board may go down before it can answer
         trigger()
-    while link.with_reconnect(board, max(1, round(deadline - time.monotonic())))["boot_id"] == before["boot_id"]:
+    while True:
+        seconds_left = max(1, round(deadline - time.monotonic()))
+        if link.with_reconnect(board, seconds_left)["boot_id"] != before["boot_id"]:
+            return before
         if time.monotonic() > deadline:
             raise FleetError("The board agreed to reboot, but did not. Reboot it by hand.", Cause.REBOOT_REQUIRED)
         time.sleep(1)
-    return before
 
 
 def _reboot_into(link: Link, mode: list[str], timeout: int, busy_command: list[str]) -> dict[str, Any]:
     arguments = {"mode": mode, "allow_reboot": True, "busy_command": busy_command}
     before = reboot(link, "into the new power mode", lambda: link.module("nvpmodel", arguments), timeout)
-    if not (result := _switch(link, mode)):
+    result = _switch(link, mode)
+    if not result:
         raise FleetError("The board rebooted, but not into that mode. See `journalctl -u nvpmodel`.", Cause.POWER_MODE)
     diff = {"before": before["power_mode"] or {}, "after": result["mode"]}
     return {**result, "changed": True, "rebooted": True, "previous_mode": before["power_mode"], "diff": diff}
 
 
 def _switch(link: Link, mode: list[str]) -> dict[str, Any] | None:
-    """None if that needs a reboot."""
+    """Returns the result of the nvpmodel module, or None if the mode needs a reboot."""
     with tolerating(Cause.REBOOT_REQUIRED):
         return link.module("nvpmodel", {"mode": mode})
     return None
@@ -51,7 +55,7 @@ def _switch(link: Link, mode: list[str]) -> dict[str, Any] | None:
 def set_power_mode(
     link: Link, *, mode: list[str], allow_reboot: bool, reboot_timeout: int, busy_command: list[str]
 ) -> dict[str, Any]:
-    """The result of the nvpmodel module."""
+    """Returns the result of the nvpmodel module."""
     if not allow_reboot:
         return link.module("nvpmodel", {"mode": mode})
     return _switch(link, mode) or _reboot_into(link, mode, reboot_timeout, busy_command)

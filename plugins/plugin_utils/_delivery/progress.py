@@ -28,5 +28,7 @@ class Progress(NamedTuple):
 
     def line(self) -> str:
         phase = " ".join(printable(self.phase).split())
-        elapsed = f"{self.seconds // 60}:{self.seconds % 60:02d}"
-        return f"[{self.host}] {self.wave or '-'} | {self.model or '-'} | {phase} | {elapsed}"
+        minutes, seconds = divmod(self.seconds, 60)
+        wave = self.wave or "-"
+        model = self.model or "-"
+        return f"[{self.host}] {wave} | {model} | {phase} | {minutes}:{seconds:02d}"

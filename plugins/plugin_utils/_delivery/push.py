@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...module_utils._contract.order import Order, PackageInstall, PackageUpgrade, Receipt
 from ...module_utils._contract.report import Outcome, Report
@@ -37,6 +37,19 @@ class PushOptions:
     is_wanted: Callable[[], bool] = lambda: True
 
 
+class _Prepared(NamedTuple):
+    """The last survey, and the order that was compiled from it."""
+
+    target: Target
+    compiled: Compiled
+    report: Report
+
+
+def _without_downloads(target: Target) -> Target:
+    models = [model.without_credentials() for model in target.declaration.order.models]
+    return target._replace(declaration=target.declaration.with_order(models=models))
+
+
 class PushedDevice:
     def __init__(
         self,
@@ -49,15 +62,16 @@ class PushedDevice:
         target = Target(target.operation, target.declaration.replace(edgefleet_pull=None))
         if link.is_local:  # a reboot would end the run
             target = Target(target.operation, target.declaration.replace(jetson_power_allow_reboot=False))
+        declared = target.declaration
         self._link = link
         self._target = target
-        self._declared = declared = target.declaration
+        self._declared = declared
         self._options = options
         self._recipes = recipes
         is_patient = options.is_in_turn or target.operation == Operation.ENGINES
         patience = declared.trt_engines_reconnect_timeout if is_patient else 0
         self.store = RemoteStore(link, declared.trt_engines_root, patience, options.slot, options.is_wanted)
-        self._ready: tuple[Target, Compiled, Report] | None = None
+        self._prepared: _Prepared | None = None
 
     def _ask(self, operation: str, **request: Any) -> Any:
         if self._options.is_in_turn:
@@ -85,13 +99,14 @@ class PushedDevice:
 
     def _compile(self, target: Target, report: Report) -> Survey:
         compiled = compile_order(target, report, self._link.progress)
-        self._ready = (target, compiled, report)
+        self._prepared = _Prepared(target, compiled, report)
         return Survey(report, compiled.plan, is_ours=report.board.is_jetson or self._declared.has_models)
 
     # Surveys.
 
     def survey(self) -> Survey:
-        operation, target = self._target.operation, as_surveyed(self._target)
+        operation = self._target.operation
+        target = as_surveyed(self._target)
         is_first = not self._options.is_in_turn
         asks_busy = is_first and operation not in (Operation.AUDIT, Operation.ENGINES)
         report = self._report(target, ask_busy=asks_busy, drop_partial=is_first and operation == Operation.REBUILD)
@@ -124,36 +139,36 @@ class PushedDevice:
         return self.store.with_source(self._declared.tensorrt_source, Sources(self._declared.pins), ask)
 
     def _choose_tensorrt(self, spec: str) -> str:
-        return str(
-            self._with_source("choose_tensorrt", spec=spec, lock_timeout=self._declared.tensorrt_apt_lock_timeout)
-        )
+        timeout = self._declared.tensorrt_apt_lock_timeout
+        return str(self._with_source("choose_tensorrt", spec=spec, lock_timeout=timeout))
 
     def _with_install(self, target: Target, survey: Survey) -> Target:
         """The models must be made ready for the very version that will be installed."""
-        declared, version = target.declaration, target.declaration.tensorrt_version
-        only_holds = all("hold" in change for change in survey.report.package_changes)
-        if survey.plan.needs_packages or (declared.tensorrt_source and not only_holds):
+        declared = target.declaration
+        version = declared.tensorrt_version
+        only_apt_holds = all("hold" in change for change in survey.report.package_changes)
+        if survey.plan.needs_packages or (declared.tensorrt_source and not only_apt_holds):
             version = upstream_version(self._choose_tensorrt(version))
         install = PackageInstall(version, declared.tensorrt_hold, declared.tensorrt_apt_lock_timeout)
         return Target(target.operation, declared.with_order(install=install))
 
     def _after_jetpack(self, target: Target, report: Report) -> Target:
-        """The operator's tasks have run. What is left is a reboot, the holds, and a rebuild."""
-        declared, l4t = target.declaration, target.declaration.rollout_jetpack_l4t or ""
+        """The operator's tasks have run. What is left is a reboot, the apt holds, and a rebuild."""
+        declared = target.declaration
+        l4t = declared.rollout_jetpack_l4t or ""
         if is_below(report, l4t):
             raise FleetError(
                 f"After rollout_jetpack_tasks L4T is {report.board.l4t}, not {l4t}. "
                 "Check those tasks and the device's apt sources, or correct rollout_jetpack_l4t.",
                 Cause.JETPACK,
             )
-        is_packaged = report.tensorrt and report.tensorrt.packaged
-        install = (
-            PackageInstall("", declared.tensorrt_hold, declared.tensorrt_apt_lock_timeout) if is_packaged else None
-        )
+        install = None
+        if report.tensorrt and report.tensorrt.packaged:
+            install = PackageInstall("", declared.tensorrt_hold, declared.tensorrt_apt_lock_timeout)
         return Target(Operation.REBUILD, declared.with_order(jetpack=l4t, install=install))
 
     def prefetch_packages(self) -> Survey:
-        """All that can be found out and fetched for an upgrade while the device is still in service."""
+        """Find out and fetch all that an upgrade needs, while the device is still in service."""
         declared = self._declared
         upgrade = PackageUpgrade(
             self._choose_tensorrt(declared.tensorrt_version),
@@ -168,11 +183,12 @@ class PushedDevice:
             raise plan.failure
         require_all_declared(declared.order, report)
         removed = self._with_source("prefetch", upgrade=upgrade.to_json())
-        self.store.send(shipment.files, self.store.send_deltas(shipment, report.files))
+        on_device = self.store.send_deltas(shipment, report.files)
+        self.store.send(shipment.files, on_device)
         if removed:
-            told = f"the upgrade removes {', '.join(sorted(removed))}; what they brought stays"
-            self._link.progress(None, told)
-            plan = plan.replace(warnings=[*plan.warnings, told])
+            warning = f"the upgrade removes {', '.join(sorted(removed))}; what they brought stays"
+            self._link.progress(None, warning)
+            plan = plan.replace(warnings=[*plan.warnings, warning])
         return Survey(report, plan)
 
     def unhold_packages(self) -> None:
@@ -194,58 +210,57 @@ class PushedDevice:
     # A turn.
 
     def open_turn(self, *, owes_tasks: bool) -> None:
-        request: dict[str, Any] = {"busy_command": self._declared.order.options.busy_command, "owes_tasks": owes_tasks}
+        busy_command = self._declared.order.options.busy_command
         if not self._options.may_go_away:
-            if any(request.values()):
-                self._ask("open_turn", **request)
+            if busy_command or owes_tasks:
+                self._ask("open_turn", busy_command=busy_command, owes_tasks=owes_tasks)
             return
         try:
-            self.store.ask_once("open_turn", **request)
+            self.store.ask_once("open_turn", busy_command=busy_command, owes_tasks=owes_tasks)
         except FleetError as error:
             if error.cause == Cause.UNREACHABLE:
                 raise FleetError("It went away before its turn, and nothing was done to it.", Cause.OFFLINE) from None
             raise
 
     def _surveyed(self) -> tuple[Compiled, Report]:
-        if self._ready is None:
+        if self._prepared is None:
             raise RuntimeError("an order is sent only after a survey")
-        target, compiled, report = self._ready
+        target, compiled, report = self._prepared
         Sources(target.declaration.pins).require_unchanged()
         return compiled, report
 
     def _compile_anew(self, **changes: Any) -> None:
-        """With the files that it has by now."""
-        if self._ready:
-            target, _, report = self._ready
-            self._compile(target, report.replace(files=self.store.ask("wait", seconds=0), **changes))
+        """Compile the order again, for the files that the device has by now."""
+        if self._prepared:
+            target, _, report = self._prepared
+            on_device = self.store.ask("wait", seconds=0)
+            self._compile(target, report.replace(files=on_device, **changes))
 
     def stop_downloading(self) -> bool:
-        """The controller sends those models from now on. Returns whether there are any."""
-
-        def sending(target: Target) -> Target:
-            models = [model.without_credentials() for model in target.declaration.order.models]
-            return target._replace(declaration=target.declaration.with_order(models=models))
-
+        """From now on the controller sends the models that the device would download. Returns whether there are any."""
         had_any = any(model.is_downloaded for model in self._target.declaration.order.models)
-        self._target = sending(self._target)
-        if self._ready:
-            self._ready = (sending(self._ready[0]), *self._ready[1:])
+        self._target = _without_downloads(self._target)
+        if self._prepared:
+            self._prepared = self._prepared._replace(target=_without_downloads(self._prepared.target))
         return had_any
 
     def _download(self, compiled: Compiled) -> None:
-        """The job would do it too, but later, and under no limit."""
+        """The job would download these too, but later, and under no limit."""
         for model in compiled.shipment.order.models:
             if model.onnx in compiled.shipment.downloads and model.name in compiled.plan.builds:
                 self.store.download(model)
 
-    def _bring_what_is_not_sent_whole(self, *, downloads: bool) -> tuple[Compiled, Mapping[str, int]]:
-        """Returns the order as it stands then, and what the device is taken to hold."""
+    def _prepare_transfer(self, *, downloads: bool) -> tuple[Compiled, Mapping[str, int]]:
+        """Try the link's rate, send the deltas, and have the device download what it can.
+
+        Returns the order, which may have been compiled anew, and the bytes of each file that the device should have.
+        """
         compiled, report = self._surveyed()
         if compiled.shipment.least_rate:
             is_quick = self.store.send_quickly(compiled.shipment, report.files)
             self._compile_anew(link_rate=report.link_rate if is_quick else None)
             compiled, report = self._surveyed()
-        held = self.store.send_deltas(compiled.shipment, report.files)
+        on_device = self.store.send_deltas(compiled.shipment, report.files)
         try:
             if downloads:
                 self._download(compiled)
@@ -254,24 +269,25 @@ class PushedDevice:
                 raise
             self._link.progress(None, f"{error.message} {SENT_INSTEAD}")
             self._compile_anew()
-            return self._bring_what_is_not_sent_whole(downloads=False)
+            return self._prepare_transfer(downloads=False)
         if compiled.plan.failure:
             raise compiled.plan.failure
-        return compiled, held
+        return compiled, on_device
 
     def send_ahead(self) -> None:
-        """The files of what was last surveyed."""
-        compiled, held = self._bring_what_is_not_sent_whole(downloads=True)
-        self.store.send(compiled.shipment.files, held)
+        """Send the files of the order that was last surveyed."""
+        compiled, on_device = self._prepare_transfer(downloads=True)
+        self.store.send(compiled.shipment.files, on_device)
 
     def start(self, order: Order, log: Mapping[str, Any] | None) -> int:
-        """What was last surveyed, in the place that ``order`` names."""
-        for reason in self._surveyed()[0].plan.reasons[:_REASONS_TOLD]:
+        """Start the order that was last surveyed. ``order`` gives its number, its run, and what it may replace."""
+        compiled, _ = self._surveyed()
+        for reason in compiled.plan.reasons[:_REASONS_TOLD]:
             self._link.progress(None, reason)
-        compiled, held = self._bring_what_is_not_sent_whole(downloads=self._options.limits_transfers)
-        whole = compiled.shipment.order.replace(number=order.number, replaces=order.replaces, run=order.run)
-        job = self.store.start(compiled.shipment.replace(order=whole), held, log)
-        remember(whole.models, Sources(self._declared.pins))
+        compiled, on_device = self._prepare_transfer(downloads=self._options.limits_transfers)
+        numbered = compiled.shipment.order.replace(number=order.number, replaces=order.replaces, run=order.run)
+        job = self.store.start(compiled.shipment.replace(order=numbered), on_device, log)
+        remember(numbered.models, Sources(self._declared.pins))
         return job
 
     def follow(self, job: int) -> Outcome:

@@ -15,44 +15,49 @@ from .link import Link
 from .push import PushedDevice, PushOptions
 from .store import RemoteStore
 
-_TAKEN_OVER = (*BUILDER_OPTIONS, "max_temperature", "cooldown_timeout", "build_timeout")
+_INHERITED_OPTIONS = (*BUILDER_OPTIONS, "max_temperature", "cooldown_timeout", "build_timeout")
 
 
 def require_free(survey: Report) -> None:
-    if survey.busy or survey.job_runs:
-        raise survey.busy or FleetError("It is building. Run again when that is done.", Cause.BUSY)
+    if survey.busy:
+        raise survey.busy
+    if survey.job_runs:
+        raise FleetError("It is building. Run again when that is done.", Cause.BUSY)
 
 
 class Scratch:
     def __init__(self, link: Link, declaration: Declaration, operation: Operation) -> None:
-        self._link, self._declaration, self._operation = link, declaration, operation
+        self._link = link
+        self._declaration = declaration
+        self._operation = operation
         # A container sees only the store, so there the scratch one must lie inside it.
-        joint = "/" if len(declaration.order.options.trtexec) > 1 else "-"
-        self._root = f"{declaration.trt_engines_root}{joint}{operation}"
+        separator = "/" if len(declaration.order.options.trtexec) > 1 else "-"
+        self._root = f"{declaration.trt_engines_root}{separator}{operation}"
         self.store = RemoteStore(link, self._root, declaration.trt_engines_reconnect_timeout)
 
     def survey(self) -> Report:
-        """Of the real store."""
+        """Survey the real store, not the scratch one."""
         target = Target(self._operation, self._declaration.with_order(models=[], absent=[], partial=True))
         return PushedDevice(self._link, target, PushOptions(read_only=True)).survey().report
 
     def declare(self, *models: Any) -> Declaration:
-        """With the host's builder and its limits, and with none of its services."""
+        """A declaration of those models, with the host's builder and its limits, and with none of its services."""
         options = self._declaration.order.options
-        own = {
-            **{name: getattr(options, name) for name in _TAKEN_OVER},
+        settings = {
+            **{name: getattr(options, name) for name in _INHERITED_OPTIONS},
             "root": self._root,
             "max_resets": 1,
             "reconnect_timeout": self._declaration.trt_engines_reconnect_timeout,
             "models": list(models),
         }
-        variables = {f"trt_engines_{name}": value for name, value in own.items()}
+        variables = {f"trt_engines_{name}": value for name, value in settings.items()}
         return read_declaration({**variables, "rollout_busy_command": options.busy_command})
 
     def build(self, declaration: Declaration) -> Outcome:
         declaration = declaration.with_order(takes_samples=True)
         device = PushedDevice(self._link, Target(Operation.ENGINES, declaration), PushOptions(is_in_turn=True))
-        report, plan, *_ = device.survey()
-        if plan.failure:
-            return Outcome(plan.failure)
-        return device.follow(device.start(in_place_of(declaration.order, report.receipt), None))
+        survey = device.survey()
+        if survey.plan.failure:
+            return Outcome(survey.plan.failure)
+        job = device.start(in_place_of(declaration.order, survey.report.receipt), None)
+        return device.follow(job)

@@ -26,14 +26,14 @@ from .link import Body, Link, T
 from .transfer import Transfer
 from .zipapp import worker_file
 
-Slot = Callable[[], contextlib.AbstractContextManager[None]]  # leave to transfer
+Slot = Callable[[], contextlib.AbstractContextManager[None]]  # waits for permission to transfer
 
 _POLL_SECONDS = 30
 _DOWNLOAD_POLL_SECONDS = 6  # a little more than a Meter takes to tell
 _MAX_SETBACKS = 3
 
 
-def _made(shipment: Shipment) -> dict[str, int]:
+def _patched_sizes(shipment: Shipment) -> dict[str, int]:
     """The size of each file that a delta leads to."""
     files = {**shipment.downloads, **shipment.files}
     return {digest: files[digest].stat().st_size for digest in shipment.deltas}
@@ -48,7 +48,7 @@ class RemoteStore:
         slot: Slot = contextlib.nullcontext,
         is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
-        """A transfer ends early once it ``is_wanted`` no more. The device keeps what has arrived."""
+        """A transfer ends early once ``is_wanted`` says no. The device keeps what has arrived."""
         self._link = link
         self._root = root
         self._timeout = reconnect_timeout
@@ -63,18 +63,18 @@ class RemoteStore:
 
     def _transfer(self, transfer: Transfer, then: Mapping[str, Any]) -> int | None:
         """After a lost link the device is first asked what it has, so that nothing is sent or counted twice."""
-        is_sure = True
+        knows_what_is_lacking = True
 
         def attempt() -> int | None:
-            nonlocal is_sure
-            if not is_sure:
+            nonlocal knows_what_is_lacking
+            if not knows_what_is_lacking:
                 transfer.lacking, _ = self.ask_once("receive", sizes=transfer.sizes, offsets={})
-            is_sure = False
+            knows_what_is_lacking = False
             body = Body(transfer.left, transfer.blocks)
             transfer.lacking, number = self.ask_once(
                 "receive", body, sizes=transfer.sizes, offsets=transfer.lacking, **then
             )
-            is_sure = True
+            knows_what_is_lacking = True
             return number
 
         setbacks = 0
@@ -98,24 +98,26 @@ class RemoteStore:
             transfer.begin(lambda line: self._link.progress(None, f"sending {line}"))
             return self._transfer(transfer, then)
 
-    def send(self, files: Mapping[str, Path], held: Mapping[str, int], **then: Any) -> int | None:
-        """What the device lacks. The order in ``then`` rides along, and its job's number comes back."""
-        return self._in_a_slot(Transfer(files, held, self._is_wanted), **then)
+    def send(self, files: Mapping[str, Path], on_device: Mapping[str, int], **then: Any) -> int | None:
+        """Send what the device lacks. If ``then`` has an order, that goes along, and its job's number is returned."""
+        return self._in_a_slot(Transfer(files, on_device, self._is_wanted), **then)
 
-    def send_quickly(self, shipment: Shipment, held: Mapping[str, int]) -> bool:
+    def send_quickly(self, shipment: Shipment, on_device: Mapping[str, int]) -> bool:
         """Returns False as soon as the link turns out slower than the shipment counts on."""
-        transfer = Transfer(shipment.files, {**held, **_made(shipment)}, self._is_wanted, shipment.least_rate)
+        transfer = Transfer(
+            shipment.files, {**on_device, **_patched_sizes(shipment)}, self._is_wanted, shipment.least_rate
+        )
         self._in_a_slot(transfer)
         return not transfer.is_too_slow
 
-    def send_deltas(self, shipment: Shipment, held: Mapping[str, int]) -> dict[str, int]:
-        """Returns what the device is then taken to hold. If it does not, it says so, and gets the whole file."""
-        made = _made(shipment)
-        if made:
+    def send_deltas(self, shipment: Shipment, on_device: Mapping[str, int]) -> dict[str, int]:
+        """Returns the bytes of each file that the device should then have. If a delta fails, its file is sent later."""
+        patched = _patched_sizes(shipment)
+        if patched:
             files = {delta.file: Cache().files / delta.file for delta in shipment.deltas.values()}
-            patches = {digest: (made[digest], delta.to_json()) for digest, delta in shipment.deltas.items()}
-            self.send(files, held, patches=patches)
-        return {**held, **made}
+            patches = {digest: (patched[digest], delta.to_json()) for digest, delta in shipment.deltas.items()}
+            self.send(files, on_device, patches=patches)
+        return {**on_device, **patched}
 
     def _download(self, model: str | None, url: str, **wanted: Any) -> None:
         wanted.update(url=url, watcher=uuid.uuid4().hex, seconds=_DOWNLOAD_POLL_SECONDS)
@@ -138,22 +140,33 @@ class RemoteStore:
         if source.url:
             self._download(None, source.url, digest=source.sha256, headers={}, limit=MAX_SOURCE_BYTES)
         else:
-            self.send({source.sha256: sources.path(source.sha256)}, self.ask("wait", seconds=0))
+            files = {source.sha256: sources.path(source.sha256)}
+            self.send(files, self.ask("wait", seconds=0))
         return call(by_digest)
 
-    def start(self, shipment: Shipment, held: Mapping[str, int], log: Mapping[str, Any] | None) -> int:
-        """The number of the job, which may be one that was running already."""
-        code = worker_file(self._link.worker())
-        worker, files, started = code.name, {code.name: code, **shipment.files}, time.monotonic()
-        while not (number := self.send(files, held, order=shipment.order.to_json(), worker=worker, log=log)):
+    def start(self, shipment: Shipment, on_device: Mapping[str, int], log: Mapping[str, Any] | None) -> int:
+        """Returns the number of the job, which may be one that was running already."""
+        worker = worker_file(self._link.worker())
+        files = {worker.name: worker, **shipment.files}
+        started = time.monotonic()
+        while True:
+            number = self.send(files, on_device, order=shipment.order.to_json(), worker=worker.name, log=log)
+            if number:
+                return number
             self._link.progress(None, "waiting for another job to end", time.monotonic() - started)
-            held = self.ask("wait", seconds=_POLL_SECONDS)
-        return number
+            on_device = self.ask("wait", seconds=_POLL_SECONDS)
+
+    def _tell_phases(self, job: JobProgress, phases: list[Phase]) -> None:
+        for phase in phases:
+            is_ongoing = job.state == JobState.RUNNING and phase is phases[-1]
+            seconds = max(0, job.uptime - phase.uptime) if is_ongoing else 0
+            self._link.progress(phase.model, phase.phase, seconds)
 
     def follow(self, number: int, reboot_timeout: float = 0) -> Outcome:
         """A job that a reset, a shutdown or its own reboot has interrupted is resumed."""
         self._link.reconnect()  # a shared SSH connection keeps the options, keepalives too, of whoever opened it
-        seen = resumes = 0
+        seen = 0
+        resumes = 0
         is_interrupted = False
         latest: list[Phase] = []
         while True:
@@ -162,10 +175,8 @@ class RemoteStore:
             seen += len(job.progress)
             if job.progress or is_interrupted:
                 latest = job.progress
-            for phase in latest:
-                is_ongoing = job.state == JobState.RUNNING and phase is latest[-1]
-                self._link.progress(phase.model, phase.phase, max(0, job.uptime - phase.uptime) if is_ongoing else 0)
-            latest = latest[-1:]
+            self._tell_phases(job, latest)
+            latest = latest[-1:]  # it is told again, with its time, until there is news
             if job.state == JobState.FINISHED:
                 return job.result
             is_interrupted = job.state == JobState.INTERRUPTED

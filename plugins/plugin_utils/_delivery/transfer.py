@@ -16,13 +16,19 @@ _SECONDS_TO_JUDGE = 2  # the buffers on the way must fill before a rate means an
 
 class Transfer:
     def __init__(
-        self, files: Mapping[str, Path], held: Mapping[str, int], is_wanted: Callable[[], bool], least_rate: float = 0
+        self,
+        files: Mapping[str, Path],
+        on_device: Mapping[str, int],
+        is_wanted: Callable[[], bool],
+        least_rate: float = 0,
     ) -> None:
-        """It ends early once it is wanted no more, or is slower than ``least_rate``."""
+        """The transfer ends early once it is wanted no more, or is slower than ``least_rate``."""
         self.files = files
         self.sizes = {digest: path.stat().st_size for digest, path in files.items()}
-        # The offset from which each is to be sent.
-        self.lacking = {digest: held.get(digest, 0) for digest, size in self.sizes.items() if held.get(digest) != size}
+        # The offset from which each file is to be sent.
+        self.lacking = {
+            digest: on_device.get(digest, 0) for digest, size in self.sizes.items() if on_device.get(digest) != size
+        }
         self.is_too_slow = False
         self._counted = set(self.lacking)
         self._is_wanted = is_wanted
@@ -39,19 +45,22 @@ class Transfer:
     def is_wanted(self) -> bool:
         return not self.is_too_slow and self._is_wanted()
 
+    def _lags(self, sent: int, seconds: float) -> bool:
+        due = self._least_rate * (seconds - _SECONDS_TO_CONNECT)
+        return seconds > _SECONDS_TO_JUDGE and sent < due
+
     def blocks(self) -> Iterator[bytes]:
         self._counted.update(self.lacking)
         total = sum(self.sizes[digest] for digest in self._counted)
-        at_first = done = total - self.left
+        done_before = total - self.left
+        sent = 0
         started = time.monotonic()
         for digest, offset in self.lacking.items():
             for block in read_blocks(self.files[digest], offset):
-                seconds = time.monotonic() - started
-                due = self._least_rate * (seconds - _SECONDS_TO_CONNECT)
-                if seconds > _SECONDS_TO_JUDGE and done - at_first < due:
+                if self._lags(sent, time.monotonic() - started):
                     self.is_too_slow = True
                 if not self.is_wanted():
                     return
                 yield block
-                done += len(block)
-                self._meter.add(len(block), done, total)
+                sent += len(block)
+                self._meter.add(len(block), done_before + sent, total)

@@ -55,35 +55,38 @@ main()
 
 
 def worker_bytes() -> bytes:
-    """The same sources give the same bytes, so a device is sent each release's worker once."""
+    """The same sources give the same bytes, so a device is sent each version's worker once."""
     members = {"edgefleet_worker/__init__.py": b""}
     for path in sorted(_PACKAGE.rglob("*.py")):
         members[f"edgefleet_worker/{path.relative_to(_PACKAGE)}"] = path.read_bytes()
-    name = hashlib.sha256(repr(members).encode()).hexdigest()[:32]
-    members["__main__.py"] = _MAIN.format(unpacked=f"{_UNPACKED}/{name}").encode()
+    sources_digest = hashlib.sha256(repr(members).encode()).hexdigest()[:32]
+    members["__main__.py"] = _MAIN.format(unpacked=f"{_UNPACKED}/{sources_digest}").encode()
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        archive.comment = name.encode()
-        for path_name, data in members.items():
-            archive.writestr(zipfile.ZipInfo(path_name), data, zipfile.ZIP_DEFLATED)
+        archive.comment = sources_digest.encode()
+        for name, data in members.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return content.getvalue()
 
 
 def worker_file(content: bytes) -> Path:
-    """Its name is its digest."""
+    """The worker as a file in the cache, whose name is its digest."""
     cache = Cache()
-    return cache.files / cache.once("worker-2", hashlib.sha256(content).hexdigest(), lambda: cache.add_bytes([content]))
+    digest = hashlib.sha256(content).hexdigest()
+    return cache.files / cache.once("worker-2", digest, lambda: cache.add_bytes([content]))
 
 
 def bootstrap(worker: bytes, oldest_python: tuple[int, ...], root: str, *, is_sent: bool) -> str:
-    """A program that has the worker serve the request on standard input, before which it ``is_sent`` or not.
+    """A program that has the worker serve the request on standard input.
 
-    If not, it is where it was unpacked since the boot, or among the files of the store at ``root``.
+    If the worker ``is_sent``, it comes before the request. Otherwise the program looks for it where it was unpacked
+    since the boot, and among the files of the store at ``root``.
     """
+    sources_digest = worker[-32:].decode()  # an archive ends with its comment
     return _BOOTSTRAP.format(
         oldest_python=oldest_python,
         size=len(worker) if is_sent else 0,
-        unpacked=f"{_UNPACKED}/{worker[-32:].decode()}",  # an archive ends with its comment
+        unpacked=f"{_UNPACKED}/{sources_digest}",
         stored=str(Store(root).files / hashlib.sha256(worker).hexdigest()),
         lacks_code=LACKS_CODE,
         started=STARTED,

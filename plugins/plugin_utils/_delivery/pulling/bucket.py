@@ -29,11 +29,14 @@ class Bucket:
         return f"{self._root}/{name}"
 
     def listing(self, folder: str) -> dict[str, Listed]:
-        """By each file's name in the store."""
+        """The files in the folder, by their names in the store."""
         with self._failing("list"), contextlib.suppress(FileNotFoundError):
-            found = self._filesystem.ls(self._path(folder), detail=True)
-            files = (info for info in found if info["type"] == "file")
-            return {f"{folder}/{info['name'].rpartition('/')[2]}": listed_as(info) for info in files}
+            files = {}
+            for info in self._filesystem.ls(self._path(folder), detail=True):
+                if info["type"] == "file":
+                    base_name = info["name"].rpartition("/")[2]
+                    files[f"{folder}/{base_name}"] = listed_as(info)
+            return files
         return {}
 
     def look_at(self, name: str) -> Listed | None:
@@ -43,21 +46,21 @@ class Bucket:
         return None
 
     def read(self, name: str, limit: int) -> bytes | None:
-        """At most one byte more than the limit. None if there is no such file."""
+        """Returns at most one byte more than the limit. None if there is no such file."""
         if (listed := self.look_at(name)) is None:
             return None
         return self.read_listed(name, listed, limit)
 
     def read_listed(self, name: str, listed: Listed, limit: int) -> bytes | None:
         with self._failing("read"), contextlib.suppress(FileNotFoundError):
-            if not listed.size:  # S3 has no range of such a file
+            if not listed.size:  # S3 serves no range of an empty file
                 return b""
             return bytes(self._filesystem.cat_file(self._path(name), start=0, end=limit + 1))
         return None
 
     @functools.cached_property
     def _directory(self) -> Path:
-        """fsspec's own writes to a directory are neither whole nor synced."""
+        """A local store is written directly, since fsspec's own writes are neither atomic nor synced."""
         for folder in FOLDERS:
             make_directory(Path(self._root, folder))
         return Path(self._root)

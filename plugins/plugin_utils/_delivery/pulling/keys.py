@@ -27,25 +27,27 @@ class Signer:
 
     @property
     def is_at_hand(self) -> bool:
-        """A run that only reads needs none."""
+        """A run that only reads needs no key."""
         return self._path is not None and self._path.is_file()
 
     def _require(self) -> Path:
         if self._path is None or not self.is_at_hand:
-            what = f"there is no file {self._path}" if self._path else "it is not set"
-            told = f"Orders are signed with edgefleet_signing_key, and {what}. To make one: ssh-keygen -t ed25519"
-            raise FleetError(told, Cause.SIGNING_KEY)
+            problem = f"there is no file {self._path}" if self._path else "it is not set"
+            raise FleetError(
+                f"Orders are signed with edgefleet_signing_key, and {problem}. To make one: ssh-keygen -t ed25519",
+                Cause.SIGNING_KEY,
+            )
         return self._path
 
     @functools.cached_property
     def public_key(self) -> str:
-        """Of a key with a passphrase, only the file beside it tells."""
         path = self._require()
-        found = public_key_in(read_text(path) or "") or public_key_in(
-            ssh_keygen("-y", "-P", "", "-f", str(path)).output
-        )
-        if found := found or public_key_in(read_text(f"{path}.pub") or ""):
-            return found
+        if key := public_key_in(read_text(path) or ""):  # the public half of a key in an agent
+            return key
+        if key := public_key_in(ssh_keygen("-y", "-P", "", "-f", str(path)).output):
+            return key
+        if key := public_key_in(read_text(f"{path}.pub") or ""):  # the only way for a key with a passphrase
+            return key
         raise FleetError(
             f"edgefleet_signing_key is {path}, which ssh-keygen cannot read. Give an SSH key that only you can read, "
             "or the public half of one that is in an agent.",
@@ -67,18 +69,22 @@ def _refused(why: str) -> FleetError:
 
 
 def next_key_list(log: Log, declared: Sequence[str], signer: Signer) -> KeyList | None:
-    """None if the newest will do. Raises FleetError if the change would lock the operator out, or undo another's."""
-    newest, wanted = log.keys, sorted(set(declared))
+    """The key list to enter in the log, or None if the newest will do.
+
+    Raises FleetError if the change would lock the operator out, or undo someone else's.
+    """
+    newest = log.keys
+    wanted = sorted(set(declared))
     if newest is None:
         return KeyList(os.urandom(8).hex(), 1, wanted or [signer.public_key])
-    now = newest.key_list
-    if not wanted or wanted == now.keys:
+    current = newest.key_list
+    if not wanted or wanted == current.keys:
         return None
     if newest.id in log.learned:
         raise _refused("differs from a list that this project's log lacks. Pull the project, and run again.")
-    withdrawn = {key for entry in log.all(Keys) for key in entry.key_list.keys} - set(now.keys)
-    if back := sorted(withdrawn.intersection(wanted)):
-        raise _refused(f"has {tell_key(back[0])}, which was withdrawn and never comes back. Remove it.")
+    withdrawn = {key for entry in log.all(Keys) for key in entry.key_list.keys} - set(current.keys)
+    if returning := sorted(withdrawn.intersection(wanted)):
+        raise _refused(f"has {tell_key(returning[0])}, which was withdrawn and never comes back. Remove it.")
     if signer.public_key not in wanted:
         raise _refused("lacks edgefleet_signing_key. Add the new key first. Then sign with it, and remove the old one.")
-    return KeyList(now.fleet, now.number + 1, wanted)
+    return KeyList(current.fleet, current.number + 1, wanted)

@@ -4,10 +4,9 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 
 from ....module_utils._contract.order import Receipt
-from ....module_utils._contract.pull import PullOrder, Task, TaskKind
+from ....module_utils._contract.pull import PullOrder, Task, TaskKind, document_digest
 from ....module_utils._contract.report import Outcome, Report
 from ....module_utils._engines.snapshot import PullReport
 from ....module_utils._errors import Cause, FleetError
@@ -28,21 +27,25 @@ class Mailbox:
 
     @functools.cached_property
     def order(self) -> PullOrder | None:
-        """None, too, if the device has had one that has since vanished from the store, since it would refuse this."""
-        document, report = self._known_order.document, self.report
+        """Also None if the device has had a later order, which the store has lost: it would refuse this one."""
+        document = self._known_order.document
+        report = self.report
         order = PullOrder.from_json(content_of(document)) if document else None
         if order is None or report is None or report.order < order.number:
             return order
-        is_the_same = report.order == order.number and report.task == (order.task.name if order.task else None)
+        task_name = order.task.name if order.task else None
+        is_the_same = report.order == order.number and report.task == task_name
         return order if is_the_same else None
 
     @property
     def number(self) -> int:
-        """The highest that an order has had, pushed or pulled."""
-        receipt = self.report.snapshot.survey.receipt if self.report else None
-        return max(
-            0, self._known_order.number, self.report.order if self.report else 0, receipt.number if receipt else 0
-        )
+        """The highest number that an order has had, pushed or pulled."""
+        numbers = [0, self._known_order.number]
+        if self.report:
+            numbers.append(self.report.order)
+            if receipt := self.report.snapshot.survey.receipt:
+                numbers.append(receipt.number)
+        return max(numbers)
 
     @property
     def task(self) -> Task | None:
@@ -54,21 +57,28 @@ class Mailbox:
 
     @property
     def misses_a_report(self) -> bool:
-        """The store lacks the newest, and the device has no unread order that would make it send another."""
-        has_read_it = self.report is not None and self.order is not None and self.report.order == self.order.number
-        is_reminded = self.order is not None and self.order.is_reminder and not has_read_it
-        return self._known_report.problem is not None and (has_read_it or not (self.report or is_reminded))
+        """The store lacks the newest report, and the device has no unread order that would make it send another."""
+        report = self.report
+        order = self.order
+        if self._known_report.problem is None:
+            return False
+        if report is None:
+            return order is None or not order.is_reminder
+        return order is not None and report.order == order.number
 
     @property
     def answer(self) -> PullReport | None:
-        """The report, if it is of the order in question."""
-        return self.report if self.report and self.task and self.report.task == self.task.name else None
+        """The report, if it is about the task of the newest order."""
+        if self.report and self.task and self.report.task == self.task.name:
+            return self.report
+        return None
 
     @property
     def outcome(self) -> Outcome | None:
-        """With the verdict of its probation."""
-        if self.answer is None or (outcome := self.answer.progress.outcome) is None:
+        """How the task has ended, with the verdict of its probation."""
+        if self.answer is None or self.answer.progress.outcome is None:
             return None
+        outcome = self.answer.progress.outcome
         survey = self.answer.snapshot.survey
         if survey.receipt and survey.receipt.name == self.answer.task and survey.receipt_outcome:
             return outcome.replace(failure=outcome.failure or survey.receipt_outcome.failure)
@@ -80,54 +90,73 @@ class Mailbox:
 
     @property
     def reported(self) -> float:
-        """By the device's own word, if it knows the time. A stick's files say when they were copied."""
-        report, known = self.report, self._known_report
+        """When the device last reported. Its own time counts first, since a stick's files say when they were copied."""
+        report = self.report
         if report is None:
             return 0
-        return max(report.not_before, min(report.time or known.time or known.seen, known.seen))
+        known = self._known_report
+        claimed = report.time or known.time or known.seen
+        return max(report.not_before, min(claimed, known.seen))
 
     def no_report(self) -> FleetError:
         problem = self._known_report.problem
-        why = "it has not reported" if problem == MISSING else f"its report in the store does not count: {problem}"
-        return FleetError(why, Cause.PENDING)
+        if problem == MISSING:
+            return FleetError("it has not reported", Cause.PENDING)
+        return FleetError(f"its report in the store does not count: {problem}", Cause.PENDING)
 
     def warnings(self) -> list[str]:
-        found = []
+        warnings = []
         if self._known_report.problem not in (None, MISSING, OLDER):
-            found.append(f"Its report in the store does not count: {self._known_report.problem}")
+            warnings.append(f"Its report in the store does not count: {self._known_report.problem}")
         if self.report and self.report.progress.refusal:
-            found.append(self.report.progress.refusal.message)
-        return found
+            warnings.append(self.report.progress.refusal.message)
+        return warnings
 
     def trouble(self) -> FleetError | None:
-        """What keeps it from its open task."""
-        report, document = self.report, self._known_order.document or b""
-        if report and report.progress.refused == hashlib.sha256(document).hexdigest():
+        """What keeps the device from its open task."""
+        report = self.report
+        document = self._known_order.document or b""
+        if report and report.progress.refused == document_digest(document):
             return report.progress.refusal
         return self.answer.progress.obstacle if self.answer else None
 
     def counting_its_order(self, report: Report) -> Report:
-        """A silent host may have obeyed, so its order shows as a job that runs. One that it refused has ended."""
-        task, outcome = self.task, self.outcome
+        """A silent host may have obeyed, so its order shows as a running job. A refused order shows as ended."""
+        task = self.task
+        outcome = self.outcome
         if task is None or task.kind != TaskKind.JOB:
             return report
         if outcome is None:
-            running = {"job_runs": True, "maintenance": ["it has an order to do"], "receipt_outcome": None}
-            return report.replace(receipt=Receipt.of(task.order, 0), **running)
+            return report.replace(
+                receipt=Receipt.of(task.order, 0),
+                receipt_outcome=None,
+                job_runs=True,
+                maintenance=["it has an order to do"],
+            )
         if report.receipt is None or report.receipt.number < task.order.number:
-            failure = outcome.failure
-            return report.replace(receipt=Receipt.of(task.order, 0), receipt_outcome=outcome, last_failure=failure)
+            return report.replace(
+                receipt=Receipt.of(task.order, 0), receipt_outcome=outcome, last_failure=outcome.failure
+            )
         return report
 
     def as_pulled(self, patience: float) -> PullStatus:
         pulled = PullStatus(self.reported, patience, self.number)
-        task, outcome = self.task, self.outcome
+        task = self.task
+        outcome = self.outcome
         if task is None or task.kind == TaskKind.FILES:
             return pulled
         turn = Turn(task.order.replace(models=[], publishing=[]), task.wave, task.device_class)
         if outcome:
-            turn = turn.replace(is_over=True, failure=outcome.failure, built=outcome.built, degraded=outcome.degraded)
-            turn = turn.replace(changed=outcome.failure is None and task.kind == TaskKind.JOB)
+            trouble = None
+            turn = turn.replace(
+                is_over=True,
+                failure=outcome.failure,
+                built=outcome.built,
+                degraded=outcome.degraded,
+                changed=outcome.failure is None and task.kind == TaskKind.JOB,
+            )
+        else:
+            trouble = self.trouble() or task.last_failure
         is_at_work = self.answer is not None and self.answer.is_at_work
         return pulled.replace(
             turn=turn,
@@ -138,5 +167,5 @@ class Mailbox:
             prefetches_packages=task.kind == TaskKind.PACKAGES,
             tries=task.tries,
             ends=task.ends,
-            trouble=None if outcome else self.trouble() or task.last_failure,
+            trouble=trouble,
         )

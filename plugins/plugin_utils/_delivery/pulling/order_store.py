@@ -26,7 +26,7 @@ from ....module_utils._contract.pull import (
 from ....module_utils._engines.snapshot import PullReport
 from ....module_utils._errors import Cause, FleetError
 from ....module_utils._system.key_lists import later_key_lists
-from ....module_utils._system.signatures import content_of, unseal
+from ....module_utils._system.signatures import MALFORMED, content_of, unseal
 from ..._addresses import Listed
 from ..._fleet.entries import Entry, Keys, decode_entry
 from ..._fleet.log import Log
@@ -38,8 +38,7 @@ from .verified import ExpectedSigner, Verified, VerifiedDocument
 R = TypeVar("R", bound=Record)
 _LOG = "log"
 _MAX_LOG_BYTES = 256 << 20
-_FEW = 20  # so many files are looked at one by one, and not by listing their folder
-MALFORMED = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
+_FEW = 20  # up to this many files are looked at one by one, and not by listing their folder
 
 
 class _LogCopy(Record):
@@ -47,7 +46,7 @@ class _LogCopy(Record):
     entries: dict[str, Any] = field(default_factory=dict)  # by name
 
 
-def _strictly(kind: type[R], content: Mapping[str, Any]) -> R:
+def _decode_strictly(kind: type[R], content: Mapping[str, Any]) -> R:
     try:
         record = kind.from_json(content)
         if conforms(record, kind):
@@ -64,8 +63,8 @@ def _require_for(document: PullOrder | PullReport, fleet: str, host: str) -> Non
 
 def _require_known_format(known: VerifiedDocument, name: str) -> None:
     if known.problem and known.problem.startswith("it has format"):
-        told = f"The store's {name} was left untouched: {known.problem}. Upgrade edgefleet.jetson."
-        raise FleetError(told, Cause.NEWER_FORMAT)
+        message = f"The store's {name} was left untouched: {known.problem}. Upgrade edgefleet.jetson."
+        raise FleetError(message, Cause.NEWER_FORMAT)
 
 
 def keys_of(log: Log) -> KeyList:
@@ -79,7 +78,7 @@ def keys_of(log: Log) -> KeyList:
 
 class OrderStore:
     def __init__(self, address: str, signer: Signer, directory: Path, clock: Callable[[], float]) -> None:
-        """What it has verified is remembered in ``directory``."""
+        """What has been verified is remembered in ``directory``."""
         self.bucket = Bucket(address)
         self.signer = signer
         self.clock = clock
@@ -96,26 +95,30 @@ class OrderStore:
 
     def _log_copy(self, signers: list[str]) -> _LogCopy | None:
         def number_of(document: bytes) -> int:
-            _strictly(_LogCopy, unseal(document, Document.LOG, signers))
-            return 0  # each run adds to it what it lacks
+            _decode_strictly(_LogCopy, unseal(document, Document.LOG, signers))
+            return 0  # the copy has no number: each run adds what it lacks
 
         trust = digest_value(signers)
         self._refresh("", {_LOG: ExpectedSigner(trust, _MAX_LOG_BYTES, number_of)})
         known = self._verified.known(_LOG, trust)
         _require_known_format(known, _LOG)
-        return _LogCopy.from_json(content_of(known.document)) if known.document and not known.problem else None
+        if known.problem or not known.document:
+            return None
+        return _LogCopy.from_json(content_of(known.document))
 
     def _signers(self, log: Log) -> list[str]:
         """With no log, as on a runner that keeps no files, the operator's own key is all that can be trusted."""
         if log.keys is None:
             return [self.signer.public_key] if self.signer.is_at_hand else []
-        later = [key_list for key_list, _ in later_key_lists(log.keys.key_list, self.bucket.read)]
-        return (later or [log.keys.key_list])[-1].keys
+        newest = log.keys.key_list
+        for key_list, _ in later_key_lists(log.keys.key_list, self.bucket.read):
+            newest = key_list
+        return newest.keys
 
     def require_no_other_fleet(self, log: Log) -> None:
-        first = self.bucket.read(keys_path(1), MAX_KEY_LIST_BYTES)
+        first_list = self.bucket.read(keys_path(1), MAX_KEY_LIST_BYTES) or b""
         try:
-            fleet = json.loads((first or b"").partition(b"\n")[0])["fleet"]
+            fleet = json.loads(first_list.partition(b"\n")[0])["fleet"]
         except MALFORMED:
             return
         if log.keys is None or fleet != log.keys.key_list.fleet:
@@ -134,17 +137,18 @@ class OrderStore:
 
     def keep_keys(self, log: Log) -> None:
         """A device that has slept needs every list."""
-        for number, document in {entry.key_list.number: entry.document.encode() for entry in log.all(Keys)}.items():
+        documents = {entry.key_list.number: entry.document.encode() for entry in log.all(Keys)}
+        for number, document in documents.items():
             if self.bucket.read(keys_path(number), MAX_KEY_LIST_BYTES) != document:
                 self.bucket.write(keys_path(number), document)
 
     def keep_entries(self, log: Log, names: Collection[str]) -> None:
-        """Those of hosts that are not in this run stay too."""
+        """Add those entries to the store's copy of the log. None is dropped: other runs' hosts may need it."""
         keys = keys_of(log)
         copy = self._log_copy(keys.keys)
         kept = copy.entries if copy and copy.fleet == keys.fleet else {}
         if not kept.keys() >= set(names):
-            entries = {**kept, **{name: log.entry(name).content for name in names}}
+            entries = kept | {name: log.entry(name).content for name in names}
             document = self.signer.seal(_LogCopy(keys.fleet, entries), Document.LOG, keys)
             self._verified.write(_LOG, document, digest_value(keys.keys), 0)
 
@@ -154,10 +158,11 @@ class OrderStore:
         return digest_value([keys_of(log).keys, log.device_keys[host]])
 
     def _expected_order(self, log: Log, host: str) -> ExpectedSigner:
-        keys, device_key = keys_of(log), log.device_keys[host]
+        keys = keys_of(log)
+        device_key = log.device_keys[host]
 
         def number_of(document: bytes) -> int:
-            order = _strictly(PullOrder, unseal(document, Document.ORDER, keys.keys))
+            order = _decode_strictly(PullOrder, unseal(document, Document.ORDER, keys.keys))
             _require_for(order, keys.fleet, host)
             if order.device_key != device_key:
                 raise FleetError("it is for a device that had this name before", Cause.REFUSED)
@@ -166,10 +171,11 @@ class OrderStore:
         return ExpectedSigner(self._order_trust(log, host), MAX_ORDER_BYTES, number_of)
 
     def _expected_report(self, log: Log, host: str) -> ExpectedSigner:
-        fleet, device_key = keys_of(log).fleet, log.device_keys[host]
+        fleet = keys_of(log).fleet
+        device_key = log.device_keys[host]
 
         def number_of(document: bytes) -> int:
-            report = _strictly(PullReport, unseal(document, Document.REPORT, [device_key]))
+            report = _decode_strictly(PullReport, unseal(document, Document.REPORT, [device_key]))
             _require_for(report, fleet, host)
             return report.number
 
@@ -182,7 +188,7 @@ class OrderStore:
         self._refresh("reports", {report_path(host): self._expected_report(log, host) for host in hosts})
 
     def order(self, log: Log, host: str) -> VerifiedDocument:
-        """As it was last read."""
+        """The host's order as read_orders last found it. The store is not asked."""
         known = self._verified.known(order_path(host), self._order_trust(log, host))
         _require_known_format(known, order_path(host))
         return known
@@ -193,8 +199,8 @@ class OrderStore:
     def write_order(self, log: Log, order: PullOrder) -> None:
         document = self.signer.seal(order, Document.ORDER, keys_of(log))
         if len(document) > MAX_ORDER_BYTES:
-            told = f"Its order would be larger than {MAX_ORDER_BYTES >> 20} MiB, the limit. Give it fewer models."
-            raise FleetError(told, Cause.DECLARATION)
+            message = f"Its order would be larger than {MAX_ORDER_BYTES >> 20} MiB, the limit. Give it fewer models."
+            raise FleetError(message, Cause.DECLARATION)
         self._verified.write(order_path(order.device), document, self._order_trust(log, order.device), order.number)
 
     # Files.
@@ -208,6 +214,8 @@ class OrderStore:
         return digest in self._uploaded or (listed is not None and listed.size == size)
 
     def keep_file(self, digest: str, path: Path, *, is_suspect: bool) -> None:
-        if not self.has_file(digest, path.stat().st_size) or (is_suspect and digest not in self._uploaded):
+        """A file that ``is_suspect`` is uploaded again, once in a run, though the store has it."""
+        is_there = self.has_file(digest, path.stat().st_size)
+        if not is_there or (is_suspect and digest not in self._uploaded):
             self.bucket.upload(blob_path(digest), path)
             self._uploaded.add(digest)

@@ -12,14 +12,22 @@ from .order_store import OrderStore
 
 
 def _wanted_by(mailbox: Mailbox) -> set[str]:
-    """A device holds the files of the releases that it keeps, conversions and references too."""
-    held = mailbox.report.snapshot.survey.files if mailbox.report else {}
-    deltas = mailbox.open_task.deltas.values() if mailbox.open_task else ()
-    return {*held, *(mailbox.task.files if mailbox.task else ()), *(delta.file for delta in deltas)}
+    digests: set[str] = set()
+    if mailbox.report:  # the files of the releases that the device keeps, conversions and references too
+        digests.update(mailbox.report.snapshot.survey.files)
+    if mailbox.task:
+        digests.update(mailbox.task.files)
+    if mailbox.open_task:
+        digests.update(delta.file for delta in mailbox.open_task.deltas.values())
+    return digests
+
+
+def _is_being_written(name: str) -> bool:
+    return name.partition("/")[2].startswith(".")
 
 
 def unwanted(store: OrderStore, log: Log, needed: Collection[str]) -> dict[str, int]:
-    """With their sizes. ``needed`` are the digests of the models that a host may have to build."""
+    """The files to drop, with their sizes. ``needed`` are the digests of the models that a host may have to build."""
     hosts = log.device_keys.keys()  # of every inventory that shares the log
     store.read_reports(log, hosts)
     store.read_orders(log, hosts)
@@ -28,5 +36,5 @@ def unwanted(store: OrderStore, log: Log, needed: Collection[str]) -> dict[str, 
         digests |= _wanted_by(Mailbox(store.order(log, host), store.report(log, host)))
     wanted = {*map(blob_path, digests), *map(order_path, hosts), *map(report_path, hosts)}
     listed = {**store.blobs, **store.bucket.listing("orders"), **store.bucket.listing("reports")}
-    is_ours = {name for name in listed if not name.partition("/")[2].startswith(".")}  # those are being written
-    return {name: listed[name].size for name in sorted(is_ours - wanted)}
+    complete = {name for name in listed if not _is_being_written(name)}
+    return {name: listed[name].size for name in sorted(complete - wanted)}

@@ -26,24 +26,26 @@ class Registry:
         """Returns what has changed, in words."""
         with self._logs.locked():
             draft = Draft(learn(self._logs, self._stores), self._run, self._when)
-            told = self._stores.enter_keys(draft)
+            changes = self._stores.enter_keys(draft)
             self._logs.add(draft.entries)
-        return told
+        return changes
 
     def publish_keys(self) -> None:
-        """After they are in the log, since a list that a device has seen can never be replaced."""
+        """Call this only once the keys are in the log, since a list that a device has seen can never be replaced."""
         self._stores.keep_keys(self._logs.read())
 
     def _enter_devices(self, keys: Mapping[str, str | None]) -> Log:
         with self._logs.locked():
             draft = Draft(self._logs.read(), self._run, self._when)
-            if changed := {host: key for host, key in keys.items() if draft.log.device_keys.get(host) != key}:
+            changed = {host: key for host, key in keys.items() if draft.log.device_keys.get(host) != key}
+            if changed:
                 self._logs.add([draft.add(Enrolled, devices=changed)])
         return draft.log
 
     def register(self, answers: Mapping[str, Answer]) -> None:
-        """One entry for all, and for each its first report and its first order."""
-        log, stores = self._enter_devices({host: answer.key for host, answer in answers.items()}), self._stores
+        """Enter all the devices' keys in the log at once. Then store each device's first report and first order."""
+        log = self._enter_devices({host: answer.key for host, answer in answers.items()})
+        stores = self._stores
         stores.keep_entries(log, Copies(log).for_a_store(answers))
         stores.read(answers, log)
         for host, answer in answers.items():
@@ -54,7 +56,7 @@ class Registry:
             stores.device(host, log).look_after()
 
     def unregister(self, hosts: Collection[str]) -> None:
-        """No report of theirs counts any more."""
+        """No report of those hosts counts any more."""
         log = self._enter_devices(dict.fromkeys(hosts))
         for host in self._stores.hosts:
             self._stores.of(host).bucket.remove([order_path(host), report_path(host)])

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The stores of one run's hosts. Those on sticks may have another than those that poll a bucket."""
+"""The stores of one run's hosts. Hosts that are served by stick may have another than those that poll a bucket."""
 
 from __future__ import annotations
 
@@ -23,25 +23,25 @@ NOT_ENROLLED = FleetError(
 
 
 class RunStores:
-    def __init__(self, asked: Mapping[str, PullSettings], directory: Path, clock: Callable[[], float]) -> None:
+    def __init__(self, settings: Mapping[str, PullSettings], directory: Path, clock: Callable[[], float]) -> None:
         """``directory`` is where each store remembers what it has verified."""
-        self._asked = asked
+        self._settings = settings
         self._directory = directory
         self._clock = clock
 
     @property
     def hosts(self) -> Collection[str]:
-        return self._asked.keys()
+        return self._settings.keys()
 
     def _address_of(self, host: str) -> str:
-        return str(self._asked[host].target.declaration.edgefleet_store)
+        return str(self._settings[host].target.declaration.edgefleet_store)
 
     @functools.cached_property
     def by_address(self) -> dict[str, OrderStore]:
-        declared = {self._address_of(host): asked.target.declaration for host, asked in self._asked.items()}
+        declared = {self._address_of(host): settings.target.declaration for host, settings in self._settings.items()}
         return {
-            address: OrderStore(address, Signer(each.edgefleet_signing_key), self._directory, self._clock)
-            for address, each in declared.items()
+            address: OrderStore(address, Signer(declaration.edgefleet_signing_key), self._directory, self._clock)
+            for address, declaration in declared.items()
         }
 
     def of(self, host: str) -> OrderStore:
@@ -55,21 +55,31 @@ class RunStores:
             store.keep_entries(log, names)
 
     def enter_keys(self, draft: Draft) -> list[str]:
-        """If edgefleet_public_keys has changed, or there is no list yet. Returns what has changed, in words."""
-        log, host = draft.log, next(iter(self._asked))
+        """Enter a new key list, if edgefleet_public_keys has changed or there is none. Returns the changes in words."""
+        log = draft.log
+        any_host = next(iter(self._settings))
         for store in self.by_address.values():
             store.require_no_other_fleet(log)
-        lists = {tuple(sorted(asked.target.declaration.edgefleet_public_keys)) for asked in self._asked.values()}
-        if len(lists) > 1:
-            raise FleetError("edgefleet_public_keys differs between hosts. Set it once, for all.", Cause.SIGNING_KEY)
-        signer = self.of(host).signer
-        if (wanted := next_key_list(log, lists.pop(), signer)) is None:
+        declared_keys = self._declared_keys()
+        signer = self.of(any_host).signer
+        wanted = next_key_list(log, declared_keys, signer)
+        if wanted is None:
             return []
         before = log.keys.key_list if log.keys else None
-        draft.add(Keys, key_list=wanted, document=signer.seal(wanted, Document.KEYS, before or wanted).decode())
-        old, new = set(before.keys if before else ()), set(wanted.keys)
-        added = [f"The fleet trusts {tell_key(key)}." for key in sorted(new - old)]
-        return [*added, *(f"The fleet no longer trusts {tell_key(key)}." for key in sorted(old - new))]
+        document = signer.seal(wanted, Document.KEYS, trusted=before or wanted)
+        draft.add(Keys, key_list=wanted, document=document.decode())
+        old_keys = set(before.keys) if before else set()
+        new_keys = set(wanted.keys)
+        added = [f"The fleet trusts {tell_key(key)}." for key in sorted(new_keys - old_keys)]
+        withdrawn = [f"The fleet no longer trusts {tell_key(key)}." for key in sorted(old_keys - new_keys)]
+        return added + withdrawn
+
+    def _declared_keys(self) -> tuple[str, ...]:
+        declarations = [settings.target.declaration for settings in self._settings.values()]
+        lists = {tuple(sorted(declared.edgefleet_public_keys)) for declared in declarations}
+        if len(lists) > 1:
+            raise FleetError("edgefleet_public_keys differs between hosts. Set it once, for all.", Cause.SIGNING_KEY)
+        return lists.pop()
 
     def keep_keys(self, log: Log) -> None:
         for store in self.by_address.values():
@@ -77,11 +87,11 @@ class RunStores:
 
     def read(self, hosts: Collection[str], log: Log) -> None:
         for address, store in self.by_address.items():
-            own = [host for host in hosts if self._address_of(host) == address and host in log.device_keys]
-            store.read_reports(log, own)
-            store.read_orders(log, own)  # last: no report can then be of an order that is newer
+            its_hosts = [host for host in hosts if self._address_of(host) == address and host in log.device_keys]
+            store.read_reports(log, its_hosts)
+            store.read_orders(log, its_hosts)  # last: no report can then be of an order that is newer
 
     def device(self, host: str, log: Log) -> PulledDevice:
         if host not in log.device_keys:
             raise NOT_ENROLLED
-        return PulledDevice(self.of(host), log, host, self._asked[host])
+        return PulledDevice(self.of(host), log, host, self._settings[host])

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Hold a record against its annotations. The codec does not, and a report may come from a device that lies."""
+"""Check a record against its annotations. The codec does not, and a report may come from a device that lies."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ def _annotations(kind: type) -> list[tuple[str, Any]]:
 
 
 def conforms(value: Any, hint: Any) -> bool:
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    arguments = typing.get_args(hint)
     if hint is Any:
         return True
     if origin in (types.UnionType, typing.Union):

@@ -22,13 +22,13 @@ _TABLE = "CREATE TABLE IF NOT EXISTS documents (name PRIMARY KEY, trust, stamp, 
 
 
 class VerifiedDocument(NamedTuple):
-    trust: str  # stands for the keys that it was held against
-    stamp: str = ""  # of what the store holds, which is that document unless there is a problem
+    trust: str  # stands for the keys that it was checked against
+    stamp: str = ""  # of the file in the store, which is that document unless there is a problem
     problem: str | None = MISSING
     document: bytes | None = None
     number: int = -1
-    time: float | None = None  # when it was put there, by the store
-    seen: float = 0  # for the first time, by the controller
+    time: float | None = None  # when it was put there, by the store's clock
+    seen: float = 0  # when the controller first saw it
 
 
 class ExpectedSigner(NamedTuple):
@@ -60,9 +60,9 @@ class Verified:
             row = database.execute("SELECT * FROM documents WHERE name = ? AND trust = ?", (name, trust)).fetchone()
         return VerifiedDocument(*row[1:]) if row else VerifiedDocument(trust)
 
-    def _keep(self, found: Mapping[str, VerifiedDocument]) -> None:
+    def _keep(self, documents: Mapping[str, VerifiedDocument]) -> None:
         with self._using() as database:
-            rows = [(name, *known) for name, known in found.items()]
+            rows = [(name, *known) for name, known in documents.items()]
             database.executemany("INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def _examine(
@@ -86,22 +86,35 @@ class Verified:
             return known._replace(problem=error.message)
         if number < known.number:
             return known._replace(problem=OLDER)
-        return VerifiedDocument(known.trust, listed.stamp, None, document, number, listed.time, self._clock())
+        return VerifiedDocument(
+            known.trust,
+            listed.stamp,
+            problem=None,
+            document=document,
+            number=number,
+            time=listed.time,
+            seen=self._clock(),
+        )
 
     def refresh(self, expected: Mapping[str, ExpectedSigner], listing: Mapping[str, Listed | None]) -> None:
         """Only what has changed is read."""
         changed = {}
         for name, expectation in expected.items():
-            known, listed = self.known(name, expectation.trust), listing.get(name)
-            if known.stamp != (listed.stamp if listed else ""):
+            known = self.known(name, expectation.trust)
+            listed = listing.get(name)
+            stamp = listed.stamp if listed else ""
+            if known.stamp != stamp:
                 changed[name] = known
 
         def examine(name: str) -> VerifiedDocument:
             return self._examine(name, listing.get(name), changed[name], expected[name])
 
         with ThreadPoolExecutor(_THREADS) as threads:
-            self._keep(dict(zip(changed, threads.map(examine, changed), strict=True)))
+            examined = threads.map(examine, changed)
+            self._keep(dict(zip(changed, examined, strict=True)))
 
     def write(self, name: str, document: bytes, trust: str, number: int) -> None:
         self._bucket.write(name, document)
-        self._keep({name: VerifiedDocument(trust, "just written", None, document, number)})
+        self._keep(
+            {name: VerifiedDocument(trust, stamp="just written", problem=None, document=document, number=number)}
+        )
