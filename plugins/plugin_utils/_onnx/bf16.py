@@ -10,7 +10,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from .network import BFLOAT, FLOAT
-from .nodes import all_graphs, replace_nodes
+from .nodes import all_graphs, attributes_of, remove_named, replace_nodes
 
 _TYPE_ATTRIBUTES = ("to", "dtype")
 
@@ -20,16 +20,18 @@ def _names_bf16(attribute: Any) -> bool:
 
 
 def _uses_bf16(graph: Any) -> bool:
-    attributes = [each for node in graph.node for each in node.attribute]
-    types = {tensor.data_type for tensor in (*graph.initializer, *(each.t for each in attributes))}
+    attributes = attributes_of(graph.node)
+    types = {tensor.data_type for tensor in graph.initializer}
+    types.update(attribute.t.data_type for attribute in attributes)
     types.update(value.type.tensor_type.elem_type for value in graph.input)
     return BFLOAT in types or any(map(_names_bf16, attributes))
 
 
 def _as_fp32(tensor: Any) -> Any:
-    """Each release of onnx reads BF16 into another type."""
+    """Done on the bits, since each version of onnx reads BF16 into another type."""
     upper_halves = np.frombuffer(tensor.raw_data, "<u2") if tensor.raw_data else np.array(tensor.int32_data)
-    return numpy_helper.from_array((upper_halves.astype(np.uint32) << 16).view(np.float32).reshape(tensor.dims))
+    bits = upper_halves.astype(np.uint32) << 16
+    return numpy_helper.from_array(bits.view(np.float32).reshape(tensor.dims))
 
 
 def _widen(graph: Any) -> None:
@@ -37,13 +39,12 @@ def _widen(graph: Any) -> None:
     casts = []
     for tensor in graph.initializer:
         if tensor.data_type == BFLOAT:
-            casts.append(helper.make_node("Cast", [f"{tensor.name}/bf16"], [tensor.name], to=FLOAT))
-            tensor.name = casts[-1].input[0]
-    weights = {cast.output[0] for cast in casts}
-    for index in reversed([index for index, value in enumerate(graph.input) if value.name in weights]):
-        del graph.input[index]
+            narrow_name = f"{tensor.name}/bf16"
+            casts.append(helper.make_node("Cast", [narrow_name], [tensor.name], to=FLOAT))
+            tensor.name = narrow_name
+    remove_named(graph.input, {cast.output[0] for cast in casts})
 
-    for attribute in (each for node in graph.node for each in node.attribute):
+    for attribute in attributes_of(graph.node):
         if _names_bf16(attribute):
             attribute.i = FLOAT
         elif attribute.t.data_type == BFLOAT:

@@ -20,7 +20,7 @@ from .._cache import Cache
 from .findings import Converted
 from .flow import Flow
 from .fp16 import convert_to_fp16
-from .network import BFLOAT, HALF, Network
+from .network import Network
 from .nodes import replace_nodes
 from .runtime import CannotRun, Session, check_feeds
 
@@ -30,7 +30,7 @@ _WEIGHTS = "weights.data"
 def judge_arrays(
     arrays: Mapping[str, Any], reference: Reference, limit: float, stored: Callable[[str], Path]
 ) -> OutputJudgement:
-    """As a device judges an engine's outputs."""
+    """Judge the arrays as a device judges an engine's outputs."""
 
     def tensor(array: Any) -> Tensor:
         def blocks() -> Iterator[Sequence[float]]:
@@ -51,7 +51,8 @@ def _force_rounding(network: Network, halves: Collection[str]) -> None:
         nodes.append(node)
         for index, name in enumerate(node.output):
             if name in halves:
-                node.output[index], between = network.new_name(name), network.new_name(name)
+                node.output[index] = network.new_name(name)
+                between = network.new_name(name)
                 nodes.append(onnx.helper.make_node("Identity", [node.output[index]], [between]))
                 nodes.append(onnx.helper.make_node("Identity", [between], [name]))
     replace_nodes(network.graph, nodes)
@@ -64,21 +65,22 @@ def _cannot_convert(why: Exception) -> FleetError:
     )
 
 
-def convert(cache: Cache, model: Model, source: Path, given: Path | None, layers: Mapping[str, str]) -> Converted:
+def convert(cache: Cache, model: Model, source: Path, inputs_file: Path | None, layers: Mapping[str, str]) -> Converted:
     network = Network(source)
-    if any(tensor.data_type in (HALF, BFLOAT) for tensor in network.graph.initializer):  # its author has chosen
-        return Converted(Conversion(model.onnx, model.external_data), [], [])
-    kept = {name for name, origin in network.origins.items() if layers.get(name, layers.get(origin)) == "fp32"}
+    if network.has_16_bit_weights:  # its author has chosen the precisions
+        return Converted(Conversion(model.onnx, model.external_data), broken=[], wrong=[])
+    in_fp32 = {name for name, origin in network.origins.items() if layers.get(name, layers.get(origin)) == "fp32"}
     judgement = OutputJudgement()
     with tempfile.TemporaryDirectory(dir=cache.directory) as scratch:
-        target, weights = Path(scratch) / "model.onnx", Path(scratch) / _WEIGHTS
+        target = Path(scratch) / "model.onnx"
+        weights = Path(scratch) / _WEIGHTS
         try:
             onnx.load_external_data_for_model(network.model, str(network.folder))
-            halves = convert_to_fp16(network, Flow(network, model.inputs), kept)
+            halves = convert_to_fp16(network, Flow(network, model.inputs), in_fp32)
             onnx.save(network.model, target, save_as_external_data=bool(model.external_data), location=_WEIGHTS)
             if model.reference.sizes:
                 _force_rounding(network, halves)
-                arrays = Session(network.model, Path(scratch)).run(check_feeds(model, given))
+                arrays = Session(network.model, Path(scratch)).run(check_feeds(model, inputs_file))
                 judgement = judge_arrays(arrays, model.reference, model.check.max_relative_error, cache.files.joinpath)
         except (CannotRun, ValueError, onnx.checker.ValidationError) as error:
             raise _cannot_convert(error) from None

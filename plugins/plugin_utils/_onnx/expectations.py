@@ -6,25 +6,25 @@ from __future__ import annotations
 import contextlib
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import ValueInfoProto
 
-from ...module_utils._contract.reference import Expected, Presence, Rows
+from ...module_utils._contract.reference import Expected, Rows
 from .findings import ErrorLimits
 from .flow import Flow, Trait
 from .network import Network
-from .row_candidates import find_candidates
+from .row_candidates import Candidates, find_candidates
 from .row_layout import MAX_ROWS, MAX_VALUES, Orderer, OutputTrials, RowLayout, find_layouts, has_open_order
 from .runtime import Arrays, CannotRun, Session, is_numbers
 from .tolerances import Movement
 from .trials import Trials
 
-# The noise of each pair of trials, as a share of the amplitude. A choice needs gentle ones too, which show the
-# runner-up, and the gentlest are held out.
+# The noise of each pair of trials, as a share of the amplitude. An output that follows a choice needs gentle trials
+# too, which show the runner-up. The gentlest are held out: they stand for an engine.
 _HELD_OUT = 1 / 8
-_SMOOTH_TRIALS = (1,) * 6
+_SMOOTH_TRIALS = (1, 1, 1, 1, 1, 1)
 _ABRUPT_TRIALS = (_HELD_OUT, _HELD_OUT, 1 / 6, 1 / 4, 1 / 4, 1 / 2, 1 / 2, 1, 1, 1, 1)
 
 _GIVE_INPUTS = "Give check.inputs on which the model is sure"
@@ -36,131 +36,187 @@ _NO_TRIALS = "onnxruntime could not run the trials, so it was compared only as a
 _NO_ROWS = f"its shape changes with rounding, and it is no list of at most {MAX_ROWS} rows and {MAX_VALUES} values"
 
 
+class _TrialResults(NamedTuple):
+    ordered: dict[str, OutputTrials]  # the outputs that may be lists of rows
+    shares: list[float]  # for each trial that ran, its noise as a share of the amplitude
+    reshaped: set[str]  # the outputs whose shape changed in a trial
+
+
+def _candidates_by_list(
+    layout: RowLayout, reference: Any, trials: Sequence[Any], shares: Sequence[float], rounded: Any, limits: ErrorLimits
+) -> list[Candidates]:
+    by_noise = sorted(zip(shares, trials, strict=True), key=lambda pair: pair[0])
+    counted = [trial for share, trial in by_noise if share != _HELD_OUT]
+    held_out = [trial for share, trial in by_noise if share == _HELD_OUT]
+    return [
+        find_candidates(
+            reference[index],
+            [trial[index] for trial in counted],
+            [trial[index] for trial in held_out],
+            rounded,
+            limits,
+            is_sorted=layout.is_sorted,
+        )
+        for index in range(layout.lists)
+    ]
+
+
+def _doubt_about_rows(lists: Sequence[Candidates], reference: Any) -> str | None:
+    """Why a pass would prove nothing. None if some row is required, and is not padding."""
+    if any((candidates.is_required & candidates.values.any(1)).any() for candidates in lists):
+        return None
+    return _UNSURE if reference.any() else _NOTHING_FOUND
+
+
 class Expectations:
     """Raises CannotRun. ``store`` keeps an array, and returns its digest."""
 
     def __init__(self, network: Network, flow: Flow, feeds: Arrays, store: Callable[[Any], str]) -> None:
-        self._network, self._flow, self._feeds, self._store = network, flow, feeds, store
+        self._network = network
+        self._flow = flow
+        self._feeds = feeds
+        self._store = store
         self.outputs: dict[str, Expected] = {}
         self.rows: list[Rows] = []
         self.not_compared: dict[str, str] = {}
+
         names = [value.name for value in network.graph.output]
-        nodes = {index: network.graph.node[index] for name in names for index in flow.orderers[name]}
+        ordering_nodes = {index: network.graph.node[index] for name in names for index in flow.orderers[name]}
         model = copy.deepcopy(network.model)
-        model.graph.output.extend(ValueInfoProto(name=n.output[0]) for n in nodes.values() if n.output[0] not in names)
+        for node in ordering_nodes.values():
+            if node.output[0] not in names:
+                model.graph.output.append(ValueInfoProto(name=node.output[0]))
         results = Session(model, network.folder).run(feeds)
         self.results = {name: results[name] for name in names if is_numbers(results[name])}
-        self._orderers = {index: Orderer.of(node, results[node.output[0]]) for index, node in nodes.items()}
+        self._orderers = {index: Orderer.of(node, results[node.output[0]]) for index, node in ordering_nodes.items()}
 
     def compare(self, names: Sequence[str], limits: ErrorLimits, tell: Callable[[str], None]) -> None:
-        flow = self._flow
-        self.not_compared.update({name: _RANDOM for name in names if flow.has(name, Trait.RANDOM)})
+        self.not_compared.update({name: _RANDOM for name in names if self._flow.has(name, Trait.RANDOM)})
         self.not_compared.update({name: _NO_TENSOR for name in names if name not in self.results})
-        labels = {name for name in names if flow.has(name, Trait.CHOSEN) and not flow.has(name, Trait.ROUNDED)}
         movements = {
-            name: Movement(self.results[name], has_labels=name in labels)
+            name: Movement(self.results[name], has_labels=self._has_labels(name))
             for name in names
             if name not in self.not_compared
         }
         if not movements:
             return
-        samples, shares, reshaped = self._run_trials(movements, limits, tell)
-        nodes = self._network.graph.node
-        is_open = {name for name in samples if any(has_open_order(nodes[index]) for index in flow.orderers[name])}
-        batches = {array.shape[0] for array in self._feeds.values() if array.ndim > 1}
-        has_trials = any(share != _HELD_OUT for share in shares)
-        for layout in find_layouts(samples, is_open, batches) if has_trials else []:
-            self._add_rows(layout, samples, shares, limits)
+
+        trial_results = self._run_trials(movements, limits, tell)
+        has_trials = any(share != _HELD_OUT for share in trial_results.shares)
+        if has_trials:
+            for layout in self._row_layouts(trial_results.ordered):
+                self._add_rows(layout, trial_results, limits)
         for name, movement in movements.items():
             if name in self.outputs:
                 continue
-            if name in reshaped:
+            if name in trial_results.reshaped:
                 self.not_compared[name] = _NO_ROWS
+            elif has_trials:
+                self._add_values(name, movement, limits)
             else:
-                self._add_values(name, movement, limits if has_trials else None)
+                self._add_without_trials(name, movement)
+
+    def _has_labels(self, name: str) -> bool:
+        return self._flow.has(name, Trait.CHOSEN) and not self._flow.has(name, Trait.ROUNDED)
 
     def _run_trials(
         self, movements: dict[str, Movement], limits: ErrorLimits, tell: Callable[[str], None]
-    ) -> tuple[dict[str, OutputTrials], list[float], set[str]]:
-        """The outputs that may be rows, the noise of each trial that ran, and the outputs whose shape changed."""
-        flow, shares, reshaped = self._flow, [], set()
-        samples = {
-            name: OutputTrials(self.results[name], [], [self._orderers[index] for index in order], order[-1])
-            for name in movements
-            if (order := sorted(flow.orderers[name])) and self.results[name].size <= MAX_VALUES
-        }
-        plan = _ABRUPT_TRIALS if any(flow.has(name, Trait.ABRUPT) for name in movements) else _SMOOTH_TRIALS
-        amplitudes = {share * limits.amplitude: share for share in plan}
+    ) -> _TrialResults:
+        ordered = {}
+        for name in movements:
+            indices = sorted(self._flow.orderers[name])
+            if indices and self.results[name].size <= MAX_VALUES:
+                orderers = [self._orderers[index] for index in indices]
+                ordered[name] = OutputTrials(self.results[name], [], orderers, last_orderer=indices[-1])
+
+        is_abrupt = any(self._flow.has(name, Trait.ABRUPT) for name in movements)
+        planned_shares = _ABRUPT_TRIALS if is_abrupt else _SMOOTH_TRIALS
+        amplitudes = [share * limits.amplitude for share in planned_shares]
+        share_of = dict(zip(amplitudes, planned_shares, strict=True))
+        shares = []
+        reshaped = set()
         with contextlib.suppress(CannotRun):
-            for amplitude, trial in Trials(self._network, flow).run(self._feeds, [s * limits.amplitude for s in plan]):
-                shares.append(amplitudes[amplitude])
-                tell(f"{len(shares)} of {2 * len(plan)} trials done")
+            for amplitude, trial in Trials(self._network, self._flow).run(self._feeds, amplitudes):
+                shares.append(share_of[amplitude])
+                tell(f"{len(shares)} of {2 * len(amplitudes)} trials done")
                 for name, movement in movements.items():
                     if trial[name].shape == self.results[name].shape:
                         movement.add(trial[name])
                     else:
                         reshaped.add(name)
-                    if name in samples:
-                        samples[name].trials.append(trial[name])
-        return samples, shares, reshaped
+                    if name in ordered:
+                        ordered[name].trials.append(trial[name])
+        return _TrialResults(ordered, shares, reshaped)
 
-    def _add_values(self, name: str, movement: Movement, limits: ErrorLimits | None) -> None:
-        values, is_abrupt = movement.values, self._flow.has(name, Trait.ABRUPT)
-        kind, shape = "fp32" if values.itemsize == 4 else "fp64", list(values.shape)
-        if limits is None:
-            if self._flow.orderers[name] or is_abrupt:
-                self.not_compared[name] = "onnxruntime could not run the trials"
-            else:
-                exact = self._store(self.results[name].astype(values.dtype))
-                self.outputs[name] = Expected(exact, kind, shape, doubt=_NO_TRIALS)
+    def _add_without_trials(self, name: str, movement: Movement) -> None:
+        if self._flow.orderers[name] or self._flow.has(name, Trait.ABRUPT):
+            self.not_compared[name] = "onnxruntime could not run the trials"
             return
-        tolerances, runners_up = self._store(movement.tolerances(limits)), movement.runners_up()
-        doubt = None
-        if not values.size or any(self._orderers[index].rows == 0 for index in self._flow.orderers[name]):
-            doubt = _NOTHING_FOUND if self._flow.has(name, Trait.RAGGED) else None
-        elif is_abrupt and movement.is_mostly_unsure():
-            doubt = _UNSURE
-        others = self._store(runners_up) if runners_up.size else None
-        self.outputs[name] = Expected(self._store(values), kind, shape, tolerances, is_abrupt, doubt, others)
+        exact = self._store(self.results[name].astype(movement.values.dtype))
+        self.outputs[name] = Expected(exact, movement.type, list(movement.values.shape), doubt=_NO_TRIALS)
 
-    def _add_rows(
-        self, layout: RowLayout, samples: dict[str, OutputTrials], shares: list[float], limits: ErrorLimits
-    ) -> None:
-        tables = {
-            name: [layout.table(name, each) for each in (samples[name].reference, *samples[name].trials)]
-            for name in layout.axes
+    def _add_values(self, name: str, movement: Movement, limits: ErrorLimits) -> None:
+        runners_up = movement.runners_up()
+        self.outputs[name] = Expected(
+            tolerances=self._store(movement.tolerances(limits)),
+            runners_up=self._store(runners_up) if runners_up.size else None,
+            file=self._store(movement.values),
+            type=movement.type,
+            shape=list(movement.values.shape),
+            abrupt=self._flow.has(name, Trait.ABRUPT),
+            doubt=self._doubt_about_values(name, movement),
+        )
+
+    def _doubt_about_values(self, name: str, movement: Movement) -> str | None:
+        has_no_rows = any(self._orderers[index].rows == 0 for index in self._flow.orderers[name])
+        if has_no_rows or not movement.values.size:
+            return _NOTHING_FOUND if self._flow.has(name, Trait.RAGGED) else None
+        if self._flow.has(name, Trait.ABRUPT) and movement.is_mostly_unsure():
+            return _UNSURE
+        return None
+
+    def _row_layouts(self, ordered: dict[str, OutputTrials]) -> list[RowLayout]:
+        nodes = self._network.graph.node
+        in_open_order = {
+            name for name in ordered if any(has_open_order(nodes[index]) for index in self._flow.orderers[name])
         }
-        reference, *trials = (np.concatenate(parts, 2) for parts in zip(*tables.values(), strict=True))
-        widths = [each[0].shape[2] for each in tables.values()]
-        rounded = np.repeat([self._flow.has(name, Trait.ROUNDED) for name in tables], widths)
-        by_noise = sorted(zip(shares, trials, strict=True), key=lambda pair: pair[0])
-        lists = [
-            find_candidates(
-                reference[index],
-                [trial[index] for share, trial in by_noise if share != _HELD_OUT],
-                [trial[index] for share, trial in by_noise if share == _HELD_OUT],
-                rounded,
-                limits,
-                is_sorted=layout.is_sorted,
+        batches = {array.shape[0] for array in self._feeds.values() if array.ndim > 1}
+        return find_layouts(ordered, in_open_order, batches)
+
+    def _add_rows(self, layout: RowLayout, trial_results: _TrialResults, limits: ErrorLimits) -> None:
+        """The layout's outputs are put side by side, so that a row has its label, its box and its score together."""
+        names = list(layout.axes)
+        tables = [[layout.table(name, array) for array in trial_results.ordered[name].arrays] for name in names]
+        widths = [output_tables[0].shape[2] for output_tables in tables]
+        reference, *trials = [np.concatenate(parts, 2) for parts in zip(*tables, strict=True)]
+        rounded = np.repeat([self._flow.has(name, Trait.ROUNDED) for name in names], widths)
+        lists = _candidates_by_list(layout, reference, trials, trial_results.shares, rounded, limits)
+
+        values = np.concatenate([candidates.values for candidates in lists])
+        tolerances = np.concatenate([candidates.tolerances for candidates in lists])
+        doubt = _doubt_about_rows(lists, reference)
+        columns_by_output = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
+        for name, columns in zip(names, columns_by_output, strict=True):
+            self.outputs[name] = Expected(
+                file=self._store(values[:, columns].astype("<f8")),
+                type="fp64",
+                shape=list(self.results[name].shape),
+                tolerances=self._store(tolerances[:, columns].astype("<f4")),
+                abrupt=True,
+                doubt=doubt,
             )
-            for index in range(layout.lists)
-        ]
-        places = np.concatenate([np.insert(each.places, 0, index, 1) for index, each in enumerate(lists)])
-        values = np.concatenate([each.values for each in lists])
-        tolerances = np.concatenate([each.tolerances for each in lists])
-        is_firm = (places[:, 3] == Presence.REQUIRED) & values.any(1)
-        doubt = None if is_firm.any() else _UNSURE if reference.any() else _NOTHING_FOUND
-        for name, columns in zip(tables, np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1]), strict=True):
-            file, margins = (
-                self._store(values[:, columns].astype("<f8")),
-                self._store(tolerances[:, columns].astype("<f4")),
-            )
-            self.outputs[name] = Expected(file, "fp64", list(self.results[name].shape), margins, True, doubt)
-        unforeseen, length = max(each.unforeseen for each in lists), reference.shape[1]
-        fewest = most = length
-        if any(trial.shape[1] != length for trial in trials) or self._flow.has(next(iter(tables)), Trait.RAGGED):
-            fewest = max(int((each.places[:, 2] == Presence.REQUIRED).sum()) for each in lists)
-            most = max(len(each.values) for each in lists) + unforeseen
-        margin = min((each.margin for each in lists if each.unforeseen), default=0)
-        stored = self._store(places.astype("<i4"))
-        self.rows.append(Rows(layout.axes, layout.lists, stored, fewest, most, unforeseen, margin))
+
+        length = reference.shape[1]
+        length_varies = any(trial.shape[1] != length for trial in trials) or self._flow.has(names[0], Trait.RAGGED)
+        self.rows.append(self._rows(layout, lists, fixed_length=None if length_varies else length))
+
+    def _rows(self, layout: RowLayout, lists: Sequence[Candidates], fixed_length: int | None) -> Rows:
+        unforeseen = max(candidates.unforeseen for candidates in lists)
+        if fixed_length is None:
+            fewest = max(int(candidates.is_required.sum()) for candidates in lists)
+            most = max(len(candidates.values) for candidates in lists) + unforeseen
+        else:
+            fewest = most = fixed_length
+        margin = min((candidates.margin for candidates in lists if candidates.unforeseen), default=0)
+        places = np.concatenate([np.insert(candidates.places, 0, index, 1) for index, candidates in enumerate(lists)])
+        return Rows(layout.axes, layout.lists, self._store(places.astype("<i4")), fewest, most, unforeseen, margin)

@@ -35,7 +35,7 @@ class InputArray(Record):
 class ErrorLimits(NamedTuple):
     limit: float  # check.max_relative_error
     amplitude: float  # of the trials' relative noise
-    floor: float  # a difference below this is none
+    floor: float  # a difference below this is ignored
 
 
 class Probe(Record):
@@ -52,7 +52,7 @@ class Overflow(Record):
 
 
 class Converted(Record):
-    """With what is ``broken`` or ``wrong`` in its outputs, by the model's reference."""
+    """An FP16 conversion, with what is ``broken`` or ``wrong`` in its outputs when compared with the reference."""
 
     files: Conversion
     broken: list[str]

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from . import operators
 from .flow import Flow, Trait
 from .network import FLOAT, HALF, LARGEST_HALF, SMALLEST_NORMAL_HALF, Network
-from .nodes import bodies, reads, replace_nodes
+from .nodes import bodies, reads, remove_named, replace_nodes
 
 _SMALLEST_HALF = 2.0**-24
 _NEVER = {*operators.QUANTIZING, *operators.RANDOM, "CumSum", "Range", "CastLike", "EyeLike"}
@@ -27,28 +27,31 @@ _SCALING = {*operators.WEIGHTED, "Mul", "Div", "Pow", "BatchNormalization"}
 
 
 def _constant(node: Any) -> Any:
-    """The tensor of a Constant that holds FP32."""
-    for each in node.attribute if node.op_type == "Constant" else ():
-        if each.name in ("value_float", "value_floats"):
-            return numpy_helper.from_array(np.array(helper.get_attribute_value(each), np.float32))
-        if each.name == "value" and each.t.data_type == FLOAT:
-            return each.t
+    """The tensor of a Constant in FP32. None for any other node."""
+    if node.op_type != "Constant":
+        return None
+    for attribute in node.attribute:
+        if attribute.name in ("value_float", "value_floats"):
+            return numpy_helper.from_array(np.array(helper.get_attribute_value(attribute), np.float32))
+        if attribute.name == "value" and attribute.t.data_type == FLOAT:
+            return attribute.t
     return None
 
 
-def _fits(values: Any) -> bool:
+def _fits_in_half(values: Any) -> bool:
     largest = np.abs(values[np.isfinite(values)]).max(initial=0)
     return bool(largest == 0 or SMALLEST_NORMAL_HALF <= largest <= LARGEST_HALF)
 
 
 def _to_half(values: Any) -> Any:
-    """As TensorRT does it: what is finite stays finite, and what is not zero does not become zero."""
+    """Round as TensorRT does: what is finite stays finite, and what is not zero does not become zero."""
     nearest = np.copysign(np.clip(np.abs(values), _SMALLEST_HALF, LARGEST_HALF), values)
     return np.where(np.isfinite(values) & (values != 0), nearest, values).astype(np.float16)
 
 
 def _drop_unused(graph: Any) -> None:
-    needed, nodes = {value.name for value in graph.output}, []
+    needed = {value.name for value in graph.output}
+    nodes = []
     for node in reversed(graph.node):
         if needed.intersection(node.output):
             needed.update(reads(node))
@@ -57,33 +60,35 @@ def _drop_unused(graph: Any) -> None:
     unused = {tensor.name for tensor in graph.initializer} - needed
     unused.update(value.name for value in graph.value_info if value.name not in needed)
     for entries in (graph.initializer, graph.input, graph.value_info):
-        for index in reversed([index for index, each in enumerate(entries) if each.name in unused]):
-            del entries[index]
+        remove_named(entries, unused)
 
 
 class _GraphConverter:
     """Every tensor keeps its name and its type. A node in FP16 works on twins, with casts where they are needed."""
 
     def __init__(self, network: Network, flow: Flow, kept: Collection[str], outer: MutableMapping[str, Any]) -> None:
-        self._network, self._flow, self._kept = network, flow, kept
+        self._network = network
+        self._flow = flow
+        self._kept = kept
         self._constants: MutableMapping[str, Any] = ChainMap({}, outer)
-        self._twins: dict[str, str] = {}
-        self._born_half: set[str] = set()
+        self._twins: dict[str, str] = {}  # by tensor, its copy in FP16
+        self._computed_in_half: set[str] = set()
         self._dequantized: set[str] = set()
         self._nodes: list[Any] = []
         self._weights: list[Any] = []
 
     def convert(self, graph: Any) -> set[str]:
-        self._constants.update({each.name: each for each in graph.initializer if each.data_type == FLOAT})
+        self._constants.update({tensor.name: tensor for tensor in graph.initializer if tensor.data_type == FLOAT})
         for node in map(copy.deepcopy, graph.node):
             if (constant := _constant(node)) is not None:
                 self._constants[node.output[0]] = constant
             if node.op_type == "DequantizeLinear":
                 self._dequantized.update(node.output)
-            for body in () if node.name in self._kept else bodies(node):
-                _GraphConverter(self._network, self._flow, self._kept, self._constants).convert(body)
+            if node.name not in self._kept:
+                for body in bodies(node):
+                    _GraphConverter(self._network, self._flow, self._kept, self._constants).convert(body)
             positions = self._half_operands(node)
-            if positions and self._pays(node, [node.input[position] for position in positions]):
+            if positions and self._gains_from_half(node, [node.input[position] for position in positions]):
                 self._add_in_half(node, positions)
             else:
                 self._nodes.append(node)
@@ -94,32 +99,39 @@ class _GraphConverter:
 
     def _half_operands(self, node: Any) -> list[int]:
         """The positions of the FP32 operands that the operator also takes in FP16."""
-        schema, kinds = self._network.schema(node), self._network.operand_kinds(node)
+        kinds = self._network.operand_kinds(node)
         if not kinds or node.op_type in _NEVER or node.name in self._kept:
             return []
-        allowed = {
-            each.type_param_str for each in schema.type_constraints if "tensor(float16)" in each.allowed_type_strs
+        half_kinds = {
+            constraint.type_param_str
+            for constraint in self._network.schema(node).type_constraints
+            if "tensor(float16)" in constraint.allowed_type_strs
         }
         operands = node.input[:1] if node.op_type in _RESIZING else node.input
-        return [n for n, name in enumerate(operands) if kinds[n] in allowed and self._network.types.get(name) == FLOAT]
+        return [
+            position
+            for position, name in enumerate(operands)
+            if kinds[position] in half_kinds and self._network.types.get(name) == FLOAT
+        ]
 
-    def _pays(self, node: Any, operands: list[str]) -> bool:
-        flow, kind = self._flow, node.op_type
+    def _gains_from_half(self, node: Any, operands: list[str]) -> bool:
+        flow = self._flow
+        kind = node.op_type
         varying = [name for name in operands if flow.has(name, Trait.VARIES)]
         if self._dequantized.intersection(operands):  # TensorRT makes it INT8, unless a cast comes between
             return False
         if kind in _FOLLOWING:
-            return self._born_half.issuperset(varying) if varying else self._looks_up(node)
-        if kind in _SCALING and not all(_fits(self._values(name)) for name in operands if name in self._constants):
+            return self._computed_in_half.issuperset(varying) if varying else self._is_embedding(node)
+        constants = [name for name in operands if name in self._constants]
+        if kind in _SCALING and not all(_fits_in_half(self._values(name)) for name in constants):
             return False
         if kind in operators.WEIGHTED:
             return any(flow.has(name, Trait.DATA) for name in operands)
         return bool(varying) and all(flow.has(name, Trait.REAL) for name in varying)
 
-    def _looks_up(self, node: Any) -> bool:
-        """Whether it is an embedding."""
+    def _is_embedding(self, node: Any) -> bool:
         is_table = node.op_type in operators.GATHERING and node.input[0] in self._constants
-        return is_table and self._flow.has(node.output[0], Trait.REAL) and _fits(self._values(node.input[0]))
+        return is_table and self._flow.has(node.output[0], Trait.REAL) and _fits_in_half(self._values(node.input[0]))
 
     def _values(self, name: str) -> Any:
         return numpy_helper.to_array(self._constants[name])
@@ -146,7 +158,7 @@ class _GraphConverter:
         for index, (name, kind) in enumerate(zip(node.output, network.result_kinds(node), strict=True)):
             if name and kind in half_kinds:
                 node.output[index] = self._twins[name] = network.new_name(f"{name}_fp16")
-                self._born_half.add(name)
+                self._computed_in_half.add(name)
                 self._cast(node.output[index], name, FLOAT)
 
 

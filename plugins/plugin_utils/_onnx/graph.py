@@ -18,7 +18,7 @@ from .findings import Graph, InputArray
 from .flow import Flow
 from .input_roles import shape_sources, with_roles
 from .network import Network
-from .nodes import all_graphs, inlined, is_foreign
+from .nodes import all_initializers, all_nodes, attributes_of, inlined, is_foreign
 from .obstacles import Obstacles
 from .operators import QUANTIZING
 from .quantization_faults import QuantizationFaults
@@ -30,14 +30,15 @@ _LISTED_VALUES = 64
 
 def _is_legible(graph: Any) -> bool:
     """protobuf lets unknown types through, and gives bytes for a name that is not UTF-8."""
-    graphs, tensors = list(all_graphs(graph)), [*graph.input, *graph.output]
-    words = [word for each in graphs for node in each.node for word in (node.name, node.op_type)]
+    tensors = [*graph.input, *graph.output]
+    types = {value.type.tensor_type.elem_type for value in tensors}
+    if not types <= set(onnx.TensorProto.DataType.values()):
+        return False
+    words = [word for node in all_nodes(graph) for word in (node.name, node.op_type)]
     words += [value.name for value in tensors]
     words += [dimension.dim_param for value in tensors for dimension in value.type.tensor_type.shape.dim]
-    types = {value.type.tensor_type.elem_type for value in tensors}
-    return types <= set(onnx.TensorProto.DataType.values()) and all(
-        isinstance(word, str) and "\0" not in word for word in (*words, *_external_data(graphs))
-    )
+    words += _external_data(graph).keys()
+    return all(isinstance(word, str) and "\0" not in word for word in words)
 
 
 def _load(path: Path) -> Any:
@@ -63,11 +64,11 @@ def _tensor(value: Any) -> TensorSpec:
     return TensorSpec(value.name, _TYPES.get(kind, kind.lower()), shape, labels)
 
 
-def _external_data(graphs: list[Any]) -> dict[str, int]:
-    """Each file, with the length that it must have at least."""
-    attributes = [attribute for graph in graphs for node in graph.node for attribute in node.attribute]
-    tensors = [tensor for graph in graphs for tensor in graph.initializer]
-    tensors += [tensor for attribute in attributes for tensor in (attribute.t, *attribute.tensors)]
+def _external_data(graph: Any) -> dict[str, int]:
+    """By file of external data, the length that it must have at least."""
+    tensors = all_initializers(graph)
+    for attribute in attributes_of(all_nodes(graph)):
+        tensors += [attribute.t, *attribute.tensors]
     lengths: dict[str, int] = {}
     for tensor in tensors:
         fields = {entry.key: entry.value for entry in tensor.external_data}
@@ -80,20 +81,23 @@ def _external_data(graphs: list[Any]) -> dict[str, int]:
 def describe_graph(path: Path) -> Graph:
     model = _load(path)
     graph = inlined(model).graph
-    graphs, constants = list(all_graphs(graph)), {tensor.name for tensor in graph.initializer}
-    nodes = [node for each in graphs for node in each.node]
+    constants = {tensor.name for tensor in graph.initializer}
+    nodes = all_nodes(graph)
     inputs = with_roles(graph, [_tensor(value) for value in graph.input if value.name not in constants])
     obstacles = Obstacles(graph, inputs)
     faults = QuantizationFaults(graph, [tensor.name for tensor in inputs])
+    reasons = list(obstacles.reasons())
+    if fault := faults.first():
+        reasons.append(fault)
     return Graph(
         inputs=inputs,
         outputs=list(map(_tensor, graph.output)),
         quantized=any(node.op_type in QUANTIZING for node in nodes),
         needs_plugins=any(map(is_foreign, nodes)),
-        external_data=_external_data(graphs),
-        metadata={str(each.key): str(each.value) for each in model.metadata_props},
+        external_data=_external_data(graph),
+        metadata={str(entry.key): str(entry.value) for entry in model.metadata_props},
         rare_types=obstacles.rare_types(),
-        obstacles=[*obstacles.reasons(), *filter(None, [faults.first()])],
+        obstacles=reasons,
         unsigned_quantization=faults.unsigned(),
         top_k_inputs=obstacles.top_k_inputs(),
     )
@@ -101,21 +105,21 @@ def describe_graph(path: Path) -> Graph:
 
 def tensor_names(path: Path) -> set[str]:
     graph = _load(path).graph
-    made = {name for each in all_graphs(graph) for node in each.node for name in node.output}
-    return made | {value.name for value in graph.input}
+    results = {name for node in all_nodes(graph) for name in node.output}
+    return results | {value.name for value in graph.input}
 
 
 def node_names(path: Path) -> list[str]:
-    return [node.name for graph in all_graphs(_load(path).graph) for node in graph.node if node.name]
+    return [node.name for node in all_nodes(_load(path).graph) if node.name]
 
 
 def index_layers(path: Path) -> list[str]:
     """The nodes that give integers, truth values or a shape. TensorRT refuses a float type for them."""
     written = _load(path)
-    outputs = {node.name: list(node.output) for graph in all_graphs(written.graph) for node in graph.node if node.name}
+    outputs = {node.name: list(node.output) for node in all_nodes(written.graph) if node.name}
     network = Network(path, written)
     flow = Flow(network, [])
-    sizes = shape_sources([node for graph in all_graphs(network.graph) for node in graph.node])
+    sizes = shape_sources(all_nodes(network.graph))
     return [
         layer for layer, names in outputs.items() if any(name in sizes or not flow.is_float(name) for name in names)
     ]
@@ -131,7 +135,7 @@ def _array(name: str, array: Any) -> InputArray:
 def describe_inputs(path: Path) -> list[InputArray]:
     try:
         with numpy.load(path, allow_pickle=False) as arrays:
-            return [_array(*each) for each in arrays.items()]
+            return [_array(name, array) for name, array in arrays.items()]
     except (ValueError, TypeError, EOFError, AttributeError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise FleetError(
             f"{path} is not an .npz of plain arrays. Write it with numpy.savez(file, NAME=array)."

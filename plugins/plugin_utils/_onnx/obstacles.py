@@ -1,9 +1,9 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What in a graph no TensorRT builds, and the types that only some do. None of it takes the weights."""
+"""What in a graph no TensorRT builds, and the types that only some do. The weights are not needed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from onnx import TensorProto, numpy_helper
@@ -12,7 +12,7 @@ from ...module_utils._contract.order import TensorSpec
 from ...module_utils._proof.tensors import FLOATS
 from .findings import MAX_TOP_K
 from .input_roles import has_few_values, shape_sources
-from .nodes import all_graphs, attribute, named
+from .nodes import all_initializers, all_nodes, attributes_of, int_attribute, node_text, operand_name, producers_of
 
 # What onnxruntime's quantizer writes in place of Q/DQ nodes.
 _INTEGER_OPERATORS = (
@@ -25,26 +25,27 @@ _TYPE_ATTRIBUTES = ("to", "output_dtype")
 
 
 def _first_value(tensor: Any) -> int | None:
-    is_here = tensor.data_type in (TensorProto.INT32, TensorProto.INT64) and not tensor.data_location
+    if tensor.data_type not in (TensorProto.INT32, TensorProto.INT64) or tensor.data_location:
+        return None
     try:
-        return int(numpy_helper.to_array(tensor).flat[0]) if is_here else None
+        return int(numpy_helper.to_array(tensor).flat[0])
     except (ValueError, IndexError):  # it is empty, or so large that its values were skipped
         return None
 
 
 class Obstacles:
     def __init__(self, graph: Any, inputs: Sequence[TensorSpec]) -> None:
-        self._graphs = list(all_graphs(graph))
+        self._graph = graph
         self._inputs = inputs
-        self._nodes = [node for each in self._graphs for node in each.node]
-        self._producers: Mapping[str, Any] = {name: node for node in self._nodes for name in node.output if name}
-        self._initializers = {tensor.name: tensor for each in self._graphs for tensor in each.initializer}
+        self._nodes = all_nodes(graph)
+        self._producers = producers_of(self._nodes)
+        self._initializers = {tensor.name: tensor for tensor in all_initializers(graph)}
 
     def _origin(self, name: str) -> str:
         seen = set()
         while name not in seen and (node := self._producers.get(name)) and node.op_type in _KEEPING_THE_VALUE:
             seen.add(name)
-            name = "".join(node.input[:1])
+            name = operand_name(node, 0)
         return name
 
     def _constant(self, name: str) -> int | None:
@@ -54,13 +55,15 @@ class Obstacles:
         if node is None or node.op_type != "Constant" or not node.attribute:
             return None
         value = node.attribute[0]
-        return _first_value(value.t) if value.HasField("t") else next(iter(value.ints), value.i)
+        if value.HasField("t"):
+            return _first_value(value.t)
+        return int(value.ints[0] if value.ints else value.i)
 
     def _top_k(self) -> Iterator[tuple[Any, str]]:
         """Each TopK, with where its K comes from."""
         for node in self._nodes:
             if node.op_type == "TopK":
-                yield node, self._origin("".join(node.input[1:2]))
+                yield node, self._origin(operand_name(node, 1))
 
     def top_k_inputs(self) -> list[str]:
         origins = {origin for _, origin in self._top_k()}
@@ -70,13 +73,14 @@ class Obstacles:
         integer_nodes = [node for node in self._nodes if node.op_type.startswith(_INTEGER_OPERATORS)]
         if integer_nodes:
             yield (
-                f"{named(integer_nodes[0])} comes of dynamic quantization or the QOperator format, and TensorRT takes "
-                "only Q/DQ nodes. Use the float model with precision: fp16, or quantize it statically to Q/DQ."
+                f"{node_text(integer_nodes[0])} comes of dynamic quantization or the QOperator format, "
+                "and TensorRT takes only Q/DQ nodes. "
+                "Use the float model with precision: fp16, or quantize it statically to Q/DQ."
             )
         for node, origin in self._top_k():
-            count = self._constant(origin) or attribute(node, "k", 0)
+            count = self._constant(origin) or int_attribute(node, "k", 0)
             if count > MAX_TOP_K:
-                yield f"{named(node)} keeps {count} values, over TensorRT's limit of {MAX_TOP_K}. Export a lower K."
+                yield f"{node_text(node)} keeps {count} values, over TensorRT's limit of {MAX_TOP_K}. Export a lower K."
         sizes = shape_sources(self._nodes)
         for tensor in self._inputs:
             if tensor.name in sizes and tensor.type in FLOATS and has_few_values(tensor):
@@ -86,10 +90,10 @@ class Obstacles:
                 )
 
     def rare_types(self) -> list[str]:
-        attributes = [each for node in self._nodes for each in node.attribute]
+        attributes = attributes_of(self._nodes)
         used = {tensor.data_type for tensor in self._initializers.values()}
-        used.update(each.t.data_type for each in attributes)
-        used.update(each.i for each in attributes if each.name in _TYPE_ATTRIBUTES)
-        used.update(value.type.tensor_type.elem_type for value in self._graphs[0].input)
+        used.update(attribute.t.data_type for attribute in attributes)
+        used.update(attribute.i for attribute in attributes if attribute.name in _TYPE_ATTRIBUTES)
+        used.update(value.type.tensor_type.elem_type for value in self._graph.input)
         names = [name for name, number in TensorProto.DataType.items() if number in used]
         return [kind for start, kind in _RARE_TYPES.items() if any(name.startswith(start) for name in names)]

@@ -10,7 +10,7 @@ MEASURING = {"Shape", "Size"}
 WEIGHTED = {"Conv", "ConvTranspose", "DeformConv", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "Attention"}
 RESHAPING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Slice", "Split"}
 GATHERING = {"Gather", "GatherElements", "GatherND"}
-# Their outputs hold their inputs' values, and nothing else.
+# Their outputs contain their inputs' values, and nothing else.
 MOVING = {
     *RESHAPING,
     *GATHERING,

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The layers that take or give a value that FP16 cannot hold, too large or too small, on the check's inputs."""
+"""The layers that take or give a value that is too large or too small for FP16, on the check's inputs."""
 
 from __future__ import annotations
 
@@ -22,25 +22,27 @@ from .runtime import Arrays, CannotRun, Session, check_feeds
 
 # To these, a bound beyond FP16 is as good as its largest value.
 _BOUNDING = {"Clip", "Min", "Max", *operators.COMPARING}
-# By the position of the operand of which the least loss near zero is a large one in the result.
+# By operator, the position of the operand in which a small error near zero becomes a large one in the result.
 _MAGNIFYING = {"Sqrt": 0, "Log": 0, "Reciprocal": 0, "Div": 1}
-# Through these a sum of squares comes to a norm.
+# The operators that lie between the squares and the norm that is made of them.
 _SUMMING_UP = {*operators.RESHAPING, "Add", "Sum", "ReduceSum", "ReduceMean", "Sqrt", "Max", "Clip"}
 
 
 class _Counts(NamedTuple):
-    """Of one tensor's values."""
+    """How many values of one tensor are of each size."""
 
     huge: float  # finite, and beyond FP16
     normal: float
-    tiny: float  # not zero, and below what FP16 holds with all its digits
+    tiny: float  # not zero, and so small that FP16 loses digits of it
 
 
 def _before_plugins(network: Network) -> list[Any]:
-    nodes, beyond = [], set[str]()
+    """The nodes that onnxruntime can run: those that neither need a plugin nor come after one."""
+    nodes = []
+    after_a_plugin: set[str] = set()
     for node in network.graph.node:
-        if any(map(is_foreign, with_inner_nodes(node))) or beyond.intersection(reads(node)):
-            beyond.update(node.output)
+        if any(map(is_foreign, with_inner_nodes(node))) or after_a_plugin.intersection(reads(node)):
+            after_a_plugin.update(node.output)
         else:
             nodes.append(node)
     return nodes
@@ -54,7 +56,7 @@ def _floats_of(node: Any, network: Network, flow: Flow) -> list[str]:
 
 
 def _count(network: Network, flow: Flow, runnable: Sequence[Any], feeds: Arrays) -> dict[str, _Counts]:
-    """Inside the graph, so that no tensor outlives the nodes that read it."""
+    """The counting is done inside the graph, so that no tensor outlives the nodes that read it."""
     model = copy.deepcopy(network.model)
     nodes: list[Any] = []
     counters: dict[str, list[str]] = {}
@@ -72,25 +74,30 @@ def _count(network: Network, flow: Flow, runnable: Sequence[Any], feeds: Arrays)
         is_inside = apply("And", apply("Greater", size, low), apply("Less", size, high))
         return apply("ReduceSum", apply("Cast", is_inside, to=FLOAT), keepdims=0)
 
-    zero, smallest, largest, infinity = map(constant, (0, SMALLEST_NORMAL_HALF, LARGEST_HALF, np.inf))
+    zero = constant(0)
+    smallest = constant(SMALLEST_NORMAL_HALF)
+    largest = constant(LARGEST_HALF)
+    infinity = constant(np.inf)
+    spans = ((largest, infinity), (smallest, largest), (zero, smallest))  # in the order of _Counts
     for node in runnable:
         nodes.append(node)
-        for name in (name for name in _floats_of(node, network, flow) if name not in counters):
-            size = apply("Abs", name)
-            spans = ((largest, infinity), (smallest, largest), (zero, smallest))
-            counters[name] = [between(size, low, high) for low, high in spans]
+        for name in _floats_of(node, network, flow):
+            if name not in counters:
+                size = apply("Abs", name)
+                counters[name] = [between(size, low, high) for low, high in spans]
     if not counters:
         return {}
     graph = model.graph
     replace_nodes(graph, nodes)
-    del graph.output[:], graph.value_info[:]
+    del graph.output[:]
+    del graph.value_info[:]
     graph.output.extend(helper.make_tensor_value_info(name, FLOAT, []) for names in counters.values() for name in names)
-    found = Session(model, network.folder).run(feeds)
-    return {name: _Counts(*(found[counter] for counter in names)) for name, names in counters.items()}
+    results = Session(model, network.folder).run(feeds)
+    return {name: _Counts(*(results[counter] for counter in names)) for name, names in counters.items()}
 
 
 def _loses_a_tensor(node: Any, network: Network, flow: Flow, counts: Mapping[str, _Counts]) -> bool:
-    """Nearly every tensor has some tiny value, and an epsilon does its job all the same."""
+    """Tiny values count only where a tensor has no others: nearly every tensor has some, and an epsilon still works."""
     for name in _floats_of(node, network, flow):
         count = counts[name]
         matters = flow.has(name, Trait.VARIES) or node.op_type in ("Mul", "Div")
@@ -100,7 +107,7 @@ def _loses_a_tensor(node: Any, network: Network, flow: Flow, counts: Mapping[str
 
 
 def _underflowing_norms(runnable: Sequence[Any], flow: Flow, counts: Mapping[str, _Counts]) -> set[str]:
-    """From each root or quotient of a tiny value back to the squares that it is the sum of."""
+    """The layers from each root or quotient of a tiny value back to the squares that it is the sum of."""
     layers: set[str] = set()
     needed: set[str] = set()
     for node in reversed(runnable):
@@ -122,11 +129,12 @@ def beyond_fp16(network: Network, flow: Flow, feeds: Arrays) -> list[str]:
     return [node.name for node in runnable if node.name in in_norms or _loses_a_tensor(node, network, flow, counts)]
 
 
-def find_overflow(cache: Cache, model: Model, source: Path, given: Path | None) -> Overflow:
+def find_overflow(cache: Cache, model: Model, source: Path, inputs_file: Path | None) -> Overflow:
     network = Network(source)
     try:
-        layers = beyond_fp16(network, Flow(network, model.inputs), check_feeds(model, given))
+        layers = beyond_fp16(network, Flow(network, model.inputs), check_feeds(model, inputs_file))
     except CannotRun as error:
         return Overflow([], error=str(error))
-    needs_names = not all(map(network.is_named_in_file, layers))
-    return Overflow(layers, cache.add_bytes([network.model.SerializeToString()]) if needs_names else None)
+    if all(map(network.is_named_in_file, layers)):
+        return Overflow(layers)
+    return Overflow(layers, renamed_onnx=cache.add_bytes([network.model.SerializeToString()]))

@@ -34,16 +34,17 @@ class _Variation(NamedTuple):
 
     @property
     def is_loud(self) -> bool:
-        """It could overflow a model that is not made for it."""
+        """Whether its values could overflow a model that is not made for them."""
         return self.high > 1
 
-    def of(self, tensor: TensorSpec, seeded: Any, *, is_second: bool) -> Any:
+    def values_for(self, tensor: TensorSpec, seeded: Any, *, is_second: bool) -> Any:
         if tensor.shape_tensor or tensor.choices or tensor.type == "uint8":
             return seeded
         if tensor.type in FLOATS:
             return np.asarray(seeded * (self.high - self.low) + self.low, seeded.dtype)
         if self.masks == "mixed":
-            return np.asarray((np.random.default_rng(0).random(seeded.shape) < 0.5) ^ is_second, seeded.dtype)
+            mask = np.random.default_rng(0).random(seeded.shape) < 0.5
+            return np.asarray(~mask if is_second else mask, seeded.dtype)
         return seeded if self.masks == "ones" else np.zeros_like(seeded)
 
 
@@ -53,18 +54,22 @@ _VARIATIONS = [_Variation(*span, masks) for span, masks in itertools.product(_SP
 
 
 class _Listener:
+    """Runs the model, and tells which outputs are silent: NaN, or a constant."""
+
     def __init__(self, network: Network, model: Model, compared: Sequence[str], floor: float) -> None:
         self._network = network
         self._flow = Flow(network, model.inputs)
         self._session = Session(network.model, network.folder)
         self._floor = floor
-        has = self._flow.has
-        self.outputs = [name for name in compared if has(name, Trait.DATA) and not has(name, Trait.RANDOM)]
+        self.outputs = [
+            name for name in compared if self._flow.has(name, Trait.DATA) and not self._flow.has(name, Trait.RANDOM)
+        ]
 
     def _is_constant(self, values: Any, second: Any) -> bool:
         finite = values[np.isfinite(values)]
         if values.dtype.kind != "f":
-            return bool((finite == finite[0]).all() and (finite.size > _FEW_LABELS or not finite[0]))
+            are_all_the_same = (finite == finite[0]).all()
+            return bool(are_all_the_same and (finite.size > _FEW_LABELS or finite[0] == 0))
         spread = np.ptp(finite) if finite.size > 1 else abs(finite[0])
         has_not_moved = second is not None and np.array_equal(values, second, equal_nan=True)
         return bool(spread <= self._floor or has_not_moved)
@@ -93,17 +98,28 @@ def _are_equal(feeds: Arrays, others: Arrays) -> bool:
     return all(np.array_equal(array, others[name]) for name, array in feeds.items())
 
 
-def _varied(model: Model) -> Iterator[tuple[_Variation, Arrays, Arrays]]:
-    """Each with two sets of inputs. A variation that changes nothing for this model is left out."""
+class _Try(NamedTuple):
+    variation: _Variation
+    feeds: Arrays
+    others: Arrays  # the same variation of another seed's values
+
+
+def _varied(model: Model) -> Iterator[_Try]:
+    """A variation that changes nothing for this model is left out."""
     first = check_feeds(model, None)
     second = check_feeds(model.replace(check=model.check.replace(seed=model.check.seed + 1)), None)
-    given: list[Arrays] = []
+    tried: list[Arrays] = []
     for variation in _VARIATIONS:
-        feeds = {each.name: variation.of(each, first[each.name], is_second=False) for each in model.inputs}
-        if not any(_are_equal(feeds, earlier) for earlier in given):
-            given.append(feeds)
-            others = {each.name: variation.of(each, second[each.name], is_second=True) for each in model.inputs}
-            yield variation, feeds, others
+        feeds = {
+            tensor.name: variation.values_for(tensor, first[tensor.name], is_second=False) for tensor in model.inputs
+        }
+        if any(_are_equal(feeds, earlier) for earlier in tried):
+            continue
+        tried.append(feeds)
+        others = {
+            tensor.name: variation.values_for(tensor, second[tensor.name], is_second=True) for tensor in model.inputs
+        }
+        yield _Try(variation, feeds, others)
 
 
 def _store(cache: Cache, feeds: Arrays) -> str:
@@ -119,7 +135,8 @@ def _search(cache: Cache, model: Model, listener: _Listener) -> Probe:
     """Once a model has said something, louder inputs count only if they overflow no further layer."""
     tries = _varied(model)
     _, seeded, others = next(tries)
-    best, silent = seeded, listener.silent(seeded, others)
+    best = seeded
+    silent = listener.silent(seeded, others)
     for variation, feeds, others in tries:
         if not silent:
             break
@@ -130,15 +147,20 @@ def _search(cache: Cache, model: Model, listener: _Listener) -> Probe:
                 continue
             if variation.is_loud and has_spoken and listener.beyond_fp16(feeds) - listener.beyond_fp16(best):
                 continue
-            best, silent = feeds, still_silent
+            best = feeds
+            silent = still_silent
     return Probe(None if best is seeded else _store(cache, best), silent)
 
 
-def probe(cache: Cache, model: Model, source: Path, given: Path | None, compared: Sequence[str], floor: float) -> Probe:
-    """A difference below ``floor`` is none. Whether onnxruntime can run the model at all is told with the reference."""
+def probe(
+    cache: Cache, model: Model, source: Path, inputs_file: Path | None, compared: Sequence[str], floor: float
+) -> Probe:
+    """A difference below ``floor`` is ignored. If onnxruntime cannot run the model, the reference reports that."""
     try:
         listener = _Listener(Network(source), model, compared, floor)
         with np.errstate(all="ignore"):
-            return Probe(None, listener.silent(check_feeds(model, given))) if given else _search(cache, model, listener)
+            if inputs_file:
+                return Probe(None, listener.silent(check_feeds(model, inputs_file)))
+            return _search(cache, model, listener)
     except CannotRun:
         return Probe(None, {})

@@ -10,18 +10,25 @@ from typing import Any
 
 from onnx import TensorProto, numpy_helper
 
-from .nodes import all_graphs, attribute, named, reads
+from .nodes import all_initializers, all_nodes, int_attribute, node_text, operand_name, reads
 from .operators import QUANTIZING
 
 _CURE = "Quantize it again, symmetrically in INT8 and with the bias left alone. Or give the float model and quantize."
+# The positions of a Q/DQ node's operands.
+_DATA = 0
+_SCALE = 1
+_ZERO_POINT = 2
+
+
+def _refusal(node: Any, fault: str) -> str:
+    return f"{node_text(node)} {fault}, which TensorRT refuses. {_CURE}"
 
 
 class QuantizationFaults:
     def __init__(self, graph: Any, inputs: Sequence[str]) -> None:
-        graphs = list(all_graphs(graph))
-        nodes = [node for each in graphs for node in each.node]
+        nodes = all_nodes(graph)
         self._nodes = [node for node in nodes if node.op_type in QUANTIZING and len(node.input) > 1]
-        self._constants = {tensor.name: tensor for each in graphs for tensor in each.initializer}
+        self._constants = {tensor.name: tensor for tensor in all_initializers(graph)}
         self._activations = set(inputs)
         for node in nodes:
             if node.op_type == "Constant" and node.output and node.attribute and node.attribute[0].HasField("t"):
@@ -32,7 +39,8 @@ class QuantizationFaults:
                 self._activations.update(node.output)
 
     def _operand(self, node: Any, index: int) -> Any:
-        return self._constants.get("".join(node.input[index : index + 1]), TensorProto())
+        """An empty tensor, unless that operand is a constant."""
+        return self._constants.get(operand_name(node, index), TensorProto())
 
     def _values(self, node: Any, index: int) -> list[float]:
         tensor = self._operand(node, index)
@@ -42,25 +50,27 @@ class QuantizationFaults:
         return []
 
     def _fault(self, node: Any) -> str | None:
-        zero_point_type = self._operand(node, 2).data_type
-        if TensorProto.INT32 in (self._operand(node, 0).data_type, zero_point_type):
+        zero_point_type = self._operand(node, _ZERO_POINT).data_type
+        if TensorProto.INT32 in (self._operand(node, _DATA).data_type, zero_point_type):
             return "takes int32, as a quantized bias is"
-        if zero_point_type != TensorProto.UINT8 and any(self._values(node, 2)):
+        if zero_point_type != TensorProto.UINT8 and any(self._values(node, _ZERO_POINT)):
             return "has a zero point that is not 0"
-        if not all(scale > 0 for scale in self._values(node, 1)):
+        if not all(scale > 0 for scale in self._values(node, _SCALE)):
             return "has a scale that is not above 0"
-        is_per_channel = math.prod(self._operand(node, 1).dims) > 1 and not attribute(node, "block_size", 0)
-        if is_per_channel and node.input[0] in self._activations:
+        is_per_channel = math.prod(self._operand(node, _SCALE).dims) > 1 and not int_attribute(node, "block_size", 0)
+        if is_per_channel and node.input[_DATA] in self._activations:
             return "has a scale for each channel of an activation"
         return None
 
-    def _told(self, node: Any, fault: str) -> str:
-        return f"{named(node)} {fault}, which TensorRT refuses. {_CURE}"
-
     def first(self) -> str | None:
-        return next((self._told(node, fault) for node in self._nodes if (fault := self._fault(node))), None)
+        for node in self._nodes:
+            if fault := self._fault(node):
+                return _refusal(node, fault)
+        return None
 
     def unsigned(self) -> str | None:
-        """Only the DLA of TensorRT 11 takes that, and only with a flag."""
-        nodes = (node for node in self._nodes if self._operand(node, 2).data_type == TensorProto.UINT8)
-        return next((self._told(node, "has a zero point in uint8") for node in nodes), None)
+        """The first zero point in uint8. Only the DLA of TensorRT 11 takes one, and only with a flag."""
+        for node in self._nodes:
+            if self._operand(node, _ZERO_POINT).data_type == TensorProto.UINT8:
+                return _refusal(node, "has a zero point in uint8")
+        return None

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What onnxruntime computes from the original ONNX, for an engine to be held against."""
+"""What onnxruntime computes from the original ONNX, for an engine to be compared with."""
 
 from __future__ import annotations
 
@@ -22,17 +22,16 @@ from .runtime import Arrays, CannotRun, check_feeds
 
 
 def _refusal(error: CannotRun, feeds: Arrays) -> FleetError:
-    at = ", ".join(f"{name} {shape_text(array.shape)}" for name, array in feeds.items())
-    return FleetError(
-        f"onnxruntime cannot compute the reference{at and ' at ' + at}: {error}. {error.advice}", Cause.DECLARATION
-    )
+    shapes = ", ".join(f"{name} {shape_text(array.shape)}" for name, array in feeds.items())
+    where = f" at {shapes}" if shapes else ""
+    return FleetError(f"onnxruntime cannot compute the reference{where}: {error}. {error.advice}", Cause.DECLARATION)
 
 
 def compute_reference(
     cache: Cache,
     model: Model,
     source: Path,
-    given: Path | None,
+    inputs_file: Path | None,
     compared: Sequence[str],
     limits: ErrorLimits,
     tell: Callable[[str], None],
@@ -42,14 +41,15 @@ def compute_reference(
     def store(array: Any) -> str:
         return cache.add_bytes([array.tobytes()])
 
-    network, names = Network(source), [each.name for each in model.outputs]
+    network = Network(source)
+    names = [tensor.name for tensor in model.outputs]
     flow = Flow(network, model.inputs)
     reference = Reference(data_dependent=[name for name in names if flow.has(name, Trait.RAGGED)])
     feeds: Arrays = {}
     try:
-        feeds = check_feeds(model, given)
-        inputs = {name: {"file": store(array)} for name, array in feeds.items() if given}
-        reference = reference.replace(inputs=inputs)
+        feeds = check_feeds(model, inputs_file)
+        if inputs_file:
+            reference = reference.replace(inputs={name: {"file": store(array)} for name, array in feeds.items()})
         expected = Expectations(network, flow, feeds, store)
     except CannotRun as error:
         if model.check.compare:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ...module_utils._contract.order import Model
+from ...module_utils._contract.order import Model, TensorSpec
 from ...module_utils._proof.tensors import CODES, seeded_tensor
 from .bf16 import in_fp32
 
@@ -34,9 +34,10 @@ class TooNew(CannotRun):
 def _cannot_run(error: Exception) -> CannotRun:
     for what, pattern in _TOO_NEW.items():
         if newest := re.search(pattern, str(error)):
-            release = f"onnxruntime {onnxruntime.__version__}"
-            return TooNew(f"the ONNX's {what} is newer than {release} reads, which is up to {newest[1]}")
-    return CannotRun(" ".join(re.sub(_PREAMBLE, "", str(error)).split())[:300])
+            runtime = f"onnxruntime {onnxruntime.__version__}"
+            return TooNew(f"the ONNX's {what} is newer than {runtime} reads, which is up to {newest[1]}")
+    words = re.sub(_PREAMBLE, "", str(error)).split()
+    return CannotRun(" ".join(words)[:300])
 
 
 def is_numbers(result: Any) -> bool:
@@ -64,23 +65,30 @@ class Session:
             results = self._session.run(None, feeds)
         except Exception as error:
             raise _cannot_run(error) from None
-        return dict(zip((each.name for each in self._session.get_outputs()), results, strict=True))
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, results, strict=True))
 
 
-def check_feeds(model: Model, given: Path | None) -> Arrays:
+def _seeded(model: Model, tensor: TensorSpec) -> Any:
+    shape = optimal_shape(model, tensor)
+    code = CODES[tensor.type]
+    if tensor.shape_tensor:  # its profile gives its values
+        return np.array(shape, code).reshape(tensor.shape)
+    blocks = seeded_tensor(tensor.name, tensor.type, math.prod(shape), model.check.seed, tensor.choices)
+    return np.frombuffer(b"".join(blocks), "<" + code).reshape(shape)
+
+
+def optimal_shape(model: Model, tensor: TensorSpec) -> Any:
+    """The input's shape at the optimum of the first profile."""
+    profile = model.settings.profiles[0] if model.settings.profiles else {}
+    return profile[tensor.name]["opt"] if tensor.name in profile else tensor.shape
+
+
+def check_feeds(model: Model, inputs_file: Path | None) -> Arrays:
     """The operator's own inputs, or the seeded ones that the device makes too."""
-    if unknown := [each for each in model.inputs if each.type not in CODES]:
+    if unknown := [tensor for tensor in model.inputs if tensor.type not in CODES]:
         raise CannotRun(f"input {unknown[0].name} is {unknown[0].type}, of which no values can be made")
-    if given:
-        with np.load(given, allow_pickle=False) as arrays:
-            return {each.name: arrays[each.name].astype("<" + CODES[each.type]) for each in model.inputs}
-    profile, feeds = (model.settings.profiles or [{}])[0], {}
-    for tensor in model.inputs:
-        name, kind = tensor.name, tensor.type
-        shape = profile[name]["opt"] if name in profile else tensor.shape
-        if tensor.shape_tensor:
-            feeds[name] = np.array(shape, CODES[kind]).reshape(tensor.shape)
-        else:
-            raw = b"".join(seeded_tensor(name, kind, math.prod(shape), model.check.seed, tensor.choices))
-            feeds[name] = np.frombuffer(raw, "<" + CODES[kind]).reshape(shape)
-    return feeds
+    if inputs_file:
+        with np.load(inputs_file, allow_pickle=False) as arrays:
+            return {tensor.name: arrays[tensor.name].astype("<" + CODES[tensor.type]) for tensor in model.inputs}
+    return {tensor.name: _seeded(model, tensor) for tensor in model.inputs}

@@ -9,9 +9,11 @@ from typing import BinaryIO
 
 _SMALL_BYTES = 4096
 MAX_DEPTH = 100
-VARINT, LENGTH = 0, 2
-FIXED_BYTES = {1: 8, 5: 4}
-# Message: {field number in onnx.proto: the message that it holds}
+# Protobuf's wire types.
+VARINT = 0
+LENGTH = 2
+FIXED_BYTES = {1: 8, 5: 4}  # by the other wire types, the size of a value
+# Message: {field number in onnx.proto: the message that it contains}
 NESTED = {
     "model": {7: "graph", 25: "function"},
     "function": {7: "node"},
@@ -21,7 +23,7 @@ NESTED = {
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {},
 }
-_TENSOR_DATA = {4, 5, 6, 7, 9, 10, 11}
+_TENSOR_DATA = {4, 5, 6, 7, 9, 10, 11}  # the fields of a TensorProto that have its values
 
 
 def read_varint(source: BinaryIO) -> int:
@@ -45,7 +47,8 @@ def _strip(source: BinaryIO, end: int, message: str, depth: int) -> bytes:
     kept = bytearray()
     while source.tell() < end:
         tag = read_varint(source)
-        number, wire_type = tag >> 3, tag & 7
+        number = tag >> 3
+        wire_type = tag & 7
         if not number or wire_type not in (VARINT, LENGTH, *FIXED_BYTES) or depth > MAX_DEPTH:
             raise ValueError("not protobuf")
         if wire_type == VARINT:
@@ -59,7 +62,10 @@ def _strip(source: BinaryIO, end: int, message: str, depth: int) -> bytes:
             continue
         inner = NESTED[message].get(number) if length > _SMALL_BYTES else None
         content = _strip(source, source.tell() + length, inner, depth + 1) if inner else source.read(length)
-        kept += _varint(tag) + (_varint(len(content)) if wire_type == LENGTH else b"") + content
+        kept += _varint(tag)
+        if wire_type == LENGTH:
+            kept += _varint(len(content))
+        kept += content
     return bytes(kept)
 
 

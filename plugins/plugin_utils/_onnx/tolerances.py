@@ -20,7 +20,7 @@ def is_whole(values: Any) -> Any:
     return values == np.floor(values) if values.dtype.kind == "f" else np.ones(values.shape, bool)
 
 
-def _of_its_part(tolerances: Any) -> Any:
+def _least_mean_around(tolerances: Any) -> Any:
     """For each value, the mean over the channel, row or column through it whose mean is least.
 
     So a value that is near zero by chance gets the tolerance of its like, and a score never that of a box.
@@ -44,7 +44,13 @@ class Movement:
         self.values = np.where(self._finite, reference, 0).astype("<f4" if reference.dtype.kind == "f" else "<f8")
         self._moved = np.zeros(reference.shape, np.float32)
         self._whole = is_whole(reference)
-        self._has_labels, self._others = has_labels, np.zeros((0, 2))
+        self._has_labels = has_labels
+        self._others = np.zeros((0, 2))  # pairs of a flat index and a whole value that a trial gave there
+
+    @property
+    def type(self) -> str:
+        """The type of ``values``, as a reference names it."""
+        return "fp32" if self.values.itemsize == 4 else "fp64"
 
     def add(self, trial: Any) -> None:
         gap = np.nan_to_num(np.abs(trial - self.values), nan=0, posinf=0)
@@ -52,12 +58,14 @@ class Movement:
         self._whole = self._whole & is_whole(trial)
         if self._has_labels and len(self._others) <= _MAX_RUNNERS_UP:
             places = np.flatnonzero(self._whole & (gap > 0))
-            self._others = np.unique(np.vstack([self._others, np.stack([places, trial.ravel()[places]], 1)]), axis=0)
+            pairs = np.stack([places, trial.ravel()[places]], 1)
+            self._others = np.unique(np.vstack([self._others, pairs]), axis=0)
 
     def runners_up(self) -> Any:
         """Pairs of a flat index and another label that a trial gave there."""
         places = self._others[:, 0].astype(int)
-        return self._others[(self._whole & (self._jumps() == 0)).ravel()[places]].astype("<f8")
+        is_strict_label = self._whole & (self._jumps() == 0)
+        return self._others[is_strict_label.ravel()[places]].astype("<f8")
 
     def _jumps(self) -> Any:
         """How far a whole value may lie from the reference, other than as a runner-up."""
@@ -72,9 +80,9 @@ class Movement:
     def tolerances(self, limits: ErrorLimits) -> Any:
         if not self.values.size:
             return self._moved
-        own = np.maximum(np.where(self._whole, 0, MARGIN * self._moved), limits.limit * np.abs(self.values))
-        floor = max(limits.floor, float(np.percentile(own, _LEAST_PERCENTILE, method="lower")))
-        measures = np.maximum(np.maximum(own, _of_its_part(own)), floor)
+        by_value = np.maximum(np.where(self._whole, 0, MARGIN * self._moved), limits.limit * np.abs(self.values))
+        floor = max(limits.floor, float(np.percentile(by_value, _LEAST_PERCENTILE, method="lower")))
+        measures = np.maximum(np.maximum(by_value, _least_mean_around(by_value)), floor)
         tolerances = np.where(self._whole, self._jumps() + np.minimum(measures, 0.5), measures)
         return np.where(self._finite, tolerances, np.inf).astype("<f4")
 

@@ -37,15 +37,22 @@ def _noisy_tensors(network: Network, flow: Flow) -> set[str]:
 
 class Trials:
     def __init__(self, network: Network, flow: Flow) -> None:
-        self._network, self._model = network, copy.deepcopy(network.model)
+        self._network = network
+        self._model = copy.deepcopy(network.model)
         self._nodes: list[Any] = []
-        self._amplitude, self._one, self._least = map(network.new_name, ("amplitude", "one", "least"))
-        self._fed_as: dict[str, str] = {}
-        graph, noisy = self._model.graph, _noisy_tensors(network, flow)
-        for value in (value for value in graph.input if value.name in noisy):
-            name, value.name = value.name, network.new_name(f"{value.name}/exact")
-            self._fed_as[name] = value.name
-            self._add_noise(value.name, name, network.types[name], spare_whole=True)
+        # The names of the scalars that the noise is made with.
+        self._amplitude = network.new_name("amplitude")
+        self._one = network.new_name("one")
+        self._least = network.new_name("least")
+        self._fed_as: dict[str, str] = {}  # by input that gets noise, the name under which its exact values go in
+
+        graph = self._model.graph
+        noisy = _noisy_tensors(network, flow)
+        for value in graph.input:
+            name = value.name
+            if name in noisy:
+                value.name = self._fed_as[name] = network.new_name(f"{name}/exact")
+                self._add_noise(value.name, name, network.types[name], keeps_whole=True)
         for node in graph.node:
             self._add_node(copy.deepcopy(node), flow, noisy)
         replace_nodes(graph, self._nodes)
@@ -59,35 +66,48 @@ class Trials:
         self._nodes.append(helper.make_node(kind, operands, [result], **attributes))
         return result
 
-    def _add_noise(self, source: str, target: str, kind: int, *, spare_whole: bool, parts_zeros: bool = False) -> None:
-        """Whole numbers are spared where they may be labels, flags or padding, which FP16 holds exactly."""
+    def _add_noise(self, source: str, target: str, kind: int, *, keeps_whole: bool, moves_zeros: bool = False) -> None:
+        """Make ``target`` a noisy copy of ``source``.
+
+        ``keeps_whole`` is for whole numbers that may be labels, flags or padding, which are exact in FP16.
+        ``moves_zeros`` breaks ties among zeros, which relative noise would not move.
+        """
         apply = self._apply
         value = source if kind == FLOAT else apply("Cast", source, to=FLOAT)
         uniform = apply("RandomUniformLike", value, low=-1.0, high=1.0, seed=float(_seed(len(self._nodes))))
         noise = apply("Mul", uniform, self._amplitude)
-        if spare_whole:
-            noise = apply("Mul", noise, apply("Cast", apply("Less", apply("Floor", value), value), to=FLOAT))
+        if keeps_whole:
+            has_fraction = apply("Less", apply("Floor", value), value)
+            noise = apply("Mul", noise, apply("Cast", has_fraction, to=FLOAT))
         value = apply("Mul", value, apply("Add", noise, self._one))
-        if parts_zeros:
+        if moves_zeros:
             value = apply("Add", value, apply("Mul", noise, self._least))
         if kind != FLOAT:
             apply("Cast", value, to=kind)
         self._nodes[-1].output[0] = target
 
-    def _add_node(self, node: Any, flow: Flow, noisy: set[str]) -> None:
-        network, position = self._network, operators.CHOOSING.get(node.op_type)
-        if position is not None and flow.has(scores := node.input[position], Trait.REAL) and scores in network.types:
+    def _break_ties(self, node: Any, flow: Flow) -> None:
+        """Give a node that chooses its own noisy copy of the scores."""
+        network = self._network
+        position = operators.CHOOSING[node.op_type]
+        scores = node.input[position]
+        if flow.has(scores, Trait.REAL) and scores in network.types:
             node.input[position] = network.new_name(f"{scores}/untied")
-            self._add_noise(scores, node.input[position], network.types[scores], spare_whole=False, parts_zeros=True)
+            self._add_noise(scores, node.input[position], network.types[scores], keeps_whole=False, moves_zeros=True)
+
+    def _add_node(self, node: Any, flow: Flow, noisy: set[str]) -> None:
+        network = self._network
+        if node.op_type in operators.CHOOSING:
+            self._break_ties(node, flow)
         self._nodes.append(node)
         for index, name in enumerate(node.output):
             if name in noisy:
                 node.output[index] = network.new_name(f"{name}/exact")
                 is_sum = node.op_type in operators.WEIGHTED
-                self._add_noise(node.output[index], name, network.types[name], spare_whole=not is_sum)
+                self._add_noise(node.output[index], name, network.types[name], keeps_whole=not is_sum)
 
     def run(self, feeds: Mapping[str, Any], amplitudes: Sequence[float]) -> Iterator[tuple[float, Arrays]]:
-        """Each trial twice, with its noise and with the opposite, so that a value near a threshold falls both ways."""
+        """Run each trial with its noise and with the opposite, so that a value near a threshold falls both ways."""
         fed = {self._fed_as.get(name, name): array for name, array in feeds.items()}
         for sign in (1, -1):
             session = Session(self._model, self._network.folder)  # a new one draws the same noise again
