@@ -36,21 +36,29 @@ def score_answers(answers: Iterable[Values], truths: Path, metric: Metric, *, is
     return scorer
 
 
+def _are_alike(first: Values, second: Values) -> bool:
+    """For cosines. Each answer is scaled to the same length, so the product of two tells their angle."""
+    a = np.asarray(first)
+    b = np.asarray(second)
+    return bool(a.shape == b.shape and a @ b >= _SAME_COSINE * (a @ a))
+
+
 def _sameness(truths: Iterator[Truth], metric: Metric, count: int) -> float:
+    """The share of the samples on which the float model says the same, or finds nothing."""
     answers = (truth.answer for truth in truths)
     if metric == Metric.DETECTIONS:
         return sum(not answer for answer in answers) / count
-    if metric == Metric.COSINE:  # each answer has the same length
-        pairs = ((np.asarray(one), np.asarray(other)) for one, other in itertools.pairwise(answers))
-        alike = sum(one.shape == other.shape and one @ other >= _SAME_COSINE * (one @ one) for one, other in pairs)
-        return (1 + int(alike)) / count
+    if metric == Metric.COSINE:
+        repeats = sum(_are_alike(first, second) for first, second in itertools.pairwise(answers))
+        return (1 + repeats) / count
     only_classes = collections.Counter(answer[0] for answer in answers if min(answer) == max(answer))
     return max(only_classes.values(), default=0) / count
 
 
 def _reading(model: Model, runs: SampleRuns, session: Session) -> Reading:
     names = model.check.outputs or [tensor.name for tensor in model.outputs]
-    looked_at, size = [], 0
+    looked_at = []
+    size = 0
     for outputs in itertools.islice(runs.outputs(session, names), _SAMPLES_LOOKED_AT):
         looked_at.append({name: output for name, output in outputs.items() if is_numbers(output)})
         size += sum(output.nbytes for output in looked_at[-1].values())
@@ -68,9 +76,11 @@ def find_baseline(
     cache: Cache, model: Model, runs: SampleRuns, source: Path, reference: Path | None, note: Callable[[str], None]
 ) -> Baseline:
     """``reference`` is the float original, if the model has one."""
-    packed, session = runs.packed, _load(source)
+    packed = runs.packed
+    session = _load(source)
     reading = _reading(model, runs, session)
-    labels = usable_labels(packed, reading, len(next(runs.answers(session, reading, note))))
+    first_answer = next(runs.answers(session, reading, note))
+    labels = usable_labels(packed, reading, places=len(first_answer))
     float_session = None if model.quantized else session
     if reference:
         float_session = _load(reference)
@@ -87,20 +97,19 @@ def find_baseline(
         )
     stored = cache.add_bytes(encode_truth(truth, reading.metric) for truth in truths)
 
-    def scored(by: Session) -> Scorer:
-        answers = runs.answers(by, reading, note)
+    def scored(model_session: Session) -> Scorer:
+        answers = runs.answers(model_session, reading, note)
         return score_answers(answers, cache.files / stored, reading.metric, is_labelled=labels is not None)
 
     batch = runs.device_batch(session, reading)
     feed = Feed(packed.inputs, packed.call_shapes(batch), batch, packed.profile, stored)
     baseline = Baseline(reading, feed, is_labelled=labels is not None, score=1, reference_score=1, sameness=0)
     if labels or float_session is not session:
-        own = scored(session)
-        baseline = baseline.replace(score=own.score, worst=own.worst)
+        scorer = scored(session)
+        baseline = baseline.replace(score=scorer.score, worst=scorer.worst)
     if not labels:
-        return baseline.replace(
-            sameness=_sameness(read_truths(cache.files / stored), reading.metric, len(packed.names))
-        )
+        sameness = _sameness(read_truths(cache.files / stored), reading.metric, len(packed.names))
+        return baseline.replace(sameness=sameness)
     if float_session is session:
         return baseline.replace(reference_score=baseline.score)
     return baseline.replace(reference_score=scored(float_session).score if float_session else None)

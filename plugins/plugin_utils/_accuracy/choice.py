@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,27 @@ from ...module_utils._errors import FleetError
 from ...module_utils._proof.detections import LEAST_SCORE
 from .findings import Labels
 
-# By the width of a row: where its box begins, and where its score and its class are.
+
+class _RowOrder(NamedTuple):
+    """The columns at which a row's box begins, and at which its score and its class are."""
+
+    corner: int
+    score: int
+    label: int
+
+
+_ULTRALYTICS_ORDER = _RowOrder(corner=0, score=4, label=5)
+# By the width of a row.
 _ROW_ORDERS = {
-    6: ([0, 4, 5], [0, 5, 4], [2, 1, 0]),  # Ultralytics; MMDetection's older exports; PaddleDetection
-    7: ([1, 6, 5], [3, 2, 1]),  # YOLOv7; SSD
+    6: [
+        _ULTRALYTICS_ORDER,
+        _RowOrder(corner=0, score=5, label=4),  # MMDetection's older exports
+        _RowOrder(corner=2, score=1, label=0),  # PaddleDetection
+    ],
+    7: [
+        _RowOrder(corner=1, score=6, label=5),  # YOLOv7
+        _RowOrder(corner=3, score=2, label=1),  # SSD
+    ],
 }
 _BY_TASK = {"classify": Metric.TOP1, "detect": Metric.DETECTIONS}  # of Ultralytics' metadata
 _FORMS = {
@@ -38,16 +55,17 @@ def _is_share(values: Any) -> bool:
 
 
 def _are_centred(boxes: Any, scores: Any) -> bool:
-    """As corners, some would end before they begin."""
+    """Whether boxes are a centre and a size. Read as two corners, some of those would end before they begin."""
     sure = boxes[scores >= LEAST_SCORE]
     return bool((sure[:, 2:] < sure[:, :2]).any() and (sure[:, 2:] >= 0).all())
 
 
 class _Output:
-    """As it came for a few samples."""
+    """One output, as the model gave it for the first few samples."""
 
     def __init__(self, name: str, arrays: Sequence[Any]) -> None:
-        self.name, self.arrays = name, arrays
+        self.name = name
+        self.arrays = arrays
         self.shape = list(arrays[0].shape)
         self.sizes = [size for size in self.shape if size != 1]
         self.is_float = arrays[0].dtype.kind == "f"
@@ -58,7 +76,7 @@ class _Output:
 
     @property
     def has_rows(self) -> bool:
-        """Not so a classifier's one row of six scores."""
+        """A single row does not count: it may be a classifier's six scores."""
         return len(self.shape) == 3 or (len(self.shape) == 2 and any(len(array) != 1 for array in self.arrays))
 
 
@@ -87,9 +105,11 @@ class _Outputs:
         if output is None:
             return None
         if len(output.sizes) == 3:
+            if not output.is_float:
+                return None
             first, _, last = output.sizes
-            layout, classes = (Layout.CLASSES_FIRST, first) if first <= last else (Layout.CLASSES_LAST, last)
-            return Reading(Metric.MASKS, layout, [output.name], classes) if output.is_float else None
+            layout = Layout.CLASSES_FIRST if first <= last else Layout.CLASSES_LAST
+            return Reading(Metric.MASKS, layout, [output.name], classes=min(first, last))
         if _is_whole(output.values):
             return Reading(Metric.MASKS, Layout.LABELS, [output.name])
         threshold = 0.5 if _is_share(output.values) else 0
@@ -99,15 +119,30 @@ class _Outputs:
         names = [output.name for output in self._floats]
         return Reading(Metric.COSINE, Layout.VALUES, names) if names else None
 
+    def _possible_orders(self, output: _Output) -> list[_RowOrder]:
+        if not output.has_rows:
+            return []
+        count, width = output.shape[-2:]
+        # Ultralytics puts further values, such as keypoints, after the class.
+        if width > 6 and "task" in self._metadata and width < count <= 1000:
+            return [_ULTRALYTICS_ORDER]
+        return _ROW_ORDERS.get(width, [])
+
     def _rows(self) -> Reading | None:
-        for output in (output for output in self._floats if output.has_rows):
-            width = output.shape[-1]
-            has_more_after = width > 6 and "task" in self._metadata and width < output.shape[-2] <= 1000
-            for corner, score, label in _ROW_ORDERS[6][:1] if has_more_after else _ROW_ORDERS.get(width, ()):
+        for output in self._floats:
+            for order in self._possible_orders(output):
+                width = output.shape[-1]
                 rows = output.values.reshape(-1, width)
-                if _is_whole(rows[:, label]) and _is_share(rows[:, score].clip(0)):
-                    reading = Reading(Metric.DETECTIONS, Layout.ROWS, [output.name], 0, width, [corner, score, label])
-                    return reading.replace(are_centred=_are_centred(rows[:, corner : corner + 4], rows[:, score]))
+                scores = rows[:, order.score]
+                if _is_whole(rows[:, order.label]) and _is_share(scores.clip(0)):
+                    return Reading(
+                        Metric.DETECTIONS,
+                        Layout.ROWS,
+                        [output.name],
+                        width=width,
+                        columns=list(order),
+                        are_centred=_are_centred(rows[:, order.corner : order.corner + 4], scores),
+                    )
         return None
 
     def _columns(self) -> Reading | None:
@@ -127,11 +162,14 @@ class _Outputs:
         if output is None:
             return None
         _, rows, columns = output.shape
-        named, values = len(self._metadata.get("names", ())), output.arrays[0][0]
+        named = len(self._metadata.get("names", ()))  # 0 if the metadata does not tell the classes
+        values = output.arrays[0][0]
         if 4 < rows < columns and _is_share(values[4 : 4 + (named or rows)]):
-            return Reading(Metric.DETECTIONS, Layout.HEAD, [output.name], named or rows - 4, rows)
+            classes = named or (rows - 4)
+            return Reading(Metric.DETECTIONS, Layout.HEAD, [output.name], classes, width=rows)
         if 5 < columns < rows and _is_share(values[:, 4 : 5 + (named or columns)]):
-            return Reading(Metric.DETECTIONS, Layout.OBJECTNESS_HEAD, [output.name], named or columns - 5, columns)
+            classes = named or (columns - 5)
+            return Reading(Metric.DETECTIONS, Layout.OBJECTNESS_HEAD, [output.name], classes, width=columns)
         return None
 
     def detections(self) -> Reading | None:
@@ -167,7 +205,7 @@ class _Outputs:
 def choose_reading(
     samples: Sequence[Mapping[str, Any]], metric: Metric | None, labels: Labels | None, metadata: Mapping[str, Any]
 ) -> Reading:
-    """``samples`` are the outputs for the first few. ``metadata`` is Ultralytics', if the ONNX has that."""
+    """``samples`` has the outputs for each of the first few samples. ``metadata`` is Ultralytics', or empty."""
     outputs = _Outputs(samples, metadata)
     metric = metric or outputs.evident_metric(labels)
     if metric is None:

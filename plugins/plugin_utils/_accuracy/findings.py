@@ -16,21 +16,22 @@ _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".
 
 
 def image_files(folder: Path) -> list[Path]:
-    """In a fixed order, without what is hidden. A class folder may be a link."""
-    found = []
+    """The folder's images in a fixed order, without those that are hidden. A class folder may be a link."""
+    images = []
     for entry in sorted(folder.iterdir()):
-        for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
+        paths = sorted(entry.rglob("*")) if entry.is_dir() else [entry]
+        for path in paths:
             is_hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
             if path.suffix.lower() in _IMAGE_SUFFIXES and not is_hidden and not path.is_dir():
-                found.append(path)
-        if len(found) > MAX_SAMPLES:
+                images.append(path)
+        if len(images) > MAX_SAMPLES:
             raise FleetError(f"{folder} has more images than the limit of {MAX_SAMPLES:,}. Give a part of them.")
-    return found
+    return images
 
 
 class Labels(Record):
     file: str  # in FP32, a sample after the other
-    shape: list[int]  # of one sample's
+    shape: list[int]  # of one sample's labels
     are_folders: bool = False
     sorted_folders: int = 0  # how many there are, if their order gives the class
 
@@ -46,7 +47,7 @@ class Packed(Record):
     ranges: dict[str, list[float]]  # by float input, its least and its greatest value
     labels: Labels | None = None
     loose_image: str | None = None  # one that lies beside the class folders
-    noisy_share: float = 0  # of the samples: those that have an image's shape, and are white noise
+    noisy_share: float = 0  # the share of the samples that have an image's shape, and are white noise
 
     @property
     def least_batch(self) -> int:
@@ -75,5 +76,5 @@ class Rescue(Record):
     score: float
     layers: int
     float_layers: list[str]
-    first_score: float  # with every layer in INT8, as are the worst samples
-    worst: list[str]
+    first_score: float  # with every layer in INT8
+    worst: list[str]  # the worst samples, also with every layer in INT8

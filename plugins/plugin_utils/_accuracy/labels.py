@@ -27,7 +27,8 @@ _FORMS = {
 
 def usable_labels(packed: Packed, reading: Reading, places: int) -> Labels | None:
     """Class folders are labels only to a classifier. ``places`` is the length of an answer."""
-    labels, metric = packed.labels, reading.metric
+    labels = packed.labels
+    metric = reading.metric
     if packed.loose_image and metric == Metric.TOP1:
         raise FleetError(f"{packed.loose_image} lies beside the class folders. Put it in one, or take them all out.")
     if labels is None or metric == Metric.COSINE or (labels.are_folders and metric != Metric.TOP1):
@@ -44,7 +45,8 @@ def usable_labels(packed: Packed, reading: Reading, places: int) -> Labels | Non
 
 
 def _require_classes(name: str, numbers: Any, classes: int) -> None:
-    wrong = numbers[(numbers < 0) | (numbers >= (classes or _MOST_CLASSES)) | (numbers != np.round(numbers))]
+    limit = classes or _MOST_CLASSES
+    wrong = numbers[(numbers < 0) | (numbers >= limit) | (numbers != np.round(numbers))]
     if wrong.size:
         known = f"from 0 to {classes - 1}" if classes else "whole numbers from 0"
         raise FleetError(f"{name} has the label {wrong[0]:g}, and the model's classes are {known}. Correct it.")
@@ -55,7 +57,8 @@ def _answer(name: str, label: Any, reading: Reading) -> list[float]:
         rows = label.reshape(-1, 5)
         rows = rows[(rows[:, 4] != -1) & rows[:, :4].any(axis=1)]
         _require_classes(name, rows[:, 4], reading.classes)
-        return list(np.insert(rows, 4, 1, axis=1).ravel().tolist())
+        with_scores = np.insert(rows, 4, 1, axis=1)  # a labelled box has the score 1
+        return list(with_scores.ravel().tolist())
     is_void = np.zeros(label.shape, bool)
     if reading.metric == Metric.MASKS:
         is_void = (label == -1) | ((label == _VOID) & (reading.classes <= _VOID))
@@ -66,4 +69,5 @@ def _answer(name: str, label: Any, reading: Reading) -> list[float]:
 def labelled_truths(path: Path, packed: Packed, labels: Labels, reading: Reading) -> Iterator[Truth]:
     with path.open("rb") as source:
         for name in packed.names:
-            yield Truth(name, _answer(name, np.fromfile(source, "<f4", math.prod(labels.shape)), reading))
+            label = np.fromfile(source, "<f4", math.prod(labels.shape))
+            yield Truth(name, _answer(name, label, reading))

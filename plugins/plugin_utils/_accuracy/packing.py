@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Hold samples against the model's inputs, and write them into the cache as raw values."""
+"""Check samples against the model's inputs, and write them into the cache as raw values."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,13 +28,14 @@ _LEAST_LIKENESS = 0.1  # the correlation of neighbouring pixels. In a camera's i
 
 
 def _taken(count: int, part: Part) -> list[bool]:
-    """By a digest of each place, since samples are often sorted, or go through the classes in turn."""
+    """Whether each sample is in that part. A digest decides, since samples are often sorted or take classes in turn."""
     if part == Part.ALL:
         return [True] * count
     if count < 2:
         raise FleetError("one sample is too few to hold a part out for the score. Give more, or check.samples.")
     size = max(int(count * _HELD_OUT_SHARE), min(count // 2, _ENOUGH_HELD_OUT))
-    held_out = set(sorted(range(count), key=lambda index: hashlib.sha256(b"%d" % index).digest())[:size])
+    shuffled = sorted(range(count), key=lambda index: hashlib.sha256(b"%d" % index).digest())
+    held_out = set(shuffled[:size])
     if part == Part.HELD_OUT:
         return [index in held_out for index in range(count)]
     return [index not in held_out for index in range(count)]
@@ -49,48 +50,58 @@ def _lies_within(shape: Sequence[int], spans: Sequence[tuple[int, int]]) -> bool
     return len(shape) == len(spans) and all(low <= size <= high for size, (low, high) in zip(shape, spans, strict=True))
 
 
-def _placing(model: Model, shapes: Mapping[str, Sequence[int]]) -> tuple[int, list[int] | None]:
+class _Placing(NamedTuple):
+    profile: int
+    batches: list[int] | None  # as in Packed
+
+
+def _placing(model: Model, shapes: Mapping[str, Sequence[int]]) -> _Placing:
     """The first profile that takes such samples, and the batches that it allows."""
     for index, profile in enumerate(model.settings.profiles or [{}]):
-        spans = {tensor.name: _spans(tensor, profile) for tensor in model.inputs}
-        if all(_lies_within(shapes[name], span) for name, span in spans.items()):
-            return index, None
-        if all(span and _lies_within(shapes[name], span[1:]) for name, span in spans.items()):
-            least, most = max(span[0][0] for span in spans.values()), min(span[0][1] for span in spans.values())
+        by_input = {tensor.name: _spans(tensor, profile) for tensor in model.inputs}
+        if all(_lies_within(shapes[name], spans) for name, spans in by_input.items()):
+            return _Placing(index, batches=None)
+        if all(spans and _lies_within(shapes[name], spans[1:]) for name, spans in by_input.items()):
+            batch_spans = [spans[0] for spans in by_input.values()]
+            least = max(low for low, _ in batch_spans)
+            most = min(high for _, high in batch_spans)
             if least <= most:
-                return index, [least, most]
-    found = ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items())
-    taken = ", ".join(tensor.tell() for tensor in model.inputs)
+                return _Placing(index, batches=[least, most])
+    sample = ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items())
+    inputs = ", ".join(tensor.tell() for tensor in model.inputs)
     raise FleetError(
-        f"a sample is {found}, and the ONNX takes {taken}, within the declared shapes. "
+        f"a sample is {sample}, and the ONNX takes {inputs}, within the declared shapes. "
         "Give each array the input's shape, with the samples in place of the batch."
     )
 
 
 def _is_a_noisy_image(values: Any) -> bool:
     sides = [axis for axis, size in enumerate(values.shape) if size >= _LEAST_IMAGE_SIDE]
-    if (
-        values.ndim < 3
-        or len(sides) != 2
-        or values.size // math.prod(values.shape[axis] for axis in sides) not in (1, 3)
-    ):
+    if values.ndim < 3 or len(sides) != 2:
         return False
-    pixels = np.moveaxis(values.astype("f") - values.mean(tuple(sides), "f", keepdims=True), sides[-1], 0)
+    channels = values.size // math.prod(values.shape[axis] for axis in sides)
+    if channels not in (1, 3):
+        return False
+    centred = values.astype("f") - values.mean(tuple(sides), "f", keepdims=True)
+    pixels = np.moveaxis(centred, sides[-1], 0)
     return bool(np.vdot(pixels[1:], pixels[:-1]) < _LEAST_LIKENESS * np.vdot(pixels, pixels))
 
 
 class _Packer:
     def __init__(self, cache: Cache, names: Sequence[str], taken: Sequence[bool], note: Callable[[str], None]) -> None:
-        self._cache, self._names, self._taken, self._note = cache, names, taken, note
+        self._cache = cache
+        self._names = names
+        self._taken = taken
+        self._note = note
         self.ranges: dict[str, list[float]] = {}
         self.noisy: set[int] = set()
 
     def _blocks(self, name: str, column: Column, code: str) -> Iterator[bytes]:
-        for index, given in itertools.compress(enumerate(column.values), self._taken):
+        for index, original in itertools.compress(enumerate(column.values), self._taken):
             self._note(f"{index} of {len(self._names)}")
             with np.errstate(all="ignore"):
-                values = given.astype("<" + code)
-            if not np.isfinite(values).all() or (values.dtype.kind != "f" and (values != given).any()):
+                values = original.astype("<" + code)
+            if not np.isfinite(values).all() or (values.dtype.kind != "f" and (values != original).any()):
                 raise FleetError(f"{self._names[index]} has NaN, or a value too large for its type, in {name}.")
             if values.dtype.kind == "f" and name != LABELS:
                 low, high = self.ranges.get(name, [math.inf, -math.inf])
@@ -110,24 +121,34 @@ def pack(cache: Cache, model: Model, samples: Samples, path: Path, note: Callabl
     file = read_images(path, samples, model) if samples.fit else read_arrays(path, model)
     for tensor in model.inputs:
         if file.columns[tensor.name].kind == "f" and tensor.type not in FLOATS:
-            raise FleetError(f"{tensor.name} must hold {tensor.type} values.")
+            raise FleetError(f"{tensor.name} must contain {tensor.type} values.")
     shapes = {tensor.name: file.columns[tensor.name].shape for tensor in model.inputs}
     profile, batches = _placing(model, shapes)
 
     taken = _taken(len(file.names), samples.part)
-    size = sum(taken) * sum(math.prod(shapes[tensor.name]) * item_bytes(tensor.type) for tensor in model.inputs)
+    sample_bytes = sum(math.prod(shapes[tensor.name]) * item_bytes(tensor.type) for tensor in model.inputs)
+    size = sum(taken) * sample_bytes
     if size > MAX_PACKED_BYTES:
         raise FleetError(
             f"as the model's inputs, the samples take {size / 2**30:.1f} GiB, and the limit is "
             f"{MAX_PACKED_BYTES >> 30} GiB. Give fewer."
         )
 
-    packer, labels = _Packer(cache, file.names, taken, note), None
+    packer = _Packer(cache, file.names, taken, note)
     inputs = {tensor.name: packer.store(tensor.name, file.columns[tensor.name], tensor.type) for tensor in model.inputs}
+    labels = None
     if LABELS in file.columns and LABELS not in inputs:
         column = file.columns[LABELS]
         labels = Labels(packer.store(LABELS, column, "fp32"), column.shape, file.are_folders, file.sorted_folders)
     names = list(itertools.compress(file.names, taken))
     return Packed(
-        names, inputs, shapes, batches, profile, packer.ranges, labels, file.loose_image, len(packer.noisy) / len(names)
+        names=names,
+        inputs=inputs,
+        shapes=shapes,
+        batches=batches,
+        profile=profile,
+        ranges=packer.ranges,
+        labels=labels,
+        loose_image=file.loose_image,
+        noisy_share=len(packer.noisy) / len(names),
     )

@@ -16,8 +16,8 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
 from ...module_utils._errors import FleetError
-from .._onnx.network import BFLOAT, FLOAT, HALF, Network
-from .._onnx.nodes import reads, replace_nodes
+from .._onnx.network import FLOAT, Network
+from .._onnx.nodes import operand_name, reads, remove_named, replace_nodes
 from .._onnx.operators import QUANTIZING
 from .._onnx.runtime import Arrays, Session
 
@@ -25,17 +25,21 @@ _LAYERS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 _FIRST_OPSET_WITH_AXIS = 13
 _SCALE_BITS = 7
 _ONLY_FATAL = 4
+_BIAS = 2  # its position among a layer's operands
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, feeds: Iterator[Arrays], note: Callable[[str], None]) -> None:
-        self._feeds, self._note = enumerate(feeds), note
+        self._feeds = feeds
+        self._note = note
+        self._calls = 0
 
     def get_next(self) -> Arrays | None:
-        for index, feeds in self._feeds:
-            self._note(f"calibrating, call {index}")
-            return feeds
-        return None
+        feeds = next(self._feeds, None)
+        if feeds is not None:
+            self._note(f"calibrating, call {self._calls}")
+            self._calls += 1
+        return feeds
 
 
 @contextlib.contextmanager
@@ -50,32 +54,35 @@ def _without_its_advice() -> Iterator[None]:
 
 
 def _unshare_biases(network: Network) -> None:
-    """The quantizer would copy a shared one, under a name that a tensor may have already."""
-    constants, seen = {tensor.name: tensor for tensor in network.graph.initializer}, set()
-    for node in (node for node in network.graph.node if node.op_type in _LAYERS):
-        bias = "".join(node.input[2:3])
+    """The quantizer would copy a shared bias, under a name that a tensor may have already."""
+    constants = {tensor.name: tensor for tensor in network.graph.initializer}
+    seen = set()
+    for node in network.graph.node:
+        if node.op_type not in _LAYERS:
+            continue
+        bias = operand_name(node, _BIAS)
         if bias in constants and bias in seen:
             copy = network.graph.initializer.add()
             copy.CopyFrom(constants[bias])
-            copy.name = node.input[2] = network.new_name(f"{node.name} bias")
+            copy.name = node.input[_BIAS] = network.new_name(f"{node.name} bias")
         seen.add(bias)
 
 
 def _float_model(source: Path) -> Any:
     network = Network(source)
-    if any(tensor.data_type in (HALF, BFLOAT) for tensor in network.graph.initializer):
+    if network.has_16_bit_weights:
         raise FleetError("it takes an ONNX in FP32, and this one has 16-bit weights. Export it in FP32.")
     onnx.load_external_data_for_model(network.model, str(network.folder))
     constants = {tensor.name for tensor in network.graph.initializer}
-    for value in [value for value in network.graph.input if value.name in constants]:
-        network.graph.input.remove(value)
+    remove_named(network.graph.input, constants)
     _unshare_biases(network)
     return network.model
 
 
 def _with_axis(model: Any) -> Any:
-    opset = next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
-    if opset >= _FIRST_OPSET_WITH_AXIS:
+    """The model, in an opset that has a scale for each channel."""
+    version = next(opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx"))
+    if version >= _FIRST_OPSET_WITH_AXIS:
         return model
     return onnx.version_converter.convert_version(model, _FIRST_OPSET_WITH_AXIS)
 
@@ -91,7 +98,9 @@ def _round_scales(graph: Any) -> None:
 
 
 def quantize(source: Path, feeds: Iterator[Arrays], scratch: Path, note: Callable[[str], None]) -> QuantizedGraph:
-    model, before, after = _float_model(source), scratch / "float.onnx", scratch / "int8.onnx"
+    model = _float_model(source)
+    float_path = scratch / "float.onnx"
+    int8_path = scratch / "int8.onnx"
     if not any(node.op_type in _LAYERS for node in model.graph.node):
         raise FleetError(f"the ONNX has no layer that INT8 speeds up ({', '.join(_LAYERS)}). Set precision: fp16.")
     options = {
@@ -103,11 +112,11 @@ def quantize(source: Path, feeds: Iterator[Arrays], scratch: Path, note: Callabl
         "ForceQuantizeNoInputCheck": True,
     }
     try:
-        onnx.save(_with_axis(model), before)
+        onnx.save(_with_axis(model), float_path)
         with _without_its_advice():
             quantization.quantize_static(
-                before,
-                after,
+                float_path,
+                int8_path,
                 _Calibration(feeds, note),
                 quant_format=quantization.QuantFormat.QDQ,
                 activation_type=quantization.QuantType.QInt8,
@@ -119,33 +128,35 @@ def quantize(source: Path, feeds: Iterator[Arrays], scratch: Path, note: Callabl
     except OSError:
         raise
     except Exception as error:  # onnxruntime's errors share no base class
+        reason = " ".join(str(error).split())[:300]
         raise FleetError(
-            f"onnxruntime cannot quantize it ({' '.join(str(error).split())[:300]}). "
-            "Export it with Q/DQ nodes, or set precision: fp16."
+            f"onnxruntime cannot quantize it ({reason}). Export it with Q/DQ nodes, or set precision: fp16."
         ) from None
-    quantized = onnx.load(after)
+    quantized = onnx.load(int8_path)
     _round_scales(quantized.graph)
     return QuantizedGraph(quantized, scratch)
 
 
 def _drop_unused(graph: Any) -> None:
-    needed, kept = {value.name for value in graph.output}, []
+    """Drop the Q/DQ nodes and the weights that nothing reads."""
+    needed = {value.name for value in graph.output}
+    kept = []
     for node in reversed(graph.node):
         if node.op_type not in QUANTIZING or needed.intersection(node.output):
             kept.append(node)
             needed.update(reads(node))
     replace_nodes(graph, kept[::-1])
-    for tensor in [tensor for tensor in graph.initializer if tensor.name not in needed]:
-        graph.initializer.remove(tensor)
+    remove_named(graph.initializer, {tensor.name for tensor in graph.initializer} - needed)
     del graph.value_info[:]
 
 
 class QuantizedGraph:
     def __init__(self, model: Any, folder: Path) -> None:
-        self._model, self._folder = model, folder
+        self._model = model
+        self._folder = folder
         nodes = model.graph.node
         floats = {node.output[0]: node.input[0] for node in nodes if node.op_type == "QuantizeLinear"}
-        # By what a Q/DQ pair gives, what it takes.
+        # By the result of each Q/DQ pair, the float tensor that goes into the pair.
         self._floats = {node.output[0]: floats[node.input[0]] for node in nodes if node.op_type == "DequantizeLinear"}
         self.layers = [node.name for node in nodes if node.op_type in _LAYERS and self._floats.keys() & set(node.input)]
 
@@ -154,14 +165,18 @@ class QuantizedGraph:
         model.CopyFrom(self._model)
         return model
 
-    def _feed_floats(self, node: Any, spared: Collection[str] = ()) -> None:
+    def _feed_floats(self, node: Any, left_quantized: Collection[str] = ()) -> None:
         for index, name in enumerate(node.input):
-            if name in self._floats and name not in spared:
+            if name in self._floats and name not in left_quantized:
                 node.input[index] = self._floats[name]
 
     def with_float(self, layers: Collection[str]) -> Any:
-        """A node that shares a layer's input, such as a residual Add, is quantized for as long as a layer is."""
-        model, in_int8 = self._copy(), set(self.layers).difference(layers)
+        """The model with these layers in float.
+
+        A node that shares a layer's input, such as a residual Add, stays quantized for as long as that layer does.
+        """
+        model = self._copy()
+        in_int8 = set(self.layers).difference(layers)
         still_quantized = {name for node in model.graph.node if node.name in in_int8 for name in node.input}
         for node in model.graph.node:
             self._feed_floats(node, () if node.name in layers else still_quantized)
@@ -169,8 +184,9 @@ class QuantizedGraph:
         return model
 
     def _with_twins(self) -> Any:
-        """In float. Beside each layer stands its twin in INT8, and the outputs are their errors and their sizes."""
-        model, nodes = self._copy(), []
+        """The float model with an INT8 twin beside each layer. Its outputs are each twin's error and layer's size."""
+        model = self._copy()
+        nodes = []
         del model.graph.output[:]
         for node in model.graph.node:
             twin = onnx.NodeProto()
@@ -179,7 +195,8 @@ class QuantizedGraph:
             nodes.append(node)
             if node.name not in self.layers:
                 continue
-            name, result = node.name, node.output[0]
+            name = node.name
+            result = node.output[0]
             twin.name = twin.output[0] = f"{name} twin"
             nodes += [
                 twin,
@@ -194,9 +211,12 @@ class QuantizedGraph:
         return model
 
     def lossiest_first(self, feeds: Iterable[Arrays]) -> list[str]:
-        """By what each layer loses on its own, given exact inputs."""
-        session, losses = Session(self._with_twins(), self._folder), dict.fromkeys(self.layers, 0.0)
+        """The layers, by how much each loses on its own when its inputs are exact."""
+        session = Session(self._with_twins(), self._folder)
+        losses = dict.fromkeys(self.layers, 0.0)
         for results in map(session.run, feeds):
             for name in self.layers:
-                losses[name] += float(results[f"{name} error"]) / (float(results[f"{name} size"]) or 1)
+                error = float(results[f"{name} error"])
+                size = float(results[f"{name} size"])
+                losses[name] += error / (size or 1)
         return sorted(self.layers, key=lambda name: -losses[name])

@@ -29,12 +29,13 @@ def fewest_in_float(ranked: Sequence[str], passes: Callable[[frozenset[str]], bo
     most = max(len(ranked) // 2, min(len(ranked), _MOST_TRIED_ALONE))
     if not passes(frozenset(ranked[:most])):
         return None
-    count = bisect.bisect_left(range(most), True, 1, key=lambda count: passes(frozenset(ranked[:count])))
+    count = bisect.bisect_left(range(most), True, lo=1, key=lambda count: passes(frozenset(ranked[:count])))
     kept = list(ranked[:count])
-    # The last one is needed, as the search has shown. One before it may lose much and matter little.
-    for layer in reversed(kept[:-1] if count <= _MOST_TRIED_ALONE else []):
-        if passes(frozenset(kept) - {layer}):
-            kept.remove(layer)
+    if count <= _MOST_TRIED_ALONE:
+        # The last one is needed, as the search has shown. One before it may lose much and matter little.
+        for layer in reversed(kept[:-1]):
+            if passes(frozenset(kept) - {layer}):
+                kept.remove(layer)
     return kept if 2 * len(kept) <= len(ranked) else None
 
 
@@ -56,14 +57,22 @@ def make_int8(
             def tell(how_far: str) -> None:
                 note(f"with {len(float_layers)} layers in float, {how_far}")
 
-            answers = runs.answers(Session(graph.with_float(float_layers), Path(scratch)), scoring.reading, tell)
+            session = Session(graph.with_float(float_layers), Path(scratch))
+            answers = runs.answers(session, scoring.reading, tell)
             return score_answers(answers, truths, scoring.reading.metric, is_labelled=scoring.is_labelled)
 
         def passes(float_layers: frozenset[str]) -> bool:
             return shortfall(scored(float_layers).score, scoring, check) is None
 
-        first = scored(frozenset())
-        rescue = Rescue(None, first.score, len(graph.layers), [], first.score, first.worst)
+        all_in_int8 = scored(frozenset())
+        rescue = Rescue(
+            onnx=None,
+            score=all_in_int8.score,
+            layers=len(graph.layers),
+            float_layers=[],
+            first_score=all_in_int8.score,
+            worst=all_in_int8.worst,
+        )
         kept: list[str] | None = []
         if not passes(frozenset()):
             note("looking for the layers that lose the most")

@@ -32,14 +32,17 @@ def _answer(outputs: Sequence[Any], reading: Reading) -> Values:
 
 class SampleRuns:
     def __init__(self, model: Model, packed: Packed, stored: Callable[[str], Path]) -> None:
-        self._inputs, self._stored = model.inputs, stored
+        self._inputs = model.inputs
+        self._stored = stored
         self.packed = packed
 
     def _call(self, first: int, batch: int) -> Arrays:
-        """The last sample fills what is left of a batch."""
-        feeds, last = {}, len(self.packed.names) - 1
+        """The inputs of one call, from the sample ``first`` on. The last sample fills what is left of a batch."""
+        last = len(self.packed.names) - 1
+        feeds = {}
         for tensor in self._inputs:
-            size, path = math.prod(self.packed.shapes[tensor.name]), self._stored(self.packed.inputs[tensor.name])
+            path = self._stored(self.packed.inputs[tensor.name])
+            size = math.prod(self.packed.shapes[tensor.name])
             offsets = [min(index, last) * size * item_bytes(tensor.type) for index in range(first, first + batch)]
             values = [np.fromfile(path, "<" + CODES[tensor.type], size, offset=offset) for offset in offsets]
             feeds[tensor.name] = np.concatenate(values).reshape(self.packed.call_shapes(batch)[tensor.name])
@@ -50,7 +53,7 @@ class SampleRuns:
         return (self._call(first, batch) for first in range(0, len(self.packed.names), batch))
 
     def outputs(self, session: Session, names: Sequence[str]) -> Iterator[Arrays]:
-        """For each sample, and for those that fill the last batch."""
+        """The outputs for each sample, and for the repeats that fill the last batch."""
         batch = self.packed.least_batch
         for feeds in self.feeds():
             results = session.run(feeds)
@@ -78,13 +81,15 @@ class SampleRuns:
         feeds = self._call(0, least)
         results = session.run(feeds)
         try:
-            of_more = session.run(self._call(0, least + 1))
+            with_one_more = session.run(self._call(0, least + 1))
         except CannotRun:  # the exporter has fixed the batch somewhere inside
+            return least
+        is_list_of_rows = reading.metric == Metric.DETECTIONS and results[reading.outputs[0]].ndim < 3
+        if is_list_of_rows:
             return least
         for name in reading.outputs:
             rest = results[name].shape[1:]
-            is_list_of_rows = reading.metric == Metric.DETECTIONS and results[reading.outputs[0]].ndim < 3
-            if is_list_of_rows or (results[name].shape, of_more[name].shape) != ((least, *rest), (least + 1, *rest)):
+            if results[name].shape != (least, *rest) or with_one_more[name].shape != (least + 1, *rest):
                 return least
         sample_bytes = sum(np.asarray(array).nbytes for array in (*feeds.values(), *results.values())) // least
         return max(least, min(most, len(self.packed.names), _BATCH_BYTES // sample_bytes))

@@ -17,6 +17,7 @@ from ...module_utils._contract.accuracy import Fit, Samples
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
 from ...module_utils._proof.tensors import FLOATS
+from .._onnx.runtime import optimal_shape
 from .findings import MAX_SAMPLES, image_files
 
 LABELS = "labels"
@@ -28,7 +29,7 @@ class Column(NamedTuple):
     """One array of every sample."""
 
     shape: list[int]  # of one sample
-    kind: str  # as numpy's
+    kind: str  # numpy's letter for the kind of its values
     values: Iterator[Any]
 
 
@@ -46,10 +47,16 @@ def _not_an_npz(path: Path) -> FleetError:
     )
 
 
-def _header(member: IO[bytes]) -> Any:
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    is_by_column: bool
+    dtype: Any
+
+
+def _header(member: IO[bytes]) -> _Header:
     if np.lib.format.read_magic(member) == (1, 0):
-        return np.lib.format.read_array_header_1_0(member)
-    return np.lib.format.read_array_header_2_0(member)
+        return _Header(*np.lib.format.read_array_header_1_0(member))
+    return _Header(*np.lib.format.read_array_header_2_0(member))
 
 
 def _rows(path: Path, member_name: str) -> Iterator[Any]:
@@ -78,16 +85,18 @@ def read_arrays(path: Path, model: Model) -> SampleFile:
         raise FleetError(f"{path.name} has no array {lacking[0]!r}. It has: {', '.join(headers)}.")
     if misspelt := [name for name in headers if name.lower() in (LABELS, "label") and name not in (*needed, LABELS)]:
         raise FleetError(f"{path.name} has an array {misspelt[0]!r}. If those are the labels, call it {LABELS}.")
-    columns, counts = {}, {}
-    for name in (name for name in headers if name in (*needed, LABELS)):
-        shape, _, dtype = headers[name]
+    columns = {}
+    counts = {}
+    for name, (shape, _, dtype) in headers.items():
+        if name not in (*needed, LABELS):
+            continue
         if not shape or dtype.kind not in "fiub":
             raise FleetError(f"{name} in {path.name} must hold numbers, with the samples along its first axis.")
         counts[name] = shape[0]
         columns[name] = Column(list(shape[1:]), dtype.kind, _rows(path, f"{name}.npy"))
     if len(set(counts.values())) > 1:
-        told = ", ".join(f"{name} {count}" for name, count in counts.items())
-        raise FleetError(f"the arrays of {path.name} differ in their number of samples: {told}.")
+        listed = ", ".join(f"{name} {count}" for name, count in counts.items())
+        raise FleetError(f"the arrays of {path.name} differ in their number of samples: {listed}.")
     count = counts[needed[0]]
     if not 0 < count <= MAX_SAMPLES:
         raise FleetError(f"{path.name} has {count:,} samples. Give from 1 to the limit of {MAX_SAMPLES:,}.")
@@ -104,15 +113,14 @@ class _Frame(NamedTuple):
 
 
 def _frame(model: Model) -> _Frame:
-    tensor, profile = model.inputs[0], (model.settings.profiles or [{}])[0]
-    shape = profile[tensor.name]["opt"] if tensor.name in profile else tensor.shape
+    shape = optimal_shape(model, model.inputs[0])
     if len(model.inputs) == 1 and len(shape) in (3, 4):
         first, middle, last = shape[-3:]
         if first in (1, 3):
             return _Frame(middle, last, first, are_channels_first=True)
         if last in (1, 3):
             return _Frame(first, middle, last, are_channels_first=False)
-    taken = ", ".join(each.tell() for each in model.inputs)
+    taken = ", ".join(tensor.tell() for tensor in model.inputs)
     raise FleetError(f"images fit one input of 1 or 3 channels, and the ONNX takes {taken}. Give an .npz instead.")
 
 
@@ -126,7 +134,8 @@ def _pixels(path: Path, frame: _Frame, fit: Fit | None) -> Any:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image = image.convert("RGB" if frame.channels == 3 else "L")
 
-    size, method = (frame.width, frame.height), Image.Resampling.BILINEAR
+    size = (frame.width, frame.height)
+    method = Image.Resampling.BILINEAR
     if fit == Fit.LETTERBOX:
         image = ImageOps.pad(image, size, method, color=(_LETTERBOX_GREY,) * frame.channels)
     elif fit == Fit.CROP:
@@ -138,13 +147,14 @@ def _pixels(path: Path, frame: _Frame, fit: Fit | None) -> Any:
 
 def _normalized(pixels: Any, samples: Samples) -> Any:
     """A mean or a deviation above 1 is meant for pixels from 0 to 255."""
-    mean, deviation = samples.mean or [0], samples.std or [1]
+    mean = samples.mean or [0]
+    deviation = samples.std or [1]
     scaled = pixels if max(*mean, *deviation) > 1 else pixels / 255
     return (scaled - np.array(mean)) / np.array(deviation)
 
 
 def _classes(folders: Sequence[str], model: Model) -> dict[str, int] | None:
-    """None unless the folders' names tell."""
+    """By folder, its class. None unless the folders are named by the model's classes, or by numbers."""
     named = {str(name): int(number) for number, name in dict(model.metadata.get("names", {})).items()}
     if all(folder in named for folder in folders):
         return named
@@ -154,11 +164,13 @@ def _classes(folders: Sequence[str], model: Model) -> dict[str, int] | None:
 
 
 def read_images(folder: Path, samples: Samples, model: Model) -> SampleFile:
-    frame, tensor, paths = _frame(model), model.inputs[0], image_files(folder)
+    frame = _frame(model)
+    tensor = model.inputs[0]
+    paths = image_files(folder)
     takes_floats = tensor.type in FLOATS
     if (samples.mean or samples.std) and not takes_floats:
         raise FleetError(f"{tensor.name} takes {tensor.type} pixels as they are. Remove mean and std.")
-    if {len(samples.mean), len(samples.std)} - {0, 1, frame.channels}:
+    if any(len(numbers) not in (0, 1, frame.channels) for numbers in (samples.mean, samples.std)):
         raise FleetError(f"mean and std need one number, or one for each of the {frame.channels} channels.")
 
     def fitted(path: Path) -> Any:
@@ -169,9 +181,12 @@ def read_images(folder: Path, samples: Samples, model: Model) -> SampleFile:
     plane = [frame.height, frame.width]
     shape = [frame.channels, *plane] if frame.are_channels_first else [*plane, frame.channels]
     columns = {tensor.name: Column(shape, "f" if takes_floats else "u", map(fitted, paths))}
-    places = [path.relative_to(folder) for path in paths]
-    names = [place.as_posix() for place in places]
+    return _labelled_by_folders([path.relative_to(folder) for path in paths], columns, model)
 
+
+def _labelled_by_folders(places: Sequence[Path], columns: Mapping[str, Column], model: Model) -> SampleFile:
+    """``places`` are the images' relative paths. They have labels if all of them lie in class folders."""
+    names = [place.as_posix() for place in places]
     folders = sorted({place.parts[0] for place in places if len(place.parts) > 1})
     loose = [place.name for place in places if len(place.parts) == 1]
     classes = _classes(folders, model)
@@ -181,4 +196,6 @@ def read_images(folder: Path, samples: Samples, model: Model) -> SampleFile:
         return SampleFile(names, columns, loose_image=loose[0])
     numbers = classes or {name: number for number, name in enumerate(folders)}
     labels = Column([], "i", (np.array(numbers[place.parts[0]]) for place in places))
-    return SampleFile(names, {**columns, LABELS: labels}, True, 0 if classes else len(folders))
+    return SampleFile(
+        names, {**columns, LABELS: labels}, are_folders=True, sorted_folders=0 if classes else len(folders)
+    )
