@@ -15,7 +15,7 @@ class Labels(NamedTuple):
 
     @property
     def lines(self) -> list[list[str]]:
-        """As nvinfer splits them: empty lines are skipped. A last semicolon adds no class."""
+        """Each line's labels, as nvinfer splits them. Empty lines are skipped, and a last semicolon adds no class."""
         return [line.strip().removesuffix(";").split(";") for line in self.text.split("\n") if line.strip()]
 
 
@@ -47,15 +47,15 @@ def detected_classes(model: Model) -> Classes | None:
 
 
 def detector_mismatches(classes: Classes, configured: int, labels: Labels | None) -> Iterator[str]:
-    has = f"the model has {classes.number} classes, by {classes.source}"
+    fact = f"the model has {classes.number} classes, by {classes.source}"
     if configured and configured != classes.number:
-        yield f"num-detected-classes is {configured}, but {has}. Correct it."
+        yield f"num-detected-classes is {configured}, but {fact}. Correct it."
     if labels and len(labels.lines) != classes.number:
-        yield f"{labels.name} has {len(labels.lines)} lines of labels, but {has}. Give it one line for each class."
+        yield f"{labels.name} has {len(labels.lines)} lines of labels, but {fact}. Give it one line for each class."
 
 
 def classifier_mismatches(outputs: Sequence[TensorSpec], labels: Labels) -> Iterator[str]:
-    """For nvinfer's own parser, which reads one line for each output."""
+    """nvinfer's own parser for classifiers reads one line of labels for each output."""
     for tensor, line in zip(outputs, labels.lines, strict=False):
         count = _channels(tensor)
         if count is None or len(line) == count:

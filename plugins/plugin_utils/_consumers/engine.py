@@ -21,16 +21,18 @@ class SizeRange(NamedTuple):
 
 
 def spans(model: Model, tensor: TensorSpec, profile: int = 0) -> list[SizeRange]:
-    """Of each dimension of an input."""
+    """The sizes that each dimension of an input may have."""
     ends = model.settings.profiles[profile].get(tensor.name) if model.settings.profiles else None
-    return list(map(SizeRange, ends["min"], ends["max"]) if ends else map(SizeRange, tensor.shape, tensor.shape))
+    if ends:
+        return list(map(SizeRange, ends["min"], ends["max"]))
+    return [SizeRange(size, size) for size in tensor.shape]
 
 
-def told(sizes: list[SizeRange]) -> str:
+def spans_text(sizes: list[SizeRange]) -> str:
     return f"[{', '.join(map(str, sizes))}]"
 
 
 def plain_copies(model: Model) -> list[PurePosixPath]:
-    """Those that TensorRT itself can load."""
+    """The published copies without a header, which TensorRT itself can load."""
     with_header = [path for path, placement in model.placements.items() if placement.has_header]
     return [PurePosixPath(path) for path in model.publish if path not in with_header]

@@ -10,13 +10,13 @@ _NUMBER = re.compile(r"\s*\+?([0-9]{1,9})(\s.*)?")  # what follows a blank is no
 
 
 def parse(text: str) -> dict[str, dict[str, str]]:
-    """By group. Raises ValueError."""
+    """By group, its keys and values. Raises ValueError."""
     groups: dict[str, dict[str, str]] = {}
     group = None
-    for line in (line.lstrip() for line in text.splitlines()):
-        key, equals, value = line.partition("=")
+    for line in map(str.lstrip, text.splitlines()):
         if not line or line.startswith("#"):
             continue
+        key, equals, value = line.partition("=")
         if heading := _GROUP.fullmatch(line):
             group = groups.setdefault(heading[1], {})
         elif group is not None and key and equals:

@@ -13,7 +13,8 @@ Message = collections.defaultdict[str, list[Any]]  # each field as a list, wheth
 
 _TOKEN = re.compile(r"""#[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[\w.+-]+|\S""")
 _CLOSING = {"{": "}", "<": ">"}
-_QUOTES = "\"'"
+_QUOTES = ('"', "'")
+_END = ""  # the token after the last
 
 
 def _value(tokens: collections.deque[str]) -> Any:
@@ -21,7 +22,10 @@ def _value(tokens: collections.deque[str]) -> Any:
     if token in _CLOSING:
         return _message(tokens, _CLOSING[token])
     if len(token) > 1 and token[0] in _QUOTES:
-        return token[1:-1] + (_value(tokens) if tokens[0][:1] in tuple(_QUOTES) else "")
+        text = token[1:-1]
+        if tokens[0].startswith(_QUOTES):  # strings that stand side by side are one
+            text += _value(tokens)
+        return text
     if not re.fullmatch(r"[\w.+-]+", token):
         raise ValueError(token)
     return token
@@ -31,7 +35,11 @@ def _message(tokens: collections.deque[str], end: str) -> Message:
     message: Message = collections.defaultdict(list)
 
     def takes(*wanted: str) -> bool:
-        return tokens[0] in wanted and bool(tokens.popleft())
+        """Consume the next token if it is one of these."""
+        if tokens[0] not in wanted:
+            return False
+        tokens.popleft()
+        return True
 
     while (name := tokens.popleft()) != end:
         if not name.isidentifier():
@@ -48,9 +56,10 @@ def _message(tokens: collections.deque[str], end: str) -> Message:
 
 
 def parse(text: str) -> Message:
-    tokens = collections.deque([*(each for each in _TOKEN.findall(text) if each[0] != "#"), ""])
+    tokens = collections.deque(token for token in _TOKEN.findall(text) if not token.startswith("#"))
+    tokens.append(_END)
     try:
-        return _message(tokens, "")
+        return _message(tokens, _END)
     except (ValueError, RecursionError) as error:
         where = f"at {error.args[0][:40]!r}" if isinstance(error, ValueError) and error.args[0] else "at its end"
         raise FleetError(f"it is not in protobuf's text format, {where}. Check its brackets and quotes.") from None

@@ -12,7 +12,7 @@ from typing import Any
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
 from ...module_utils._tensorrt.header import MAX_METADATA_BYTES
-from .engine import spans, told
+from .engine import spans, spans_text
 
 _NEEDED = ("stride", "task", "batch", "imgsz", "names")  # older loaders raise KeyError for these
 # The exporter writes each with str(). The rest is text, even a version that looks like a number.
@@ -47,20 +47,23 @@ def metadata_of(properties: Mapping[str, str]) -> dict[str, Any]:
 def require_loadable(model: Model, path: str) -> None:
     if ".engine" not in path:
         raise FleetError(f"Ultralytics knows an engine by its name, so {path} must end in .engine.")
-    if _INPUT not in (each.name for each in model.inputs):
+    if _INPUT not in (tensor.name for tensor in model.inputs):
         raise FleetError(f"Ultralytics feeds an input named {_INPUT}, and this ONNX has none.")
 
 
 def _letterboxed(frame: tuple[int, int], size: tuple[int, int], stride: int) -> tuple[int, int]:
     """The frame is scaled to fit into the size, and then padded only to a multiple of the stride."""
     scale = min(size[0] / frame[0], size[1] / frame[1])
-    height, width = (math.ceil(round(side * scale) / stride) * stride for side in frame)
-    return height, width
+
+    def padded(side: int) -> int:
+        return math.ceil(round(side * scale) / stride) * stride
+
+    return padded(frame[0]), padded(frame[1])
 
 
 def require_frames_fit(model: Model, metadata: Mapping[str, Any], *, rect: bool) -> None:
     """An engine with any range, even of the batch alone, is fed frames that are not padded to imgsz."""
-    images = next((each for each in model.inputs if each.name == _INPUT), None)
+    images = next((tensor for tensor in model.inputs if tensor.name == _INPUT), None)
     sizes = spans(model, images) if images else []
     if len(sizes) != 4 or all(span.low == span.high for span in sizes):
         return
@@ -78,6 +81,6 @@ def require_frames_fit(model: Model, metadata: Mapping[str, Any], *, rect: bool)
             way_out = _WITHOUT_RECT if name in _FRAMES else ""
             raise FleetError(
                 f"Ultralytics feeds a dynamic engine {name} frame as {rows}x{columns}, but {_INPUT} takes "
-                f"{told(sizes)}. Let shapes reach from {least[0]}x{least[1]} to {height}x{width}, or give one fixed "
-                f"shape.{way_out}"
+                f"{spans_text(sizes)}. Let shapes reach from {least[0]}x{least[1]} to {height}x{width}, "
+                f"or give one fixed shape.{way_out}"
             )
