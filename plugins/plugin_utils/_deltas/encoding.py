@@ -37,13 +37,15 @@ def _bits_in_a_byte(data: bytes) -> float:
 
 
 def _cost(data: bytes, width: int) -> float:
-    """About the bytes that it would take, in planes."""
+    """About how many bytes the data would take, split into planes and deflated."""
     return sum(_bits_in_a_byte(plane) * len(plane) for plane in split_planes(data, width)) / 8
 
 
 def _taste(file: File, span: ByteRange) -> np.ndarray:
+    """A few of the span's values, from four places between its start and its end."""
     last = (span.length - _TASTE_BYTES) // span.width
-    places = (span.offset + last * part // 3 * span.width for part in range(4))
+    indices = [last * third // 3 for third in range(4)]
+    places = [span.offset + index * span.width for index in indices]
     taste = b"".join(file.read(place, _TASTE_BYTES) for place in places)
     return np.frombuffer(taste, f"<u{span.width}").astype(np.float64)
 
@@ -62,6 +64,7 @@ class _Earlier:
 
     @staticmethod
     def _is_exact(span: ByteRange) -> bool:
+        """Whether the span is of use only if the earlier file has exactly the same bytes."""
         return span.length <= SMALL_BYTES or (not span.width and span.length <= MAX_PIECE_BYTES)
 
     @staticmethod
@@ -69,18 +72,21 @@ class _Earlier:
         return hashlib.sha256(file.read(span.offset, span.length)).digest()
 
     def place_of(self, new: File, span: ByteRange) -> int | None:
-        """By the values, since an export may name and order its tensors anew. The name only settles a tie."""
+        """The values decide, since an export may name and order its tensors anew. The name only settles a tie."""
         if self._is_exact(span):
             return self._by_content.get(self._digest(new, span))
         kind = (span.length, span.width)
         alike = self._alike.get(kind, [])
-        if len(alike) < 2 or not span.width:
-            return alike[0].offset if alike else None
+        if not alike:
+            return None
+        if len(alike) == 1 or not span.width:
+            return alike[0].offset
         if kind not in self._tastes:
             self._tastes[kind] = np.stack([_taste(self._file, other) for other in alike])
         distances = np.log2(1 + np.abs(self._tastes[kind] - _taste(new, span))).sum(axis=1)
         nearest = [alike[index] for index in np.flatnonzero(distances == distances.min())]
-        return next((other for other in nearest if other.name == span.name), nearest[0]).offset
+        namesakes = [other for other in nearest if other.name == span.name]
+        return (namesakes or nearest)[0].offset
 
 
 class _Part(NamedTuple):
@@ -98,7 +104,8 @@ def _part(old: File, data: bytes, width: int, place: int | None) -> _Part:
     if earlier == data:
         return _Part(Piece.COPY, len(data), place=place)
     width = width or 1
-    head, earlier_head = data[:_SAMPLE_BYTES], earlier[:_SAMPLE_BYTES]
+    head = data[:_SAMPLE_BYTES]
+    earlier_head = earlier[:_SAMPLE_BYTES]
     if _cost(difference(head, earlier_head), width) < _cost(head, width) or head == earlier_head:
         return _Part(Piece.DIFFERENCE, len(data), width, place, difference(data, earlier))
     return _Part(Piece.NEW, len(data), width, data=data)
@@ -122,23 +129,24 @@ def _joins(first: _Part, second: _Part) -> bool:
 
 
 def _joined(parts: Iterator[_Part]) -> Iterator[_Part]:
-    held = None
+    pending = None
     for part in parts:
-        if held and _joins(held, part):
-            held = held._replace(length=held.length + part.length, data=held.data + part.data)
+        if pending and _joins(pending, part):
+            pending = pending._replace(length=pending.length + part.length, data=pending.data + part.data)
             continue
-        if held:
-            yield held
-        held = part
-    if held:
-        yield held
+        if pending:
+            yield pending
+        pending = part
+    if pending:
+        yield pending
 
 
 def _deflated(plane: bytes) -> bytes:
-    """It refers to nothing before it, and so can stand anywhere in the stream."""
+    """The result refers to nothing before it, and so can stand anywhere in the stream."""
     bits = _bits_in_a_byte(plane)
     strategy = zlib.Z_RLE if bits < _SPARSE_BITS else zlib.Z_HUFFMAN_ONLY
-    deflater = zlib.compressobj(0 if bits > _NOISE_BITS else 1, wbits=-zlib.MAX_WBITS, memLevel=9, strategy=strategy)
+    level = 0 if bits > _NOISE_BITS else 1
+    deflater = zlib.compressobj(level, wbits=-zlib.MAX_WBITS, memLevel=9, strategy=strategy)
     return deflater.compress(plane) + deflater.flush(zlib.Z_FULL_FLUSH)
 
 
@@ -157,14 +165,17 @@ def encode(old: File, new: File) -> Iterator[bytes]:
 
 
 def estimate(old: File, new: File) -> tuple[int, int]:
-    """From samples: the size of the delta, and how many bytes of the file have changed."""
-    earlier, size = _Earlier(old), sum(span.length for span in new.spans)
+    """The size of the delta, and how many bytes of the file have changed, both judged from samples."""
+    earlier = _Earlier(old)
+    size = sum(span.length for span in new.spans)
     step = max(size // _SAMPLES, _SAMPLE_BYTES)
-    cost, changed = 0.0, 0.0
+    cost = 0.0
+    changed = 0.0
     for span in new.spans:
         place = earlier.place_of(new, span)
         for start in range(0, span.length, step):
-            stands_for, aligned = min(step, span.length - start), start - start % (span.width or 1)
+            stands_for = min(step, span.length - start)
+            aligned = start - start % (span.width or 1)
             data = new.read(span.offset + aligned, min(_SAMPLE_BYTES, span.length - aligned))
             part = _part(old, data, span.width, None if place is None else place + aligned)
             if part.kind != Piece.COPY:
