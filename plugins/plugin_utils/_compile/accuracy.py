@@ -28,14 +28,16 @@ _FEWEST_TO_CALL_SAME = 10
 
 
 def scored_samples(model: Model) -> Samples | None:
-    if model.check.samples or not (model.quantize and model.is_quantized_here):
-        return model.check.samples
-    return model.quantize.replace(part=Part.HELD_OUT)
+    """check.samples or, without those, the held-out part of the samples that the controller quantizes with."""
+    if not model.check.samples and model.quantize and model.is_quantized_here:
+        return model.quantize.replace(part=Part.HELD_OUT)
+    return model.check.samples
 
 
 def _range_hint(calibration: Ranges, checked: Ranges, whose: str) -> str:
     for name in sorted(calibration.keys() & checked.keys()):
-        (low, high), (checked_low, checked_high) = calibration[name], checked[name]
+        low, high = calibration[name]
+        checked_low, checked_high = checked[name]
         overlap = min(high, checked_high) - max(low, checked_low)
         if overlap * _FAR_RATIO < max(high - low, checked_high - checked_low):
             return (
@@ -46,8 +48,10 @@ def _range_hint(calibration: Ranges, checked: Ranges, whose: str) -> str:
 
 
 def _is_guessing(scoring: Scoring, score: float) -> bool:
-    if not (scoring.is_labelled and scoring.reading.metric == Metric.TOP1 and scoring.reading.classes):
-        return scoring.is_labelled and score == 0
+    if not scoring.is_labelled:
+        return False
+    if scoring.reading.metric != Metric.TOP1 or not scoring.reading.classes:
+        return score == 0
     chance = 1 / scoring.reading.classes
     luck = 2 * math.sqrt(chance * (1 - chance) / scoring.count)
     return score <= min(chance + luck, (1 + chance) / 2)
@@ -55,7 +59,8 @@ def _is_guessing(scoring: Scoring, score: float) -> bool:
 
 class _Assessment:
     def __init__(self, model: Model, samples: Samples, sources: Sources) -> None:
-        self._model, self._sources = model, sources
+        self._model = model
+        self._sources = sources
         self._is_held_out = samples.part == Part.HELD_OUT
         self._option = "quantize.samples" if self._is_held_out else "check.samples"
         self._packed = self._pack(samples, self._option)
@@ -68,8 +73,8 @@ class _Assessment:
         try:
             yield
         except CannotRun as error:
-            told = f"{option}: onnxruntime cannot run the model ({error}), so it cannot be scored. Remove {option}."
-            raise FleetError(told, Cause.DECLARATION) from None
+            message = f"{option}: onnxruntime cannot run the model ({error}), so it cannot be scored. Remove {option}."
+            raise FleetError(message, Cause.DECLARATION) from None
         except FleetError as error:
             cause = Cause.DECLARATION if error.cause == Cause.ERROR else error.cause
             raise FleetError(f"{option}: {error.message}", cause) from None
@@ -77,9 +82,9 @@ class _Assessment:
     def _once(self, kind: str, option: str, phase: str, inputs: Any, work: Callable[[Note], R], result: type[R]) -> R:
         def while_pinned() -> R:
             with self._mistake_in(option), telling(self._sources.tell, self._model.name, phase) as note:
-                found = work(note)
+                computed = work(note)
             self._sources.require_unchanged()
-            return found
+            return computed
 
         return self._sources.cache.once(kind, encode(inputs), while_pinned, result.from_json)
 
@@ -100,23 +105,27 @@ class _Assessment:
         return SampleRuns(self._model, packed, self._sources.cache.files.joinpath)
 
     def _find_baseline(self) -> Baseline:
-        model, check, sources = self._model, self._model.check, self._sources
+        model = self._model
+        check = model.check
+        sources = self._sources
 
         def find(note: Note) -> Baseline:
             from .._accuracy.baseline import find_baseline
 
             original = model.replace(onnx=check.reference, external_data=check.reference_data)
             reference = sources.loadable(original) if check.reference else None
-            return find_baseline(
-                sources.cache, model, self._runs(self._packed), sources.loadable(model), reference, note
-            )
+            runs = self._runs(self._packed)
+            return find_baseline(sources.cache, model, runs, sources.loadable(model), reference, note)
 
         graphs = [model.onnx, model.external_data, check.reference, check.reference_data]
-        inputs = [graphs, self._packed, check.metric, check.outputs or [tensor.name for tensor in model.outputs]]
+        outputs = check.outputs or [tensor.name for tensor in model.outputs]
+        inputs = [graphs, self._packed, check.metric, outputs]
         return self._once("baseline-1", self._option, "on the controller, scoring", inputs, find, Baseline)
 
     def scoring(self) -> Scoring:
-        baseline, check, count = self._baseline, self._model.check, len(self._packed.names)
+        baseline = self._baseline
+        check = self._model.check
+        count = len(self._packed.names)
         warnings = []
         if check.max_drop and count * check.max_drop < 1:
             warnings.append(
@@ -146,9 +155,9 @@ class _Assessment:
         if self._is_held_out and not scoring.is_labelled and self._packed.noisy_share > 0.5:
             return "they are noise, so a score on a part of them proves nothing. Give real images."
         most = _MOST_SAMENESS_HELD_OUT if self._is_held_out else 1
-        has_no_boxes = scoring.reading.metric == Metric.DETECTIONS
-        if self._baseline.sameness >= most and (has_no_boxes or scoring.count >= _FEWEST_TO_CALL_SAME):
-            what = "finds nothing" if has_no_boxes else "says the same"
+        is_detector = scoring.reading.metric == Metric.DETECTIONS
+        if self._baseline.sameness >= most and (is_detector or scoring.count >= _FEWEST_TO_CALL_SAME):
+            what = "finds nothing" if is_detector else "says the same"
             return (
                 f"the float model {what} on {self._baseline.sameness:.0%} of {scoring.count} samples, so a score on "
                 "them proves nothing. Give real samples, scaled as the application does."
@@ -156,19 +165,21 @@ class _Assessment:
         return None
 
     def require_passing(self, scoring: Scoring) -> None:
-        """Of the declared ONNX."""
+        """Raises unless the declared ONNX passes, on samples that tell something."""
         if why := self._why_it_tells_nothing(scoring):
             raise FleetError(f"{self._option}: {why}", Cause.CHECK_FAILED)
         if why := shortfall(scoring.score, scoring, self._model.check):
             raise FleetError(f"the ONNX {why}.{tell_worst(self._baseline.worst)}", Cause.CHECK_FAILED)
 
     def _rescue(self, calibration: Packed, scoring: Scoring) -> Rescue:
-        model, sources = self._model, self._sources
+        model = self._model
+        sources = self._sources
 
         def make(note: Note) -> Rescue:
             from .._accuracy.rescue import make_int8
 
-            runs, truths = self._runs(self._packed), sources.cache.files / self._baseline.feed.truths
+            runs = self._runs(self._packed)
+            truths = sources.cache.files / self._baseline.feed.truths
             source = sources.loadable(model)
             return make_int8(sources.cache, source, self._runs(calibration), runs, scoring, truths, model.check, note)
 
@@ -188,7 +199,7 @@ class _Assessment:
         calibration = self._pack(samples.replace(part=part), "quantize.samples")
         hint = self._hint(calibration)
         if hint and self._is_held_out:  # the part that is held out has the same fault, and would hide it
-            return Quantized(0, refusal=f"it was not quantized, since its samples look wrong.{hint}")
+            return Quantized(score=0, refusal=f"it was not quantized, since its samples look wrong.{hint}")
 
         rescue = self._rescue(calibration, scoring)
         why = shortfall(rescue.first_score, scoring, self._model.check)
@@ -207,9 +218,10 @@ class _Assessment:
 
 
 def _require_no_empty_promise(model: Model) -> None:
-    """Asked only after the plan, so that a board that cannot run the model at all is told first."""
-    just_true = Check(compare=True, outputs=sorted(tensor.name for tensor in model.outputs), method=METHOD)
-    if model.quantized and model.check == just_true:
+    """This is checked only after the plan, so that a board that cannot run the model at all is reported first."""
+    # What `check: true` is read as.
+    plain_check = Check(compare=True, outputs=sorted(tensor.name for tensor in model.outputs), method=METHOD)
+    if model.quantized and model.check == plain_check:
         raise FleetError(
             "check: the model came quantized, and an engine can match it and be bad all the same. Give check.samples "
             "with labels, or check.samples and the float model as check.reference.",
@@ -218,7 +230,7 @@ def _require_no_empty_promise(model: Model) -> None:
 
 
 def assessed(model: Model, sources: Sources, *, is_built: bool) -> Model:
-    """With its score, and its INT8 form. Raises FleetError if nothing of it may ship, unless it ``is_built``."""
+    """The model with its score and its INT8 form. Raises FleetError if it may not ship, unless it ``is_built``."""
     samples = scored_samples(model)
     if samples is None:
         if not is_built:
@@ -239,12 +251,14 @@ def assessed(model: Model, sources: Sources, *, is_built: bool) -> Model:
 
 def _first_to_build(model: Model) -> Model:
     is_refused = model.int8 is not None and model.int8.refusal is not None
-    built = (each for each in model.variants() if not (is_refused and model.takes_int8(each)))
-    return model.as_built(next(built, model.settings))
+    buildable = (settings for settings in model.variants() if not (is_refused and model.takes_int8(settings)))
+    return model.as_built(next(buildable, model.settings))
 
 
 def score_warnings(model: Model) -> list[str]:
-    warnings = [*model.int8_warnings(model.settings), *(model.scoring.warnings if model.scoring else [])]
+    warnings = list(model.int8_warnings(model.settings))
+    if model.scoring:
+        warnings += model.scoring.warnings
     return [f"{model.name}: {warning}" for warning in warnings]
 
 
@@ -252,6 +266,8 @@ def planned_score(model: Model, live: EngineStatus | None) -> Score | None:
     scoring = _first_to_build(model).scoring
     if scoring is None:
         return None
-    metric, before = scoring.reading.metric, live.check if live else None
-    previous = before.score if before and before.metric == metric else None
+    metric = scoring.reading.metric
+    previous = None
+    if live and live.check and live.check.metric == metric:
+        previous = live.check.score
     return Score(model.name, metric, scoring.count, scoring.telling_score, scoring.reference_score, previous)

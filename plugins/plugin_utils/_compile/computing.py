@@ -23,38 +23,45 @@ _BF16_FACTOR = 8  # it has three bits fewer
 _INT8_FACTOR = 16
 _MAX_AMPLITUDE = 0.25
 # In FP16, a sigmoid or a softmax may give 0 for anything below the inverse of its largest value.
-_FP16_FLOOR, _FP32_FLOOR = 2e-5, 1e-7
+_FP16_FLOOR = 2e-5
+_FP32_FLOOR = 1e-7
 _PACKED = "it is in a packed or quantized format, or an input is"
 
 Note = Callable[[str], None]
 
 
 def error_limits(model: Model) -> ErrorLimits:
-    """Wide enough for the coarsest precision that may be built."""
+    """Limits that are wide enough for the coarsest precision that may be built."""
     # What the controller quantizes has a reference of its own.
-    built = [each for each in model.variants() if model.quantized or not model.takes_int8(each)]
-    limit, precisions = model.check.max_relative_error, {each.precision for each in built}
+    precisions = {
+        settings.precision for settings in model.variants() if model.quantized or not model.takes_int8(settings)
+    }
+    limit = model.check.max_relative_error
     amplitude = _AMPLITUDE * max(1, limit / Check.max_relative_error)
     if "int8" in precisions or model.quantized:
         amplitude *= _INT8_FACTOR
     elif "bf16" in (*precisions, *model.rare_types):
         amplitude *= _BF16_FACTOR
-    return ErrorLimits(limit, min(amplitude, _MAX_AMPLITUDE), _FP32_FLOOR if precisions == {"fp32"} else _FP16_FLOOR)
+    floor = _FP32_FLOOR if precisions == {"fp32"} else _FP16_FLOOR
+    return ErrorLimits(limit, min(amplitude, _MAX_AMPLITUDE), floor)
 
 
 class Computations:
     def __init__(self, model: Model, sources: Sources) -> None:
-        self._model, self._sources = model, sources
-        self._names = [each.name for each in model.outputs]
+        self._model = model
+        self._sources = sources
+        self._names = [tensor.name for tensor in model.outputs]
         self._is_plain = is_comparable(model.settings, model.inputs)
 
     @property
     def _compared(self) -> list[str]:
+        if not self._is_plain:
+            return []
         check = self._model.check
-        return (check.outputs if check.is_declared else self._names) if self._is_plain else []
+        return check.outputs if check.is_declared else self._names
 
     def _files(self, inputs: str | None) -> tuple[Path, Path | None]:
-        """Raises if they are no longer what the run has pinned."""
+        """The paths of the ONNX and of the inputs. Raises if they are no longer what the run has pinned."""
         return self._sources.loadable(self._model), self._sources.path(inputs) if inputs else None
 
     def _once(self, kind: str, phase: str, inputs: Any, compute: Callable[[Note], R], result: type[R]) -> R:
@@ -62,18 +69,21 @@ class Computations:
 
         def while_pinned() -> R:
             with telling(self._sources.tell, model.name, f"on the controller, {phase}") as note:
-                found = compute(note)
+                computed = compute(note)
             # What was computed from another file must not be kept under this digest.
             self._sources.require_unchanged(model.onnx, *model.external_data.values())
-            return found
+            return computed
 
-        optimum = [{name: ends["opt"] for name, ends in profile.items()} for profile in model.settings.profiles[:1]]
+        optimum = []
+        if model.settings.profiles:
+            optimum.append({name: ends["opt"] for name, ends in model.settings.profiles[0].items()})
         run = [model.onnx, model.external_data, optimum, model.check.inputs, model.check.seed]
         return self._sources.cache.once(kind, [run, inputs], while_pinned, result.from_json)
 
     @functools.cached_property
     def _probe(self) -> Probe:
-        model, floor = self._model, error_limits(self._model).floor
+        model = self._model
+        floor = error_limits(model).floor
 
         def compute(note: Note) -> Probe:
             from .._onnx.probing import probe
@@ -98,16 +108,21 @@ class Computations:
         return {name: f"{why} {cure}" for name, why in self._probe.silent.items()}
 
     def require_telling_reference(self) -> None:
-        """Of a declared check. With the operator's own inputs, it is enough that some output says something."""
-        check, doubts = self._model.check, self._doubts()
-        if check.compare and doubts and (not check.inputs or doubts.keys() == set(check.outputs)):
-            name, why = next(iter(doubts.items()))
-            raise FleetError(
-                f"output {name} cannot be checked: {why}. Or leave it out of check.outputs.", Cause.DECLARATION
-            )
+        """Raises if a declared check would prove nothing. On check.inputs, one output that says something is enough."""
+        check = self._model.check
+        doubts = self._doubts()
+        if not (check.compare and doubts):
+            return
+        if check.inputs and doubts.keys() != set(check.outputs):
+            return
+        name, why = next(iter(doubts.items()))
+        raise FleetError(
+            f"output {name} cannot be checked: {why}. Or leave it out of check.outputs.", Cause.DECLARATION
+        )
 
     def reference(self) -> Reference:
-        model, doubts = self._model, self._doubts()
+        model = self._model
+        doubts = self._doubts()
 
         def compute(note: Note) -> Reference:
             from .._onnx.reference import compute_reference
@@ -116,11 +131,16 @@ class Computations:
             return compute_reference(self._sources.cache, model, *files, self._compared, error_limits(model), note)
 
         inputs = [self._inputs, self._compared, model.check.compare, error_limits(model)]
-        found = self._once("reference-4", "computing the reference", inputs, compute, Reference)
+        reference = self._once("reference-4", "computing the reference", inputs, compute, Reference)
         profile, shapes = given_shapes(model, self._sources)
-        outputs = {name: each.replace(doubt=doubts.get(name, each.doubt)) for name, each in found.outputs.items()}
-        found = found.replace(profile=profile, shapes=shapes, outputs=outputs)
-        return found if self._is_plain else found.replace(not_compared=dict.fromkeys(self._names, _PACKED))
+        outputs = {
+            name: expected.replace(doubt=doubts.get(name, expected.doubt))
+            for name, expected in reference.outputs.items()
+        }
+        reference = reference.replace(profile=profile, shapes=shapes, outputs=outputs)
+        if self._is_plain:
+            return reference
+        return reference.replace(not_compared=dict.fromkeys(self._names, _PACKED))
 
     def overflow(self) -> Overflow:
         def compute(note: Note) -> Overflow:
@@ -128,16 +148,17 @@ class Computations:
 
             return find_overflow(self._sources.cache, self._model, *self._files(self._inputs))
 
-        found = self._once("overflow-3", "looking for layers that FP16 cannot hold", [self._inputs], compute, Overflow)
-        if any(each.fp32_on_overflow for each in self._model.variants()):
-            if found.error:
+        phase = "looking for layers that FP16 cannot hold"
+        overflow = self._once("overflow-3", phase, [self._inputs], compute, Overflow)
+        if any(settings.fp32_on_overflow for settings in self._model.variants()):
+            if overflow.error:
                 raise FleetError(
-                    f"layer_precisions: auto needs onnxruntime to run the model, and it cannot: {found.error}. "
+                    f"layer_precisions: auto needs onnxruntime to run the model, and it cannot: {overflow.error}. "
                     "Name the layers instead.",
                     Cause.DECLARATION,
                 )
-            require_short_layers(found.layers)
-        return found
+            require_short_layers(overflow.layers)
+        return overflow
 
     def conversion(self, reference: Reference, layers: Mapping[str, str]) -> Converted:
         def compute(note: Note) -> Converted:

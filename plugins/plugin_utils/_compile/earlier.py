@@ -20,7 +20,7 @@ _NOT_IN_THIS_LOG = (
 
 
 def _may_leave_out(order: Order, wanted: Mapping[str, PinnedModel], report: Report, declared: Collection[str]) -> bool:
-    """A model that is no longer declared, and that cannot be had."""
+    """Whether the order may go without a model that is no longer declared, and that cannot be had."""
     if report.job_runs:  # that job may be bringing it
         return False
     if order.action != Action.REPAIR:
@@ -34,7 +34,8 @@ def _with_lacking_models(
     target: Target, report: Report, declared: Order, recipes: Recipes | None
 ) -> tuple[Target, FleetError | None]:
     """Also returns why a model is still lacking. The device may have the files to build that one by itself."""
-    order, pins = target.declaration.order, target.declaration.pins
+    order = target.declaration.order
+    pins = target.declaration.pins
     if order.release is None:
         return target, None
     today = {model.name: model for model in declared.models}
@@ -49,7 +50,7 @@ def _with_lacking_models(
         try:
             if recipes is None:  # what a device says puts nothing on another
                 raise FleetError(_NOT_IN_THIS_LOG.format(name=name, version=wanted[name].version), Cause.LOG_BEHIND)
-            model, more = recipes.find(name, wanted[name], today.get(name))
+            model, recipe_pins = recipes.find(name, wanted[name], today.get(name))
         except FleetError as error:
             # Only `absent` removes a model, but nobody asks for this one.
             is_forgotten = name not in today and name not in declared.absent and name not in report.kept
@@ -59,9 +60,10 @@ def _with_lacking_models(
                 missing.append(error)
             continue
         models.append(model)
-        pins = pins.replace(digests={**pins.digests, **more.digests})
+        pins = pins.replace(digests={**pins.digests, **recipe_pins.digests})
     order = order.replace(models=models, release=order.release.replace(models=wanted))
-    return Target(target.operation, target.declaration.replace(order=order, pins=pins)), next(iter(missing), None)
+    completed = Target(target.operation, target.declaration.replace(order=order, pins=pins))
+    return completed, missing[0] if missing else None
 
 
 def surveyed_for(

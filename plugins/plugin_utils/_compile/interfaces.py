@@ -20,9 +20,11 @@ _TENSORS_SHOWN = 8
 
 
 def _tell_tensors(tensors: Sequence[TensorSpec]) -> str:
-    told = [f"{tensor.name} {tensor.type} [{', '.join(tensor.labels)}]" for tensor in tensors[:_TENSORS_SHOWN]]
-    more = f" and {len(tensors) - _TENSORS_SHOWN} more" if len(tensors) > _TENSORS_SHOWN else ""
-    return ", ".join(told) + more
+    shown = [f"{tensor.name} {tensor.type} [{', '.join(tensor.labels)}]" for tensor in tensors[:_TENSORS_SHOWN]]
+    text = ", ".join(shown)
+    if len(tensors) > _TENSORS_SHOWN:
+        text += f" and {len(tensors) - _TENSORS_SHOWN} more"
+    return text
 
 
 def _tell(interface: Interface) -> str:
@@ -43,8 +45,20 @@ def _objection(model: Model, live: Interface, earlier: Iterable[Interface]) -> s
     )
 
 
+def _goes_back(model: Model, releases: Iterable[Release]) -> bool:
+    """Whether one of these releases has the model's ONNX."""
+    pins = (release.models.get(model.name) for release in releases)
+    return any(pin and pin.onnx == pinned(model).onnx for pin in pins)
+
+
+def _was_live(model: Model, report: Report) -> bool:
+    """Whether the device has switched away from this very model."""
+    changes = (switch.changes.get(model.name) for switch in report.history)
+    return any(change and change.before and change.before.identity == pinned(model).identity for change in changes)
+
+
 class Guard:
-    """For one host."""
+    """Compares the declared models with those that one host's application uses."""
 
     def __init__(self, log: Log, recipes: Recipes, host: str) -> None:
         self._log = log
@@ -53,7 +67,7 @@ class Guard:
         self._step = should_run(log, host, platform=None)
 
     def _earlier(self) -> list[Release]:
-        """What it has had before the release that it should run."""
+        """The releases that the host has had before the one that it should run."""
         if self._step is None:
             return []
         steps = list(self._log.timeline(self._host))
@@ -63,25 +77,22 @@ class Guard:
             if self._log.has_passed(self._host, step) or self._log.is_stable(self._host, step)
         ]
 
-    def _goes_back(self, model: Model, releases: Iterable[Release]) -> bool:
-        return any(
-            model.name in each.models and each.models[model.name].onnx == pinned(model).onnx for each in releases
-        )
-
     def _interface(self, name: str, pin: PinnedModel | None) -> Interface | None:
         model = self._recipes.as_declared(name, pin) if pin else None
         return interface_of(model) if model else None
 
     def require_by_the_log(self, models: Sequence[Model]) -> None:
-        """Against the release that the host should run. Raises FleetError."""
+        """Compare with the release that the host should run. Raises FleetError."""
         mistakes = Mistakes()
         for model in models:
             pin = self._step.release.models.get(model.name) if self._step else None
-            live = self._interface(model.name, pin) if pin and pin.build != pinned(model).build else None
-            if pin is None or live is None or not breaks(live, interface_of(model)):
+            if pin is None or pin.build == pinned(model).build:
+                continue
+            live = self._interface(model.name, pin)
+            if live is None or not breaks(live, interface_of(model)):
                 continue
             earlier = self._earlier()
-            if pin.onnx != pinned(model).onnx and self._goes_back(model, earlier):
+            if pin.onnx != pinned(model).onnx and _goes_back(model, earlier):
                 continue
             known = (self._interface(model.name, release.models.get(model.name)) for release in earlier)
             if objection := _objection(model, live, filter(None, known)):
@@ -89,18 +100,14 @@ class Guard:
         mistakes.raise_any()
 
     def require_by_the_device(self, models: Sequence[Model], report: Report) -> None:
-        """Against a live model that the log cannot describe, as one from before the log. Raises FleetError."""
+        """Compare with a live model that the log cannot describe, such as one from before it. Raises FleetError."""
         mistakes = Mistakes()
         for model in models:
-            found = report.interfaces.get(model.name)
-            if found is None or self._interface(model.name, report.releases[0].models.get(model.name)):
+            on_device = report.interfaces.get(model.name)
+            if on_device is None or self._interface(model.name, report.releases[0].models.get(model.name)):
                 continue
-            changes = (switch.changes.get(model.name) for switch in report.history)
-            has_left_it = any(
-                each and each.before and each.before.identity == pinned(model).identity for each in changes
-            )
-            if has_left_it or self._goes_back(model, [*report.releases[1:], *self._earlier()]):
+            if _was_live(model, report) or _goes_back(model, [*report.releases[1:], *self._earlier()]):
                 continue
-            if objection := _objection(model, found.live, found.earlier):
+            if objection := _objection(model, on_device.live, on_device.earlier):
                 mistakes.add(model.name, objection)
         mistakes.raise_any()

@@ -25,7 +25,8 @@ _FIRST_CAPABILITY = {"bf16": (8, 0), "fp8": (8, 9), "fp4": (10, 0)}
 
 
 def _jetpack_work(declaration: Declaration, report: Report) -> list[str]:
-    now, wanted = report.board.l4t, declaration.rollout_jetpack_l4t or ""
+    now = report.board.l4t
+    wanted = declaration.rollout_jetpack_l4t or ""
     if not is_below(report, wanted):
         return ["an upgrade of JetPack must be finished"] if report.jetpack_unfinished else []
     # Found out afterwards, this would leave a device whose engines do not load.
@@ -42,8 +43,9 @@ def _jetpack_work(declaration: Declaration, report: Report) -> list[str]:
 
 def _installation_work(operation: Operation, declaration: Declaration, report: Report) -> list[str]:
     """Why this operation will install another TensorRT, if it will."""
-    found, spec = report.tensorrt, VersionSpec(declaration.tensorrt_version)
-    if operation not in INSTALLING or (found and spec.matches(found.version)):
+    tensorrt = report.tensorrt
+    spec = VersionSpec(declaration.tensorrt_version)
+    if operation not in INSTALLING or (tensorrt and spec.matches(tensorrt.version)):
         return []
     if not comes_from_apt(declaration.order.options, report.board.is_jetson):
         raise FleetError(
@@ -52,55 +54,73 @@ def _installation_work(operation: Operation, declaration: Declaration, report: R
             Cause.TENSORRT_VERSION,
         )
     require_supported(spec.prefix, report.board.l4t)
-    if found and found.foreign_library:  # no package would change what loads
-        spec.require(found)
-    removals = [f"expect apt to remove {', '.join(report.removals)}"] * bool(report.removals)
-    if operation == Operation.PROVISION and not (found and report.release):
-        return [f"TensorRT {spec.text}".strip() + " is not installed", *removals * bool(found)]
-    # Otherwise the version check names the right playbook.
-    return (
-        [f"TensorRT is {found.version}, not {spec.text}", *removals] if operation == Operation.UPGRADE and found else []
-    )
+    if tensorrt and tensorrt.foreign_library:  # no package would change what loads
+        spec.require(tensorrt)
+    if operation == Operation.PROVISION and not (tensorrt and report.release):
+        wanted = f"TensorRT {spec.text}".strip()
+        reasons = [f"{wanted} is not installed"]
+    elif operation == Operation.UPGRADE and tensorrt:
+        reasons = [f"TensorRT is {tensorrt.version}, not {spec.text}"]
+    else:
+        return []  # the version check names the right playbook
+    if tensorrt and report.removals:
+        reasons.append(f"expect apt to remove {', '.join(report.removals)}")
+    return reasons
 
 
 def _tensorrt_warnings(report: Report) -> list[str]:
-    found, board = report.tensorrt, report.board
-    if not (found and found.packaged):
+    tensorrt = report.tensorrt
+    if not (tensorrt and tensorrt.packaged):
         return []
-    why = objection(version_tuple(found.version), board.l4t) if board.is_jetson else None
-    return [*found.warnings, *filter(None, [why])]
+    warnings = list(tensorrt.warnings)
+    if report.board.is_jetson and (why := objection(version_tuple(tensorrt.version), report.board.l4t)):
+        warnings.append(why)
+    return warnings
 
 
-def _power_work(declaration: Declaration, board: BoardFacts) -> tuple[list[str], bool]:
-    """The reasons, and whether the change of mode will change the GPU, and so every engine's key."""
-    reasons, changes_gpu, now = [], False, board.power_mode
-    if declaration.jetson_power_mode:
-        wanted = choose_mode(board.power_modes, declaration.jetson_power_mode)
-        if not now or now.id != wanted.id:
-            changes_gpu = any(
-                now and now.id == each.id and each.gpu_mask != wanted.gpu_mask for each in board.power_modes
-            )
-            consequence = ", which has another GPU mask: expect a reboot and new engines" if changes_gpu else ""
-            reasons.append(f"the power mode is {now.name if now else 'not set'}, not {wanted.name}{consequence}")
-    return reasons + _clock_work(declaration, board), changes_gpu
+class _ModeWork(NamedTuple):
+    reasons: list[str]
+    changes_gpu: bool = False  # which changes every engine's key
+
+
+def _mode_work(declaration: Declaration, board: BoardFacts) -> _ModeWork:
+    if not declaration.jetson_power_mode:
+        return _ModeWork([])
+    now = board.power_mode
+    wanted = choose_mode(board.power_modes, declaration.jetson_power_mode)
+    if not now:
+        return _ModeWork([f"the power mode is not set, not {wanted.name}"])
+    if now.id == wanted.id:
+        return _ModeWork([])
+    reason = f"the power mode is {now.name}, not {wanted.name}"
+    if any(mode.id == now.id and mode.gpu_mask != wanted.gpu_mask for mode in board.power_modes):
+        return _ModeWork([f"{reason}, which has another GPU mask: expect a reboot and new engines"], changes_gpu=True)
+    return _ModeWork([reason])
 
 
 def _clock_work(declaration: Declaration, board: BoardFacts) -> list[str]:
     if declaration.jetson_power_lock_clocks is not True:
-        return ["the clocks are locked at boot, and should not be"] * board.clocks_locked_at_boot
-    if board.is_jetson and not (board.clocks_locked and board.clocks_locked_at_boot):
-        return ["the clocks are not locked" + (" at boot" if board.clocks_locked else "")]
-    return ["the unit that locks the clocks at boot is outdated"] * board.clocks_unit_is_outdated
+        return ["the clocks are locked at boot, and should not be"] if board.clocks_locked_at_boot else []
+    if board.is_jetson and not board.clocks_locked:
+        return ["the clocks are not locked"]
+    if board.is_jetson and not board.clocks_locked_at_boot:
+        return ["the clocks are not locked at boot"]
+    if board.clocks_unit_is_outdated:
+        return ["the unit that locks the clocks at boot is outdated"]
+    return []
 
 
 def require_dla(order: Order, board: BoardFacts) -> None:
-    mistakes, cores = Mistakes(), board.dla_cores if board.is_jetson else 0
+    mistakes = Mistakes()
+    cores = board.dla_cores if board.is_jetson else 0
+    module = board.module or "this host"
     for model in order.models:
         for core in {settings.dla_core for settings in (model.settings, *model.fallbacks)}:
             if cores is not None and core is not None and core >= cores:
+                count = cores or "no"
                 mistakes.add(
                     model.name,
-                    f"dla_core is {core}, but {board.module or 'this host'} has {cores or 'no'} DLA cores. "
+                    f"dla_core is {core}, but {module} has {count} DLA cores. "
                     "Set dla_core: false for such boards, in trt_engines_overrides_SUFFIX.",
                 )
     mistakes.raise_any()
@@ -142,7 +162,9 @@ def _wrong_types(model: Model, installation: Installation) -> Iterator[str]:
 
 def require_buildable(order: Order, installation: Installation, stale: Collection[str]) -> list[str]:
     """Returns warnings for the hints that this TensorRT lacks, of the models that are ``stale``."""
-    builder, mistakes, warnings = builder_of(installation), Mistakes(), []
+    builder = builder_of(installation)
+    mistakes = Mistakes()
+    warnings = []
     if order.options.verify and order.models and not builder.has_gpu:
         raise FleetError(
             "There is no GPU here to run an engine on, and none goes live unproven. "
@@ -153,21 +175,20 @@ def require_buildable(order: Order, installation: Installation, stale: Collectio
         for settings in (model.settings, *model.fallbacks):
             with mistakes.at(model.name):
                 _, lacking = builder.describe(model, settings)
-                warnings += [
-                    f"{model.name}: {each}" for each in lacking if settings is model.settings and model.name in stale
-                ]
+                if settings is model.settings and model.name in stale:
+                    warnings += [f"{model.name}: {hint}" for hint in lacking]
         for mismatch in _wrong_types(model, installation):
             mistakes.add(model.name, mismatch)
         if order.options.verify and not builder.runs_inferences and (model.check.compare or model.check.max_latency_ms):
-            told = f"the {installation.builder} builder loads an engine but runs no check"
-            mistakes.add(model.name, f"{told}. Set check: false for this host.")
+            reason = f"the {installation.builder} builder loads an engine but runs no check"
+            mistakes.add(model.name, f"{reason}. Set check: false for this host.")
     if mistakes.found:
         raise FleetError("\n".join(dict.fromkeys(mistakes.found)), Cause.BAD_OPTION)
     return warnings
 
 
 def require_all_declared(order: Order, report: Report) -> None:
-    """For an upgrade."""
+    """An upgrade of TensorRT needs every live model to be declared."""
     named = {*(model.name for model in order.models), *order.absent}
     if undeclared := sorted(report.engines.keys() - named):
         raise FleetError(
@@ -180,36 +201,48 @@ def require_all_declared(order: Order, report: Report) -> None:
 def building_installation(
     declaration: Declaration, report: Report, *, is_installing: bool = False
 ) -> Installation | None:
-    """The TensorRT that is to build, held against tensorrt_version. None if none is needed, or it is not chosen yet."""
-    order, found = declaration.order, report.tensorrt
+    """The TensorRT that is to build, checked against tensorrt_version. None if it is not needed or not yet chosen."""
+    order = declaration.order
+    tensorrt = report.tensorrt
     if order.action == Action.ROLLBACK or not (order.models or declaration.tensorrt_version):
         return None
-    if found and order.upgrade:
-        found = found.replace(version=upstream_version(order.upgrade.version))
+    if tensorrt and order.upgrade:
+        tensorrt = tensorrt.replace(version=upstream_version(order.upgrade.version))
     elif is_installing and order.install:
-        found = Installation(DEFAULT_BUILDER, order.install.version, [DEFAULT_BUILDER], packaged=True)
+        tensorrt = Installation(DEFAULT_BUILDER, order.install.version, [DEFAULT_BUILDER], packaged=True)
     elif is_installing:
         return None
-    if not found:
+    if not tensorrt:
         raise not_installed(order.options, report.board.is_jetson)
-    VersionSpec(declaration.tensorrt_version).require(found)
-    return found
+    VersionSpec(declaration.tensorrt_version).require(tensorrt)
+    return tensorrt
+
+
+def _needing_the_builder(report: Report) -> set[str]:
+    return {name for name, work in report.actions.items() if work.uses_builder}
+
+
+def unproven_models(plan: HostPlan, report: Report) -> set[str]:
+    """The names of the models whose engines are still to be built, or to be checked."""
+    return {*plan.builds, *_needing_the_builder(report)}
 
 
 def _obstacle(operation: Operation, report: Report, plan: HostPlan, *, is_installing: bool) -> FleetError | None:
-    unproven = sorted({*plan.builds, *(name for name, work in report.actions.items() if work.uses_builder)})
+    unproven = sorted(unproven_models(plan, report))
     if report.blockers:
         return report.blockers[0]
     if report.unresolved_failure:
         return report.unresolved_failure
     if operation == Operation.ACTIVATE and unproven:
         return not_staged(unproven)
-    if report.quarantine and (is_installing or any(work.uses_builder for work in report.actions.values())):
+    if report.quarantine and (is_installing or _needing_the_builder(report)):
         return report.quarantine
     if report.busy and plan.has_work:
         return report.busy
     has_failed = report.last_failure and report.last_failure.cause not in NO_FAULT
-    return report.last_failure if operation == Operation.AUDIT and plan.builds and has_failed else None
+    if operation == Operation.AUDIT and plan.builds and has_failed:
+        return report.last_failure
+    return None
 
 
 class Planned(NamedTuple):
@@ -220,23 +253,23 @@ class Planned(NamedTuple):
 def _work(operation: Operation, declaration: Declaration, report: Report, installing: list[str]) -> HostPlan:
     order = declaration.order
     sets_power = report.board.is_jetson and operation != Operation.ENGINES
-    power, changes_gpu = _power_work(declaration, report.board) if sets_power else ([], False)
-    if operation == Operation.ROLLBACK:  # it leaves the clocks alone
-        power = [reason for reason in power if reason not in _clock_work(declaration, report.board)]
-    if installing or changes_gpu:
+    mode = _mode_work(declaration, report.board) if sets_power else _ModeWork([])
+    clocks = _clock_work(declaration, report.board) if sets_power else []
+    if installing or mode.changes_gpu:
         builds = [model.name for model in order.models]
     else:
         builds = [name for name, work in report.actions.items() if work.action == EngineAction.BUILD]
-    setting_up = [*report.base_changes, *installing, *report.package_changes, *power]
-    maintenance = [*report.base_changes, *report.package_changes, *report.maintenance]
-    uses_builder = any(work.uses_builder for work in report.actions.values())
-    changes_mode = any(reason not in _clock_work(declaration, report.board) for reason in power)
-    changes_packages = bool(installing or order.upgrade or report.package_changes)
+    setting_up = [*report.base_changes, *installing, *report.package_changes, *mode.reasons]
+    if operation != Operation.ROLLBACK:  # a rollback leaves the clocks alone
+        setting_up += clocks
+    maintenance = [*report.base_changes, *report.package_changes, *report.maintenance, *clocks]
+    changes_packages = installing or order.upgrade or report.package_changes
+    stops_services = _needing_the_builder(report) and order.options.stop_services
     return HostPlan(
         reasons=[*setting_up, *report.reasons],
         has_work=bool(setting_up or report.work or builds or order.upgrade or order.jetpack),
-        has_maintenance=bool(maintenance or (sets_power and _clock_work(declaration, report.board))),
-        needs_window=changes_mode or changes_packages or (uses_builder and bool(order.options.stop_services)),
+        has_maintenance=bool(maintenance),
+        needs_window=bool(mode.reasons or changes_packages or stops_services),
         builds=builds,
         needs_packages=bool(installing) and not (order.upgrade or order.install),
         upgrades=operation == Operation.UPGRADE and bool(installing),
@@ -245,31 +278,43 @@ def _work(operation: Operation, declaration: Declaration, report: Report, instal
 
 
 def _without_what_tasks_may_bring(declaration: Declaration, report: Report) -> Report:
-    """The worker looks again, after them."""
+    """rollout_before_tasks may install the health command. The worker looks for it again after them."""
     if not declaration.rollout_before_tasks:
         return report
     return report.replace(blockers=[blocker for blocker in report.blockers if blocker.cause != Cause.HEALTH_COMMAND])
 
 
+def _jetpack_plan(declaration: Declaration, report: Report, reasons: list[str], warnings: list[str]) -> HostPlan:
+    order = declaration.order
+    _require_hardware(order, report)
+    stock = stock_of(declaration.rollout_jetpack_l4t)
+    if stock and report.tensorrt and report.tensorrt.packaged:
+        require_buildable(order, Installation(DEFAULT_BUILDER, stock[0], []), stale=())
+    plan = HostPlan(
+        reasons,
+        has_work=True,
+        builds=[model.name for model in order.models],
+        warnings=warnings,
+        needs_jetpack=True,
+        needs_window=True,
+        upgrades=True,
+    )
+    return plan.replace(failure=_obstacle(Operation.JETPACK, report, plan, is_installing=True))
+
+
 def plan_host(operation: Operation, declaration: Declaration, report: Report) -> Planned:
     report = _without_what_tasks_may_bring(declaration, report)
-    order, warnings = declaration.order, [*declaration.warnings, *_tensorrt_warnings(report)]
+    order = declaration.order
+    warnings = [*declaration.warnings, *_tensorrt_warnings(report)]
     plan = HostPlan(report.reasons, has_work=bool(report.work))
     try:
         if operation == Operation.JETPACK and (reasons := _jetpack_work(declaration, report)):
-            _require_hardware(order, report)
-            stock = stock_of(declaration.rollout_jetpack_l4t)
-            if stock and report.tensorrt and report.tensorrt.packaged:
-                require_buildable(order, Installation(DEFAULT_BUILDER, stock[0], []), stale=())
-            builds = [model.name for model in order.models]
-            plan = HostPlan(reasons, has_work=True, builds=builds, warnings=warnings, needs_jetpack=True, upgrades=True)
-            plan = plan.replace(needs_window=True)
-            return Planned(plan.replace(failure=_obstacle(operation, report, plan, is_installing=True)))
+            return Planned(_jetpack_plan(declaration, report, reasons, warnings))
         installing = _installation_work(operation, declaration, report)
         plan = _work(operation, declaration, report, installing)
         _require_hardware(order, report)
         installation = building_installation(declaration, report, is_installing=bool(installing))
-        if installation and plan.has_work:  # an order holds every model, so this TensorRT must be able to build all
+        if installation and plan.has_work:  # an order has every model, so this TensorRT must be able to build all
             warnings += require_buildable(order, installation, report.actions)
     except FleetError as error:
         return Planned(plan.replace(failure=error, warnings=warnings))

@@ -28,44 +28,46 @@ from .computing import Computations
 class Shipment(Record):
     order: Order
     files: dict[str, Path] = field(default_factory=dict)  # by digest
-    downloads: dict[str, Path] = field(
-        default_factory=dict
-    )  # the controller's copies of what the device fetches itself
-    deltas: dict[str, Delta] = field(default_factory=dict)  # for some of both
+    # The controller's copies of what the device fetches itself.
+    downloads: dict[str, Path] = field(default_factory=dict)
+    deltas: dict[str, Delta] = field(default_factory=dict)  # for some of the files and the downloads
     least_rate: float = 0  # on a slower link, one more file should go as a delta
 
 
 def _conversion(
     model: Model, settings: BuildSettings, computations: Computations, *, is_proven: bool, is_built: bool
 ) -> Conversion:
-    """One that is known to be wrong travels only if the device will find that too, and has something else to build."""
-    entry, warnings = computations.conversion(model.reference, settings.layer_precisions), []
-    if entry.broken or entry.wrong:
-        told = tell_wrong_answers([*entry.broken, *entry.wrong], model.overflowing_in(settings))
-        if model.check.finite and not is_built and not (is_proven and model.fallbacks):
-            raise FleetError(f"converted to FP16, the model {told}", Cause.CHECK_FAILED)
-        warnings += [] if is_proven else [f"converted to FP16, the model {told}"]
-    elif not model.reference.sizes and entry.files.onnx != model.onnx:
+    """A wrong conversion travels only if the device will find it wrong too, and has something else to build."""
+    converted = computations.conversion(model.reference, settings.layer_precisions)
+    warnings = []
+    if faults := [*converted.broken, *converted.wrong]:
+        message = f"converted to FP16, the model {tell_wrong_answers(faults, model.overflowing_in(settings))}"
+        can_fall_back = is_proven and model.fallbacks
+        if model.check.finite and not is_built and not can_fall_back:
+            raise FleetError(message, Cause.CHECK_FAILED)
+        if not is_proven:
+            warnings.append(message)
+    elif not model.reference.sizes and converted.files.onnx != model.onnx:
         warnings.append("its FP16 conversion was not run against the original, since onnxruntime cannot run that")
-    return entry.files.replace(warnings=warnings)
+    return converted.files.replace(warnings=warnings)
 
 
 def _with_references(model: Model, sources: Sources, builder: Builder, *, is_proven: bool, is_built: bool) -> Model:
     computations = Computations(model, sources)
-    is_judged = is_proven or any(builder.converts(each) for each in model.variants())
+    is_judged = is_proven or any(builder.converts(settings) for settings in model.variants())
     has_only_samples = model.scoring and not model.check.inputs  # they prove what noise cannot
     if is_judged and not is_built and not has_only_samples:
         computations.require_telling_reference()
     if is_judged:
         model = model.replace(reference=computations.reference())
-    if any(each.fp32_on_overflow or (each.uses_fp16 and is_judged) for each in model.variants()):
-        found = computations.overflow()
-        needs_names = any(each.fp32_on_overflow and not builder.converts(each) for each in model.variants())
-        model = model.replace(overflowing=found.layers, renamed_onnx=found.renamed_onnx if needs_names else None)
+    if any(settings.fp32_on_overflow or (settings.uses_fp16 and is_judged) for settings in model.variants()):
+        overflow = computations.overflow()
+        needs_names = any(settings.fp32_on_overflow and not builder.converts(settings) for settings in model.variants())
+        model = model.replace(overflowing=overflow.layers, renamed_onnx=overflow.renamed_onnx if needs_names else None)
     converted = {
-        conversion_variant(each): _conversion(model, each, computations, is_proven=is_proven, is_built=is_built)
-        for each in model.variants()
-        if builder.converts(each)
+        conversion_variant(settings): _conversion(model, settings, computations, is_proven=is_proven, is_built=is_built)
+        for settings in model.variants()
+        if builder.converts(settings)
     }
     return model.replace(converted=converted, reference=model.reference if is_proven else Reference())
 
@@ -77,7 +79,9 @@ def _declared_graph(model: Model) -> set[str]:
 def _to_send(model: Model) -> set[str]:
     if model.is_unprepared:
         return model.files() - _declared_graph(model)
-    return model.files() - {model.onnx} if model.url else model.files()
+    if model.url:
+        return model.files() - {model.onnx}
+    return model.files()
 
 
 def _prepare_model(model: Model, order: Order, sources: Sources, builder: Builder, *, is_built: bool) -> Model:
@@ -103,7 +107,8 @@ def _naming(model: Model) -> Iterator[None]:
 
 def assess_all(declaration: Declaration, tell: Tell = tell_nobody) -> list[Model]:
     """The part of the work that is the same for every TensorRT."""
-    sources, models = Sources(declaration.pins, tell=tell), []
+    sources = Sources(declaration.pins, tell=tell)
+    models = []
     for model in declaration.order.models:
         with _naming(model):
             models.append(assessed(model, sources, is_built=False))
@@ -113,13 +118,16 @@ def assess_all(declaration: Declaration, tell: Tell = tell_nobody) -> list[Model
 def prepare(
     declaration: Declaration, installation: Installation, tell: Tell = tell_nobody, built: Collection[str] = ()
 ) -> Shipment:
-    """The models whose engines are ``built`` and proven already stand in the way of no other."""
-    order, sources, models = declaration.order, Sources(declaration.pins, tell=tell), []
+    """``built`` names the models whose engines are built and proven already. A fault in one of those stops nothing."""
+    order = declaration.order
+    sources = Sources(declaration.pins, tell=tell)
     builder = builder_of(installation)
+    models = []
     for model in order.models:
         with _naming(model):
             models.append(_prepare_model(model, order, sources, builder, is_built=model.name in built))
     sent = sorted(digest for model in models for digest in _to_send(model))
     downloaded = [model.onnx for model in models if model.is_downloaded and model.name not in built]
-    files, downloads = ({digest: sources.path(digest) for digest in digests} for digests in (sent, downloaded))
+    files = {digest: sources.path(digest) for digest in sent}
+    downloads = {digest: sources.path(digest) for digest in downloaded}
     return Shipment(order.replace(models=models), files, downloads)

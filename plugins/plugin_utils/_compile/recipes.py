@@ -1,7 +1,7 @@
 # GNU General Public License v3.0+ (see COPYING)
 """How each model of the log was declared, so that a host can still build an earlier release.
 
-A recipe holds no secret, and names each file by its digest, with the place where it was.
+A recipe contains no secret, and names each file by its digest, with the place where it was.
 """
 
 from __future__ import annotations
@@ -63,12 +63,14 @@ def decode_recipe(name: str, content: Mapping[str, Any], where: str) -> Recipe:
 
 def _files_of(model: Model) -> set[str]:
     check = model.check
-    samples = [each.digest for each in (check.samples, model.quantize) if each]
-    return {*model.files(), *filter(None, [check.inputs, check.reference]), *check.reference_data.values(), *samples}
+    digests = {*model.files(), *check.reference_data.values()}
+    digests.update(digest for digest in (check.inputs, check.reference) if digest)
+    digests.update(samples.digest for samples in (check.samples, model.quantize) if samples)
+    return digests
 
 
 def _unscored(model: Model) -> Model:
-    """Its samples have since changed, or gone. It passed them when it shipped, and they are no part of its engine."""
+    """The model without the samples that score it. It passed them when it shipped, and its engine needs none."""
     check = model.check.replace(samples=None, reference=None, reference_data={})
     return model.replace(check=check, quantize=model.quantize if model.is_quantized_here else None)
 
@@ -80,11 +82,20 @@ def _recipe(model: Model, sources: Sources, directory: Path) -> Recipe:
             places[digest] = Place(address.shown, address.size, address.stamp)
         else:
             path = sources.path(digest)
-            places[digest] = Place(
-                os.path.relpath(path, directory.parent), path.stat().st_size if path.is_file() else 0
-            )
-    bare = model.without_credentials().replace(environment=dict.fromkeys(model.environment, ""))
-    return Recipe(bare, places, sources.graph(model.onnx) if model.onnx in sources.pins.addresses else None)
+            size = path.stat().st_size if path.is_file() else 0
+            places[digest] = Place(os.path.relpath(path, directory.parent), size)
+    without_secrets = model.without_credentials().replace(environment=dict.fromkeys(model.environment, ""))
+    graph = sources.graph(model.onnx) if model.onnx in sources.pins.addresses else None
+    return Recipe(without_secrets, places, graph)
+
+
+def _read_recipe(path: Path) -> Recipe:
+    return decode_recipe(f"{FOLDER}/{path.stem}", read_document(path), str(path))
+
+
+def _height_and_id(path: Path) -> str:
+    """The part of a recipe's file name after the identity. It sorts by age."""
+    return path.name.partition("-")[2]
 
 
 def _needed(log: Log, hosts: Iterable[str]) -> set[tuple[str, str]]:
@@ -105,71 +116,79 @@ class RecipeModel(NamedTuple):
     pins: Pins
 
 
+class _LoggedRecipe(NamedTuple):
+    directory: Path  # of the log that has it
+    recipe: Recipe
+
+
 class Recipes:
     def __init__(self, directories: Sequence[Path]) -> None:
         self._directories = directories
 
-    def _of(self, name: str, identity: str) -> list[tuple[Path, Recipe]]:
-        """With the log that has it, the newest first."""
-        found = []
+    def _newest(self, name: str, identity: str) -> _LoggedRecipe | None:
+        """The newest recipe of the first log that has one. All are read, so that a damaged one is always reported."""
+        matching = []
         for directory in self._directories:
             for path in sorted(directory.glob(f"{FOLDER}/{identity}-*.json"), reverse=True):
-                recipe = decode_recipe(f"{FOLDER}/{path.stem}", read_document(path), str(path))
+                recipe = _read_recipe(path)
                 if recipe.model.name == name:
-                    found.append((directory, recipe))
-        return found
+                    matching.append(_LoggedRecipe(directory, recipe))
+        return matching[0] if matching else None
+
+    def _write(self, model: Model, identity: str, sources: Sources, height: int) -> None:
+        for directory in self._directories:
+            recipe = _recipe(model, sources, directory)
+            if not any(directory.glob(f"{FOLDER}/{identity}-*-{recipe.id}.json")):
+                write_document(directory / FOLDER / f"{identity}-{height:06d}-{recipe.id}.json", recipe.content)
 
     def keep(self, log: Log, declarations: Iterable[Declaration], hosts: Collection[str]) -> None:
         """Write down the declared models that the log needs, and have the cache keep the files of all that it needs."""
-        needed, sources = _needed(log, hosts), Sources(Pins())
+        needed = _needed(log, hosts)
+        cache = Sources(Pins()).cache
         for declaration in declarations:
-            declared = Sources(declaration.pins)
+            sources = Sources(declaration.pins)
             for model in declaration.order.models:
                 identity = pinned(model).identity
                 if (model.name, identity) not in needed:
                     continue
                 with contextlib.suppress(FleetError):  # a file has changed since; the next run writes that one down
-                    for directory in self._directories:
-                        recipe = _recipe(model, declared, directory)
-                        if not any(directory.glob(f"{FOLDER}/{identity}-*-{recipe.id}.json")):
-                            name = f"{identity}-{log.height:06d}-{recipe.id}.json"
-                            write_document(directory / FOLDER / name, recipe.content)
-        sources.cache.keep([str(directory) for directory in self._directories], self._files(needed))
+                    self._write(model, identity, sources, log.height)
+        cache.keep([str(directory) for directory in self._directories], self._files(needed))
 
     def _files(self, models: Iterable[tuple[str, str]]) -> dict[str, Path]:
-        return {
-            digest: directory.parent / place.path
-            for name, identity in models
-            for directory, recipe in self._of(name, identity)[:1]
-            for digest, place in recipe.places.items()
-        }
+        files = {}
+        for name, identity in models:
+            if logged := self._newest(name, identity):
+                for digest, place in logged.recipe.places.items():
+                    files[digest] = logged.directory.parent / place.path
+        return files
 
     def digests_needed(self, log: Log, hosts: Collection[str]) -> set[str]:
         return set(self._files(_needed(log, hosts)))
 
     def recall(self, onnx: str) -> LoggedOnnx | None:
         paths = [path for directory in self._directories for path in directory.glob(f"{FOLDER}/*.json")]
-        for path in sorted(paths, key=lambda path: path.name.partition("-")[2], reverse=True):
-            recipe = decode_recipe(f"{FOLDER}/{path.stem}", read_document(path), str(path))
+        for path in sorted(paths, key=_height_and_id, reverse=True):
+            recipe = _read_recipe(path)
             if recipe.model.onnx == onnx and recipe.graph:
-                places = recipe.places.items()
                 addresses = {
-                    digest: Address(place.path, size=place.size, stamp=place.stamp) for digest, place in places
+                    digest: Address(place.path, size=place.size, stamp=place.stamp)
+                    for digest, place in recipe.places.items()
                 }
                 return LoggedOnnx(recipe.graph, recipe.model.external_data, addresses)
         return None
 
     def as_declared(self, name: str, wanted: PinnedModel) -> Model | None:
-        """Without its secrets and its files. None if the log does not say."""
-        recipes = self._of(name, wanted.identity)
-        return recipes[0][1].model if recipes else None
+        """The model without its secrets and its files. None if the log has no recipe for it."""
+        logged = self._newest(name, wanted.identity)
+        return logged.recipe.model if logged else None
 
     def find(self, name: str, wanted: PinnedModel, today: Model | None) -> RecipeModel:
         """``today`` is the model that is declared under that name. Raises FleetError if something is nowhere."""
-        recipes = self._of(name, wanted.identity)
-        if not recipes:
+        logged = self._newest(name, wanted.identity)
+        if logged is None:
             raise _missing(name, wanted, "The release log does not say how it was declared")
-        directory, recipe = recipes[0]
+        directory, recipe = logged
         secrets = today.environment if today else {}
         model = recipe.model.replace(environment={key: secrets.get(key, "") for key in recipe.model.environment})
         if pinned(model) != wanted:
@@ -178,12 +197,11 @@ class Recipes:
         for digest, place in recipe.places.items():
             if path := _locate(sources, digest, place, directory.parent, today):
                 sources.pins.digests[str(path)] = digest
-            elif digest not in _files_of(_unscored(model)):
+            elif digest not in _files_of(_unscored(model)):  # only the score needs the file that is gone
                 model = _unscored(model)
             else:
-                raise _missing(
-                    name, wanted, f"{place.path} (sha256 {digest}) is neither in the project nor in the cache"
-                )
+                why = f"{place.path} (sha256 {digest}) is neither in the project nor in the cache"
+                raise _missing(name, wanted, why)
         return RecipeModel(model.replace(label=wanted.version if model.label else None), sources.pins)
 
 
@@ -198,13 +216,20 @@ def _missing(name: str, wanted: PinnedModel, why: str) -> FleetError:
 def _of_size(directory: Path, size: int) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(directory):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        for path in (Path(folder, name) for name in names):
+        for name in names:
+            path = Path(folder, name)
             if path.is_file() and path.stat().st_size == size:
                 yield path
 
 
+def _is_same_server(url: str, other_url: str) -> bool:
+    first = urlsplit(url)
+    second = urlsplit(other_url)
+    return first.scheme == second.scheme and first.netloc == second.netloc
+
+
 def _locate(sources: Sources, digest: str, place: Place, inventory: Path, today: Model | None) -> Path | None:
-    """Where it was, in the cache, elsewhere in the project, or at its address."""
+    """Look for the file where it was, in the cache, elsewhere in the project, or at its address."""
     former = inventory / place.path
     if sources.digest_at(former) == digest:
         return former
@@ -216,8 +241,7 @@ def _locate(sources: Sources, digest: str, place: Place, inventory: Path, today:
                 return path
     if "://" not in place.path:
         return None
-    is_same_server = today and urlsplit(public_url(today.url or ""))[:2] == urlsplit(place.path)[:2]
+    headers = today.url_headers if today and _is_same_server(public_url(today.url or ""), place.path) else {}
     with contextlib.suppress(FleetError):
-        headers = today.url_headers if today and is_same_server else {}
         return sources.fetch(Address(place.path, headers, MAX_DATA_BYTES), digest)
     return None

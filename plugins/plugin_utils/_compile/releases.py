@@ -17,19 +17,16 @@ from .._deltas.choice import Chooser
 from .._fleet.hosts import Declared, HostPlan, Operation
 from .._waiting import Tell, tell_nobody
 from .accuracy import planned_score, score_warnings
-from .planning import plan_host
+from .planning import plan_host, unproven_models
 from .preparation import Shipment, prepare
 
 
 def compile_release(declaration: Declaration) -> Declared:
-    """It depends on no device, so a host that is switched off has one too."""
+    """A release depends on no device, so a host that is switched off has one too."""
     order = declaration.order
-    release = Release(
-        {model.name: pinned(model) for model in order.models},
-        declaration.tensorrt_version,
-        declaration.jetson_power_mode,
-        (declaration.rollout_jetpack_l4t or "") if declaration.rollout_jetpack_tasks else "",
-    )
+    l4t = declaration.rollout_jetpack_l4t if declaration.rollout_jetpack_tasks else None
+    models = {model.name: pinned(model) for model in order.models}
+    release = Release(models, declaration.tensorrt_version, declaration.jetson_power_mode, l4t or "")
     return Declared(release, order.absent)
 
 
@@ -58,7 +55,9 @@ def for_order(target: Target, order: Order) -> Target:
     )
     if order.action == Action.ROLLBACK:
         return Target(Operation.ROLLBACK, earlier)
-    return Target(operation if operation == Operation.PROVISION else Operation.REBUILD, earlier)
+    if operation == Operation.PROVISION:
+        return Target(Operation.PROVISION, earlier)
+    return Target(Operation.REBUILD, earlier)
 
 
 def as_surveyed(target: Target) -> Target:
@@ -70,7 +69,7 @@ def as_surveyed(target: Target) -> Target:
 
 
 def _with_its_setting_up(target: Target, order: Order, report: Report) -> Order:
-    """Whether or not a step is needed, so that a job that has done some is still the same job."""
+    """The order names every step of setting up, needed or not, so that a job that has done some is the same job."""
     operation, declared = target
     if not report.board.is_jetson or operation == Operation.ENGINES:
         return order
@@ -94,10 +93,11 @@ class Compiled(NamedTuple):
 
 
 def _bytes_to_send(target: Target, plan: HostPlan, shipment: Shipment, report: Report) -> int:
-    """With what the device downloads itself."""
-    files, source = {**shipment.downloads, **shipment.files}, target.declaration.tensorrt_source
+    """What the device downloads itself counts too."""
+    files = {**shipment.downloads, **shipment.files}
     sizes = {digest: path.stat().st_size for digest, path in files.items() if digest not in shipment.deltas}
     sizes.update({delta.file: delta.size for delta in shipment.deltas.values()})
+    source = target.declaration.tensorrt_source
     if plan.needs_packages and source and source.sha256:
         sources = Sources(target.declaration.pins)
         sizes[source.sha256] = sources.size_at(source.url) if source.url else sources.path(source.sha256).stat().st_size
@@ -120,12 +120,12 @@ def _with_scores(plan: HostPlan, models: Sequence[Model], report: Report) -> Hos
 
 
 def compile_order(target: Target, report: Report, tell: Tell = tell_nobody) -> Compiled:
-    """For the TensorRT that this device builds with: the order, and its files by digest. The work is cached."""
+    """The order and its files by digest, for the TensorRT that this device builds with. The work is cached."""
     plan, installation = plan_host(*target, report)
     shipment = Shipment(target.declaration.order)
     try:
         if installation and not plan.failure:
-            unproven = {*plan.builds, *(name for name, work in report.actions.items() if work.uses_builder)}
+            unproven = unproven_models(plan, report)
             shipment = prepare(target.declaration, installation, tell, built=report.engines.keys() - unproven)
             shipment = _with_deltas(target, shipment, report, tell)
             plan = _with_scores(plan, [model for model in shipment.order.models if model.name in unproven], report)
