@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""A model, held against what its application will expect of it."""
+"""Check a model against what its application will expect of it."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ _MAX_CONFIG_BYTES = 1 << 20
 
 
 def with_metadata(model: Model, properties: Mapping[str, str]) -> Model:
-    """It is kept even where no copy needs it yet, so that a later rollback to this version has it."""
-    paths = [path for path, placement in model.placements.items() if placement.has_header]
-    if paths:
+    """The metadata is kept even where no copy needs it yet, so that a later rollback to this version has it."""
+    paths_with_header = [path for path, placement in model.placements.items() if placement.has_header]
+    if paths_with_header:
         model = model.replace(metadata=ultralytics.metadata_of(properties))
+        for path in paths_with_header:
+            ultralytics.require_loadable(model, path)
     elif ultralytics.is_its_export(properties):
         with tolerating(Cause.ERROR):
-            return model.replace(metadata=ultralytics.metadata_of(properties))
-    for path in paths:
-        ultralytics.require_loadable(model, path)
+            model = model.replace(metadata=ultralytics.metadata_of(properties))
     return model
 
 
@@ -34,7 +34,8 @@ def require_frames_fit(model: Model, properties: Mapping[str, str]) -> None:
 
 
 def format_warnings(model: Model, properties: Mapping[str, str]) -> list[str]:
-    if not ultralytics.is_its_export(properties) or any(each.format for each in model.placements.values()):
+    names_a_format = any(placement.format for placement in model.placements.values())
+    if names_a_format or not ultralytics.is_its_export(properties):
         return []
     return [
         f"{model.name}: its ONNX is Ultralytics', and without a header that package loses the task and the class "
@@ -43,20 +44,23 @@ def format_warnings(model: Model, properties: Mapping[str, str]) -> list[str]:
 
 
 def _text_of(source: Path) -> str | None:
-    return source.read_text("utf-8-sig", errors="replace") if source.stat().st_size <= _MAX_CONFIG_BYTES else None
+    """None for a file that is too large to be a config."""
+    if source.stat().st_size > _MAX_CONFIG_BYTES:
+        return None
+    return source.read_text("utf-8-sig", errors="replace")
 
 
 def _in_the_store(model: Model, companion: Companion, root: str) -> str:
     return str(PurePosixPath(root, "current", f"{model.name}.files", companion.name))
 
 
-def _reader(model: Model, sources: Mapping[str, Path], root: str) -> deepstream.FileReader:
-    by_path = {
-        deepstream.as_through_the_link(path): sources[companion.name]
-        for companion in model.companions
-        if companion.name in sources
-        for path in (*companion.publish, _in_the_store(model, companion, root))
-    }
+def _companion_reader(model: Model, sources: Mapping[str, Path], root: str) -> deepstream.FileReader:
+    """The reader takes a companion's path on the device, and reads the controller's copy."""
+    by_path = {}
+    for companion in model.companions:
+        if companion.name in sources:
+            for path in (*companion.publish, _in_the_store(model, companion, root)):
+                by_path[deepstream.as_through_the_link(path)] = sources[companion.name]
 
     def read(path: str) -> str | None:
         source = by_path.get(deepstream.as_through_the_link(path))
@@ -66,7 +70,7 @@ def _reader(model: Model, sources: Mapping[str, Path], root: str) -> deepstream.
 
 
 def checked_companion(model: Model, companion: Companion, sources: Mapping[str, Path], root: str) -> Companion:
-    """Raises if the companion is a config that we can read, and that does not fit. Returns it with what it expects.
+    """Returns the companion with the types that it expects. Raises if it is a known kind of config and does not fit.
 
     ``sources`` are the companions that may be checked, by name.
     """
@@ -74,15 +78,16 @@ def checked_companion(model: Model, companion: Companion, sources: Mapping[str, 
     if text is None:
         return companion
     mistakes = Mistakes()
+    file_names = [PurePosixPath(path).name for path in (companion.name, *companion.publish)]
     with mistakes.at():
-        if triton.NAME in (PurePosixPath(path).name for path in (companion.name, *companion.publish)):
+        if triton.NAME in file_names:
             mistakes.found += triton.mismatches(text, model, companion.publish)
             companion = companion.replace(expected_types=triton.expected_types(text))
         elif deepstream.is_config(text):
             places = companion.publish or [_in_the_store(model, companion, root)]
-            live = PurePosixPath(root, "current", f"{model.name}.engine")
-            read = _reader(model, sources, root)
-            mistakes.found += deepstream.mismatches(companion.name, text, model, places, live, read)
+            live_engine = PurePosixPath(root, "current", f"{model.name}.engine")
+            read = _companion_reader(model, sources, root)
+            mistakes.found += deepstream.mismatches(companion.name, text, model, places, live_engine, read)
     if mistakes.found:
         way_out = "If this file is right as it is, as for a container's own paths, give it check: false."
         raise FleetError("\n".join([*mistakes.found, way_out]))

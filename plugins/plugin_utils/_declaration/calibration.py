@@ -28,9 +28,11 @@ def _problem(path: Path, tensors: Collection[str]) -> str | None:
     if header[1] != _ALGORITHM:
         return f"was made with {header[1]}, and trtexec reads only {_ALGORITHM}"
     names = [scale[1] for scale in map(_SCALE.fullmatch, lines[1:]) if scale]
+    if not names:
+        return "names no tensor of this ONNX (it has no scales)"
     if not any(name in tensors for name in names):
-        held = f"it has {', '.join(map(repr, names[:_NAMES_SHOWN]))}" if names else "it has no scales"
-        return f"names no tensor of this ONNX ({held})"
+        examples = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+        return f"names no tensor of this ONNX (it has {examples})"
     return None
 
 

@@ -40,22 +40,23 @@ def _account(value: Any) -> str:
     return text(value)
 
 
-def copies(**more: Reader) -> Reader:
-    """Each as its path and its placement."""
-    readers = {"path": _publish_path, "owner": _account, "group": _account, "mode": _mode, **more}
+def copies(**more_readers: Reader) -> Reader:
+    """A reader of `publish`. It gives each entry as its path and its placement."""
+    readers = {"path": _publish_path, "owner": _account, "group": _account, "mode": _mode, **more_readers}
 
     def read(value: Any) -> tuple[str, Placement]:
-        given = values.nested(readers)(value) if isinstance(value, dict) else {"path": _publish_path(value)}
-        if "path" not in given:
+        entry = values.nested(readers)(value) if isinstance(value, dict) else {"path": _publish_path(value)}
+        if "path" not in entry:
             raise FleetError("needs path, the file's place on the device.")
-        return given.pop("path"), Placement.from_json(given)
+        path = entry.pop("path")
+        return path, Placement.from_json(entry)
 
     return list_of(read)
 
 
 def companion(value: Any) -> dict[str, Any]:
     readers = {"src": text, "sha256": values.sha256, "publish": copies(), "check": boolean}
-    read = values.nested(readers)(value if isinstance(value, dict) else {"src": value})
-    if "src" not in read:
+    entry = values.nested(readers)(value if isinstance(value, dict) else {"src": value})
+    if "src" not in entry:
         raise FleetError("needs src, the path of the file on the controller.")
-    return dict(read)
+    return dict(entry)

@@ -11,7 +11,8 @@ _PART = rf"([0-9]{{1,9}}(?:\.[0-9]+)?)\s*([{''.join(_UNITS)}])(?:ays?|ours?|in(?
 
 
 def seconds_in(text: str) -> float | None:
-    """Of 45m, 12h or 1d6h. None if it is not written so."""
-    if not re.fullmatch(f"({_PART})+", text := text.strip().lower()):
+    """The seconds in a text such as 45m, 12h or 1d6h. None for any other text."""
+    text = text.strip().lower()
+    if not re.fullmatch(f"({_PART})+", text):
         return None
     return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The files of a model that are declared by their address. What a release has pinned needs that no more."""
+"""Fetch the files of a model that are declared by their address. A file that a release has pinned can do without."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ...module_utils._contract.codec import digest_value
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.files import make_directory
 from ...module_utils._system.web import WebError
+from .._addresses import Listed
 from .._onnx.findings import Graph
 from .remote import MAX_DATA_BYTES, Address, is_address
 from .sources import LoggedOnnx, Recall, Sources
@@ -28,7 +29,7 @@ class Downloads(enum.Enum):
 
 
 class NotFetched(Exception):
-    """So the model is left out. The message says why."""
+    """A file was not fetched, so its model is left out. The message says why."""
 
 
 class FetchedModel(NamedTuple):
@@ -46,13 +47,13 @@ class Fetcher:
         self.sources = sources
         self._downloads = downloads
         self._recall = recall
-        self.is_whole = True  # not so, if something was left unchecked
+        self.is_whole = True  # until a file is not fetched, which leaves its model unchecked
 
     def _decline(self, why: str) -> NotFetched:
         self.is_whole = False
         return NotFetched(why)
 
-    def _require_leave(self, address: Address, sha256: str | None) -> None:
+    def _require_fetchable(self, address: Address, sha256: str | None) -> None:
         if self._downloads == Downloads.NEVER and not (sha256 and self.sources.is_at_hand(sha256)):
             raise self._decline(f"{address.shown} would have to be downloaded")
         try:
@@ -65,7 +66,7 @@ class Fetcher:
 
     def file(self, address: Address, sha256: str | None, line: str) -> Path:
         """``line`` is what to declare, with {} for the digest."""
-        self._require_leave(address, sha256)
+        self._require_fetchable(address, sha256)
         if sha256 is None:
             raise _needs_sha256(address, line.replace("{}", self.sources.download(address)))
         return self.sources.fetch(address, sha256)
@@ -76,19 +77,22 @@ class Fetcher:
             address = Address(name, limit=limit)
             return self.file(address, sha256, f'{{src: "{address.shown}", sha256: {{}}}}')
         path = self.sources.locate(name)
-        if sha256 not in (None, digest := self.sources.add(path)):
+        digest = self.sources.add(path)
+        if sha256 is not None and sha256 != digest:
             raise FleetError(f"{path} has sha256 {digest}, not {sha256}. Correct one of them.")
         return path
 
     def _download_folder(self, address: Address) -> str:
-        cache, files = self.sources.cache, address.files()
+        cache = self.sources.cache
+        files = address.files()
         if len(files) > _MOST_IMAGES:
             raise FleetError(f"{address.shown} has {len(files)} files, and the limit is {_MOST_IMAGES}.")
         with cache.lock(address.shown):
             scratch = cache.assembled / digest_value(address.shown)
             shutil.rmtree(scratch, ignore_errors=True)
             for name, file in files.items():
-                file.save(make_directory((scratch / name).parent) / PurePosixPath(name).name, lambda line: None)
+                directory = make_directory((scratch / name).parent)
+                file.save(directory / PurePosixPath(name).name, lambda line: None)
             digest = self.sources.digest_at(scratch)
             if digest in (None, digest_value({})):
                 raise FleetError(f"{address.shown} has no images. Give a folder of JPEG, PNG or the like, or an .npz.")
@@ -97,64 +101,72 @@ class Fetcher:
         return str(digest)
 
     def folder(self, address: Address, sha256: str | None) -> Path:
-        """Of images. Its digest is of their names and contents."""
+        """A folder of images, in the cache. Its digest covers their names and contents."""
         assembled = self.sources.cache.assembled
         if sha256 is None or self.sources.digest_at(assembled / sha256) != sha256:
             if self._downloads == Downloads.NEVER:
                 raise self._decline(f"{address.shown} would have to be downloaded")
-            found = self._download_folder(address)
+            digest = self._download_folder(address)
             if sha256 is None:
-                raise _needs_sha256(address, f"sha256: {found}")
-            if found != sha256:
+                raise _needs_sha256(address, f"sha256: {digest}")
+            if digest != sha256:
                 raise FleetError(
-                    f"{address.shown} has sha256 {found}, not {sha256}. Correct one of them.", Cause.DOWNLOAD
+                    f"{address.shown} has sha256 {digest}, not {sha256}. Correct one of them.", Cause.DOWNLOAD
                 )
         (assembled / sha256).touch()  # the cache keeps what is in use
         return assembled / sha256
 
-    def _data(self, address: Address, pinned: str | None, recalled: LoggedOnnx | None) -> str:
-        """It has no declared digest, so it is fetched again if it has changed where it is."""
-        sources, known = self.sources, recalled.addresses.get(pinned or "") if recalled else None
+    def _look_at_data(self, address: Address, *, is_logged: bool) -> Listed | None:
+        """None where the log knows the file, and its address need not or cannot be asked."""
+        if is_logged and self._downloads == Downloads.NEVER:
+            return None
         try:
-            listed = address.look() if known is None or self._downloads != Downloads.NEVER else None
+            return address.look()
         except FleetError:
-            if known is None or self._downloads == Downloads.AND_CHECK:
+            if not is_logged or self._downloads == Downloads.AND_CHECK:
                 raise
-            listed = None
-        if pinned and known and (listed is None or listed.stamp == known.stamp):
-            sources.pins.addresses[pinned] = address.replace(size=known.size, stamp=known.stamp)
-            return pinned
+            return None
+
+    def _pin_data(self, address: Address, location: str, recalled: LoggedOnnx | None) -> str:
+        """Returns the digest of one file of external data. None is declared, so a changed file is fetched again."""
+        sources = self.sources
+        logged_digest = recalled.external_data.get(location) if recalled else None
+        logged = recalled.addresses.get(logged_digest or "") if recalled else None
+        listed = self._look_at_data(address, is_logged=logged is not None)
+        if logged_digest and logged and (listed is None or listed.stamp == logged.stamp):
+            sources.pins.addresses[logged_digest] = address.replace(size=logged.size, stamp=logged.stamp)
+            return logged_digest
         stamp = listed.stamp if listed else ""
         digest = sources.cache.once("data-1", [address.shown, stamp], lambda: sources.download(address))
-        sources.pins.addresses[digest] = address.replace(
-            size=(sources.cache.files / digest).stat().st_size, stamp=stamp
-        )
+        size = (sources.cache.files / digest).stat().st_size
+        sources.pins.addresses[digest] = address.replace(size=size, stamp=stamp)
         return digest
 
     def _external_data(self, onnx: Address, lengths: Mapping[str, int], recalled: LoggedOnnx | None) -> dict[str, str]:
-        found = {}
+        digests = {}
         for location, length in lengths.items():
             if PurePosixPath(location).is_absolute() or ".." in PurePosixPath(location).parts:
                 raise FleetError(
                     f"external data {location} lies outside the folder of {onnx.shown}. Save it beside that."
                 )
             address = onnx.beside(location)
-            found[location] = self._data(address, recalled.external_data.get(location) if recalled else None, recalled)
-            if self.sources.pins.addresses[found[location]].size < length:
+            digest = self._pin_data(address, location, recalled)
+            if self.sources.pins.addresses[digest].size < length:
                 raise FleetError(
                     f"external data {address.shown} is truncated: it needs {length} bytes. Upload it again."
                 )
-        return found
+            digests[location] = digest
+        return digests
 
     def model(self, address: Address, sha256: str | None) -> FetchedModel:
         sources = self.sources
-        is_at_hand = sha256 is not None and sources.is_at_hand(sha256)
-        recalled = (
-            self._recall(sha256) if sha256 and not is_at_hand and self._downloads != Downloads.AND_CHECK else None
-        )
+        recalled = None
+        if sha256 and not sources.is_at_hand(sha256) and self._downloads != Downloads.AND_CHECK:
+            recalled = self._recall(sha256)
         if sha256 and recalled:
             sources.pins.addresses[sha256] = address.replace(size=recalled.addresses[sha256].size)
-            digest, graph = sha256, sources.graph(sha256, known=recalled.graph)
+            digest = sha256
+            graph = sources.graph(sha256, known=recalled.graph)
         else:
             digest = sources.add(self.file(address, sha256, "sha256: {}"))
             graph = sources.graph(digest)

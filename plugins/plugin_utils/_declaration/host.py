@@ -21,6 +21,7 @@ from .sources import Pins, Recall, Sources
 from .values import Mistakes
 from .variables import MODULE_OPTIONS, SPECS, read_variables
 
+_TASK_FILES = {"rollout_before_tasks", "rollout_after_tasks", "rollout_jetpack_tasks"}
 _NOTHING_TO_ASK = (
     "trt_engines_probation only lets time pass, since nothing tells how the application is. "
     "Set trt_engines_restart_services or trt_engines_health_command"
@@ -62,7 +63,7 @@ class Declaration(Record):
     edgefleet_public_keys: list[str] = field(default_factory=list)
     trt_engines_rollback_to: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    is_whole: bool = True  # not so, if a model is left out since its files were not fetched
+    is_whole: bool = True  # False if a model is left out, since its files were not fetched
 
     @property
     def base(self) -> dict[str, Any]:
@@ -71,6 +72,24 @@ class Declaration(Record):
 
     def with_order(self, **changes: Any) -> Declaration:
         return self.replace(order=self.order.replace(**changes))
+
+
+def _fields_from(variables: Mapping[str, Any], record: Any, stand_for: Mapping[str, str]) -> dict[str, Any]:
+    """Values for the fields of ``record``. Each is the variable that ``stand_for`` names, or that of the same name."""
+    fields = {}
+    for record_field in dataclasses.fields(record):
+        variable = stand_for.get(record_field.name, record_field.name)
+        if variable in variables:
+            fields[record_field.name] = variables[variable]
+    return fields
+
+
+def _order(variables: Mapping[str, Any], models: Models) -> Order:
+    options = Options(**_fields_from(variables, Options, MODULE_OPTIONS))
+    options = options.replace(lock_clocks=variables["jetson_power_lock_clocks"] == "build")
+    is_partial = bool(variables["trt_engines_only"]) or not (models.present or models.absent)
+    action = Action.STAGE if variables["trt_engines_stage"] else Action.BUILD
+    return Order(options, models.present, models.absent, is_partial, action)
 
 
 def read_declaration(
@@ -83,15 +102,15 @@ def read_declaration(
     recall: Recall = lambda digest: None,
     tell: Tell = tell_nobody,
 ) -> Declaration:
-    """tensorrt_source may be gigabytes, so it need be there only for a run that can use it.
+    """tensorrt_source may be gigabytes, so only a run that can use it asks for it, by ``with_source``.
 
-    With ``tries_source`` it is looked at if it is there.
+    With ``tries_source``, it is checked if its files are there.
     """
     mistakes = Mistakes()
     variables = read_variables(given, mistakes)
     sources = Sources(Pins(), variables.get("trt_engines_project_dir"), tell=tell)
     fetcher = Fetcher(sources, downloads, recall)
-    for name in variables.keys() & {"rollout_before_tasks", "rollout_after_tasks", "rollout_jetpack_tasks"}:
+    for name in variables.keys() & _TASK_FILES:
         with mistakes.at(name):
             variables[name] = str(sources.locate(variables[name]))
     pulling.complete(variables, sources, mistakes)
@@ -99,27 +118,25 @@ def read_declaration(
     with mistakes.at("tensorrt_source"):
         is_read = with_source or (tries_source and is_at_hand(source, sources))
         variables["tensorrt_source"] = pin_source(source, sources) if is_read else None
-    models, absent, warnings = Models([], [], [])
+    models = Models(present=[], absent=[], warnings=[])
     with mistakes.at():
         if with_models:
-            models, absent, warnings = read_models(variables, fetcher, mistakes)
+            models = read_models(variables, fetcher, mistakes)
     if "rollout_max_per_group" in variables and "rollout_group_by" not in variables:
         mistakes.add(
             "rollout_max_per_group", "needs rollout_group_by, the name of the variable that tells a host's group."
         )
     mistakes.raise_any()
 
-    def taken(kind: Any, stand_for: Mapping[str, str]) -> dict[str, Any]:
-        names = {each.name: stand_for.get(each.name, each.name) for each in dataclasses.fields(kind)}
-        return {name: variables[variable] for name, variable in names.items() if variable in variables}
-
-    options = Options(**taken(Options, MODULE_OPTIONS))
-    options = options.replace(lock_clocks=variables["jetson_power_lock_clocks"] == "build")
-    if options.probation and not (options.health_command or options.units):
-        warnings = [*warnings, _NOTHING_TO_ASK]
-    action = Action.STAGE if variables["trt_engines_stage"] else Action.BUILD
-    order = Order(options, models, absent, bool(variables["trt_engines_only"]) or not (models or absent), action)
-    has_models = bool(variables["trt_engines_models"])
+    order = _order(variables, models)
+    warnings = list(models.warnings)
+    if order.options.probation and not (order.options.health_command or order.options.units):
+        warnings.append(_NOTHING_TO_ASK)
     return Declaration(
-        order, sources.pins, has_models, warnings=warnings, is_whole=fetcher.is_whole, **taken(Declaration, {})
+        order,
+        sources.pins,
+        has_models=bool(variables["trt_engines_models"]),
+        warnings=warnings,
+        is_whole=fetcher.is_whole,
+        **_fields_from(variables, Declaration, {}),
     )

@@ -25,7 +25,8 @@ from .values import Mistakes
 _MAX_ONNX_BYTES = 2 << 30  # protobuf's limit
 _MAX_LAYER_FILE_BYTES = 1 << 20
 _PASSED_ON = ("interface", "device_plugins", "environment", "url", "url_headers")
-_MAX_COMPANIONS, _MAX_COMPANION_BYTES = 100, 256 << 20
+_MAX_COMPANIONS = 100
+_MAX_COMPANION_BYTES = 256 << 20
 
 
 def _address_of(read: Mapping[str, Any]) -> Address | None:
@@ -55,12 +56,12 @@ def _layers_from_file(name: str, sources: Sources) -> dict[str, str]:
         raise FleetError(f"{path} is larger than the limit of 1 MiB.")
     content = path.read_bytes()
     lines = content.decode(json.detect_encoding(content), errors="replace").splitlines()
-    return options.layer_precisions(
-        [line.partition(" #")[0] for line in lines if not line.lstrip().startswith(("#", "---"))]
-    )
+    without_comments = [line.partition(" #")[0] for line in lines if not line.lstrip().startswith(("#", "---"))]
+    return options.layer_precisions(without_comments)
 
 
 def _published(copies: Sequence[tuple[str, Placement]]) -> dict[str, Any]:
+    """The fields of a Model or a Companion that say where its copies go."""
     placements = {path: placement for path, placement in copies if placement != Placement()}
     return {"publish": [path for path, _ in copies], "placements": placements}
 
@@ -75,19 +76,24 @@ class _ModelReader:
         self._mistakes = mistakes
         self.read = values.options(declared, options.MODEL, mistakes, label)
         self._declared = declared
-        self._checked: list[tuple[Companion, Path]] = []
+        self._companions_to_check: list[tuple[Companion, Path]] = []
         self.warnings: list[str] = []
+        # The options that have a mistake. What depends on one is not checked, which would only repeat it.
         self._unread = {name for name, value in declared.items() if value is not None and name not in self.read}
         if "name" not in self.read and "name" not in self._unread:
             mistakes.add(label, "needs a name. Add `name:`, which the engine's file takes.")
 
     def _attempt(self, where: str, step: Callable[[], Any], instead: Any = None) -> Any:
+        """The result of ``step``. If it fails, the mistake is noted, and the result is ``instead``."""
         with self._mistakes.at(f"{self._label}: {where}" if where else self._label):
             return step()
         return instead
 
     def _file(self, where: str, name: str | None) -> str | None:
-        return self._attempt(where, lambda: self._sources.add(self._sources.locate(name))) if name else None
+        """The digest of the file, if one is named and can be read."""
+        if not name:
+            return None
+        return self._attempt(where, lambda: self._sources.add(self._sources.locate(name)))
 
     def _companion(
         self, src: str, sha256: str | None = None, publish: Sequence[tuple[str, Placement]] = (), check: bool = True
@@ -96,23 +102,26 @@ class _ModelReader:
         if path.stat().st_size > _MAX_COMPANION_BYTES:
             raise FleetError(f"{path} is larger than the limit of 256 MiB.")
         companion = Companion(file_name(src), self._sources.add(path), **_published(publish))
-        self._checked += [(companion, path)] * check
+        if check:
+            self._companions_to_check.append((companion, path))
         return companion
 
     def _companions(self) -> list[Companion]:
         declared = self.read.get("files", [])
         if len(declared) > _MAX_COMPANIONS:
             raise FleetError(f"has {len(declared)} entries, and the limit is {_MAX_COMPANIONS}.")
-        for name, count in collections.Counter(file_name(each["src"]) for each in declared).items():
+        for name, count in collections.Counter(file_name(entry["src"]) for entry in declared).items():
             if count > 1:
                 raise FleetError(f"{count} are named {name}, and they share one directory. Rename one.")
-        return list(filter(None, (self._attempt("files", partial(self._companion, **each)) for each in declared)))
+        companions = [self._attempt("files", partial(self._companion, **entry)) for entry in declared]
+        return [companion for companion in companions if companion]
 
     def _variants(self) -> dict[str, BuildSettings]:
-        """The declared settings and then the fallbacks, by where a mistake in them is told."""
+        """The declared settings and then the fallbacks, each by the place that a mistake in it names."""
         read = self.read
         settings = self._attempt("", lambda: options.build_settings(read))
-        settings = settings or options.build_settings({**read, "profiles": []})
+        if settings is None:  # it has both shapes and profiles
+            settings = options.build_settings({**read, "profiles": []})
         if name := read.get("layer_precisions_file"):
             from_file = self._attempt("layer_precisions_file", lambda: _layers_from_file(name, self._sources), {})
             settings = settings.replace(layer_precisions={**from_file, **settings.layer_precisions})
@@ -120,12 +129,12 @@ class _ModelReader:
         for position, changes in enumerate(read.get("fallbacks", []), 1):
             variants[f"fallback {position}"] = options.with_fallback(settings, changes)
         if not self._unread & {"precision", "allow_fp16"}:
-            for where, each in variants.items():
-                self._attempt(where, partial(fitting.require_coherent, each))
+            for where, variant in variants.items():
+                self._attempt(where, partial(fitting.require_coherent, variant))
         return variants
 
     def _source(self) -> tuple[str, FetchedModel] | None:
-        """With what to call its file."""
+        """The name by which messages call the ONNX, and the ONNX."""
         if self._unread & {"onnx", "url", "sha256", "url_headers"}:
             return None
         if address := _address_of(self.read):
@@ -144,14 +153,11 @@ class _ModelReader:
             if isinstance(names := self._declared.get("shapes"), dict):
                 self._attempt("", lambda: shapes.require_inputs(names, graph.inputs, file_name))
             return []
-        fitted = [
-            self._attempt(
-                f"profile {index}" if len(declared) > 1 else "",
-                partial(shapes.fit_profile, each, graph.inputs, file_name),
-            )
-            for index, each in enumerate(declared or [{}])
-        ]
-        return [each for each in fitted if each]
+        fitted = []
+        for index, profile in enumerate(declared or [{}]):
+            where = f"profile {index}" if len(declared) > 1 else ""
+            fitted.append(self._attempt(where, partial(shapes.fit_profile, profile, graph.inputs, file_name)))
+        return [profile for profile in fitted if profile]
 
     def _fit(self, where: str, settings: BuildSettings, digest: str, graph: Graph) -> BuildSettings:
         sources = self._sources
@@ -167,57 +173,101 @@ class _ModelReader:
     def _index_layers(
         self, declared: Collection[BuildSettings], fitted: Collection[BuildSettings], digest: str
     ) -> list[str]:
-        """They stay among the settings, and so in the engine's key. A layer that is named exactly is passed on."""
+        """The layers that compute indices and that only a wildcard matched. One that is named exactly is not listed.
+
+        They stay among the settings, and so in the engine's key.
+        """
         matched = {name for settings in fitted for name in settings.layer_precisions}
         matched -= {name for settings in declared for name in settings.layer_precisions}
-        return sorted(matched.intersection(self._sources.index_layers(digest))) if matched else []
+        if not matched:
+            return []
+        return sorted(matched.intersection(self._sources.index_layers(digest)))
 
     def _with_configs(self, model: Model, root: str) -> Model:
-        """Each companion that is a config is held against the model, and keeps what only a TensorRT can settle."""
-        read = {}
-        sources = {companion.name: path for companion, path in self._checked}
-        for companion, _ in self._checked:
-            holding = partial(applications.checked_companion, model, companion, sources, root)
-            read[companion.name] = self._attempt(f"files: {companion.name}", holding, companion)
-        return model.replace(companions=[read.get(companion.name, companion) for companion in model.companions])
+        """Check each companion that is a config against the model. It keeps what only a TensorRT can settle."""
+        paths = {companion.name: path for companion, path in self._companions_to_check}
+        checked = {}
+        for companion, _ in self._companions_to_check:
+            check = partial(applications.checked_companion, model, companion, paths, root)
+            checked[companion.name] = self._attempt(f"files: {companion.name}", check, companion)
+        return model.replace(companions=[checked.get(companion.name, companion) for companion in model.companions])
 
     def _samples(self, where: str, declared: Mapping[str, Any] | None, graph: Graph) -> Samples | None:
-        return (
-            self._attempt(where, lambda: samples.locate_samples(declared, graph, self._fetcher)) if declared else None
-        )
+        if not declared:
+            return None
+        return self._attempt(where, lambda: samples.locate_samples(declared, graph, self._fetcher))
 
     def _check(self, settings: BuildSettings, graph: Graph, inputs: str | None) -> Check:
         declared = self.read.get("check")
-        named = declared or {}
-        files = {"inputs": inputs, "samples": self._samples("check.samples", named.get("samples"), graph)}
-        if name := named.get("reference"):
+        suboptions = declared or {}
+        files = {"inputs": inputs, "samples": self._samples("check.samples", suboptions.get("samples"), graph)}
+        if name := suboptions.get("reference"):
             locate = partial(samples.locate_reference, name, graph, self._sources)
             files.update(self._attempt("check.reference", locate, {}))
-            if inputs and "samples" not in named:
+            if inputs and "samples" not in suboptions:
                 files["samples"] = Samples(inputs)
         return fitting.fit_check(declared, settings, graph, files)
 
+    def _passed_on(self) -> dict[str, Any]:
+        """The options that become fields of the Model as they are."""
+        passed_on = {name: self.read[name] for name in _PASSED_ON if name in self.read}
+        if "url" not in self.read:  # then only the controller needs the headers
+            passed_on.pop("url_headers", None)
+        return passed_on
+
+    def _check_data(self, model: Model, graph: Graph, *, shapes_fit: bool) -> None:
+        """Check the samples, the calibration cache and the user's own inputs against the model."""
+        if model.quantize or self._declared.get("quantize") is None:
+            self._attempt("", lambda: samples.require_scorable(model, graph, self.read.get("check")))
+        if cache_digest := model.calibration_cache:
+            self._attempt("calibration_cache", lambda: self._sources.require_calibration(cache_digest, model.onnx))
+        if shapes_fit:
+            self._attempt("", lambda: fitting.given_shapes(model, self._sources))
+
+    def _for_applications(self, model: Model, graph: Graph, root: str, *, shapes_fit: bool) -> Model:
+        """The model with what its applications expect, and checked against that."""
+        self.warnings += applications.format_warnings(model, graph.metadata)
+        model = self._attempt("format: ultralytics", partial(applications.with_metadata, model, graph.metadata), model)
+        if shapes_fit and not self._unread:
+            model = self._with_configs(model, root)
+            self._attempt("format: ultralytics", partial(applications.require_frames_fit, model, graph.metadata))
+        return model
+
+    def published_paths(self) -> list[str]:
+        """Where the copies of the engine and of its companions go."""
+        owners = (self.read, *self.read.get("files", []))
+        return [path for owner in owners for path, _ in owner.get("publish", [])]
+
     def model(self, root: str) -> Model | None:
-        read, variants = self.read, self._variants()
+        """None if its ONNX cannot be read."""
+        read = self.read
+        variants = self._variants()
         calibration_cache = self._file("calibration_cache", read.get("calibration_cache"))
         plugins: list[Any] = [[Path(name).name, self._file("plugins", name)] for name in read.get("plugins", [])]
         inputs = self._file("check.inputs", (read.get("check") or {}).get("inputs"))
         companions = self._attempt("files", self._companions, [])
-        if not (source := self._attempt("", self._source)):
+        source = self._attempt("", self._source)
+        if not source:
             return None
         name_of_file, onnx = source
-        digest, graph = onnx.digest, onnx.graph
+        digest = onnx.digest
+        graph = onnx.graph
         for obstacle in graph.obstacles:
             self._mistakes.add(self._label, obstacle)
-        before = len(self._mistakes.found)
+
+        mistakes_before = len(self._mistakes.found)
         profiles = self._profiles(variants[""].profiles, graph, name_of_file)
-        shapes_fit = len(self._mistakes.found) == before
-        settings, *fallbacks = (
-            self._fit(where, each.replace(profiles=profiles), digest, graph) for where, each in variants.items()
+        shapes_fit = len(self._mistakes.found) == mistakes_before
+        fitted = [
+            self._fit(where, variant.replace(profiles=profiles), digest, graph) for where, variant in variants.items()
+        ]
+        settings, *fallbacks = fitted
+        index_layers = self._attempt(
+            "layer_precisions", lambda: self._index_layers(variants.values(), fitted, digest), []
         )
-        passed_on: dict[str, Any] = {name: read[name] for name in _PASSED_ON if name in read}
-        if "url" not in read:  # only the controller needs them
-            passed_on.pop("url_headers", None)
+        # A group may override the precision, and so leave the calibration cache unused.
+        uses_int8 = any(variant.precision == "int8" for variant in variants.values())
+
         model = Model(
             name=self._label,
             onnx=digest,
@@ -229,30 +279,17 @@ class _ModelReader:
             outputs=graph.outputs,
             quantized=graph.quantized,
             rare_types=graph.rare_types,
-            index_layers=self._attempt(
-                "layer_precisions", lambda: self._index_layers(variants.values(), [settings, *fallbacks], digest), []
-            ),
+            index_layers=index_layers,
             external_data=self._attempt("", lambda: self._external_data(onnx), {}),
             plugins=plugins,
-            # A group may override the precision, and so leave the cache unused.
-            calibration_cache=calibration_cache if any(v.precision == "int8" for v in variants.values()) else None,
+            calibration_cache=calibration_cache if uses_int8 else None,
             check=self._attempt("", lambda: self._check(settings, graph, inputs), Check()),
             quantize=self._samples("quantize", read.get("quantize"), graph),
-            **passed_on,
+            **self._passed_on(),
             **_published(read.get("publish", [])),
         )
-        if model.quantize or self._declared.get("quantize") is None:
-            self._attempt("", lambda: samples.require_scorable(model, graph, read.get("check")))
-        if used := model.calibration_cache:
-            self._attempt("calibration_cache", lambda: self._sources.require_calibration(used, digest))
-        if shapes_fit:
-            self._attempt("", lambda: fitting.given_shapes(model, self._sources))
-        self.warnings += applications.format_warnings(model, graph.metadata)
-        model = self._attempt("format: ultralytics", partial(applications.with_metadata, model, graph.metadata), model)
-        if shapes_fit and not self._unread:
-            model = self._with_configs(model, root)
-            self._attempt("format: ultralytics", partial(applications.require_frames_fit, model, graph.metadata))
-        return model
+        self._check_data(model, graph, shapes_fit=shapes_fit)
+        return self._for_applications(model, graph, root, shapes_fit=shapes_fit)
 
 
 class Models(NamedTuple):
@@ -262,27 +299,27 @@ class Models(NamedTuple):
 
 
 def read_models(variables: Mapping[str, Any], fetcher: Fetcher, mistakes: Mistakes) -> Models:
-    found, published, only = Models([], [], []), [], variables["trt_engines_only"]
+    models = Models(present=[], absent=[], warnings=[])
+    published = []
+    only = variables["trt_engines_only"]
+    root = variables["trt_engines_root"]
     for label, declared in layered_models(variables, mistakes):
         if only and label not in only:
             continue
         with mistakes.at(label):
             reader = _ModelReader(label, declared, fetcher, mistakes)
             if reader.read.get("state") == "absent":
-                found.absent.append(label)
+                models.absent.append(label)
                 continue
-            published += [
-                path for each in (reader.read, *reader.read.get("files", [])) for path, _ in each.get("publish", [])
-            ]
+            published += reader.published_paths()
             try:
-                if model := reader.model(variables["trt_engines_root"]):
-                    found.present.append(model)
+                if model := reader.model(root):
+                    models.present.append(model)
             except NotFetched as why:
-                found.warnings.append(f"{label} is not checked, and not held against its ONNX: {why}")
-            found.warnings.extend(reader.warnings)
-    root = Path(variables["trt_engines_root"])
+                models.warnings.append(f"{label} is not checked, and not compared with its ONNX: {why}")
+            models.warnings.extend(reader.warnings)
     for path, count in collections.Counter(published).items():
         if count > 1 or Path(path).is_relative_to(root):
             mistakes.add("publish", f"{path} is given twice, or lies in trt_engines_root. Give each copy its own path.")
     fetcher.sources.cache.digests.save()
-    return found
+    return models

@@ -28,10 +28,9 @@ _FOR_BEST = (
     "calibration_cache. With none of them, set precision: fp16."
 )
 _LAYER_TYPES = ("fp32", "fp16", "bf16", "int32", "int8")
-_FORMATS = (
-    *("chw", "chw2", "hwc8", "chw4", "chw16", "chw32", "dhwc8", "cdhw32", "hwc", "hwc16", "dhwc"),
-    *("dla_linear", "dla_hwc4"),
-)
+_GPU_FORMATS = ("chw", "chw2", "hwc8", "chw4", "chw16", "chw32", "dhwc8", "cdhw32", "hwc", "hwc16", "dhwc")
+_FORMATS = (*_GPU_FORMATS, "dla_linear", "dla_hwc4")
+_MAX_POOL_MIB = 1 << 20
 
 
 def model_name(value: Any) -> str:
@@ -58,26 +57,35 @@ def _precision(value: Any) -> str:
 
 
 def _sparsity(value: Any) -> str:
-    return (
-        ("enable" if value else "disable") if isinstance(value, bool) else one_of("disable", "enable", "force")(value)
-    )
+    if isinstance(value, bool):
+        return "enable" if value else "disable"
+    return one_of("disable", "enable", "force")(value)
+
+
+def _layer_pairs(entry: Any) -> list[tuple[Any, Any]]:
+    """The names and types in a mapping or a text. What is no LAYER:TYPE comes back with an empty name."""
+    if isinstance(entry, dict):
+        return list(entry.items())
+    if not isinstance(entry, str):
+        return [("", "")]
+    pairs = []
+    for row in map(str.strip, re.split(r"[,\n]", entry)):
+        if row and not row.startswith("#"):
+            name, _, kind = row.rpartition(":")
+            pairs.append((name.strip(" \"'"), kind))
+    return pairs
 
 
 def layer_precisions(value: Any) -> dict[str, str]:
     """A mapping, trtexec's own name:type list with commas or line breaks, or a list of either."""
-    pairs: list[tuple[Any, Any]] = []
-    for each in value if isinstance(value, list) else [value]:
-        if isinstance(each, dict):
-            pairs += each.items()
-        elif isinstance(each, str):
-            rows = [row.strip().rpartition(":") for row in re.split(r"[,\n]", each) if row.strip()[:1] not in "#"]
-            pairs += [(name.strip(" \"'"), kind) for name, _, kind in rows]
-        else:
-            pairs.append(("", ""))
+    entries = value if isinstance(value, list) else [value]
+    pairs = [pair for entry in entries for pair in _layer_pairs(entry)]
     if any(name == "" for name, _ in pairs):
         raise FleetError("each entry must be LAYER:TYPE, such as /head/Conv:fp32. Or write just auto.")
     layers: dict[str, str] = {}
-    for name, kind in ((text(name), str(kind).strip().lower()) for name, kind in pairs):
+    for typed_name, typed_kind in pairs:
+        name = text(typed_name)
+        kind = str(typed_kind).strip().lower()
         if kind not in _LAYER_TYPES:
             raise FleetError(f"the type of {shown(name)} must be one of {', '.join(_LAYER_TYPES)}.")
         if layers.setdefault(name, kind) != kind:
@@ -86,17 +94,21 @@ def layer_precisions(value: Any) -> dict[str, str]:
 
 
 def _layers_or_auto(value: Any) -> dict[str, str] | str:
-    return AUTO if isinstance(value, str) and value.strip().lower() == AUTO else layer_precisions(value)
+    if isinstance(value, str) and value.strip().lower() == AUTO:
+        return AUTO
+    return layer_precisions(value)
 
 
 def _pool_size(value: Any) -> float:
-    if values.positive(value) > 1 << 20:
-        raise FleetError(f"is in MiB, and {shown(value)} is over the limit of {1 << 20}.")
-    return values.positive(value)
+    mib = values.positive(value)
+    if mib > _MAX_POOL_MIB:
+        raise FleetError(f"is in MiB, and {shown(value)} is over the limit of {_MAX_POOL_MIB}.")
+    return mib
 
 
 def _dla_core(value: Any) -> int | None:
-    is_off = not str(value).strip()[:1].isdigit() and str(value).strip().lower() in BOOLEANS_FALSE
+    word = str(value).strip().lower()
+    is_off = word in BOOLEANS_FALSE and not word[:1].isdigit()  # 0 is a core
     return None if is_off else integer(0, 7)(value)
 
 
@@ -117,14 +129,22 @@ def _tactic_source(value: Any) -> str:
 
 
 def _compute_capability(value: Any) -> str:
-    word = re.sub(r"^sm_?", "", text(str(value) if isinstance(value, float) else value).lower())
-    return one_of(*COMPUTE_CAPABILITIES)(f"{word[:-1]}.{word[-1]}" if word.isdecimal() else word)
+    typed = text(str(value) if isinstance(value, float) else value)
+    word = re.sub(r"^sm_?", "", typed.lower())
+    if word.isdecimal():  # 87 is 8.7
+        word = f"{word[:-1]}.{word[-1]}"
+    return one_of(*COMPUTE_CAPABILITIES)(word)
+
+
+def _compute_capabilities(value: Any) -> list[str]:
+    return sorted(set(list_of(_compute_capability, commas=True)(value)))
 
 
 def _extra_args(value: Any) -> list[str]:
-    words, mistakes = values.command(value), values.Mistakes()
-    flags = [word.partition("=")[0] for word in words]
-    for word, flag in zip(words, flags, strict=True):
+    words = values.command(value)
+    mistakes = values.Mistakes()
+    for word in words:
+        flag = word.partition("=")[0]
         if not re.fullmatch(r"--\w+", flag):
             mistakes.add("", f"{shown(word)} is no flag. trtexec takes --flag or --flag=value, one to an entry.")
         elif flag == "--best":
@@ -138,7 +158,7 @@ def _extra_args(value: Any) -> list[str]:
 
 def _secret_mapping(name_pattern: str, value_pattern: str) -> Reader:
     def read(value: Any) -> dict[str, str]:
-        found = {}
+        secrets = {}
         for position, (name, secret) in enumerate(values.mapping(value).items(), 1):
             # A wrong name is not shown: it may be NAME=value in one word.
             if not isinstance(name, str) or not re.fullmatch(name_pattern, name):
@@ -147,8 +167,8 @@ def _secret_mapping(name_pattern: str, value_pattern: str) -> Reader:
                 raise FleetError(f"the value of {name} must be text. Put it in quotes.")
             if not re.fullmatch(value_pattern, str(secret)):
                 raise FleetError(f"the value of {name} holds a line break or another special character. Remove it.")
-            found[name] = str(secret)
-        return found
+            secrets[name] = str(secret)
+        return secrets
 
     return read
 
@@ -157,20 +177,24 @@ headers = _secret_mapping(r"[A-Za-z0-9_-]+", r"[ -~]*")
 
 
 def url(value: Any) -> str:
+    address = str(value).strip()
     try:
-        parts = urllib.parse.urlsplit(str(value).strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        parts = urllib.parse.urlsplit(address)
+        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        usable = False
-    if not usable or not re.fullmatch(r"[!-~]+", str(value).strip()):
+        is_usable = False
+    if not is_usable or not re.fullmatch(r"[!-~]+", address):
         raise FleetError("must start with http:// or https://, with spaces and special characters %-encoded.")
-    return str(value).strip()
+    return address
 
 
 def _check(value: Any) -> dict[str, Any] | bool:
+    """The suboptions that are set, of which `check: true` sets none. False for `check: false`."""
+    if not isinstance(value, dict):
+        return {} if boolean(value) else False
     special = {"samples": declared_samples, "min_score": share, "max_drop": share}
-    limits = values.readers(MODEL_SPECS["check"]["suboptions"], special)
-    return values.nested(limits)(value) if isinstance(value, dict) else boolean(value) and {}
+    readers = values.readers(MODEL_SPECS["check"]["suboptions"], special)
+    return values.nested(readers)(value)
 
 
 def setting_changes(value: Any) -> dict[str, Any]:
@@ -199,7 +223,7 @@ MODEL = values.readers(
         "dla_core": _dla_core,
         **dict.fromkeys(("input_formats", "output_formats"), list_of(_io_format, commas=True)),
         "tactic_sources": list_of(_tactic_source, commas=True),
-        "compute_capabilities": lambda value: sorted(set(list_of(_compute_capability, commas=True)(value))),
+        "compute_capabilities": _compute_capabilities,
         "extra_args": _extra_args,
         "device_plugins": list_of(device_path),
         "environment": _secret_mapping(r"[A-Za-z_][A-Za-z0-9_]*", r"[^\0]*"),
@@ -210,7 +234,7 @@ MODEL = values.readers(
         "publish": copies(format=one_of(*CopyFormat), rect=boolean),
     },
 )
-_SETTINGS = [each.name for each in dataclasses.fields(BuildSettings) if each.name in MODEL]
+_SETTINGS = [field.name for field in dataclasses.fields(BuildSettings) if field.name in MODEL]
 # No fallback may change these: the application must be able to use either engine.
 _FIXED = ("profiles", "input_formats", "output_formats", "profiling_verbosity", "compute_capabilities")
 
@@ -218,7 +242,9 @@ _FIXED = ("profiles", "input_formats", "output_formats", "profiling_verbosity", 
 def _changed(settings: BuildSettings, changes: dict[str, Any]) -> BuildSettings:
     if "layer_precisions" in changes:
         is_auto = changes["layer_precisions"] == AUTO
-        changes = {**changes, "fp32_on_overflow": is_auto, **({"layer_precisions": {}} if is_auto else {})}
+        changes = {**changes, "fp32_on_overflow": is_auto}
+        if is_auto:
+            changes["layer_precisions"] = {}
     changed = settings.replace(**changes)
     # So auto can be a default for all models, whatever their precision.
     return changed if changed.uses_fp16 else changed.replace(fp32_on_overflow=False)
@@ -228,15 +254,16 @@ def build_settings(read: dict[str, Any]) -> BuildSettings:
     if read.get("shapes") and read.get("profiles"):
         raise FleetError("give shapes for one profile, or profiles for several, but not both.")
     profiles = [read["shapes"]] if read.get("shapes") else read.get("profiles", [])
-    return _changed(BuildSettings(), {**{name: read[name] for name in _SETTINGS if name in read}, "profiles": profiles})
+    declared = {name: read[name] for name in _SETTINGS if name in read}
+    return _changed(BuildSettings(), {**declared, "profiles": profiles})
 
 
 def with_fallback(settings: BuildSettings, changes: dict[str, Any]) -> BuildSettings:
     """A fallback to another precision leaves behind what only made sense for the first."""
-    other = changes.get("precision", settings.precision) != settings.precision
-    dropped: dict[str, Any] = {"allow_fp16": False, "layer_precisions": {}} if other else {}
-    if other and settings.fp32_on_overflow:
-        dropped["layer_precisions"] = AUTO
-    if other and changes["precision"] in NOT_ON_THE_DLA:
+    precision = changes.get("precision", settings.precision)
+    if precision == settings.precision:
+        return _changed(settings, changes)
+    dropped: dict[str, Any] = {"allow_fp16": False, "layer_precisions": AUTO if settings.fp32_on_overflow else {}}
+    if precision in NOT_ON_THE_DLA:
         dropped.update(dla_core=None, memory_pools_mib={})
     return _changed(settings, {**dropped, **changes})

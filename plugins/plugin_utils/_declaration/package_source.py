@@ -66,7 +66,10 @@ def _deb(name: str, expected: str | None, sources: Sources) -> str:
 
 
 def is_at_hand(read: Mapping[str, str] | None, sources: Sources) -> bool:
-    return all(sources.place_of(read[name]).exists() for name in ("deb", "key") if read and name in read)
+    """Whether the files that the source names on the controller are there."""
+    if not read:
+        return True
+    return all(sources.place_of(read[name]).exists() for name in ("deb", "key") if name in read)
 
 
 def pin_source(read: Mapping[str, str] | None, sources: Sources) -> PackageSource | None:
@@ -74,4 +77,7 @@ def pin_source(read: Mapping[str, str] | None, sources: Sources) -> PackageSourc
         return None
     if "deb" in read:
         return PackageSource(_deb(read["deb"], read.get("sha256"), sources))
-    return PackageSource(**{**read, **({"key": _key(read["key"], sources)} if "key" in read else {})})
+    fields = dict(read)
+    if "key" in read:
+        fields["key"] = _key(read["key"], sources)
+    return PackageSource(**fields)

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""edgefleet_pull and its companions, and what a host that pulls cannot be given."""
+"""edgefleet_pull and the variables that go with it, and what a host that pulls cannot be given."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from . import times, values
 from .copies import device_path
 from .durations import DAY
 from .options import headers, url
+from .remote import is_address
 from .sources import Sources
 from .values import Mistakes
 
@@ -30,18 +31,19 @@ _HAS_CREDENTIALS = re.compile(r"://[^\s/]*@")
 
 
 def _store_url(value: Any) -> str:
-    given = re.sub(r"^\w+://", lambda scheme: scheme[0].lower(), values.text(value)).removeprefix("file://")
-    if given.startswith("/"):
-        return device_path(given.rstrip("/"))
-    if re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", given):
-        return given
-    if not given.startswith("http"):
+    address = re.sub(r"^\w+://", lambda scheme: scheme[0].lower(), values.text(value)).removeprefix("file://")
+    if address.startswith("/"):
+        return device_path(address.rstrip("/"))
+    if re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", address):
+        return address
+    if not address.startswith("http"):
         raise FleetError("must start with https://, http:// or s3://, or be a path on the device.")
-    return url(given)
+    return url(address)
 
 
 def _every(value: Any) -> int:
-    if (seconds := times.duration(value)) < 1:
+    seconds = times.duration(value)
+    if seconds < 1:
         raise FleetError("must be at least 1s.")
     return seconds
 
@@ -63,19 +65,20 @@ def read_access(value: Any) -> dict[str, Any] | None:
     """None for a host that does not pull."""
     if isinstance(value, bool) or str(value).strip().lower() in ("true", "yes", "false", "no"):
         return {} if values.boolean(value) else None
-    is_only_an_url = isinstance(value, str) and re.match(r"\s*(/|\w+://)", value)
-    read: dict[str, Any] = values.nested(_ACCESS)({"url": value} if is_only_an_url else values.mapping_or_text(value))
+    is_only_a_url = isinstance(value, str) and re.match(r"\s*(/|\w+://)", value)
+    declared = {"url": value} if is_only_a_url else values.mapping_or_text(value)
+    read: dict[str, Any] = values.nested(_ACCESS)(declared)
     if ("access_key" in read) != ("secret_key" in read):
         raise FleetError("needs both access_key and secret_key, or neither.")
-    if not read.get("url", "").startswith("s3://") and (of_s3 := read.keys() & {"access_key", "region", "endpoint"}):
+    of_s3 = read.keys() & {"access_key", "region", "endpoint"}
+    if of_s3 and not read.get("url", "").startswith("s3://"):
         raise FleetError(f"has {min(of_s3)}, so its url must be s3://BUCKET/PATH. The server's address is endpoint.")
     return read
 
 
 def _authorities(name: str, sources: Sources) -> str:
-    text = "\n".join(
-        re.findall(r"-+BEGIN CERTIFICATE-+[^-]+-+END CERTIFICATE-+", read_text(sources.locate(name)) or "")
-    )
+    content = read_text(sources.locate(name)) or ""
+    text = "\n".join(re.findall(r"-+BEGIN CERTIFICATE-+[^-]+-+END CERTIFICATE-+", content))
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
     except (ssl.SSLError, ValueError, TypeError):
@@ -84,18 +87,18 @@ def _authorities(name: str, sources: Sources) -> str:
 
 
 def _public_key(value: Any, sources: Sources) -> str:
-    given = value.strip() if isinstance(value, str) else values.text(value)
-    if key := public_key_in(given):
+    key_or_path = value.strip() if isinstance(value, str) else values.text(value)
+    if key := public_key_in(key_or_path):
         return key
-    if "PRIVATE KEY" not in given and os.path.isfile(sources.place_of(given)):
-        given = sources.place_of(given).read_bytes()[:65536].decode("utf-8-sig", errors="replace")
-    if key := public_key_in(given):
-        return key
+    if "PRIVATE KEY" not in key_or_path and os.path.isfile(sources.place_of(key_or_path)):
+        content = sources.place_of(key_or_path).read_bytes()[:65536].decode("utf-8-sig", errors="replace")
+        if key := public_key_in(content):
+            return key
     raise FleetError("each must be one SSH public key: the line `ssh-ed25519 AAAA...`, or its .pub file.")
 
 
 def complete(variables: MutableMapping[str, Any], sources: Sources, mistakes: Mistakes) -> None:
-    """Turn the names of files into what they hold, or into whole paths."""
+    """Turn the names of files into their contents, or into whole paths."""
     access = variables.get("edgefleet_pull")
     keys = variables.pop("edgefleet_public_keys", [])
     if access is None:
@@ -103,19 +106,25 @@ def complete(variables: MutableMapping[str, Any], sources: Sources, mistakes: Mi
     with mistakes.at("edgefleet_pull: ca"):
         if "ca" in access:
             access["ca"] = _authorities(access["ca"], sources)
-    variables["edgefleet_pull"] = StoreAccess(**{"every": _DEFAULT_SECONDS if "url" in access else DAY, **access})
+    default_every = _DEFAULT_SECONDS if "url" in access else DAY
+    variables["edgefleet_pull"] = StoreAccess(**{"every": default_every, **access})
     with mistakes.at("edgefleet_public_keys"):
         variables["edgefleet_public_keys"] = values.list_of(lambda key: _public_key(key, sources))(keys)
         if len(variables["edgefleet_public_keys"]) > _MOST_KEYS:
             raise FleetError(f"has more than {_MOST_KEYS} keys, the limit.")
     if "edgefleet_signing_key" in variables:
         variables["edgefleet_signing_key"] = str(sources.place_of(variables["edgefleet_signing_key"]))
-    if "://" not in variables.get("edgefleet_store", "://"):
+    if "edgefleet_store" in variables and not is_address(variables["edgefleet_store"]):
         variables["edgefleet_store"] = str(sources.place_of(variables["edgefleet_store"]))
 
 
+def _has_credentials(source: PackageSource) -> bool:
+    has_login = _HAS_CREDENTIALS.search(source.url or source.apt or "")
+    return bool(has_login or urllib.parse.urlsplit(source.url or "").query)
+
+
 def _secrets(order: Order, source: PackageSource | None) -> Iterator[str]:
-    """By name. Whoever can read the store can read an order."""
+    """The names of the secrets that an order would carry. Whoever can read the store can read an order."""
     for model in order.models:
         if model.environment:
             yield f"{model.name}: environment ({', '.join(sorted(model.environment))})"
@@ -123,9 +132,10 @@ def _secrets(order: Order, source: PackageSource | None) -> Iterator[str]:
     if secrets_of([], [options.trtexec]):
         yield "the variables in trt_engines_trtexec"
     commands = {"trt_engines_health_command": options.health_command, "rollout_busy_command": options.busy_command}
-    yield from (f"the login in {name}" for name, words in commands.items() if any(map(_HAS_CREDENTIALS.search, words)))
-    address = (source.url or source.apt or "") if source else ""
-    if _HAS_CREDENTIALS.search(address) or urllib.parse.urlsplit(source.url or "" if source else "").query:
+    for name, words in commands.items():
+        if any(map(_HAS_CREDENTIALS.search, words)):
+            yield f"the login in {name}"
+    if source and _has_credentials(source):
         yield "the credentials in tensorrt_source"
 
 

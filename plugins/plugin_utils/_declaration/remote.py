@@ -26,8 +26,9 @@ def is_address(name: str) -> bool:
 
 
 def file_name(name: str) -> str:
-    """Of a path or an address."""
-    return PurePosixPath(urllib.parse.unquote(urllib.parse.urlsplit(name).path) if is_address(name) else name).name
+    """The last part of a path or an address."""
+    path = urllib.parse.unquote(urllib.parse.urlsplit(name).path) if is_address(name) else name
+    return PurePosixPath(path).name
 
 
 class Address(Record):
@@ -47,31 +48,35 @@ class Address(Record):
 
     def beside(self, location: str) -> Address:
         parts = urllib.parse.urlsplit(self.url)
-        path = posixpath.join(posixpath.dirname(parts.path), urllib.parse.quote(location) if self._is_web else location)
-        url = parts._replace(path=path).geturl() if self._is_web else self.url.removesuffix(parts.path) + path
+        folder = posixpath.dirname(parts.path)
+        if self._is_web:
+            url = parts._replace(path=posixpath.join(folder, urllib.parse.quote(location))).geturl()
+        else:
+            url = self.url.removesuffix(parts.path) + posixpath.join(folder, location)
         return Address(url, self.headers, MAX_DATA_BYTES)
 
     def look(self) -> Listed:
-        """Raises FleetError if there is no such file. Not by HEAD, which a signed URL does not allow."""
+        """Raises FleetError if there is no such file. It asks for one byte, since a signed URL allows no HEAD."""
         if not self._is_web:
             filesystem, path = filesystem_of(self.url)
             with failing_as(f"read {self.shown}", Cause.DOWNLOAD):
                 return listed_as(filesystem.info(path))
         with Client(self.headers).request("GET", self.url, {"Range": "bytes=0-0"}) as response:
             total = response.headers.get("Content-Range", "").rpartition("/")[2]
-            size = int(total) if total.isdecimal() else response.length or 0
+            size = int(total) if total.isdecimal() else (response.length or 0)
             mark = response.headers.get("ETag") or response.headers.get("Last-Modified") or os.urandom(8).hex()
             return Listed(size, None, f"{size} {mark}")
 
     def files(self) -> dict[str, Address]:
-        """Of a folder, by their paths inside it."""
+        """The files of this folder, by their paths inside it."""
         filesystem, root = filesystem_of(self.url)
         with failing_as(f"list {self.shown}", Cause.DOWNLOAD):
             names = [posixpath.relpath(path, root.rstrip("/")) for path in filesystem.find(root)]
-        return {name: Address(f"{self.url.rstrip('/')}/{name}") for name in names if ".." not in name.split("/")}
+        folder = self.url.rstrip("/")
+        return {name: Address(f"{folder}/{name}") for name in names if ".." not in name.split("/")}
 
     def save(self, target: Path, tell: Callable[[str], None]) -> None:
-        """Over HTTP it goes on from what ``target`` has."""
+        """A download over HTTP resumes from what ``target`` already has."""
         if self._is_web:
             receive_whole(Client(self.headers), self.url, target, self.limit, tell, _PATIENCE_SECONDS)
             return

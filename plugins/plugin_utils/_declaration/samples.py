@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""check.samples and quantize: as they are typed, and held against the ONNX."""
+"""check.samples and quantize: read as they are typed, and checked against the ONNX."""
 
 from __future__ import annotations
 
@@ -70,7 +70,8 @@ def _usual_fit(metadata: Mapping[str, str]) -> Fit:
 
 
 def locate_samples(declared: Mapping[str, Any], graph: Graph, fetcher: Fetcher) -> Samples:
-    sources, name = fetcher.sources, declared.get("images") or declared["src"]
+    sources = fetcher.sources
+    name = declared.get("images") or declared["src"]
     place = sources.place_of(name)
     if is_address(name) and "images" in declared:
         place = fetcher.folder(Address(name), declared.get("sha256"))
@@ -82,22 +83,33 @@ def locate_samples(declared: Mapping[str, Any], graph: Graph, fetcher: Fetcher) 
     return Samples(sources.add(fetcher.locate(name, declared.get("sha256"))))
 
 
+def _can_stand_for(original: Graph, quantized: Graph) -> bool:
+    """Whether the float model takes the same inputs, and has every output of the quantized one."""
+
+    def inputs(graph: Graph) -> list[tuple[str, str]]:
+        return sorted((tensor.name, tensor.type) for tensor in graph.inputs)
+
+    def outputs(graph: Graph) -> set[str]:
+        return {tensor.name for tensor in graph.outputs}
+
+    return inputs(original) == inputs(quantized) and outputs(original) >= outputs(quantized)
+
+
 def locate_reference(name: str, graph: Graph, sources: Sources) -> dict[str, Any]:
-    """As the fields of a Check."""
+    """Returns the fields of a Check that pin the float model."""
     path = sources.locate(name)
     digest = sources.add(path)
     original = sources.graph(digest)
     if original.quantized:
         raise FleetError(f"{path.name} is quantized itself. Give the float model.")
-    taken, given = ([(each.name, each.type) for each in side.inputs] for side in (original, graph))
-    lacking = {each.name for each in graph.outputs} - {each.name for each in original.outputs}
-    if sorted(taken) != sorted(given) or lacking:
+    if not _can_stand_for(original, graph):
         raise FleetError(f"{path.name} has other inputs or outputs than the model. Give the ONNX that was quantized.")
     return {"reference": digest, "reference_data": sources.external_data(path, original.external_data)}
 
 
 def require_scorable(model: Model, graph: Graph, declared_check: Any) -> None:
-    mistakes, check = Mistakes(), declared_check if isinstance(declared_check, dict) else {}
+    mistakes = Mistakes()
+    check = declared_check if isinstance(declared_check, dict) else {}
     if model.quantize and graph.quantized:
         mistakes.add("quantize", "the ONNX has Q/DQ nodes already. Give the float model, or remove quantize.")
     if model.quantize and model.calibration_cache:
@@ -106,7 +118,9 @@ def require_scorable(model: Model, graph: Graph, declared_check: Any) -> None:
         mistakes.add("quantize", "the weights are over the limit of 1.5 GiB. Export the model with Q/DQ nodes.")
     if model.quantize and "reference" in check:
         mistakes.add("check.reference", "with quantize, the declared ONNX is the reference. Remove it.")
-    if not ("samples" in check or model.quantize or {"reference", "inputs"} <= check.keys()):
-        for option in (option for option in _ONLY_FOR_A_SCORE if option in check):
-            mistakes.add(f"check.{option}", "a score needs check.samples: noise tells nothing of accuracy.")
+    has_samples = "samples" in check or model.quantize or ("reference" in check and "inputs" in check)
+    if not has_samples:
+        for option in _ONLY_FOR_A_SCORE:
+            if option in check:
+                mistakes.add(f"check.{option}", "a score needs check.samples: noise tells nothing of accuracy.")
     mistakes.raise_any()

@@ -57,30 +57,34 @@ class Sources:
         self._project = Path(project_dir or ".").expanduser().absolute()
 
     def digest_at(self, path: Path) -> str | None:
-        """Of a file, or of a folder of images. None if neither is there."""
+        """The digest of a file, or of a folder of images. None if neither is there."""
+        digests = self.cache.digests
         if path.is_dir():
-            digests = self.cache.digests
-            return digest_value({each.relative_to(path).as_posix(): digests.digest(each) for each in image_files(path)})
-        return self.cache.digests.digest(path) if path.is_file() else None
+            by_name = {image.relative_to(path).as_posix(): digests.digest(image) for image in image_files(path)}
+            return digest_value(by_name)
+        return digests.digest(path) if path.is_file() else None
 
     def require_unchanged(self, *digests: str) -> None:
-        """With no digests, of every file."""
+        """Raises if a pinned file with one of these digests has changed. With no digests, every file is checked."""
         for name, digest in self.pins.digests.items():
             path = Path(name)
-            if digest in (digests or [digest]) and self.digest_at(path) != digest:
+            is_asked_for = not digests or digest in digests
+            if is_asked_for and self.digest_at(path) != digest:
                 became = "has changed" if path.exists() else "was removed"
                 raise FleetError(f"{path} {became} since this run made its plan. Run again.", Cause.SOURCE_CHANGED)
 
+    def _pinned_paths(self, digest: str) -> list[Path]:
+        return [Path(name) for name, pinned_digest in self.pins.digests.items() if pinned_digest == digest]
+
     def path(self, digest: str) -> Path:
         self.require_unchanged(digest)
-        pinned = (name for name, each in self.pins.digests.items() if each == digest)
-        if name := next(pinned, None):
-            return Path(name)
+        if paths := self._pinned_paths(digest):
+            return paths[0]
         address = self.pins.addresses.get(digest)
         return self.fetch(address, digest) if address else self.cache.files / digest
 
     def is_at_hand(self, digest: str) -> bool:
-        """Whether it can be had with no download."""
+        """Whether the file can be had with no download."""
         return digest in self.pins.digests.values() or self.cache.has(digest)
 
     def loadable(self, model: Model) -> Path:
@@ -88,13 +92,13 @@ class Sources:
         self.require_unchanged(model.onnx, *model.external_data.values())
         if not model.external_data:
             return self.path(model.onnx)
-        for onnx in (Path(name) for name, digest in self.pins.digests.items() if digest == model.onnx):
+        for onnx in self._pinned_paths(model.onnx):
             if all(self._lies_beside(onnx, location, digest) for location, digest in model.external_data.items()):
                 return onnx
         return self._assembled(model)
 
     def _lies_beside(self, onnx: Path, location: str, digest: str) -> bool:
-        """As a plain file: onnx and onnxruntime refuse external data behind a link of either kind."""
+        """It must be a plain file: onnx and onnxruntime refuse external data behind a link of either kind."""
         path = onnx.parent / location
         if self.pins.digests.get(str(path)) != digest:
             return False
@@ -121,15 +125,17 @@ class Sources:
         path = self.place_of(name)
         if path.suffix.lower() in _ENGINE_SUFFIXES:
             raise _is_an_engine(path)
-        if not path.is_file() and path.with_name(f"{path.name}.dvc").is_file():
+        if path.is_file():
+            return path
+        if path.with_name(f"{path.name}.dvc").is_file():
             raise FleetError(f"there is no file {path}, only its DVC pointer. Run `dvc pull`.")
-        if not path.is_file():
-            rule = " A relative path starts where ansible-playbook was started, or at trt_engines_project_dir."
-            raise FleetError(f"there is no file {path}. Correct the path.{'' if Path(name).is_absolute() else rule}")
-        return path
+        message = f"there is no file {path}. Correct the path."
+        if not Path(name).is_absolute():
+            message += " A relative path starts where ansible-playbook was started, or at trt_engines_project_dir."
+        raise FleetError(message)
 
     def add(self, path: Path) -> str:
-        """The digest of a file that may travel."""
+        """Pin a file that may travel to a device. Returns its digest."""
         require_plain_file(path, str(path))
         return self.pins.digests.setdefault(str(path), self.cache.digests.digest(path))
 
@@ -139,32 +145,36 @@ class Sources:
             raise FleetError(f"{folder} has no images. Give a folder of JPEG, PNG or the like, or an .npz.")
         return self.pins.digests.setdefault(str(folder), digest)
 
+    def _partial_download(self, address: Address) -> Path:
+        return self.cache.files / f"{digest_value(address.shown)}.part"
+
     def download(self, address: Address) -> str:
-        """Into the cache. Returns its digest. What a cut has left is used once more, by the next try."""
-        partial = self.cache.files / f"{digest_value(address.shown)}.part"
-        told = telling(self.tell, None, f"on the controller, downloading {address.shown}")
-        with told as note, self.cache.lock(address.shown):
+        """Download a file into the cache, and return its digest. After a cut, the next try resumes."""
+        partial = self._partial_download(address)
+        phase = f"on the controller, downloading {address.shown}"
+        with telling(self.tell, None, phase) as note, self.cache.lock(address.shown):
             address.save(partial, note)
             require_plain_file(partial, address.shown)
             return self.cache.add(partial)
 
-    def fetch(self, address: Address, sha256: str) -> Path:
-        def fetch() -> str:
-            was_begun = (self.cache.files / f"{digest_value(address.shown)}.part").exists()
-            found = sha256 if self.cache.has(sha256) else self.download(address)
-            if found != sha256 and was_begun:  # what was there before may be what spoils it
-                found = self.download(address)
-            if found != sha256:
-                told = f"{address.shown} has sha256 {found}, not {sha256}. Correct the address or sha256."
-                raise FleetError(told, Cause.DOWNLOAD)
-            return self.cache.use(sha256)
+    def _download_verified(self, address: Address, sha256: str) -> str:
+        was_begun = self._partial_download(address).exists()
+        digest = sha256 if self.cache.has(sha256) else self.download(address)
+        if digest != sha256 and was_begun:  # what was there before may be what spoils it
+            digest = self.download(address)
+        if digest != sha256:
+            message = f"{address.shown} has sha256 {digest}, not {sha256}. Correct the address or sha256."
+            raise FleetError(message, Cause.DOWNLOAD)
+        return self.cache.use(sha256)
 
-        path = self.cache.files / self.cache.once("download-2", sha256, fetch)
+    def fetch(self, address: Address, sha256: str) -> Path:
+        digest = self.cache.once("download-2", sha256, lambda: self._download_verified(address, sha256))
+        path = self.cache.files / digest
         self.pins.addresses[sha256] = address.replace(size=path.stat().st_size)
         return path
 
     def size_at(self, url: str) -> int:
-        """0 if only the devices can reach it."""
+        """The size of the file at that URL, or 0 if only the devices can reach it."""
         with contextlib.suppress(FleetError):
             return self.cache.once("size-1", public_url(url), lambda: Address(url).look().size)
         return 0
@@ -182,8 +192,8 @@ class Sources:
         return self.cache.once("indices-1", digest, lambda: _reader().index_layers(self.path(digest)))
 
     def arrays(self, digest: str) -> dict[str, InputArray]:
-        found = self.cache.once("inputs-4", digest, lambda: _reader().describe_inputs(self.path(digest)))
-        return {each.name: each for each in map(InputArray.from_json, found)}
+        described = self.cache.once("inputs-4", digest, lambda: _reader().describe_inputs(self.path(digest)))
+        return {array.name: array for array in map(InputArray.from_json, described)}
 
     def require_calibration(self, cache: str, onnx: str) -> None:
         self.cache.once(
@@ -193,11 +203,14 @@ class Sources:
         )
 
     def external_data(self, onnx: Path, lengths: Mapping[str, int]) -> dict[str, str]:
-        mistakes, found = Mistakes(), {}
+        """Pin the files of an ONNX's external data. Returns their digests, by location."""
+        mistakes = Mistakes()
+        digests = {}
         # A link may lead into a store of files, as Hugging Face's, DVC's and git-annex's do, but not just anywhere.
         allowed = [onnx.parent.resolve(), onnx.resolve().parent, self._project.resolve()]
         for location, length in lengths.items():
-            path, name = onnx.parent / location, PurePosixPath(location)
+            path = onnx.parent / location
+            name = PurePosixPath(location)
             with mistakes.at():
                 if name.is_absolute() or ".." in name.parts or not any(map(path.resolve().is_relative_to, allowed)):
                     raise FleetError(
@@ -205,15 +218,15 @@ class Sources:
                     )
                 if not path.is_file():
                     raise FleetError(f"external data {location} is missing. Put it beside {onnx}, under that name.")
-                found[location] = self.add(path)
+                digests[location] = self.add(path)
                 if path.stat().st_size < length:
                     raise FleetError(f"external data {path} is truncated: it needs {length} bytes. Copy it again.")
         mistakes.raise_any()
-        return found
+        return digests
 
 
 def require_plain_file(path: Path, name: str) -> None:
-    """Neither an engine, nor what a tool for large files leaves in place of one."""
+    """Raises for an engine, and for the pointer that Git LFS or DVC leaves in place of a file."""
     if read_header(path):
         raise _is_an_engine(name)
     with path.open("rb") as source:
@@ -229,7 +242,7 @@ def require_plain_file(path: Path, name: str) -> None:
 
 
 def _reader() -> Any:
-    from .._onnx import graph
+    from .._onnx import graph  # it imports onnx, which is slow to load
 
     return graph
 

@@ -36,7 +36,9 @@ def _time_of_day(value: Any) -> str:
     time = re.fullmatch(r"([01]?[0-9]|2[0-3])(?::([0-5][0-9])(?::00)?)?|24(?::00)?", str(value).strip())
     if not time:
         raise FleetError(f'must be a time of day on the 24-hour clock, such as "22:00", not {shown(value)}.')
-    return f"{int(time[1] or 0):02d}:{time[2] or '00'}"
+    hour = int(time[1] or 0)  # 24:00 is 00:00
+    minute = int(time[2] or 0)
+    return f"{hour:02d}:{minute:02d}"
 
 
 @functools.cache
@@ -54,10 +56,10 @@ def _zone(value: Any) -> str:
 
 
 def window(value: Any) -> Window | None:
-    given = {} if value is False else values.mapping_or_text(value)
-    if not given:
+    declared = {} if value is False else values.mapping_or_text(value)
+    if not declared:
         return None
-    read = values.nested({"from": _time_of_day, "to": _time_of_day, "zone": _zone})(given)
+    read = values.nested({"from": _time_of_day, "to": _time_of_day, "zone": _zone})(declared)
     if lacking := [name for name in ("from", "to", "zone") if name not in read]:
         raise FleetError(f'needs {" and ".join(lacking)}, as in {{from: "22:00", to: "04:00", zone: Europe/Berlin}}.')
     if read["from"] == read["to"]:

@@ -26,7 +26,8 @@ class Mistakes:
         self.found: list[str] = []
 
     def add(self, where: str, message: str) -> None:
-        self.found += [_without_credentials(f"{where}: {line}" if where else line) for line in message.splitlines()]
+        for line in message.splitlines():
+            self.found.append(_without_credentials(f"{where}: {line}" if where else line))
 
     @contextlib.contextmanager
     def at(self, where: str = "") -> Iterator[None]:
@@ -42,31 +43,50 @@ class Mistakes:
 
 def _without_credentials(message: str) -> str:
     """A URL may turn up in any option, or as the name of one."""
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^\s/]*@", "://", message))
+    without_login = re.sub(r"://[^\s/]*@", "://", message)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", without_login)
 
 
 def shown(value: Any) -> str:
-    """Never what a mapping holds: it may be environment or url_headers, indented wrongly."""
+    """A value for a message. A mapping is never shown: it may be environment or url_headers, indented wrongly."""
     if isinstance(value, dict):
         return "a mapping"
-    words = f"[{', '.join(map(shown, value[:20]))}]" if isinstance(value, list) else _without_credentials(repr(value))
+    if isinstance(value, list):
+        items = ", ".join(map(shown, value[:20]))
+        words = f"[{items}]"
+    else:
+        words = _without_credentials(repr(value))
     return words if len(words) <= 80 else words[:77] + "..."
 
 
+def _guess(typed: str, names: Collection[str]) -> str | None:
+    """Guesses only at a slip of the fingers, or at a name that was cut short."""
+    for name in names:
+        if name == typed[:-1] or sorted(name) == sorted(typed):
+            return name
+    if close := difflib.get_close_matches(typed, names, n=1, cutoff=0.76):
+        return close[0]
+    longer = [name for name in names if name.startswith(typed)]
+    if len(typed) > 3 and len(longer) == 1:
+        return longer[0]
+    return None
+
+
 def nearest(word: str, known: Collection[str]) -> str:
-    """A guess only at a slip of the fingers, or at a name that was cut short."""
-    by_lower, typed = {name.lower(): name for name in reversed(list(known))}, word.lower()
-    slips = [name for name in by_lower if name == typed[:-1] or sorted(name) == sorted(typed)]
-    longer = [name for name in by_lower if len(typed) > 3 and name.startswith(typed)]
-    close = slips or difflib.get_close_matches(typed, by_lower, 1, 0.76) or longer * (len(longer) == 1)
-    return f"Did you mean {by_lower[close[0]]}?" if close else f"There are: {', '.join(list(known)[:40])}."
+    """A sentence that suggests the name that was meant, or else lists the known ones."""
+    by_lower = {name.lower(): name for name in reversed(list(known))}
+    guess = _guess(word.lower(), by_lower)
+    if guess is not None:
+        return f"Did you mean {by_lower[guess]}?"
+    listed = ", ".join(list(known)[:40])
+    return f"There are: {listed}."
 
 
 def text(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
         raise FleetError(f"must be text, not {shown(value)}. Put it in quotes.")
     if re.search(r"[\x00-\x1f]", str(value).strip()):
-        raise FleetError(f"{shown(value)} holds a control character. Remove it.")
+        raise FleetError(f"{shown(value)} contains a control character. Remove it.")
     return str(value).strip()
 
 
@@ -121,24 +141,29 @@ def list_of(read: Reader, *, commas: bool = False) -> Reader:
     """A single value is a list of one."""
 
     def read_list(value: Any) -> list[Any]:
-        items = value if isinstance(value, list) else value.split(",") if commas and isinstance(value, str) else [value]
+        if isinstance(value, list):
+            items = value
+        elif commas and isinstance(value, str):
+            items = value.split(",")
+        else:
+            items = [value]
         if len(items) > MAX_ITEMS:
             raise FleetError(f"has {len(items)} entries, and the limit is {MAX_ITEMS}.")
-        mistakes, found = Mistakes(), []
+        mistakes = Mistakes()
+        clean_items = []
         for position, item in enumerate(items, 1):
             with mistakes.at(f"entry {position}" if len(items) > 1 else ""):
-                found.append(read(item))
+                clean_items.append(read(item))
         mistakes.raise_any()
-        return found
+        return clean_items
 
     return read_list
 
 
 def mapping(value: Any) -> dict[Any, Any]:
     if not isinstance(value, dict):
-        raise FleetError(
-            f"must be a mapping of `name: value` lines, not {'a list' if isinstance(value, list) else 'one value'}."
-        )
+        kind = "a list" if isinstance(value, list) else "one value"
+        raise FleetError(f"must be a mapping of `name: value` lines, not {kind}.")
     return value
 
 
@@ -171,14 +196,21 @@ def option_names(value: Any) -> dict[str, Any]:
     return named
 
 
+def _no_such_option(name: str, known: Collection[str]) -> str:
+    word = re.split("[:=]", name)[0]
+    if word == name:
+        return f"there is no option {shown(name)}. {nearest(name, known)}"
+    # Without a space after the colon, YAML takes the value into the name. That value may be a secret.
+    without_value = shown(f"{word}...")
+    return f"there is no option {without_value}. Write `name: value`, with a space after the colon."
+
+
 def options(value: Any, readers: Mapping[str, Reader], mistakes: Mistakes, where: str = "") -> dict[str, Any]:
     """The options that could be read. An empty one is unset."""
     read = {}
     for name, item in option_names(value).items():
         if name not in readers:
-            word = re.split("[:=]", name)[0]  # without a space after the colon, YAML takes the value into the name
-            fix = nearest(name, readers) if word == name else "Write `name: value`, with a space after the colon."
-            mistakes.add(where, f"there is no option {shown(name if word == name else word + '...')}. {fix}")
+            mistakes.add(where, _no_such_option(name, readers))
         elif item is not None:
             with mistakes.at(f"{where}: {name}" if where else name):
                 read[name] = readers[name](item)
@@ -188,9 +220,9 @@ def options(value: Any, readers: Mapping[str, Reader], mistakes: Mistakes, where
 def nested(readers: Mapping[str, Reader]) -> Reader:
     def read(value: Any) -> dict[str, Any]:
         mistakes = Mistakes()
-        found = options(value, readers, mistakes)
+        suboptions = options(value, readers, mistakes)
         mistakes.raise_any()
-        return found
+        return suboptions
 
     return read
 
@@ -204,6 +236,8 @@ def readers(specs: Mapping[str, Any], special: Mapping[str, Reader]) -> dict[str
             return one_of(*spec["choices"])
         if "suboptions" in spec:
             return nested(readers(spec["suboptions"], special))
-        return list_of(plain[spec["elements"]]) if spec["type"] == "list" else plain[spec["type"]]
+        if spec["type"] == "list":
+            return list_of(plain[spec["elements"]])
+        return plain[spec["type"]]
 
     return {name: special.get(name) or reader(spec) for name, spec in specs.items()}

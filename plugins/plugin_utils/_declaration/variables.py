@@ -55,19 +55,21 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
-    return "".join(str(value))
+    return "".join(str(value))  # str() alone may return the subclass
 
 
 def _lock_clocks(value: Any) -> bool | str:
+    if str(value).strip().lower() == "build":
+        return "build"
     try:
-        return "build" if str(value).strip().lower() == "build" else values.boolean(value)
+        return values.boolean(value)
     except FleetError:
         raise FleetError(f"must be true, false or build, not {shown(value)}.") from None
 
 
 def _store_root(value: Any) -> str:
     if not re.fullmatch(r"[\w./+@-]+", device_path(value)):
-        raise FleetError("may hold only letters, digits and . / _ + @ -, since trtexec splits paths at others.")
+        raise FleetError("may contain only letters, digits and . / _ + @ -, since trtexec splits paths at others.")
     return device_path(value)
 
 
@@ -120,7 +122,8 @@ def _ring(value: Any) -> str:
 
 
 def _rollback_to(value: Any) -> dict[str, str]:
-    mistakes, read = Mistakes(), {}
+    mistakes = Mistakes()
+    read = {}
     for name, version in values.mapping_or_text(value).items():
         with mistakes.at(str(name)):
             read[model_name(name)] = version_label(version)
@@ -166,10 +169,10 @@ _READERS = values.readers(
 
 
 def read_options(
-    given: Mapping[str, Any], stand_for: Mapping[str, str], mistakes: Mistakes, **own: Reader
+    given: Mapping[str, Any], stand_for: Mapping[str, str], mistakes: Mistakes, **more_readers: Reader
 ) -> dict[str, Any]:
     """Options that are read as the variables that they ``stand_for``. One that is empty or wrong has its default."""
-    readers = {**{name: _READERS[variable] for name, variable in stand_for.items()}, **own}
+    readers = {**{name: _READERS[variable] for name, variable in stand_for.items()}, **more_readers}
     defaults = {name: VARIABLES[variable].get("default") for name, variable in stand_for.items()}
     # Before 2.19, a template that gives null gives an empty string.
     given = {name: value for name, value in given.items() if value != ""}
@@ -184,16 +187,22 @@ def named_overrides(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if name.startswith(f"{PEERS}_"))
 
 
+def _variable_meant_by(name: str) -> str | None:
+    if close := difflib.get_close_matches(name.lower(), VARIABLES, n=1, cutoff=0.9):
+        return close[0]
+    # Ansible would drop a site's pin for one missing letter.
+    if prefix := re.match(r"(?i)trt_engines?_overr?ides?_", name):
+        suffix = name[prefix.end() :]
+        return f"{PEERS}_{suffix}"
+    return None
+
+
 def misspellings(source: Mapping[str, Any]) -> list[str]:
-    """Ansible ignores a variable that nobody reads."""
-    ours = [name for name in source if name.lower().startswith(_PREFIXES)]
-    unknown = sorted(set(ours) - VARIABLES.keys() - set(named_overrides(ours)))
-    near = {name: difflib.get_close_matches(name.lower(), VARIABLES, 1, 0.9) for name in unknown}
-    for name in unknown:  # Ansible would drop a site's pin for one missing letter
-        if (start := re.match(r"(?i)trt_engines?_overr?ides?_", name)) and not near[name]:
-            near[name] = [f"{PEERS}_{name[start.end() :]}"]
-    return [
-        f"{name} is not a variable of this collection. Did you mean {found[0]}?"
-        for name, found in near.items()
-        if found
-    ]
+    """A message for each variable that is nearly one of ours. Ansible ignores a variable that nobody reads."""
+    with_our_prefix = [name for name in source if name.lower().startswith(_PREFIXES)]
+    unknown = set(with_our_prefix) - VARIABLES.keys() - set(named_overrides(with_our_prefix))
+    messages = []
+    for name in sorted(unknown):
+        if meant := _variable_meant_by(name):
+            messages.append(f"{name} is not a variable of this collection. Did you mean {meant}?")
+    return messages

@@ -18,7 +18,7 @@ MAX_VARIANTS = 20
 
 class Trial(NamedTuple):
     name: str
-    changes: dict[str, Any]  # to declare, for this engine
+    changes: dict[str, Any]  # what to declare to get this engine
     model: Model
     obstacle: str | None = None
 
@@ -39,14 +39,15 @@ def model_to_compare(models: Sequence[Model], name: str) -> Model:
 
 
 def read_variants(declared: Any) -> list[dict[str, Any]]:
-    """Each is a mapping, as a fallback is, or text such as `precision=fp16 optimization_level=5`."""
+    """A variant is a mapping, as a fallback is, or text such as `precision=fp16 optimization_level=5`."""
 
     def read(variant: Any) -> dict[str, Any]:
         changes = values.option_names(values.mapping_or_text(variant))
-        options.setting_changes(changes)
+        options.setting_changes(changes)  # only to raise for a mistake
         return changes
 
-    mistakes, variants = values.Mistakes(), []
+    mistakes = values.Mistakes()
+    variants = []
     with mistakes.at("compare_variants"):
         variants = values.list_of(read)(declared or [])
     if len(variants) > MAX_VARIANTS:
@@ -59,12 +60,16 @@ def _as_declared(samples: Samples, sources: Sources) -> Any:
     path = os.path.relpath(sources.path(samples.digest), sources.place_of("."))
     if samples.fit is None:
         return path
-    scaling = {"mean": samples.mean, "std": samples.std}
-    return {"images": path, "fit": str(samples.fit), **{name: given for name, given in scaling.items() if given}}
+    declared: dict[str, Any] = {"images": path, "fit": str(samples.fit)}
+    if samples.mean:
+        declared["mean"] = samples.mean
+    if samples.std:
+        declared["std"] = samples.std
+    return declared
 
 
 def _alone(model: Model) -> Model:
-    """With nothing that leaves the scratch store, and with the same samples for every precision."""
+    """The model with nothing that leaves the scratch store, and with the same samples for every precision."""
     check = model.check
     if model.quantize and not check.samples:
         check = check.replace(samples=model.quantize.replace(part=Part.HELD_OUT))
@@ -73,12 +78,17 @@ def _alone(model: Model) -> Model:
 
 class VariantTrials:
     def __init__(self, model: Model, sources: Sources) -> None:
-        self._model, self._sources = _alone(model), sources
+        self._model = _alone(model)
+        self._sources = sources
         has_its_own_int8 = model.quantized or model.calibration_cache
-        self._calibration = model.quantize or (None if has_its_own_int8 else model.check.samples)
+        self._calibration = model.quantize
+        if not self._calibration and not has_its_own_int8:
+            self._calibration = model.check.samples
 
     def _trial(self, name: str, changes: Mapping[str, Any]) -> Trial:
-        model, sources, declared = self._model, self._sources, dict(changes)
+        model = self._model
+        sources = self._sources
+        declared = dict(changes)
         settings = options.with_fallback(model.settings, options.setting_changes(declared))
         if model.settings.layer_precisions and not settings.layer_precisions:
             declared["layer_precisions"] = {}
@@ -100,7 +110,7 @@ class VariantTrials:
             return Trial(name, declared, model, error.message)
         return Trial(name, declared, model.replace(settings=settings))
 
-    def of(self, listed: Sequence[Mapping[str, Any]], *, has_dla: bool) -> list[Trial]:
+    def _usual_variants(self, *, has_dla: bool) -> dict[str, Mapping[str, Any]]:
         model = self._model
         on_the_gpu = {} if model.settings.dla_core is None else {"dla_core": False}
         usual: dict[str, Mapping[str, Any]] = {}
@@ -113,5 +123,12 @@ class VariantTrials:
                 "precision": "int8" if model.quantized else "fp16",
                 "dla_core": model.settings.dla_core or 0,
             }
-        named = {" ".join(f"{option}={value}" for option, value in changes.items()): changes for changes in listed}
-        return [self._trial(name or "as declared", changes) for name, changes in {**usual, **named}.items()]
+        return usual
+
+    def of(self, listed: Sequence[Mapping[str, Any]], *, has_dla: bool) -> list[Trial]:
+        """The trials of the usual variants, and then of the listed ones."""
+        variants = self._usual_variants(has_dla=has_dla)
+        for changes in listed:
+            name = " ".join(f"{option}={value}" for option, value in changes.items())
+            variants[name or "as declared"] = changes
+        return [self._trial(name, changes) for name, changes in variants.items()]
