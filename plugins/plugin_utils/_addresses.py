@@ -13,8 +13,19 @@ from typing import Any, NamedTuple
 from ..module_utils._errors import Cause, FleetError
 from ..module_utils._system.web import public_url
 
-_PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
-_PACKAGES |= {"hf": "huggingface_hub", "sftp": "paramiko", "ssh": "paramiko", "http": "aiohttp", "https": "aiohttp"}
+_PACKAGES = {
+    "s3": "s3fs",
+    "s3a": "s3fs",
+    "gs": "gcsfs",
+    "gcs": "gcsfs",
+    "az": "adlfs",
+    "abfs": "adlfs",
+    "hf": "huggingface_hub",
+    "sftp": "paramiko",
+    "ssh": "paramiko",
+    "http": "aiohttp",
+    "https": "aiohttp",
+}
 # Each back end has its own names for these.
 _TIMES = ("mtime", "LastModified", "last_modified", "updated")
 _MARKS = ("ETag", "etag", "blob_id", "generation", "ino", "created")
@@ -33,7 +44,12 @@ def listed_as(info: Mapping[str, Any]) -> Listed:
     if isinstance(time, datetime.datetime):
         time = time.timestamp()
     marks = [str(info[name]) for name in _MARKS if name in info]
-    stamp = " ".join([str(info["size"]), *(marks or [str(time)])]) if marks or time else os.urandom(8).hex()
+    if marks:
+        stamp = " ".join([str(info["size"]), *marks])
+    elif time:
+        stamp = f"{info['size']} {time}"
+    else:  # nothing would show a change, so the file counts as changed each time
+        stamp = os.urandom(8).hex()
     return Listed(info["size"], time, stamp)
 
 
@@ -49,10 +65,11 @@ def failing_as(what: str, cause: Cause) -> Iterator[None]:
     except FleetError:
         raise
     except Exception as error:
-        said = " ".join(str(error).split())[:300] or type(error).__name__
         if isinstance(error, FileNotFoundError):
-            said = "there is no such file"
-        raise FleetError(f"Cannot {what}: {said}. Check the address and this machine's credentials.", cause) from None
+            why = "there is no such file"
+        else:
+            why = " ".join(str(error).split())[:300] or type(error).__name__
+        raise FleetError(f"Cannot {what}: {why}. Check the address and this machine's credentials.", cause) from None
 
 
 def _opened(address: str) -> tuple[Any, str]:
@@ -70,12 +87,12 @@ def _opened(address: str) -> tuple[Any, str]:
     except ValueError as error:
         if "Protocol not known" not in str(error):
             raise
-        told = f"fsspec knows no {scheme}://. Give a directory, or an address such as s3://bucket/path."
-        raise FleetError(told, Cause.DECLARATION) from None
+        message = f"fsspec knows no {scheme}://. Give a directory, or an address such as s3://bucket/path."
+        raise FleetError(message, Cause.DECLARATION) from None
     return filesystem, path
 
 
 def filesystem_of(address: str) -> tuple[Any, str]:
-    """With the path inside it."""
+    """fsspec's file system for an address, and the path inside it."""
     with failing_as(f"open {shown_address(address)}", Cause.DOWNLOAD):
         return _opened(address)

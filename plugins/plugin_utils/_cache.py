@@ -19,7 +19,7 @@ from ..module_utils._system.files import locked, make_directory, read_blocks, re
 
 T = TypeVar("T")
 _KEPT_SECONDS = 30 * 24 * 3600
-_DIGEST = "[0-9a-f]" * 64
+_DIGEST_GLOB = "[0-9a-f]" * 64
 
 
 class Cache:
@@ -45,7 +45,7 @@ class Cache:
         return self.use(digest)
 
     def use(self, digest: str) -> str:
-        """The entry that is being computed needs that file."""
+        """Note that the entry that is being computed needs the file with this digest."""
         self._used.add(digest)
         return digest
 
@@ -88,8 +88,9 @@ class Cache:
         return {}
 
     def _prune(self) -> None:
-        """What no run has used for 30 days. Use shows in the entries: to touch a file would be to hash it again."""
-        oldest, used = time.time() - _KEPT_SECONDS, set()
+        """Remove what no run has used for 30 days. Only entries are touched: a touched file would be hashed again."""
+        oldest = time.time() - _KEPT_SECONDS
+        used = set()
         for path in self._kept.glob("*.json"):
             with contextlib.suppress(FleetError):
                 used.update(read_json(path).get("files", []))
@@ -97,7 +98,9 @@ class Cache:
             with contextlib.suppress(OSError):
                 if path.stat().st_mtime < oldest:
                     shutil.rmtree(path)
-        for path in (*self.directory.glob(f"*-[0-9]/{_DIGEST}*"), *self.files.glob(f"{_DIGEST}*")):
+        entries = self.directory.glob(f"*-[0-9]/{_DIGEST_GLOB}*")
+        files = self.files.glob(f"{_DIGEST_GLOB}*")
+        for path in (*entries, *files):  # the entries come first, since those that stay keep their files
             with contextlib.suppress(FleetError, OSError):
                 if path.name not in used and path.stat().st_mtime < oldest:
                     path.unlink()
@@ -107,17 +110,21 @@ class Cache:
     def once(self, kind: str, inputs: Any, compute: Callable[[], T], decode: Callable[[Any], T] = lambda x: x) -> T:
         """One of Ansible's forks computes, and the others wait. The entry lasts while the files that it added do."""
         path = self.directory / kind / f"{digest_value(inputs)}.json"
-        if not (entry := self._recall(path)):
+        entry = self._recall(path)
+        if not entry:
             with locked(make_directory(path.parent) / f"{path.stem}.lock"):
-                if not (entry := self._recall(path)):
+                entry = self._recall(path)  # another fork may have computed it meanwhile
+                if not entry:
                     self._used = set()
-                    write_json(path, entry := {"value": encode(_with_libraries(compute)), "files": sorted(self._used)})
+                    value = encode(_with_libraries(compute))
+                    entry = {"value": value, "files": sorted(self._used)}
+                    write_json(path, entry)
                     self._prune()
         return decode(entry["value"])
 
 
 def _with_libraries(compute: Callable[[], T]) -> T:
-    """Only computations import them: onnx alone takes longer to load than a run with nothing to do."""
+    """Only computations import the libraries: onnx alone takes longer to load than a run with nothing to do."""
     try:
         return compute()
     except ImportError as error:

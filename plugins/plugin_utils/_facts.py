@@ -28,7 +28,7 @@ DETAIL = "_EDGEFLEET_INVENTORY_DETAIL"  # in the environment, a Detail
 VERDICT = ("status", "reasons", "failure", "warnings")
 _DEVICE = ("module", "jetpack", "l4t", "cuda", "compute_capability", "gpu_mask", "clocks_locked")
 _MAPPINGS = ("device", "tensorrt", "engines")
-_HISTORY_KEY = b', "history": ['  # no JSON string holds a bare quote
+_HISTORY_KEY = b', "history": ['  # no JSON string contains a bare quote
 _FIRST_READ_BYTES = 16384
 
 
@@ -41,7 +41,7 @@ class Detail(OpenEnum):
 
 
 def blank_facts() -> dict[str, Any]:
-    """Of a host that has never answered."""
+    """The facts of a host that has never answered."""
     return {
         "format": FORMAT,
         "last_seen": None,
@@ -80,17 +80,23 @@ def facts_from_survey(survey: Report) -> dict[str, Any]:
     }
 
 
+def _list_or_empty(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
 def joined_history(facts: Mapping[str, Any], newer: Any) -> list[Any]:
     """A device that was flashed again has forgotten what the facts still know."""
-    old, new = (each if isinstance(each, list) else [] for each in (facts.get("history"), newer))
-    return [*(each for each in old if each not in new), *new][-HISTORY_KEPT:]
+    in_facts = _list_or_empty(facts.get("history"))
+    on_device = _list_or_empty(newer)
+    only_in_facts = [switch for switch in in_facts if switch not in on_device]
+    return [*only_in_facts, *on_device][-HISTORY_KEPT:]
 
 
 def require_known_format(facts: Any, where: str) -> None:
     number = facts.get("format") if isinstance(facts, dict) else None
     if isinstance(number, int) and number > FORMAT:
         raise FleetError(
-            f"{where} has format {number}, and this release of the collection knows only up to {FORMAT}. "
+            f"{where} has format {number}, and this version of the collection knows only up to {FORMAT}. "
             "It was left untouched. Upgrade edgefleet.jetson.",
             Cause.NEWER_FORMAT,
         )
@@ -99,7 +105,10 @@ def require_known_format(facts: Any, where: str) -> None:
 
 
 def _before_history(path: Path) -> dict[str, Any] | None:
-    """The history is most of a file, and comes last. None if the file is laid out otherwise, or was cut short."""
+    """The facts without their history, which is most of a file and comes last.
+
+    None if the file is laid out otherwise, or was cut short.
+    """
     with path.open("rb", buffering=0) as file:
         start = file.read(_FIRST_READ_BYTES)
         while (end := start.find(_HISTORY_KEY)) < 0:
@@ -131,7 +140,7 @@ class FactsStore:
         return self.path(host).exists()
 
     def read(self, host: str, *, needs_history: bool = True) -> dict[str, Any] | None:
-        """None if there are none. Raises FleetError for a file that is damaged, or from a newer release."""
+        """None if the host has no facts. Raises FleetError for a file that is damaged, or from a newer version."""
         path = self.path(host)
         try:
             facts = None if needs_history else _before_history(path)
@@ -151,9 +160,11 @@ class FactsStore:
         return blank_facts()
 
     def write(self, host: str, facts: Mapping[str, Any]) -> None:
-        self.previous(host)
+        self.previous(host)  # raises for a newer format
         make_directory(self.directory)
-        history_last = dict(sorted(facts.items(), key=lambda item: item[0] == "history"))
+        history_last = dict(facts)
+        if "history" in history_last:
+            history_last["history"] = history_last.pop("history")
         write_file(self.path(host), [json.dumps(history_last).encode(), b"\n"])
 
     def report(
@@ -166,23 +177,24 @@ class FactsStore:
         before = self.previous(host)
         facts = dict(before)
         if report:
-            facts.update(facts_from_survey(report), history=joined_history(facts, encode(report.history)))
+            facts.update(facts_from_survey(report))
+            facts["history"] = joined_history(facts, encode(report.history))
             if seen is not None:
                 facts["last_seen"] = _as_text(seen)
             if facts["release"] != before.get("release"):
-                facts.pop("rollout", None)  # an earlier release of the collection noted here what had reached it
+                facts.pop("rollout", None)  # an earlier version of the collection noted here what had reached it
         if verdict:
             facts.update({name: encode(getattr(verdict, name)) for name in VERDICT})
         if facts != before or not self.has(host):
             self.write(host, facts)
 
     def move_to(self, other: FactsStore, host: str) -> None:
-        """Unless the other has facts of that host."""
+        """Move a host's facts to the other store, unless that has some already."""
         if self.has(host) and not other.has(host):
             shutil.move(self.path(host), make_directory(other.directory) / self.path(host).name)
 
     def report_uninstalled(self, host: str) -> None:
-        """Its history stays."""
+        """The host's history stays."""
         facts = self.previous(host)
         if facts["last_seen"]:
             ended = [Switch(_now(), Reason.UNINSTALL, None, {}, {}).to_json()] if facts["release"] else []

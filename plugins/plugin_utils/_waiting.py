@@ -22,7 +22,8 @@ def tell_nobody(model: str | None, phase: str, seconds: float) -> None:
 @contextlib.contextmanager
 def telling(tell: Tell, model: str | None, phase: str) -> Iterator[Callable[[str], None]]:
     """Gives a function that takes how far the work is. A thread tells it, since one inference may take minutes."""
-    started, is_done = time.monotonic(), threading.Event()
+    started = time.monotonic()
+    is_done = threading.Event()
     line = phase
 
     def note(how_far: str) -> None:
