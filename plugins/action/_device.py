@@ -1,4 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
+"""The action of the modules that need nothing from the controller but their options."""
 
 from __future__ import annotations
 
@@ -16,6 +17,7 @@ class ActionModule(DeviceAction):
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if self.name.endswith("_info"):
-            arguments.update(self.options({name: arguments.pop(name, None) for name in _BUILDER}, _BUILDER))
-            arguments.update(rtx_python=self.rtx_python(arguments.get("rtx_python")))
+            builder_options = {name: arguments.pop(name, None) for name in _BUILDER}
+            arguments.update(self.options(builder_options, _BUILDER))
+            arguments["rtx_python"] = self.rtx_python(arguments.get("rtx_python"))
         return self.module(self.name, {name: value for name, value in arguments.items() if value is not None})

@@ -18,8 +18,9 @@ class ActionModule(DeviceAction):
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         step = arguments.pop("step")
-        steps = next(kind for kind in (RunSteps, HostSteps, PullSteps, OtherSteps) if hasattr(kind, step))
-        result = dict(getattr(steps(self), step)(**arguments))
+        steps_class = next(kind for kind in (RunSteps, HostSteps, PullSteps, OtherSteps) if hasattr(kind, step))
+        run_step = getattr(steps_class(self), step)
+        result = dict(run_step(**arguments))
         if "status" in result:
             self.hand_over(HostStatus(self.host, result["status"]))
         return result

@@ -11,5 +11,6 @@ from ..plugin_utils._delivery.store import RemoteStore
 class ActionModule(DeviceAction):
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         options = self.options(arguments, {"root": "trt_engines_root"}, dest=str)
-        store, dest = RemoteStore(self, options["root"], 0), options.get("dest", "diagnostics")
-        return {"changed": False, "path": self.keep_archive(dest, "", lambda: store.ask("diagnostics"))}
+        store = RemoteStore(self, options["root"], 0)
+        path = self.keep_archive(options.get("dest", "diagnostics"), suffix="", fetch=lambda: store.ask("diagnostics"))
+        return {"changed": False, "path": path}

@@ -18,11 +18,11 @@ class ActionModule(DeviceAction):
     without_async = None
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        options, mistakes = (
-            self.options({name: arguments.pop(name, None) for name in _STAND_FOR}, _STAND_FOR),
-            Mistakes(),
-        )
-        sources, source = Sources(Pins(), options.get("project_dir")), None
+        for_the_controller = {name: arguments.pop(name, None) for name in _STAND_FOR}
+        options = self.options(for_the_controller, _STAND_FOR)
+        sources = Sources(Pins(), options.get("project_dir"))
+        mistakes = Mistakes()
+        source = None
         with mistakes.at("source"):
             source = pin_source(options.get("source"), sources)
         mistakes.raise_any()
@@ -30,9 +30,9 @@ class ActionModule(DeviceAction):
             raise FleetError("async cannot send a file. Remove it, or give the source a url.", Cause.USAGE)
 
         def install(source: Any) -> dict[str, Any]:
-            given = {**arguments, "root": options["root"], "source": source}
-            return self.module(self.name, {name: value for name, value in given.items() if value is not None})
+            for_the_module = {**arguments, "root": options["root"], "source": source}
+            return self.module(self.name, {name: value for name, value in for_the_module.items() if value is not None})
 
         if self.is_async:  # then the module downloads it, unwatched
-            return install(source and source.to_json())
+            return install(source.to_json() if source else None)
         return RemoteStore(self, options["root"], 0).with_source(source, sources, install)

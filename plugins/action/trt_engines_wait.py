@@ -22,4 +22,6 @@ class ActionModule(DeviceAction):
             return {"changed": False}
         outcome = RemoteStore(self, options["root"], options["reconnect_timeout"]).follow(options["job"])
         result = conclude(self, outcome, changed=True)
-        return {name: each for name, each in result.items() if name != "engines" or options.get("return_engines", True)}
+        if not options.get("return_engines", True):
+            del result["engines"]
+        return result

@@ -56,14 +56,17 @@ from ..plugin_utils._fleet.verdicts import Status
 
 # From 2.19 on, a string is text unless it is marked as a template, and marking the rest only costs time.
 _TEMPLATES_EVERYTHING = ansible_version.startswith("2.18.")
-_PREFIXES = {"rtx": "trt_rtx"}
+_PREFIX_BY_BUILDER = {"rtx": "trt_rtx"}
 
 
 def _groups(facts: Mapping[str, Any]) -> Iterator[str]:
-    version, module = facts["tensorrt"].get("version"), facts["device"].get("module")
+    version = facts["tensorrt"].get("version")
+    module = facts["device"].get("module")
     yield f"trt_{facts.get('status')}"
     if version:
-        yield "_".join([_PREFIXES.get(facts["tensorrt"].get("builder"), "trt"), *str(version).split(".")[:2]])
+        prefix = _PREFIX_BY_BUILDER.get(facts["tensorrt"].get("builder"), "trt")
+        major_and_minor = str(version).split(".")[:2]
+        yield "_".join([prefix, *major_and_minor])
     if module:
         yield f"jetson_{module}"
     if any(isinstance(engine, dict) and engine.get("degraded") for engine in facts["engines"].values()):
@@ -91,26 +94,29 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             self._show_facts(stores, groups_only=detail == Detail.GROUPS)
 
     def _store_of(self, host: str, store: FactsStore, directory: str) -> FactsStore:
-        """``store`` is this source's, and ``directory`` its path as a variable."""
-        own_directory = self.inventory.hosts[host].vars.setdefault(DIRECTORY_VARIABLE, directory)
-        if own_directory == directory:
+        """The store with that host's facts. ``store`` is this source's, and ``directory`` its path as a variable."""
+        host_directory = self.inventory.hosts[host].vars.setdefault(DIRECTORY_VARIABLE, directory)
+        if host_directory == directory:
             return store
-        own = FactsStore(Path(own_directory))
+        host_store = FactsStore(Path(host_directory))
         try:
-            store.move_to(own, host)  # release 0.1.0 kept every site's facts beside the last source
+            store.move_to(host_store, host)  # version 0.1.0 kept every site's facts beside the last source
         except OSError as error:
             self.display.warning(explain(error).message)
-        return own
+        return host_store
 
     def _show_facts(self, stores: Mapping[str, FactsStore], *, groups_only: bool) -> None:
         constructed = {name: self.get_option(name) for name in ("compose", "groups", "keyed_groups", "strict")}
         needs_history = not groups_only or "history" in str(constructed)
-        # The command takes a group that is missing for a sign that a later source needs the facts.
-        members: dict[str, list[str]] = {f"trt_{name}": [] for name in (*Status, "degraded") if groups_only}
+        members: dict[str, list[str]] = {}
+        if groups_only:  # the command takes a group that is missing for a sign that a later source needs the facts
+            members = {f"trt_{name}": [] for name in (*Status, "degraded")}
         for host, store in stores.items():
             variables = self.inventory.hosts[host].vars
+            if "trt_build_facts" in variables:
+                continue
             try:
-                facts = None if "trt_build_facts" in variables else store.read(host, needs_history=needs_history)
+                facts = store.read(host, needs_history=needs_history)
             except (FleetError, OSError) as error:
                 self.display.warning(explain(error).message)
                 continue
@@ -122,6 +128,9 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
                 self._construct(host, **constructed)
                 if groups_only:
                     self.inventory.hosts[host].vars["trt_build_facts"] = None
+        self._add_groups(members)
+
+    def _add_groups(self, members: Mapping[str, list[str]]) -> None:
         for name, hosts in members.items():
             group = self.inventory.add_group(re.sub(r"\W", "_", name, flags=re.ASCII))
             for host in hosts:

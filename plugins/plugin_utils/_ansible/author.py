@@ -16,7 +16,7 @@ _GIT_SECONDS = 30
 
 
 def _git(directory: Path, *arguments: str) -> str:
-    """Empty where there is no git, or no repository."""
+    """What git prints. Empty where there is no git, or no repository."""
     command = ["git", "--no-optional-locks", "-C", str(directory), *arguments]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(
@@ -35,6 +35,7 @@ def _login() -> str:
 def author_in(directory: Path, named: str | None) -> Author:
     """``named`` is the user that a runner such as AWX has started the job for."""
     commit = _git(directory, "rev-parse", "--verify", "HEAD")
-    own_files = [f":(top,exclude,glob)**/{name}/**" for name in (LOG, FACTS)]
-    changes = _git(directory, "status", "--porcelain", "--", ":/", *own_files) if commit else ""
-    return Author(named or _git(directory, "config", "user.name") or _login(), commit or None, dirty=bool(changes))
+    except_what_runs_write = [f":(top,exclude,glob)**/{name}/**" for name in (LOG, FACTS)]
+    changes = _git(directory, "status", "--porcelain", "--", ":/", *except_what_runs_write) if commit else ""
+    who = named or _git(directory, "config", "user.name") or _login()
+    return Author(who, commit or None, dirty=bool(changes))

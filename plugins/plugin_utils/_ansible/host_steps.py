@@ -23,12 +23,23 @@ _NO_SOURCE = (
 )
 
 
-def _so_far(state: HostState) -> Verdict:
-    """Until `assign` has held the host against the log."""
+def _verdict_so_far(state: HostState) -> Verdict:
+    """The host's verdict until `assign` has compared it with the log."""
     verdict = with_its_application(by_itself(state), state.report)
-    failure = state.turns[-1].failure if state.turns else state.plan.failure
-    failure = state.silence or failure
-    return verdict.failing(failure) if failure and not state.is_skipped else verdict
+    last_failure = state.turns[-1].failure if state.turns else state.plan.failure
+    failure = state.silence or last_failure
+    if failure and not state.is_skipped:
+        return verdict.failing(failure)
+    return verdict
+
+
+def _for_the_facts(verdict: Verdict, state: HostState) -> Verdict | None:
+    """None leaves the status in the facts as it is: only `assign` calls a host current that has had no turn."""
+    if verdict.status != Status.CURRENT:
+        return verdict
+    if state.report is not None and state.report.in_turn:
+        return verdict.because(Status.STALE, OWES_TASKS)
+    return verdict if state.turns else None
 
 
 class HostSteps(Steps):
@@ -37,16 +48,11 @@ class HostSteps(Steps):
         return self._ledger.state(self._host)
 
     def _keep_facts(self) -> Verdict:
-        """Only `assign` calls a host current."""
         state = self._state
-        verdict = _so_far(state)
+        verdict = _verdict_so_far(state)
         if self._run.check_mode or state.is_skipped or verdict.cause == Cause.NEWER_FORMAT:
             return verdict
-        told: Verdict | None = verdict
-        if verdict.status == Status.CURRENT:
-            is_owing = state.report is not None and state.report.in_turn
-            told = verdict.because(Status.STALE, OWES_TASKS) if is_owing else verdict if state.turns else None
-        self._ledger.facts(self._host).report(self._host, told, state.report)
+        self._ledger.facts(self._host).report(self._host, _for_the_facts(verdict, state), state.report)
         return verdict
 
     def survey(self) -> dict[str, Any]:
@@ -76,7 +82,7 @@ class HostSteps(Steps):
     def show_plan(self) -> dict[str, Any]:
         verdict = self._ledger.run_state().verdicts[self._host]
         planned = [*verdict.changes, *verdict.reasons, *(f"build {name}" for name in verdict.builds)]
-        return {"changed": True, "diff": {"prepared": "\n".join(f"{self._host}: {line}" for line in planned)}}
+        return {"changed": True, "diff": self._diff_of(planned)}
 
     def run_errand(self) -> dict[str, Any]:
         errand = Errand.from_json(self._ledger.note("errands")[self._host])
@@ -108,7 +114,10 @@ class HostSteps(Steps):
         return {}
 
     def send_ahead(self) -> dict[str, Any]:
-        """While the wave builds. What does not arrive is sent in the host's own turn, which tells why."""
+        """Send a later host its files while the wave builds.
+
+        What does not arrive is sent in the host's own turn, which reports any failure.
+        """
         wave = self._ledger.note("wave")
         starts = [turn.began for turn in map(self._rollout.turn, wave["hosts"]) if turn.job]
 
@@ -117,8 +126,10 @@ class HostSteps(Steps):
 
         device = self._device(is_wanted=is_wanted)
         with contextlib.suppress(FleetError, OSError):
-            if is_wanted() and not device.survey_for(Order.from_json(wave["ahead"][self._host])).plan.failure:
-                device.send_ahead()
+            if is_wanted():
+                survey = device.survey_for(Order.from_json(wave["ahead"][self._host]))
+                if not survey.plan.failure:
+                    device.send_ahead()
         return {}
 
     def follow(self) -> dict[str, Any]:
@@ -126,15 +137,15 @@ class HostSteps(Steps):
             return {}
         before = by_itself(self._state).versions
         self._rollout.follow(self._host, self._in_turn())
-        verdict, changed = self._keep_facts(), self._rollout.turn(self._host).changed
+        verdict = self._keep_facts()
+        changed = self._rollout.turn(self._host).changed
         # The summary tells the rest, for all hosts together.
         return {"status": verdict.status.value, "changed": changed, "diff": versions_diff(before, verdict.versions)}
 
     def note_failure(self, task: str, message: str, cause: str) -> dict[str, Any]:
         """``cause`` is empty for a task that is not this collection's."""
-        self._rollout.fail(
-            self._host, FleetError(str(message), cause) if cause else FleetError(f"{task}: {message}", Cause.TASK)
-        )
+        failure = FleetError(str(message), cause) if cause else FleetError(f"{task}: {message}", Cause.TASK)
+        self._rollout.fail(self._host, failure)
         return {"status": self._keep_facts().status.value}
 
     def close_turn(self) -> dict[str, Any]:

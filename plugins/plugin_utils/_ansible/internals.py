@@ -36,7 +36,7 @@ _PYTHON_TOO_OLD = r"requires Python (3\.\d+) or newer on the target"
 
 
 def run_directory() -> Path:
-    """Private to this run, shared by its forks, and removed at its end."""
+    """A directory that is private to this run, shared by its forks, and removed at its end."""
     return Path(constants.DEFAULT_LOCAL_TMP) / "edgefleet"
 
 
@@ -45,12 +45,15 @@ def setting(name: str) -> Any:
 
 
 def limit_matches_nothing(hosts: list[str]) -> bool:
+    if context.CLIARGS.get("syntax"):
+        return False
     limit = context.CLIARGS.get("subset")
-    return not context.CLIARGS.get("syntax") and (not hosts or (limit in constants.LOCALHOST and limit not in hosts))
+    is_implicit_localhost = limit in constants.LOCALHOST and limit not in hosts
+    return not hosts or is_implicit_localhost
 
 
 def matching_hosts(patterns: list[str], variables: Mapping[str, Any]) -> list[str]:
-    """Of the whole inventory, whatever the limit."""
+    """The hosts of the whole inventory that match, whatever the limit."""
     return list(plain(lookup_loader.get("ansible.builtin.inventory_hostnames").run(patterns, variables)))
 
 
@@ -63,9 +66,9 @@ class AnsibleAction(ActionBase, Link):
 
     TRANSFERS_FILES = False
     _supports_check_mode = _supports_async = True
-    # Why it takes no async, and what to do instead. None if it does.
+    # Why the action takes no async, and what to do instead. None for an action that takes async.
     without_async: str | None = "It has work to do on the controller."
-    lost_as = "unreachable"
+    lost_as = "unreachable"  # how the result marks a host that does not answer
     # A device that no module can reach must hear so at its survey, not in the middle of its turn.
     oldest_python = basic._PY_MIN
 
@@ -77,7 +80,8 @@ class AnsibleAction(ActionBase, Link):
         self.task_vars: dict[str, Any] = task_vars or {}
         self.host = str(self.task_vars.get("inventory_hostname", ""))
         self.name = str(self._task.action).rpartition(".")[2]  # on 2.18, resolved_action is not the module
-        self.check_mode, self.is_async = bool(self._task.check_mode), bool(self._task.async_val)
+        self.check_mode = bool(self._task.check_mode)
+        self.is_async = bool(self._task.async_val)
         self.is_local = self._connection.transport == "local"
         self._discovered: dict[str, Any] = {}
         self._supply_connection_defaults()
@@ -87,8 +91,8 @@ class AnsibleAction(ActionBase, Link):
             result = self.act(plain(self._task.args))
         except (FleetError, OSError) as error:
             failure = explain(error)
-            how = self.lost_as if failure.cause == Cause.UNREACHABLE else "failed"
-            result = {how: True, "msg": failure.message, "cause": failure.cause.value}
+            outcome = self.lost_as if failure.cause == Cause.UNREACHABLE else "failed"
+            result = {outcome: True, "msg": failure.message, "cause": failure.cause.value}
         finally:
             with contextlib.suppress(AnsibleError):
                 if not self.is_async:  # then the job on the device removes it
@@ -97,11 +101,11 @@ class AnsibleAction(ActionBase, Link):
             result["ansible_facts"] = {**self._discovered, **result.get("ansible_facts", {})}
         return result
 
-    def _failure(self, said: str) -> FleetError:
+    def _failure(self, message: str) -> FleetError:
         """Ansible calls a password missing whenever sudo gives up without asking again, though one was given."""
         become = self._connection.become
-        if not (become and _BECOME_REFUSED.search(said)):
-            return FleetError(said, Cause.MODULE)
+        if not (become and _BECOME_REFUSED.search(message)):
+            return FleetError(message, Cause.MODULE)
         if become.get_option("become_pass"):
             return FleetError(f"{become.name} refuses the password: it is incorrect. Give the right one.", Cause.LOGIN)
         return FleetError(f"{become.name} needs a password. Add -K, or set ansible_become_password.", Cause.LOGIN)
@@ -116,7 +120,7 @@ class AnsibleAction(ActionBase, Link):
             raise self._failure(str(error)) from None
 
     def _declared_variables(self) -> Mapping[str, Any]:
-        """As the user has set them. Among the task's own, Ansible has by now put the connection's defaults."""
+        """The variables as the user has set them. Ansible has by now put the connection's defaults among task_vars."""
         if self._task.delegate_to:
             return self.task_vars["hostvars"].get(self._task.delegate_to) or {}
         manager = self._task.get_variable_manager()
@@ -135,17 +139,18 @@ class AnsibleAction(ActionBase, Link):
             if origin == "default":
                 connection.set_option("pipelining", True)
         if connection.has_option("ssh_extra_args"):  # ssh takes the first value that it meets, and these come last
-            connection.set_option("ssh_extra_args", f"{connection.get_option('ssh_extra_args') or ''} {_KEEPALIVES}")
+            extra_args = connection.get_option("ssh_extra_args") or ""
+            connection.set_option("ssh_extra_args", f"{extra_args} {_KEEPALIVES}")
 
     @property
     def hides_output(self) -> bool:
         return bool(self._task.no_log)
 
     def tell(self, text: str, *, colour: str | None = None) -> None:
-        """Beside a callback that prints a document, such as JSON, it goes to standard error."""
+        """Beside a callback that prints a document, such as JSON, the text goes to standard error."""
         if not self.hides_output:
-            is_lines = str(constants.DEFAULT_STDOUT_CALLBACK).rpartition(".")[2] in _CALLBACKS_OF_LINES
-            Display().display(text, color=colour, stderr=not is_lines)
+            callback = str(constants.DEFAULT_STDOUT_CALLBACK).rpartition(".")[2]
+            Display().display(text, color=colour, stderr=callback not in _CALLBACKS_OF_LINES)
 
     def warn(self, text: str) -> None:
         if not self.hides_output:
@@ -155,22 +160,25 @@ class AnsibleAction(ActionBase, Link):
         return self._templar.template(value)
 
     def worker(self) -> bytes:
-        """Made once for each run."""
+        """The zipapp that runs on a device. It is packed once for each run."""
         path = Path(constants.DEFAULT_LOCAL_TMP) / "edgefleet-worker.pyz"
         if not path.exists():
             write_file(path, [worker_bytes()])
         return path.read_bytes()
 
     def _host_variables(self) -> Mapping[str, Any]:
-        """Of the host that the connection leads to."""
+        """The variables of the host that the connection leads to."""
         return self.task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to) or self.task_vars
 
     def _python(self) -> str | None:
-        """None until a module has discovered it."""
+        """The device's interpreter. Where that is left to discovery, None until a module has run."""
         variables = self._host_variables()
-        named = str(self.render(constants.config.get_config_value("INTERPRETER_PYTHON", variables=variables)) or "auto")
-        discovered = {**variables.get("ansible_facts", {}), **self._discovered}.get("discovered_interpreter_python")
-        return discovered if named.startswith("auto") else named
+        configured = constants.config.get_config_value("INTERPRETER_PYTHON", variables=variables)
+        python = str(self.render(configured) or "auto")
+        if not python.startswith("auto"):
+            return python
+        facts = {**variables.get("ansible_facts", {}), **self._discovered}
+        return facts.get("discovered_interpreter_python")
 
     @property
     def can_stream(self) -> bool:
@@ -179,7 +187,8 @@ class AnsibleAction(ActionBase, Link):
     @contextlib.contextmanager
     def _streaming(self, body: Body) -> Iterator[None]:
         """The ssh plugin takes its input only as one string. It still does the rest, such as sudo's password."""
-        connection, ssh_args = self._connection, self._connection.get_option("ssh_args")
+        connection = self._connection
+        ssh_args = connection.get_option("ssh_args")
 
         def feed(pipe: BinaryIO, head: bytes, *_: Any) -> None:
             widen_pipe(pipe.fileno())
@@ -197,36 +206,46 @@ class AnsibleAction(ActionBase, Link):
             connection.set_option("ssh_args", ssh_args)
 
     def pipe(self, program: str, head: bytes, body: Body | None) -> str | None:
-        if self.is_async or not (self._is_pipelining_enabled("new") and (python := self._python())):
+        if self.is_async or not self._is_pipelining_enabled("new"):
             return None
-        command = f"{self._compute_environment_string()} {shlex.join([*shlex.split(python), '-IS', '-c', program])}"
-        has_body = body is not None and body.size > 0
-        if has_body and not self.can_stream:
+        python = self._python()
+        if not python:
             return None
-        with self._as_fleet_errors(), self._streaming(body) if body and has_body else contextlib.nullcontext():
-            done = self._low_level_execute_command(command.strip(), in_data=head)
+        environment = self._compute_environment_string()
+        command = shlex.join([*shlex.split(python), "-IS", "-c", program])
+        streaming: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if body is not None and body.size > 0:
+            if not self.can_stream:
+                return None
+            streaming = self._streaming(body)
+        with self._as_fleet_errors(), streaming:
+            done = self._low_level_execute_command(f"{environment} {command}".strip(), in_data=head)
         return f"{done['stdout']}\n{done['stderr']}"
 
-    def module(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        fqcn, wrap = f"edgefleet.jetson.{name}", self.is_async and not self._connection.has_native_async
-        with self._as_fleet_errors():
-            result = self._execute_module(fqcn, dict(arguments), task_vars=self.task_vars, wrap_async=wrap)
-        facts = result.get("ansible_facts", {})
-        self._discovered.update({key: value for key, value in facts.items() if key.startswith("discovered_")})
-        if not result.get("failed"):
-            return dict(result)
+    def _module_failure(self, result: Mapping[str, Any]) -> FleetError:
         if "cause" in result:
-            raise FleetError(result["msg"], str(result["cause"]))
-        said = (
-            f"{result.get('msg')} {(result.get('module_stderr') or result.get('module_stdout') or '').strip()[-600:]}"
-        )
-        if needed := re.search(_PYTHON_TOO_OLD, said):
-            raise FleetError(
+            return FleetError(result["msg"], str(result["cause"]))
+        output = result.get("module_stderr") or result.get("module_stdout") or ""
+        end_of_output = output.strip()[-600:]
+        message = f"{result.get('msg')} {end_of_output}"
+        if needed := re.search(_PYTHON_TOO_OLD, message):
+            return FleetError(
                 f"This ansible-core needs Python {needed[1]} on a device, and JetPack 5 has 3.8. "
                 "For such hosts run from an environment with: pip install 'ansible-core<2.20'",
                 Cause.ANSIBLE_VERSION,
             )
-        raise self._failure(said.strip())
+        return self._failure(message.strip())
+
+    def module(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        fqcn = f"edgefleet.jetson.{name}"
+        wrap_async = self.is_async and not self._connection.has_native_async
+        with self._as_fleet_errors():
+            result = self._execute_module(fqcn, dict(arguments), task_vars=self.task_vars, wrap_async=wrap_async)
+        facts = result.get("ansible_facts", {})
+        self._discovered.update({key: value for key, value in facts.items() if key.startswith("discovered_")})
+        if result.get("failed"):
+            raise self._module_failure(result)
+        return dict(result)
 
     def reconnect(self) -> None:
         self._connection._shell.tmpdir = None

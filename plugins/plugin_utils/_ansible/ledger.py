@@ -24,7 +24,7 @@ from .._fleet.verdicts import Verdict
 from .internals import run_directory
 from .reading import ReadHost
 
-# Declarations hold secrets, and a run that is killed leaves its files behind. So they are encrypted with a key that
+# Declarations contain secrets, and a run that is killed leaves its files behind. So they are encrypted with a key that
 # is only in memory: Ansible imports this module before it forks.
 _CIPHER = Fernet(os.environ.get(LEDGER_KEY) or Fernet.generate_key())
 _FOLDERS = ("hosts", "states", "declarations", "shared", "verdicts", "notes", "slots")
@@ -36,15 +36,15 @@ class RunLedger:
         self.directory = Path(os.environ.get(LEDGER) or run_directory())
         self._read_others = read_others
         # What this process has read or written need not be decoded again: one task at a time writes a host's state.
-        self._own_states: dict[str, HostState] = {}
-        self._own_declarations: dict[str, Declaration] = {}
+        self._states: dict[str, HostState] = {}
+        self._declarations: dict[str, Declaration] = {}
         self._readings: dict[str, dict[str, Any]] = {}
 
     def _path(self, folder: str, name: str) -> Path:
         return self.directory / folder / urllib.parse.quote(name, safe="")
 
     def _write(self, folder: str, name: str, content: bytes) -> None:
-        """Whole for every reader. Nothing here need outlast a loss of power."""
+        """No reader sees half a file. Nothing here need outlast a loss of power."""
         scratch = self.directory / f".{os.getpid()}"
         scratch.write_bytes(content)
         scratch.rename(self._path(folder, name))
@@ -75,7 +75,7 @@ class RunLedger:
         self._save("notes", name, content)
 
     def run(self) -> Run:
-        """Before the first play, as under --syntax-check, one that changes nothing."""
+        """Before the first play, as under --syntax-check, this is a run that changes nothing."""
         content = self.note("run")
         return Run.from_json(content) if content else Run("", Operation.AUDIT, check_mode=True)
 
@@ -89,28 +89,29 @@ class RunLedger:
     # What is declared. It is read once, so a host that comes late gets what was declared when the run began.
 
     def share_declarations(self, declarations: Mapping[str, Declaration]) -> None:
-        """The first host's, so that no host with the same variables reads the models again."""
-        for key, declaration in declarations.items():
-            self._save_secret("shared", key, declaration.to_json())
+        """Keep the first host's by the digest of their variables, so that no host like it reads the models again."""
+        for variables_digest, declaration in declarations.items():
+            self._save_secret("shared", variables_digest, declaration.to_json())
 
-    def shared_declaration(self, key: str) -> Declaration | None:
-        return self._decrypt("shared", key) if self._path("shared", key).exists() else None
+    def shared_declaration(self, variables_digest: str) -> Declaration | None:
+        if not self._path("shared", variables_digest).exists():
+            return None
+        return self._decrypt("shared", variables_digest)
 
     def has_read(self, host: str) -> bool:
         return self._path("hosts", host).exists()
 
     def save_reading(self, reading: ReadHost, facts_directory: str | None = None) -> None:
         content = reading.declaration.to_json()
-        key = digest_value(content)
-        self._own_declarations[key] = reading.declaration
-        if not self._path("declarations", key).exists():
-            self._save_secret("declarations", key, content)
-        self._save(
-            "hosts", reading.host.name, {"host": reading.host.to_json(), "declaration": key, "facts": facts_directory}
-        )
+        declaration_id = digest_value(content)
+        self._declarations[declaration_id] = reading.declaration
+        if not self._path("declarations", declaration_id).exists():
+            self._save_secret("declarations", declaration_id, content)
+        record = {"host": reading.host.to_json(), "declaration": declaration_id, "facts": facts_directory}
+        self._save("hosts", reading.host.name, record)
 
     def _reading(self, host: str) -> dict[str, Any]:
-        """It is written once."""
+        """A host's reading is written once, so it may be cached."""
         if host not in self._readings:
             self._readings[host] = read_json(self._path("hosts", host))
         return self._readings[host]
@@ -123,6 +124,7 @@ class RunLedger:
         return {name: self.host(name) for name in names}
 
     def read_the_rest(self) -> bool:
+        """Read the fleet's hosts outside the limit, once in a run. Returns whether this call added any."""
         if self.note("read"):
             return False
         readings = list(self._read_others())
@@ -131,10 +133,10 @@ class RunLedger:
         self.save_note("read", {"others": len(readings)})
         return bool(readings)
 
-    def _declaration(self, key: str) -> Declaration:
-        if key not in self._own_declarations:
-            self._own_declarations[key] = self._decrypt("declarations", key)
-        return self._own_declarations[key]
+    def _declaration(self, declaration_id: str) -> Declaration:
+        if declaration_id not in self._declarations:
+            self._declarations[declaration_id] = self._decrypt("declarations", declaration_id)
+        return self._declarations[declaration_id]
 
     def declaration_id(self, host: str) -> str:
         return str(self._reading(host)["declaration"])
@@ -143,26 +145,26 @@ class RunLedger:
         return self._declaration(self.declaration_id(host))
 
     def declarations(self) -> dict[str, Declaration]:
-        """Each once, by its key."""
+        """Each distinct declaration, by its id."""
         return {path.name: self._declaration(path.name) for path in (self.directory / "declarations").iterdir()}
 
     # What has happened.
 
     def state(self, name: str) -> HostState:
-        if name not in self._own_states:
-            self._own_states[name] = HostState.from_json(read_json(self._path("states", name)))
-        return self._own_states[name]
+        if name not in self._states:
+            self._states[name] = HostState.from_json(read_json(self._path("states", name)))
+        return self._states[name]
 
     def save_state(self, name: str, state: HostState) -> None:
         self._save("states", name, state.to_json())
-        self._own_states[name] = state
+        self._states[name] = state
 
     def save_verdict(self, host: str, verdict: Verdict) -> None:
-        """One that needs no `assign`: of a mistake, or of the doctor, `compare`, `validate` or `uninstall`."""
+        """For a verdict that needs no `assign`: that of a mistake, or of a playbook that is no rollout."""
         self._save("verdicts", host, verdict.to_json())
 
     def add_notes(self, lines: Sequence[str]) -> None:
-        """For the end of the summary."""
+        """Add lines to the end of the summary."""
         self.save_note("notes", {"lines": [*self.note("notes").get("lines", []), *lines]})
 
     def verdict(self, host: str) -> Verdict:
@@ -173,8 +175,8 @@ class RunLedger:
 
     def run_state(self) -> RunState:
         run_state = RunState.from_json(self.note("run_state")).replace(notes=self.note("notes").get("lines", []))
-        own = {host: self.verdict(host) for host in self.run().hosts if self.has_verdict(host)}
-        return run_state.replace(verdicts=own or run_state.verdicts)
+        without_assign = {host: self.verdict(host) for host in self.run().hosts if self.has_verdict(host)}
+        return run_state.replace(verdicts=without_assign or run_state.verdicts)
 
     # With no build_facts source, the facts and the log last for the run only, and leave it as artifacts.
 

@@ -21,12 +21,9 @@ from .steps import Steps
 
 
 class OtherSteps(Steps):
-    def _conclude(self, verdict: Verdict) -> dict[str, Any]:
-        self._ledger.save_verdict(self._host, verdict)
-        return {"status": verdict.status.value}
-
     def doctor(self, dest: str) -> dict[str, Any]:
-        action, verdict = self._action, Verdict()
+        action = self._action
+        verdict = Verdict()
         try:
             doctor = Doctor(action, self._reader.read(self._host).declaration)
             report = doctor.survey()
@@ -44,7 +41,8 @@ class OtherSteps(Steps):
         return self._conclude(verdict)
 
     def compare(self, model: Any, variants: Any) -> dict[str, Any]:
-        action, verdict = self._action, Verdict()
+        action = self._action
+        verdict = Verdict()
         try:
             declaration = self._reader.read(self._host).declaration
             project = action.render(action.task_vars.get("trt_engines_project_dir"))
@@ -80,9 +78,11 @@ class OtherSteps(Steps):
         return self._conclude(Verdict(status, warnings=[*declaration.warnings, *warnings], scores=scores))
 
     def _uninstall(self) -> list[str]:
-        reading, action = self._reader.read(self._host), self._action
+        action = self._action
+        reading = self._reader.read(self._host)
         self._ledger.save_reading(reading, action.facts_directory)
-        declared, facts = reading.declaration, self._ledger.facts(self._host)
+        declared = reading.declaration
+        facts = self._ledger.facts(self._host)
         facts.previous(self._host)  # a newer format must stop it before the device is changed
         steps = RemoteStore(action, declared.trt_engines_root, 0).ask_once(
             "uninstall",
@@ -100,5 +100,5 @@ class OtherSteps(Steps):
         except (FleetError, OSError) as error:
             return self._conclude(Verdict().failing(at_first_call(explain(error))))
         verdict = Verdict(Status.UNINSTALLED, steps, changed=bool(steps) and not self._action.check_mode)
-        diff = {"prepared": "\n".join(f"{self._host}: {step}" for step in steps)} if steps else {}
+        diff = self._diff_of(steps) if steps else {}
         return {**self._conclude(verdict), "changed": bool(steps), "diff": diff}

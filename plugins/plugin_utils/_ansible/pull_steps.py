@@ -57,7 +57,7 @@ class PullSteps(Steps):
     # A rollout.
 
     def _may_pull(self) -> list[str]:
-        """To ask every host of a large fleet takes long. So only the enrolled are, unless the first host pulls."""
+        """Reading every host of a large fleet takes long. So only the enrolled are read, unless the first pulls."""
         enrolled = self._log_at_first.device_keys
         if self._reader.pulls(self._host):
             return self._run.hosts
@@ -67,8 +67,9 @@ class PullSteps(Steps):
         for host in hosts:
             self._guard_the_interface(host)
             state = self._ledger.state(host)
-            if state.plan.failure and state.plan.failure.cause == Cause.DECLARATION and not self._run.has_decided:
-                self._note_mistake(state.plan.failure.message, host)
+            failure = state.plan.failure
+            if failure and failure.cause == Cause.DECLARATION and not self._run.has_decided:
+                self._note_mistake(failure.message, host)
             elif state.pulled and not (self._run.check_mode or state.is_skipped):
                 try:
                     self._ledger.facts(host).report(host, None, state.report, seen=state.pulled.reported)
@@ -87,7 +88,7 @@ class PullSteps(Steps):
             if self._run.changes_hosts and not self._run.round and learn(self._logs, stores).keys:
                 self._enter_keys(stores)
         except (FleetError, OSError) as error:
-            if explain(error).cause != Cause.STORE:  # which keeps only its own hosts from their orders
+            if explain(error).cause != Cause.STORE:  # a store that fails keeps only its own hosts from their orders
                 self._refuse(hosts, error)
                 return {}
         PullLoop(self._ledger, self._logs, stores).gather(hosts)
@@ -113,11 +114,12 @@ class PullSteps(Steps):
         return RemoteStore(self._action, self._ledger.declaration(self._host).trt_engines_root, 0)
 
     def _ask_to_enroll(self, *, check_mode: bool) -> Answer:
-        declared, remote = self._ledger.declaration(self._host), self._remote()
+        declared = self._ledger.declaration(self._host)
+        remote = self._remote()
         agent = worker_file(self._action.worker())
         request: dict[str, Any] = {
             "device": self._host,
-            "access": declared.edgefleet_pull and declared.edgefleet_pull.to_json(),
+            "access": declared.edgefleet_pull.to_json() if declared.edgefleet_pull else None,
             "keys": keys_of(self._logs.read()).to_json(),
             "options": declared.order.options.lasting().to_json(),
             "agent": agent.name,
@@ -128,20 +130,18 @@ class PullSteps(Steps):
 
     def enroll(self) -> dict[str, Any]:
         if self._host not in self._ledger.pulling():
-            self._ledger.save_verdict(self._host, Verdict(Status.SKIPPED))
-            return {"status": Status.SKIPPED.value}
+            return self._conclude(Verdict(Status.SKIPPED))
         try:
             answer = self._ask_to_enroll(check_mode=self._action.check_mode)
         except (FleetError, OSError) as error:
-            verdict = Verdict().failing(at_first_call(explain(error)))
-            self._ledger.save_verdict(self._host, verdict)
-            return {"status": verdict.status.value}
+            return self._conclude(Verdict().failing(at_first_call(explain(error))))
         self._ledger.save_note(f"enrolled {self._host}", answer.to_json())
-        is_new_to_the_log = answer.key is not None and answer.key != self._log_at_first.device_keys.get(self._host)
-        steps = [*answer.steps, *(["enter its key in the release log"] if is_new_to_the_log else [])]
-        self._ledger.save_verdict(self._host, Verdict(Status.ENROLLED, steps, changed=bool(steps and answer.key)))
-        diff = {"prepared": "\n".join(f"{self._host}: {step}" for step in steps)} if steps else {}
-        return {"status": Status.ENROLLED.value, "changed": bool(steps), "diff": diff}
+        steps = list(answer.steps)
+        if answer.key is not None and answer.key != self._log_at_first.device_keys.get(self._host):
+            steps.append("enter its key in the release log")
+        verdict = Verdict(Status.ENROLLED, steps, changed=bool(steps and answer.key))
+        diff = self._diff_of(steps) if steps else {}
+        return {**self._conclude(verdict), "changed": bool(steps), "diff": diff}
 
     def _fail(self, hosts: Collection[str], error: FleetError | OSError) -> None:
         for host in hosts:
@@ -163,14 +163,15 @@ class PullSteps(Steps):
             if verdict.status == Status.ENROLLED and not self._action.check_mode:
                 self._remote().ask_once("poll")
         except (FleetError, OSError) as error:
-            told = f"It cannot use the store yet. {explain(error).message}"
-            self._ledger.save_verdict(self._host, verdict.replace(warnings=[told]))
+            warning = f"It cannot use the store yet. {explain(error).message}"
+            self._ledger.save_verdict(self._host, verdict.replace(warnings=[warning]))
         return {}
 
     def unregister(self) -> dict[str, Any]:
         if self._run.has_mistakes or self._run.check_mode:
             return {}
-        verdicts, log = self._ledger.run_state().verdicts, self._logs.read()
+        verdicts = self._ledger.run_state().verdicts
+        log = self._logs.read()
         hosts = [host for host in verdicts if verdicts[host].status == Status.UNINSTALLED and host in log.device_keys]
         in_a_store = [host for host in hosts if self._ledger.declaration(host).edgefleet_pull]
         try:
@@ -184,7 +185,8 @@ class PullSteps(Steps):
 
     def prune(self) -> dict[str, Any]:
         hosts = [] if self._run.has_mistakes else self._read_those_that_pull(self._run.hosts)
-        stores, lines = self._stores(hosts), []
+        stores = self._stores(hosts)
+        lines = []
         try:
             log = learn(self._logs, stores)
             needed = Recipes(self._log_directories).digests_needed(log, log.device_keys)
@@ -193,8 +195,9 @@ class PullSteps(Steps):
                 files = unwanted(store, log, needed)
                 if not self._run.check_mode:
                     store.bucket.remove(files)
-                done = "Would drop" if self._run.check_mode else "Dropped"
-                lines.append(f"{done} {len(files)} files ({sum(files.values()):,} bytes) from {store.bucket.address}")
+                verb = "Would drop" if self._run.check_mode else "Dropped"
+                size = sum(files.values())
+                lines.append(f"{verb} {len(files)} files ({size:,} bytes) from {store.bucket.address}")
         except (FleetError, OSError) as error:
             self._refuse(hosts, error)
         self._ledger.add_notes(lines)

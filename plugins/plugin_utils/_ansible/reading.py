@@ -22,15 +22,20 @@ from .._declaration.variables import VARIABLES, misspellings, named_overrides, p
 from .._fleet.hosts import INSTALLING, Declared, Host, Operation, Policy
 from .actions import DeviceAction
 
-# The playbook, and the variables that it needs.
+
+class _Upgrade(NamedTuple):
+    playbook: str
+    needed_variables: tuple[str, ...]
+
+
 _UPGRADES = {
-    Operation.UPGRADE: ("upgrade_tensorrt", ("tensorrt_version",)),
-    Operation.JETPACK: ("upgrade_jetpack", ("rollout_jetpack_tasks", "rollout_jetpack_l4t")),
+    Operation.UPGRADE: _Upgrade("upgrade_tensorrt", ("tensorrt_version",)),
+    Operation.JETPACK: _Upgrade("upgrade_jetpack", ("rollout_jetpack_tasks", "rollout_jetpack_l4t")),
 }
 # A rollback must work even when the models are what is broken.
 _WITHOUT_MODELS = (Operation.ROLLBACK, Operation.DOCTOR, Operation.UNINSTALL, Operation.ENROLL, Operation.PRUNE)
 _DOWNLOADS = {Operation.VALIDATE: Downloads.AND_CHECK, Operation.ROLLBACK: Downloads.NEVER}
-# Even to a host that pulls.
+# These use SSH even for a host that pulls.
 _OVER_SSH = (Operation.PROVISION, Operation.DOCTOR, Operation.COMPARE, Operation.UNINSTALL)
 
 
@@ -40,45 +45,50 @@ class ReadHost(NamedTuple):
 
 
 class Reader:
-    """Most hosts are declared alike. ``read_before`` gives what is in the ``declarations`` of an earlier task."""
+    """Most hosts are declared alike, so each declaration is read once.
+
+    ``read_before`` looks one up among the ``declarations`` of an earlier task.
+    """
 
     def __init__(
         self,
         action: DeviceAction,
         operation: Operation,
-        read_before: Callable[[str], Declaration | None] = lambda key: None,
+        read_before: Callable[[str], Declaration | None] = lambda variables_digest: None,
     ) -> None:
         self._action = action
         self._operation = operation
         self._read_before = read_before
         self.declarations: dict[str, Declaration] = {}  # by the digest of their variables
-        self._last_source: tuple[str | None, Mapping[str, Any]] = (None, {})
+        self._last_host: str | None = None
+        self._last_source: Mapping[str, Any] = {}
 
     def _source(self, host: str) -> Mapping[str, Any]:
         """Ansible merges a host's variables anew each time that they are asked for."""
         variables = self._action.task_vars
-        if host != self._last_source[0]:
-            self._last_source = (host, variables if host == self._action.host else variables["hostvars"][host])
-        return self._last_source[1]
+        if host != self._last_host:
+            self._last_source = variables if host == self._action.host else variables["hostvars"][host]
+            self._last_host = host
+        return self._last_source
 
     def text(self, host: str, variable: str) -> str | None:
         return self._variables(host, self._source(host), [variable]).get(variable) or None
 
     def pulls(self, host: str) -> bool:
-        """Without reading the rest. A mistake in it shows when that is read."""
+        """Reads only edgefleet_pull. A mistake in it counts as pulling, and shows when the whole host is read."""
         with contextlib.suppress(FleetError):
             value = self._variables(host, self._source(host), ["edgefleet_pull"]).get("edgefleet_pull")
             return value not in (None, "") and pulling.read_access(value) is not None
         return True
 
     def _variables(self, host: str, source: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-        is_own = host == self._action.host  # hostvars render the others'
+        needs_rendering = host == self._action.host  # hostvars render those of other hosts
+
+        def value_of(name: str) -> Any:
+            return plain(self._action.render(source[name]) if needs_rendering else source[name])
+
         try:
-            return {
-                name: plain(self._action.render(source[name]) if is_own else source[name])
-                for name in names
-                if name in source
-            }
+            return {name: value_of(name) for name in names if name in source}
         except AnsibleError as error:
             raise FleetError(" ".join(str(error).split()), Cause.DECLARATION) from None
 
@@ -87,15 +97,18 @@ class Reader:
             return None
         value = self._variables(host, source, [variable]).get(variable)
         if value in (None, "") or isinstance(value, list | dict):
-            told = f"rollout_group_by names {variable}, and this host has no single value for that. Give it one."
-            raise FleetError(told, Cause.DECLARATION)
+            message = f"rollout_group_by names {variable}, and this host has no single value for that. Give it one."
+            raise FleetError(message, Cause.DECLARATION)
         return str(value).strip().lower()
 
     def _given(self, host: str, source: Mapping[str, Any], mistakes: Mistakes) -> dict[str, Any]:
+        """The host's variables as they were typed, with what the operation adds or takes away."""
         given = self._variables(host, source, VARIABLES)
-        playbook, needed = _UPGRADES.get(self._operation, ("", ()))
-        if playbook and (not all(map(given.get, needed)) or given.get("trt_engines_only")):
-            mistakes.add("", f"{playbook} needs {' and '.join(needed)}, and all models: unset trt_engines_only.")
+        if upgrade := _UPGRADES.get(self._operation):
+            has_all_needed = all(given.get(name) for name in upgrade.needed_variables)
+            if not has_all_needed or given.get("trt_engines_only"):
+                needed = " and ".join(upgrade.needed_variables)
+                mistakes.add("", f"{upgrade.playbook} needs {needed}, and all models: unset trt_engines_only.")
         if self._operation != Operation.JETPACK:
             given.pop("rollout_jetpack_tasks", None)
         if self._operation == Operation.AUDIT:
@@ -106,9 +119,9 @@ class Reader:
         return given
 
     def _declaration(self, given: Mapping[str, Any], *, with_models: bool) -> Declaration:
-        key = digest_value([repr(given), with_models])
-        if key not in self.declarations:
-            self.declarations[key] = self._read_before(key) or read_declaration(
+        variables_digest = digest_value([repr(given), with_models])
+        if variables_digest not in self.declarations:
+            self.declarations[variables_digest] = self._read_before(variables_digest) or read_declaration(
                 given,
                 with_models=with_models,
                 with_source=self._operation in INSTALLING,
@@ -117,29 +130,31 @@ class Reader:
                 recall=Recipes(self._action.log_directories).recall,
                 tell=self._action.progress,
             )
-        return self.declarations[key]
+        return self.declarations[variables_digest]
 
     def _in_full(self, given: Mapping[str, Any]) -> Declaration | None:
-        """With every model. None if one of them cannot be read."""
+        """The declaration with every model. None if one of them cannot be read."""
         with contextlib.suppress(FleetError):
             declaration = self._declaration({**given, "trt_engines_only": []}, with_models=True)
             return declaration if declaration.is_whole else None
         return None
 
+    def _check_for_the_operation(self, declaration: Declaration, mistakes: Mistakes) -> None:
+        if self._operation in _UPGRADES and declaration.order.action == Action.STAGE:
+            mistakes.add("", "an upgrade cannot be staged: the live engines would not load. Unset trt_engines_stage.")
+        if declaration.edgefleet_pull and self._operation not in _OVER_SSH:
+            for refusal in pulling.refusals(declaration.order, vars(declaration)):
+                mistakes.add("", refusal)
+
     def read(self, host: str) -> ReadHost:
         """Raises FleetError with every mistake that it finds."""
-        source, mistakes = self._source(host), Mistakes()
+        source = self._source(host)
+        mistakes = Mistakes()
         mistakes.found += misspellings(source)
         with mistakes.at():
             given = self._given(host, source, mistakes)
             declaration = self._declaration(given, with_models=self._operation not in _WITHOUT_MODELS)
-            if self._operation in _UPGRADES and declaration.order.action == Action.STAGE:
-                mistakes.add(
-                    "", "an upgrade cannot be staged: the live engines would not load. Unset trt_engines_stage."
-                )
-            if declaration.edgefleet_pull and self._operation not in _OVER_SSH:
-                for refusal in pulling.refusals(declaration.order, vars(declaration)):
-                    mistakes.add("", refusal)
+            self._check_for_the_operation(declaration, mistakes)
             group = self._group(host, source, declaration.rollout_group_by)
         mistakes.raise_any()
 
@@ -155,6 +170,7 @@ class Reader:
         if self._operation == Operation.ACTIVATE:
             declaration = declaration.with_order(action=Action.ACTIVATE)
         options = declaration.order.options
+        host_and_groups = {host, *plain(source["group_names"])}
         described = Host(
             host,
             declared,
@@ -166,7 +182,7 @@ class Reader:
             ring=declaration.rollout_stop_after,
             group=group,
             group_limit=declaration.rollout_max_per_group,
-            is_named_canary=not {host, *plain(source["group_names"])}.isdisjoint(declaration.rollout_canaries),
+            is_named_canary=not host_and_groups.isdisjoint(declaration.rollout_canaries),
             has_tasks_after=declaration.rollout_after_tasks is not None,
             has_tasks_before=declaration.rollout_before_tasks is not None,
             window=declaration.rollout_window,
@@ -174,6 +190,7 @@ class Reader:
         return ReadHost(described, declaration)
 
     def _model_names(self, hosts: Iterable[str], wanted: set[str]) -> set[str]:
+        """The names of the hosts' models. It stops at the host with which it has all the ``wanted`` ones."""
         names: set[str] = set()
         for host in hosts:
             models = plain(self._action.task_vars["hostvars"][host].get("trt_engines_models"))
@@ -184,13 +201,16 @@ class Reader:
 
     def policy(self, hosts: Iterable[str], mistakes: Mistakes) -> Policy:
         """What is declared once for the whole run. It is read from the first host."""
-        own, groups = self._action.host, self._action.task_vars["groups"]
-        variables = read_variables(self._variables(own, self._source(own), VARIABLES), mistakes)
+        first_host = self._action.host
+        groups = self._action.task_vars["groups"]
+        variables = read_variables(self._variables(first_host, self._source(first_host), VARIABLES), mistakes)
         for name in variables["rollout_canaries"]:
             if name not in groups and name not in groups["all"]:
                 mistakes.add("rollout_canaries", f"there is no host or group {name!r}. {nearest(name, groups['all'])}")
         only = set(variables["trt_engines_only"])
         names = self._model_names(hosts, only) if only else set()
-        for name in sorted(only - names) if names else []:
-            mistakes.add("trt_engines_only", f"there is no model {name!r}. {nearest(name, names)}")
-        return Policy(**{name: variables[key] for name in vars(Policy()) if (key := f"rollout_{name}") in variables})
+        if names:
+            for name in sorted(only - names):
+                mistakes.add("trt_engines_only", f"there is no model {name!r}. {nearest(name, names)}")
+        variable_of = {name: f"rollout_{name}" for name in vars(Policy())}
+        return Policy(**{name: variables[variable] for name, variable in variable_of.items() if variable in variables})

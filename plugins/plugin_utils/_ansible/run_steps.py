@@ -38,13 +38,13 @@ def _wants_artifacts() -> bool:
 
 
 class RunSteps(Steps):
-    def _gather_mistakes(self, reader: Reader, hosts: list[str], first: Mistakes) -> None:
+    def _gather_mistakes(self, reader: Reader, hosts: list[str], of_first_host: Mistakes) -> None:
         for host in hosts:
-            own = first if host == self._host else Mistakes()
-            with own.at():
+            mistakes = of_first_host if host == self._host else Mistakes()
+            with mistakes.at():
                 reader.read(host)
-            if own.found:
-                failure = FleetError("\n".join(dict.fromkeys(own.found)), Cause.DECLARATION)
+            if mistakes.found:
+                failure = FleetError("\n".join(dict.fromkeys(mistakes.found)), Cause.DECLARATION)
                 self._ledger.save_verdict(host, Verdict().failing(failure))
 
     def _with_log(self, run: Run) -> Run:
@@ -57,55 +57,63 @@ class RunSteps(Steps):
         project = self._action.log_directories[0].parent if self._action.log_directories else Path.cwd()
         return run.replace(author=author_in(project, plain(self._action.task_vars.get("awx_user_name"))))
 
+    def _open_next_round(self) -> None:
+        self._ledger.save_run(self._run.replace(round=self._run.round + 1))
+        run_state = self._ledger.run_state()
+        hosts = awaited(run_state, self._run) if run_state.is_final else self._run.hosts
+        self._ledger.save_note("round", {"hosts": hosts})
+        self._ledger.save_note("run_state", run_state.replace(is_final=False).to_json())
+
     def open(self, operation: str, fleet: Sequence[str] = ()) -> dict[str, Any]:
-        """Check the first host's, which most share. Only if they are wrong, gather every host's mistakes at once."""
+        """Check the first host's variables, which most hosts share. Only if they are wrong, check every host's."""
         if self._ledger.goes_on():
-            self._ledger.save_run(self._run.replace(round=self._run.round + 1))
-            run_state = self._ledger.run_state()
-            hosts = awaited(run_state, self._run) if run_state.is_final else self._run.hosts
-            self._ledger.save_note("round", {"hosts": hosts})
-            self._ledger.save_note("run_state", run_state.replace(is_final=False).to_json())
+            self._open_next_round()
             return {"mistakes": False}
-        hosts, first = self._hosts("ansible_play_hosts_all"), Mistakes()
+        hosts = self._hosts("ansible_play_hosts_all")
         run = Run(now(), Operation(operation), self._action.check_mode, hosts=hosts)
         require_limit(run.operation, self._action.task_vars.get("ansible_limit") or None)
+
         reader = Reader(self._action, run.operation)
-        with first.at():
-            run = run.replace(policy=reader.policy(hosts, first))
+        mistakes = Mistakes()
+        with mistakes.at():
+            run = run.replace(policy=reader.policy(hosts, mistakes))
             reader.read(self._host)
+        has_mistakes = bool(mistakes.found)
+
         self._ledger.begin()
         self._ledger.share_declarations(reader.declarations)
-        if first.found:
-            self._gather_mistakes(reader, hosts, first)
+        if has_mistakes:
+            self._gather_mistakes(reader, hosts, mistakes)
         elif run.operation not in _WITHOUT_ASSIGN:
             run = self._with_log(run)
             self._action.worker()  # or each of the first forks would pack it
         self._ledger.save_note("fleet", {"patterns": fleet})
-        self._ledger.save_run(
-            run.replace(has_mistakes=bool(first.found), until_done=self._ledger.outlasts_the_playbook)
-        )
-        return {"mistakes": bool(first.found)}
+        self._ledger.save_run(run.replace(has_mistakes=has_mistakes, until_done=self._ledger.outlasts_the_playbook))
+        return {"mistakes": has_mistakes}
 
     def _hold_where_files_changed(self, present: Collection[str]) -> None:
         """What the canary proved is what ships."""
-        changed = {}
-        for key, declaration in self._ledger.declarations().items():
+        reasons = {}
+        for declaration_id, declaration in self._ledger.declarations().items():
             try:
                 Sources(declaration.pins).require_unchanged()
             except FleetError as error:
-                changed[key] = error.message
-        for host in present if changed else ():
-            if why := changed.get(self._ledger.declaration_id(host)):
+                reasons[declaration_id] = error.message
+        if not reasons:
+            return
+        for host in present:
+            if why := reasons.get(self._ledger.declaration_id(host)):
                 self._ledger.save_state(host, self._ledger.state(host).replace(hold=why))
 
     def _keep_facts(self, verdicts: Mapping[str, Verdict]) -> dict[str, Verdict]:
         """Returns the verdicts. A host whose facts cannot be kept has failed."""
-        before, kept = self._ledger.run_state().verdicts, dict(verdicts)
+        before = self._ledger.run_state().verdicts
+        kept = dict(verdicts)
         for host, verdict in verdicts.items():
-            is_same = (
-                host in before and before[host].to_json() == verdict.to_json() and not self._ledger.state(host).turns
-            )
-            if is_same or verdict.status == Status.SKIPPED or verdict.cause == Cause.NEWER_FORMAT:
+            has_same_verdict = host in before and before[host].to_json() == verdict.to_json()
+            if has_same_verdict and not self._ledger.state(host).turns:
+                continue
+            if verdict.status == Status.SKIPPED or verdict.cause == Cause.NEWER_FORMAT:
                 continue
             try:
                 self._ledger.facts(host).report(host, verdict)
@@ -121,15 +129,16 @@ class RunSteps(Steps):
             if assignment.entries:
                 declarations = self._ledger.declarations().values()
                 Recipes(self._log_directories).keep(self._logs.read(), declarations, self._ledger.inventory())
-            if left := pulling.carry_out(assignment):
-                return left
+            if for_the_others := pulling.carry_out(assignment):
+                return for_the_others
 
     def _decide(self, present: Collection[str]) -> Assignment:
         if self._run.has_decided:
             self._hold_where_files_changed(present)
         assignment = self._assign(present)
         verdicts = dict(assignment.verdicts)
-        if not (self._run.check_mode or (assignment.refusal and not self._run.has_decided)):
+        is_refused_at_once = assignment.refusal and not self._run.has_decided
+        if not (self._run.check_mode or is_refused_at_once):
             verdicts = self._keep_facts(verdicts)
         is_final = not (assignment.errands or assignment.turns)
         run_state = RunState(verdicts, list(assignment.canaries), list(assignment.waves), assignment.refusal, is_final)
@@ -148,9 +157,10 @@ class RunSteps(Steps):
         }
 
     def _seconds_ahead(self) -> float:
-        """No longer than the quickest build so far, so that a slow link keeps no host of the wave out of service."""
+        """How long to send files ahead: for the quickest build so far, so that no slow link prolongs the wave."""
         turns = (turn for host in self._run.hosts for turn in self._ledger.state(host).turns)
-        return max(_LEAST_SECONDS_AHEAD, min((turn.seconds for turn in turns if turn.built), default=0))
+        quickest_build = min((turn.seconds for turn in turns if turn.built), default=0)
+        return max(_LEAST_SECONDS_AHEAD, quickest_build)
 
     def _wave(self, assignment: Assignment) -> dict[str, Any]:
         turns = {host: self._tasks_of(host, assignment) for host in assignment.turns}
@@ -158,7 +168,8 @@ class RunSteps(Steps):
         seconds = self._seconds_ahead() if ahead else 0
         self._ledger.save_note("wave", {"hosts": list(turns), "ahead": ahead, "seconds": seconds})
         is_plain = not any(tasks[name] for tasks in turns.values() for name in ("before", "after", "jetpack", "asks"))
-        return {"tasks": "plain.yml" if is_plain else "main.yml", "hosts": {**dict.fromkeys(ahead, _NO_TASKS), **turns}}
+        tasks_by_host = {**dict.fromkeys(ahead, _NO_TASKS), **turns}
+        return {"tasks": "plain.yml" if is_plain else "main.yml", "hosts": tasks_by_host}
 
     def decide(self) -> dict[str, Any]:
         """Gives the hosts that have something to do next, the role's file of tasks for that, and who may follow."""
@@ -177,15 +188,16 @@ class RunSteps(Steps):
         else:
             result = self._wave(assignment)
         waves = min(max(1, assignment.batches), _WAVES_AT_ONE_DEPTH)
-        return {**result, "remaining": [host for host in assignment.remaining if host not in pulling], "waves": waves}
+        remaining = [host for host in assignment.remaining if host not in pulling]
+        return {**result, "remaining": remaining, "waves": waves}
 
     def _lose_those_that_left(self) -> bool:
         """The inventory is read anew for each round. Returns whether a host that is awaited is no longer in it."""
         fleet = matching_hosts(self._ledger.note("fleet")["patterns"], self._action.task_vars)
         gone = set(awaited(self._ledger.run_state(), self._run)) - set(fleet)
         for host in gone:
-            told = "It has left the inventory, and has not had its turn. Add it again, or run again without it."
-            self._rollout.lose(host, FleetError(told, Cause.INVENTORY))
+            message = "It has left the inventory, and has not had its turn. Add it again, or run again without it."
+            self._rollout.lose(host, FleetError(message, Cause.INVENTORY))
         return bool(gone)
 
     def _artifacts(self, run_state: RunState) -> dict[str, Any]:
@@ -195,9 +207,9 @@ class RunSteps(Steps):
             if verdict.status != Status.SKIPPED and verdict.cause != Cause.NEWER_FORMAT
         ]
         artifacts = {"edgefleet_facts": {host: self._ledger.facts(host).previous(host) for host in known}}
-        if before := self._ledger.note("log"):
+        if log_note := self._ledger.note("log"):
             documents = self._logs.documents()
-            added = sorted(documents.keys() - set(before["before"]))
+            added = sorted(documents.keys() - set(log_note["before"]))
             artifacts["edgefleet_log"] = {name: read_document(documents[name]) for name in added}
         return artifacts
 
@@ -209,7 +221,8 @@ class RunSteps(Steps):
                 self._decide([])
         run_state = self._ledger.run_state()
         result = run_result(run_state, run)
-        self._action.tell("\n".join(result["summary"]), colour=setting("COLOR_OK" if result["ok"] else "COLOR_ERROR"))
+        colour = setting("COLOR_OK" if result["ok"] else "COLOR_ERROR")
+        self._action.tell("\n".join(result["summary"]), colour=colour)
         artifacts: dict[str, Any] = {"edgefleet_result": result}
         if _wants_artifacts() and not (run.check_mode or run.has_mistakes or run.operation in _WITHOUT_FACTS):
             artifacts.update(self._artifacts(run_state))

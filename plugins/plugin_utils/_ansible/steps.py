@@ -58,7 +58,7 @@ class Steps:
         return Guard(self._log_at_first, Recipes(self._log_directories), host)
 
     def _read(self, host: str) -> ReadHost:
-        """With the mistakes that only the release log shows."""
+        """Read a host's declaration, and raise also for the mistakes that only the release log shows."""
         reading = self._reader.read(host)
         if self._run.operation != Operation.ROLLBACK:
             self._guard(host).require_by_the_log(reading.declaration.order.models)
@@ -80,8 +80,16 @@ class Steps:
         except FleetError as error:
             self._ledger.save_state(host, state.replace(plan=state.plan.replace(failure=error)))
 
+    def _conclude(self, verdict: Verdict) -> dict[str, Any]:
+        """Save this host's verdict, and give the task's result."""
+        self._ledger.save_verdict(self._host, verdict)
+        return {"status": verdict.status.value}
+
+    def _diff_of(self, changes: Iterable[str]) -> dict[str, str]:
+        return {"prepared": "\n".join(f"{self._host}: {change}" for change in changes)}
+
     def _note_mistake(self, message: str, host: str | None = None) -> dict[str, Any]:
-        """It stops the run for every host."""
+        """A mistake in one host's declaration stops the run for every host."""
         self._ledger.save_verdict(host or self._host, Verdict().failing(FleetError(message, Cause.DECLARATION)))
         self._ledger.save_run(self._run.replace(has_mistakes=True))
         return {"status": Status.FAILED.value}
@@ -95,28 +103,34 @@ class Steps:
 
     @functools.cached_property
     def _logs(self) -> LogDirectories:
-        return LogDirectories(self._log_directories, scratch=None if self._run.changes_hosts else self._ledger.own_log)
+        scratch = None if self._run.changes_hosts else self._ledger.own_log
+        return LogDirectories(self._log_directories, scratch=scratch)
 
     @functools.cached_property
     def _rollout(self) -> Rollout:
         return Rollout(self._ledger, self._logs)
 
     def _recipes(self, order: Order) -> Recipes | None:
-        return None if order.rollout in self._logs.read().learned else Recipes(self._log_directories)
+        """None for a rollout that only devices have told of."""
+        if order.rollout in self._logs.read().learned:
+            return None
+        return Recipes(self._log_directories)
 
     def _stores(self, hosts: Iterable[str]) -> RunStores:
+        declarations = self._ledger.declarations()
         agent = functools.cache(lambda: worker_file(self._action.worker()))
 
         @functools.cache
-        def asked(key: str) -> PullSettings:
-            return PullSettings(Target(self._run.operation, declarations[key]), self._run.id, self._recipes, agent)
+        def settings_of(declaration_id: str) -> PullSettings:
+            target = Target(self._run.operation, declarations[declaration_id])
+            return PullSettings(target, self._run.id, self._recipes, agent)
 
-        declarations = self._ledger.declarations()
-        by_host = {host: asked(self._ledger.declaration_id(host)) for host in hosts}
+        by_host = {host: settings_of(self._ledger.declaration_id(host)) for host in hosts}
         return RunStores(by_host, make_directory(Cache().directory / "stores"), time.time)
 
     def _device(self, *, is_in_turn: bool = False, is_wanted: Callable[[], bool] = lambda: True) -> PushedDevice:
-        action, limit = self._action, self._run.policy.max_transfers
+        action = self._action
+        limit = self._run.policy.max_transfers
         tell = functools.partial(action.progress, None)
         options = PushOptions(
             read_only=not self._run.changes_hosts,

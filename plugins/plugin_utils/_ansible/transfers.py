@@ -18,20 +18,20 @@ _TELL_SECONDS = 5
 def slot(
     directory: Path, limit: int | None, tell: Callable[[str], None], is_wanted: Callable[[], bool]
 ) -> Iterator[None]:
-    """Waits for leave to transfer, for as long as the transfer is wanted."""
+    """Takes one of ``limit`` locks, and waits for one for as long as the transfer is wanted."""
     locks = [directory / str(number) for number in range(limit or 0)]
-    told = time.monotonic()
-    with contextlib.ExitStack() as held:
+    last_told_at = time.monotonic()
+    with contextlib.ExitStack() as taken:
 
-        def takes(path: Path) -> bool:
+        def try_to_take(path: Path) -> bool:
             with contextlib.suppress(BlockingIOError):
-                held.enter_context(locked(path, wait=False))
+                taken.enter_context(locked(path, wait=False))
                 return True
             return False
 
-        while locks and not any(map(takes, locks)) and is_wanted():
-            if time.monotonic() - told > _TELL_SECONDS:
-                told = time.monotonic()
+        while locks and not any(map(try_to_take, locks)) and is_wanted():
+            if time.monotonic() - last_told_at > _TELL_SECONDS:
+                last_told_at = time.monotonic()
                 tell("waiting for one of rollout_max_transfers")
             time.sleep(_POLL_SECONDS)
         yield
