@@ -25,7 +25,7 @@ class _Lineage:
         self.newest: dict[str, _Link] = {}  # by host
         self.rejected: set[str | None] = set()
 
-    def _standing(self, link: _Link | None) -> Release:
+    def _newest_not_rejected(self, link: _Link | None) -> Release:
         while link and link.rollout in self.rejected:
             link = link.earlier
         return link.release if link else NOTHING
@@ -33,9 +33,9 @@ class _Lineage:
     def take_over(self, entry: TookOver) -> None:
         for past in entry.pasts:
             link = None
-            for each in past.releases:
-                if each.release and not each.is_undone:
-                    link = _Link(each.rollout, each.release, link)
+            for earlier in past.releases:
+                if earlier.release and not earlier.is_undone:
+                    link = _Link(earlier.rollout, earlier.release, link)
             if link:
                 self.newest.update({host: link for host in past.hosts if host not in self.newest})
 
@@ -51,13 +51,13 @@ class _Lineage:
                 alike.setdefault(self.newest.get(host), []).append(host)
             for link, hosts in alike.items():
                 if shown is None or any(host in shown for host in hosts):
-                    changes += describe(self._standing(link), share.release)
+                    changes += describe(self._newest_not_rejected(link), share.release)
                 self.newest.update(dict.fromkeys(hosts, _Link(began.id, share.release, link)))
         return list(dict.fromkeys(changes))
 
 
 def changes_by_rollout(log: Log, hosts: Collection[str] | None) -> dict[str, list[str]]:
-    """Against each host's release before, passing over the rollouts that were rejected by then."""
+    """What each rollout changed from each host's release before it. Rollouts rejected by then are passed over."""
     lineage = _Lineage()
     changes = {}
     for entry in map(log.entry, log.names):

@@ -48,13 +48,22 @@ def _checked(name: str, content: Any) -> Mapping[str, Any]:
     raise FleetError(f"{where} is no file of a release log. Fetch the job again.", Cause.ARTIFACTS)
 
 
+class _WritingOrder(NamedTuple):
+    """The smaller one is written first: the marker, then the recipes, then the entries."""
+
+    is_after_the_marker: bool
+    is_entry: bool
+    name: str
+
+
+def _writing_order(name: str) -> _WritingOrder:
+    is_entry = is_entry_name(name.removeprefix(f"{LEARNED}/"))
+    return _WritingOrder(is_after_the_marker=name != _MARKER, is_entry=is_entry, name=name)
+
+
 def _checked_files(sent: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    """In the order of writing. The marker comes first, since a newer format explains whatever else is strange."""
-
-    def rank(name: str) -> tuple[bool, bool, str]:
-        return name != _MARKER, is_entry_name(name.removeprefix(f"{LEARNED}/")), name
-
-    return {name: _checked(name, sent[name]) for name in sorted(sent, key=rank)}
+    """The marker is checked first, since a newer format explains whatever else is strange."""
+    return {name: _checked(name, sent[name]) for name in sorted(sent, key=_writing_order)}
 
 
 def _add(logs: LogDirectories, files: Mapping[str, Mapping[str, Any]]) -> set[str]:

@@ -71,13 +71,15 @@ def _rollout(
 
 def _first_scores(waves: Iterable[Entry]) -> list[str]:
     lines: dict[str, str] = {}
-    for score in (score for wave in waves if isinstance(wave, WaveEnded) for score in wave.scores):
-        lines.setdefault(score.model, text(score.line()))
+    for wave in waves:
+        if isinstance(wave, WaveEnded):
+            for score in wave.scores:
+                lines.setdefault(score.model, text(score.line()))
     return list(lines.values())
 
 
 def _of_began(log: Log, began: Began, changes: list[str], states: States) -> Rollout:
-    # Not log.progress, which would keep that of every rollout.
+    # log.progress would keep the progress of every rollout in memory.
     waves = list(map(log.entry, log.wave_names(began.id)))
     progress = progress_of(waves)
     hosts = {*began.releases, *progress.reached, *progress.staged}  # with the newcomers
@@ -105,13 +107,13 @@ def _of_forced(log: Log, forced: Forced) -> Rollout:
 def _of_take_over(log: Log, entry: TookOver) -> Rollout:
     running: dict[str, list[str]] = {}
     for past in entry.pasts:
-        standing = [each.release for each in past.releases if each.release and not each.is_undone]
-        versions = some_versions(standing[-1].versions) if standing else "no engines"
+        in_force = [earlier.release for earlier in past.releases if earlier.release and not earlier.is_undone]
+        versions = some_versions(in_force[-1].versions) if in_force else "no engines"
         running.setdefault(versions, []).extend(past.hosts)
     changes = [f"found {versions} on {some_hosts(sorted(hosts))}" for versions, hosts in running.items()]
-    hosts = sum(map(len, running.values()))
-    state = State("recorded", f"recorded the past of {count_hosts(hosts)}")
-    return _rollout(log, entry, "take-over", changes, state, hosts=hosts)
+    host_count = sum(map(len, running.values()))
+    state = State("recorded", f"recorded the past of {count_hosts(host_count)}")
+    return _rollout(log, entry, "take-over", changes, state, hosts=host_count)
 
 
 def _lists_any(log: Log, entry: Entry, hosts: Collection[str]) -> bool:
@@ -124,11 +126,12 @@ def _lists_any(log: Log, entry: Entry, hosts: Collection[str]) -> bool:
 
 def _with_peers(log: Log, hosts: Collection[str]) -> set[str]:
     """A newcomer has the earlier releases of the host that it joined."""
-    return {*hosts, *(log.joins[host].peers[host] for host in hosts if host in log.joins)}
+    peers = {log.joins[host].peers[host] for host in hosts if host in log.joins}
+    return peers.union(hosts)
 
 
 def read_rollouts(log: Log, hosts: Collection[str] | None = None) -> Iterator[Rollout]:
-    """The newest first. With ``hosts``, those that list one of them. Raises FleetError for a damaged entry."""
+    """The rollouts, the newest first; with ``hosts``, those that list one. Raises FleetError for a damaged entry."""
     changes = changes_by_rollout(log, None if hosts is None else _with_peers(log, hosts))
     states = States(log)
     for entry in map(log.entry, reversed(log.names)):

@@ -19,6 +19,10 @@ class State(NamedTuple):
     words: str
 
 
+def _with_remark(state: State, remark: str) -> State:
+    return State(state.name, f"{state.words}; {remark}")
+
+
 def count_hosts(count: int) -> str:
     return f"{count} host" if count == 1 else f"{count} hosts"
 
@@ -34,30 +38,30 @@ def _hosts_and_causes(failures: Sequence[Failed]) -> str:
 
 
 class States:
-    """It is asked about the rollouts from the newest on, since a newer one supersedes an older."""
+    """Ask it about the rollouts from the newest to the oldest, since a newer one supersedes an older."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._with_a_newer_one: set[str] = set()
-        self._standing = {failed.id for failed in log.failures}
+        self._with_a_newer_one: set[str] = set()  # the hosts of the rollouts that it was asked about
+        self._failures_in_force = {failed.id for failed in log.failures}
         self._failures: dict[str, list[Failed]] = collections.defaultdict(list)
         for failed in log.all(Failed):
             self._failures[failed.rollout].append(failed)
 
     def _rejections(self, began: Began) -> dict[str, Rejected]:
-        """By host. `rollback --to` rejects versions and names no rollout, so it may spare some."""
+        """The rejections by host. `rollback --to` rejects versions and names no rollout, so some may be exempt."""
         if rejection := self._log.rejected_rollouts.get(began.id):
             return dict.fromkeys(began.releases, rejection)
-        found = {}
+        rejections = {}
         for share in began.shares:
-            if self._log.objections("", share.release):  # for a host that nobody has spared
+            if self._log.objections("", share.release):  # for a host that is exempt from nothing
                 for host in share.hosts:
                     if objections := self._log.objections(host, share.release):
-                        found[host] = objections[-1].rejection
-        return found
+                        rejections[host] = objections[-1].rejection
+        return rejections
 
     def _course(self, began: Began, progress: RolloutProgress, hosts: Collection[str]) -> State:
-        """Of one that nothing has stopped."""
+        """The state of a rollout that nothing has stopped."""
 
         def share(some: Collection[str]) -> str:
             return f"{len(some)} of {count_hosts(len(hosts))}"
@@ -75,18 +79,18 @@ class States:
         return State("on trial", f"on trial at {share(progress.reached | progress.staged)}")
 
     def _unless_rejected(self, began: Began, progress: RolloutProgress, hosts: Collection[str]) -> State:
-        failures = [failed for failed in self._failures[began.id] if failed.id in self._standing]
+        failures = [failed for failed in self._failures[began.id] if failed.id in self._failures_in_force]
         if canaries := [failed for failed in failures if failed.is_canary]:
             return State("failed", f"failed on its canary {_hosts_and_causes(canaries)}")
         if any(failed.halts for failed in failures):
             return State("halted", f"halted after it failed on {_hosts_and_causes(failures)}")
         state = self._course(began, progress, hosts)
         if unhealthy := sorted(progress.unhealthy - self._with_a_newer_one):
-            state = State(state.name, f"{state.words}; unhealthy on {some_hosts(unhealthy)}")
+            state = _with_remark(state, f"unhealthy on {some_hosts(unhealthy)}")
         if in_probation := sorted(progress.probation - self._with_a_newer_one):
-            state = State(state.name, f"{state.words}; in probation on {some_hosts(in_probation)}")
+            state = _with_remark(state, f"in probation on {some_hosts(in_probation)}")
         if failures:
-            return State(state.name, f"{state.words}; failed on {_hosts_and_causes(failures)}")
+            state = _with_remark(state, f"failed on {_hosts_and_causes(failures)}")
         return state
 
     def of(self, began: Began, progress: RolloutProgress, hosts: Collection[str]) -> State:
@@ -94,13 +98,15 @@ class States:
         state = self._unless_rejected(began, progress, hosts)
         if rejections:
             rejected = rejected_by(next(iter(rejections.values())))
-            partly = State(state.name, f"{state.words}; {rejected.words} for {some_hosts(sorted(rejections))}")
-            state = rejected if len(rejections) == len(began.releases) else partly
+            if len(rejections) == len(began.releases):
+                state = rejected
+            else:
+                state = _with_remark(state, f"{rejected.words} for {some_hosts(sorted(rejections))}")
         self._with_a_newer_one.update(began.releases.keys() - rejections.keys())
         return state
 
     def was_retried(self, began: Began) -> bool:
-        """A failure of it was lifted or has since passed, or trt_engines_retry has lifted its rejection."""
+        """Whether a failure of it was lifted or has since passed, or trt_engines_retry has lifted its rejection."""
         if any(map(self._log.lifts_of, self._failures[began.id])):
             return True
         rejection = self._log.rejected_rollouts.get(began.id)

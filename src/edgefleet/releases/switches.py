@@ -31,22 +31,36 @@ class Switch(NamedTuple):
     is_first: bool = False  # nothing was live before it
 
 
+class _Turn(NamedTuple):
+    host: str
+    wave: WaveBegan | None  # None if the host was found to run the release
+    ended: WaveEnded
+
+
 def _versions(release: Release) -> dict[str, str]:
     return {text(name): text(version) for name, version in release.versions.items()}
 
 
 def _of_past(past: Past, taken_over: str) -> list[Switch]:
     """Where a later release was undone, the log knows only that the earlier one was back by the take-over."""
-    kept = [(each, _versions(each.release)) for each in past.releases if each.release]
-    switches = [Switch(timestamp(each.since), versions, str(Reason.UNKNOWN), each.since) for each, versions in kept]
-    standing = [versions for each, versions in kept if not each.is_undone]
-    if standing and kept[-1][0].is_undone:
-        switches.append(Switch(timestamp(taken_over), standing[-1], str(Reason.ROLLBACK)))
+    switches = []
+    in_force = None
+    newest_is_undone = False
+    for earlier in past.releases:
+        if not earlier.release:
+            continue
+        versions = _versions(earlier.release)
+        switches.append(Switch(timestamp(earlier.since), versions, str(Reason.UNKNOWN), earlier.since))
+        newest_is_undone = earlier.is_undone
+        if not earlier.is_undone:
+            in_force = versions
+    if newest_is_undone and in_force is not None:
+        switches.append(Switch(timestamp(taken_over), in_force, str(Reason.ROLLBACK)))
     return switches
 
 
-def _turns(log: Log, rollout: str) -> Iterator[tuple[str, WaveBegan | None, WaveEnded]]:
-    """Each host that a wave left on that rollout's release. With no wave, it was found to run it."""
+def _turns(log: Log, rollout: str) -> Iterator[_Turn]:
+    """The turns that left a host on that rollout's release."""
     open_waves: dict[str, WaveBegan] = {}
     for entry in map(log.entry, log.wave_names(rollout)):
         if isinstance(entry, WaveBegan):
@@ -55,8 +69,9 @@ def _turns(log: Log, rollout: str) -> Iterator[tuple[str, WaveBegan | None, Wave
             for result, hosts in entry.results.items():
                 for host in hosts:
                     wave = open_waves.pop(host, None)
-                    if result in _LIVE and not (wave and wave.stages and result != Result.FOUND):
-                        yield host, wave, entry
+                    is_only_staged = wave and wave.stages and result != Result.FOUND
+                    if result in _LIVE and not is_only_staged:
+                        yield _Turn(host, wave, entry)
 
 
 def _release_of(log: Log, rollout: str, began: Began | None, host: str) -> Release | None:
@@ -74,12 +89,13 @@ def _reason(began: Began | None, wave: WaveBegan | None, *, goes_back: bool) -> 
 
 
 def logged_switches(log: Log, hosts: Collection[str]) -> dict[str, list[Switch]]:
-    """By host, the oldest first. A switch has the time at which its wave ended."""
+    """Each host's switches, the oldest first. A switch has the time at which its wave ended."""
     switches: dict[str, list[Switch]] = {host: [] for host in hosts}
     rollouts: dict[str, Began | None] = {began.id: began for began in log.rollouts()}  # the newest first
     for entry in log.all(TookOver):
         for past in entry.pasts:
-            rollouts.update({each.rollout: None for each in past.releases if each.rollout not in rollouts})
+            for earlier in past.releases:
+                rollouts.setdefault(earlier.rollout, None)
             for host in switches.keys() & past.hosts:
                 switches[host] += _of_past(past, entry.stamp.when)
 
@@ -88,10 +104,13 @@ def logged_switches(log: Log, hosts: Collection[str]) -> dict[str, list[Switch]]
         arrivals: dict[str, str] = {}
         for host, wave, ended in _turns(log, rollout):
             if host in switches and (release := _release_of(log, rollout, began, host)):
-                when, run = ended.stamp.when, (wave or ended).stamp.run
+                when = ended.stamp.when
+                run = (wave or ended).stamp.run
                 goes_back = left_at.get(host, when) < when
                 reason = _reason(began, wave, goes_back=goes_back)
                 switches[host].append(Switch(timestamp(when), _versions(release), str(reason), run))
                 arrivals.setdefault(host, min(when, left_at.get(host, when)))
         left_at.update(arrivals)
-    return {host: sorted(own, key=lambda switch: switch.time or "") for host, own in switches.items()}
+    for of_host in switches.values():
+        of_host.sort(key=lambda switch: switch.time or "")
+    return switches

@@ -16,6 +16,17 @@ class Trouble(NamedTuple):
     message: str  # of the first host
 
 
+class _Rank(NamedTuple):
+    """The smaller one is listed first."""
+
+    more_urgent: int
+    more_hosts: int
+
+
+def _rank(trouble: Trouble) -> _Rank:
+    return _Rank(more_urgent=CONDITIONS.index(trouble.condition), more_hosts=-len(trouble.hosts))
+
+
 def count_conditions(hosts: Sequence[HostRow]) -> dict[str, int]:
     counts = collections.Counter(host.condition for host in hosts)
     return {condition: counts[condition] for condition in CONDITIONS if counts[condition]}
@@ -26,5 +37,7 @@ def needing_attention(hosts: Sequence[HostRow]) -> list[Trouble]:
     for host in hosts:
         if host.condition not in AS_PLANNED:
             key = (host.condition, host.why)
-            troubles.setdefault(key, Trouble(*key, [], host.message)).hosts.append(host.name)
-    return sorted(troubles.values(), key=lambda each: (CONDITIONS.index(each.condition), -len(each.hosts)))
+            if key not in troubles:
+                troubles[key] = Trouble(host.condition, host.why, [], host.message)
+            troubles[key].hosts.append(host.name)
+    return sorted(troubles.values(), key=_rank)

@@ -1,4 +1,4 @@
-"""Facts come from devices, editors and other releases. A value of the wrong type reads as absent."""
+"""Facts come from devices, editors and other versions. A value of the wrong type reads as absent."""
 
 from __future__ import annotations
 
@@ -19,14 +19,16 @@ def entries(value: Any) -> list[Any]:
 
 
 def text(value: Any) -> str:
-    """JSON can hold half a surrogate pair, which no file can."""
+    """JSON can contain half a surrogate pair, which cannot be written to a file."""
     if type(value) is str and value.isascii():
         return value
-    return str(value).encode(errors="replace").decode() if isinstance(value, str | int | float) else ""
+    if not isinstance(value, str | int | float):
+        return ""
+    return str(value).encode(errors="replace").decode()
 
 
 def texts(value: Any) -> list[str]:
-    return [each for each in map(text, entries(value)) if each]
+    return [line for line in map(text, entries(value)) if line]
 
 
 def number(value: Any) -> float | None:
@@ -35,22 +37,24 @@ def number(value: Any) -> float | None:
 
 def moment(value: Any) -> datetime.datetime | None:
     try:
-        found = datetime.datetime.fromisoformat(value)
+        parsed = datetime.datetime.fromisoformat(value)
     except (TypeError, ValueError):
         return None
-    return found if found.tzinfo else found.replace(tzinfo=datetime.UTC)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=datetime.UTC)
 
 
 def timestamp(value: Any) -> str | None:
-    """As the facts write a time."""
-    found = moment(value)
-    return found.astimezone(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if found else None
+    """The time in UTC, written as the facts write it."""
+    parsed = moment(value)
+    return parsed.astimezone(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if parsed else None
 
 
 def read_as(kind: type[T], source: Mapping[str, Any], **special: Any) -> T:
     """A dataclass whose fields are read from ``source`` by their types, but for the ``special`` ones."""
-    hints = kind.__annotations__.items()
-    return kind(**{name: _BY_TYPE[hint](source.get(name)) for name, hint in hints if name not in special}, **special)
+    fields = {
+        name: _BY_TYPE[hint](source.get(name)) for name, hint in kind.__annotations__.items() if name not in special
+    }
+    return kind(**fields, **special)
 
 
 _BY_TYPE: dict[str, Callable[[Any], Any]] = {

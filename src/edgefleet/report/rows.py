@@ -17,6 +17,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.wording im
 
 from .reading import entries, mapping, number, read_as, text, texts
 
+AS_PLANNED = ("uninstalled", "pending", "probation", "staged", "waiting", "current")
 # The most urgent first.
 CONDITIONS = (
     "quarantined",
@@ -29,14 +30,8 @@ CONDITIONS = (
     "degraded",
     "busy",
     "never seen",
-    "uninstalled",
-    "pending",
-    "probation",
-    "staged",
-    "waiting",
-    "current",
+    *AS_PLANNED,
 )
-AS_PLANNED = CONDITIONS[-6:]
 _LATENCY_MEASURES = ("mean_ms", "gpu_mean_ms")
 
 
@@ -112,13 +107,17 @@ class HostRow:
         return {engine.name: engine.version for engine in self.engines if engine.version}
 
     def should_run_of(self, engine: EngineRow | None) -> str:
-        """For a line of a table. A host with no engine has one line, which names all its models."""
+        """The version to show in a line of a table. A host with no engine has one line, which names all its models."""
         versions = self.should_run or {}
         return versions.get(engine.name, "") if engine else some_versions(versions)
 
 
 def _numbers(value: Any) -> dict[str, float]:
-    return {text(name): found for name, each in mapping(value).items() if (found := number(each)) is not None}
+    numbers = {}
+    for name, item in mapping(value).items():
+        if (amount := number(item)) is not None:
+            numbers[text(name)] = amount
+    return numbers
 
 
 def _reset(reset: Mapping[str, Any]) -> Reset:
@@ -129,9 +128,9 @@ def _reset(reset: Mapping[str, Any]) -> Reset:
 
 def _attempt(attempt: Mapping[str, Any]) -> Attempt:
     settings = mapping(attempt.get("settings"))
-    named = {name: text(settings.get(name)) or "?" for name in ("precision", "optimization_level")}
+    always_shown = {name: text(settings.get(name)) or "?" for name in ("precision", "optimization_level")}
     reset = _reset(attempt["reset"]) if mapping(attempt.get("reset")) else None
-    return read_as(Attempt, attempt, settings=text(describe({**settings, **named})), reset=reset)
+    return read_as(Attempt, attempt, settings=text(describe({**settings, **always_shown})), reset=reset)
 
 
 def _latency(latencies: Any, measure: str) -> float | None:
@@ -140,7 +139,7 @@ def _latency(latencies: Any, measure: str) -> float | None:
 
 
 def _latencies(engine: Mapping[str, Any]) -> tuple[float | None, float | None]:
-    """Now and before, by the same measure."""
+    """The latency now and before, by the same measure."""
     for measure in _LATENCY_MEASURES:
         if now := _latency(engine.get("latency"), measure):
             return now, _latency(engine.get("previous_latency"), measure)
@@ -152,39 +151,46 @@ def _version(engine: Mapping[str, Any]) -> str:
 
 
 def _engine(name: str, engine: Mapping[str, Any]) -> EngineRow:
-    (now, before), attempts = _latencies(engine), entries(engine.get("attempts"))
-    tried = [_attempt(each) for each in attempts if isinstance(each, dict)]
-    named = {**mapping(engine.get("check")), **engine, "name": name, "version": _version(engine)}
-    return read_as(EngineRow, named, latency_ms=now, previous_latency_ms=before, attempts=tried)
+    now, before = _latencies(engine)
+    attempts = [_attempt(attempt) for attempt in entries(engine.get("attempts")) if isinstance(attempt, dict)]
+    flat = {**mapping(engine.get("check")), **engine, "name": name, "version": _version(engine)}
+    return read_as(EngineRow, flat, latency_ms=now, previous_latency_ms=before, attempts=attempts)
 
 
 def _degradation(engine: EngineRow) -> str:
-    causes = dict.fromkeys(attempt.cause for attempt in engine.attempts if attempt.cause)
-    built = next((each.settings for each in reversed(engine.attempts) if each.outcome == "built"), engine.precision)
-    return f"{engine.name}: built with {built}" + (f", after {', '.join(causes)}" if causes else "")
+    built = [attempt.settings for attempt in engine.attempts if attempt.outcome == "built"]
+    settings = built[-1] if built else engine.precision
+    words = f"{engine.name}: built with {settings}"
+    if causes := dict.fromkeys(attempt.cause for attempt in engine.attempts if attempt.cause):
+        words += f", after {', '.join(causes)}"
+    return words
 
 
 def _condition(facts: Mapping[str, Any], engines: list[EngineRow]) -> tuple[str, str]:
-    """With the reason, in words that hosts with the same trouble share."""
-    status, failure, reasons = facts.get("status"), mapping(facts.get("failure")), texts(facts.get("reasons"))
+    """The host's condition and the reason for it, in words that hosts with the same trouble share."""
+    status = facts.get("status")
+    failure = mapping(facts.get("failure"))
     if status not in CONDITIONS:
         return "unreadable", f"its facts give an unknown status: {text(status)}"
     if status == "offline":
-        if not (facts.get("last_seen") or failure):
-            return "never seen", "no run has reached it yet"
-        return status, "no answer; its facts are from before" if facts.get("last_seen") else "it has never answered"
+        if facts.get("last_seen"):
+            return "offline", "no answer; its facts are from before"
+        if failure:
+            return "offline", "it has never answered"
+        return "never seen", "no run has reached it yet"
     degraded = [_degradation(engine) for engine in engines if engine.degraded]
     if status == "current" and degraded:
         return "degraded", "; ".join(degraded)
-    return str(status), text(failure.get("cause")) or "; ".join(
-        reasons[:1] if status in ("held", "waiting", "unhealthy") else reasons
-    )
+    reasons = texts(facts.get("reasons"))
+    if status in ("held", "waiting", "unhealthy"):
+        reasons = reasons[:1]
+    return str(status), text(failure.get("cause")) or "; ".join(reasons)
 
 
 def _is_live(model: PinnedModel, engine: Mapping[str, Any]) -> bool:
     if identity := text(engine.get("identity")):
         return identity.startswith(model.identity)
-    return text(engine.get("onnx_sha256")).startswith(model.onnx)  # release 0.1.0 recorded no identity
+    return text(engine.get("onnx_sha256")).startswith(model.onnx)  # facts of 0.1.0 have no identity
 
 
 def _versions_to_run(release: Release, live: Mapping[str, Any]) -> dict[str, str]:
@@ -198,22 +204,26 @@ def _versions_to_run(release: Release, live: Mapping[str, Any]) -> dict[str, str
 
 
 def _runs_another(release: Release, live: Mapping[str, Any]) -> bool:
-    """A model that it lacks does not count, since a host need not get one that is no longer declared."""
+    """A model that the host lacks does not count, since it need not get one that is no longer declared."""
     return any(not _is_live(model, mapping(live[name])) for name, model in release.models.items() if name in live)
 
 
 def host_row(name: str, facts: Mapping[str, Any], release: Release | None = None) -> HostRow:
-    """``release`` is the one that it should run."""
-    device, failure = mapping(facts.get("device")), mapping(facts.get("failure"))
+    """``release`` is the one that the host should run."""
+    device = mapping(facts.get("device"))
+    failure = mapping(facts.get("failure"))
     live = mapping(facts.get("engines"))
     engines = [_engine(model, mapping(engine)) for model, engine in live.items()]
     condition, why = _condition(facts, engines)
     to_run = _versions_to_run(release, live) if release else None
     if release and facts.get("status") in ("current", "waiting", "probation") and _runs_another(release, live):
-        condition, why = "stale", f"since it was last seen, it should run {text(some_versions(to_run or {}))}"
+        versions = text(some_versions(to_run or {}))
+        condition = "stale"
+        why = f"since it was last seen, it should run {versions}"
     elif release and condition == "never seen":
         why = "this project has no facts of it"
-    flat = {**facts, **device, **failure, "name": name, "tensorrt": mapping(facts.get("tensorrt")).get("version")}
+    tensorrt = mapping(facts.get("tensorrt")).get("version")
+    flat = {**facts, **device, **failure, "name": name, "tensorrt": tensorrt}
     return read_as(HostRow, flat, condition=condition, why=why, engines=engines, should_run=to_run)
 
 
@@ -234,9 +244,11 @@ def _release_to_run(log: Log, host: str, facts: Mapping[str, Any]) -> Release | 
 
 
 def read_rows(stores: Mapping[str, FactsStore], log: Log) -> list[HostRow]:
-    """From each host's store; the most urgent first."""
+    """A row for each host: the most urgent first, and then by name."""
     rows = []
     for host, store in stores.items():
         facts = readable_facts(host, store, needs_history=False)
         rows.append(host_row(host, facts, _release_to_run(log, host, facts)))
-    return sorted(rows, key=lambda row: (CONDITIONS.index(row.condition), row.name))
+    rows.sort(key=lambda row: row.name)
+    rows.sort(key=lambda row: CONDITIONS.index(row.condition))
+    return rows
