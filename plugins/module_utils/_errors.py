@@ -154,7 +154,7 @@ def tolerating(*causes: Cause) -> Iterator[None]:
 
 
 def failures_of(*steps: Callable[[], object]) -> list[FleetError]:
-    """Take every step, whichever fail."""
+    """Take every step, even after one has failed, and return the failures."""
     failures = []
     for step in steps:
         try:

@@ -29,9 +29,9 @@ class Part(OpenEnum):
 
 
 class Samples(Record):
-    """As they are declared: an .npz, or a folder of images."""
+    """Samples as they are declared: an .npz, or a folder of images."""
 
-    digest: str  # of a folder, that of its images' names and digests
+    digest: str  # for a folder, the digest of its images' names and digests
     fit: Fit | None = None  # None for an .npz
     mean: list[float] = field(default_factory=list)
     std: list[float] = field(default_factory=list)
@@ -39,13 +39,13 @@ class Samples(Record):
 
 
 class Layout(OpenEnum):
-    """How the outputs of one sample hold its answer."""
+    """How the answer for one sample is laid out in the outputs."""
 
     LABELS = "labels"  # a class for each place, of which a classifier has one
     CLASSES_FIRST = "classes first"  # a score for each class and place
     CLASSES_LAST = "classes last"
     FOREGROUND = "foreground"  # one score for each place
-    ROWS = "rows"  # of a box, its score and its class
+    ROWS = "rows"  # each row has a box, its score and its class
     COLUMNS = "columns"  # the boxes, their scores and perhaps their classes, as outputs of their own
     HEAD = "head"  # Ultralytics' before NMS: a plane for each of a box's four numbers, and for each class
     OBJECTNESS_HEAD = "objectness head"  # YOLOv5's: rows of a box, its objectness and a score for each class
@@ -53,6 +53,8 @@ class Layout(OpenEnum):
 
 
 class Reading(Record):
+    """How to read the answers from a model's outputs, and score them."""
+
     metric: Metric
     layout: Layout
     outputs: list[str]
@@ -60,7 +62,7 @@ class Reading(Record):
     width: int = 0  # the numbers that describe one box
     columns: list[int] = field(default_factory=list)  # in a row: the box's first corner, its score and its class
     are_centred: bool = False  # a box is its centre and its size, and not two corners
-    threshold: float = 0  # of the foreground
+    threshold: float = 0  # the score that divides the foreground from the background
 
 
 class Feed(Record):
@@ -74,7 +76,7 @@ class Feed(Record):
 
 
 class Scoring(Record):
-    """What the controller has found, and what an engine is held to."""
+    """The scores that the controller has measured, against which an engine is checked."""
 
     reading: Reading
     count: int
@@ -87,7 +89,7 @@ class Scoring(Record):
 
     @property
     def telling_score(self) -> float | None:
-        """None where it is only the float model's agreement with itself."""
+        """The score, or None where it is only the float model's agreement with itself."""
         return None if self.is_float_model and not self.is_labelled else self.score
 
     def files(self) -> set[str]:
@@ -95,7 +97,7 @@ class Scoring(Record):
 
 
 class Quantized(Record):
-    """With a ``refusal`` it has no files, and only a fallback can be built."""
+    """The INT8 model that the controller has made. With a ``refusal`` it has no files, so only a fallback is built."""
 
     score: float
     onnx: str | None = None
@@ -105,11 +107,14 @@ class Quantized(Record):
     reference: Reference = field(default_factory=Reference)
 
     def files(self) -> set[str]:
-        return {*filter(None, [self.onnx]), *self.reference.files()}
+        digests = self.reference.files()
+        if self.onnx:
+            digests.add(self.onnx)
+        return digests
 
 
 class Score(Record):
-    """Of a model that is about to go live, beside that of the live one."""
+    """The score of a model that is about to go live, beside that of the live one."""
 
     model: str
     metric: Metric
@@ -119,11 +124,11 @@ class Score(Record):
     previous_score: float | None
 
     def line(self) -> str:
-        now = "is scored by the canary" if self.score is None else f"{self.score:.3f}"
+        score = "is scored by the canary" if self.score is None else f"{self.score:.3f}"
         beside = []
         if self.score is not None and self.reference_score not in (None, self.score):
             beside.append(f"float {self.reference_score:.3f}")
         if self.previous_score is not None:
             beside.append(f"the version before {self.previous_score:.3f}")
-        told = f"{self.model}: {self.metric} {now} on {self.samples} samples"
-        return f"{told} ({', '.join(beside)})" if beside else told
+        line = f"{self.model}: {self.metric} {score} on {self.samples} samples"
+        return f"{line} ({', '.join(beside)})" if beside else line

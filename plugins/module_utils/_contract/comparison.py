@@ -11,7 +11,7 @@ from .codec import Record
 
 class Variant(Record):
     name: str
-    changes: dict[str, Any]  # of the model's options, as they are declared
+    changes: dict[str, Any]  # the model's options that it changes, as they are declared
     failure: str | None = None
     score: float | None = None
     latency_ms: float | None = None
@@ -26,4 +26,4 @@ class Comparison(Record):
     metric: str | None = None
     samples: int | None = None
     doubt: str | None = None  # why the timings mean nothing
-    best: str | None = None  # the name of the fastest that passes
+    best: str | None = None  # the name of the fastest variant that passes

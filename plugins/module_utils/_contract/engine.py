@@ -19,20 +19,20 @@ def version_of(label: str | None, onnx: str) -> str:
     return label or onnx[:12] or "unknown"
 
 
-def identity_of(declaration: str, files: Mapping[str, str]) -> str:
-    """Of what the application gets: the declared parts of the engine's key, and the companions."""
-    return digest_value([declaration, files]) if files else declaration
+def identity_of(build_digest: str, companion_digests: Mapping[str, str]) -> str:
+    """A model's identity stands for all that the application gets: the engine and its companions."""
+    return digest_value([build_digest, companion_digests]) if companion_digests else build_digest
 
 
 class CheckResult(Record):
     finite: bool | None
     relative_errors: dict[str, float]
-    not_checked: dict[str, str] | None = None  # with the reason
+    not_checked: dict[str, str] | None = None  # what was not checked, and why
     warnings: list[str] | None = None
     metric: Metric | None = None
     samples: int | None = None
     score: float | None = None
-    scored_by: str | None = None  # engine, or controller: that is the ONNX's score, by onnxruntime
+    scored_by: str | None = None  # "engine", or "controller" if it is the ONNX's score by onnxruntime
     reference_score: float | None = None
     previous_score: float | None = None  # of the version before, by the same metric
 
@@ -58,8 +58,8 @@ class EngineRecord(Record):
     sha256: str
     size: int
     key: str
-    parts: dict[str, Any]  # of the key
-    declaration: str  # the digest of the declared parts
+    parts: dict[str, Any]  # the parts of the key
+    declaration: str  # the build digest: that of the key's declared parts
     onnx_sha256: str
     precision: str
     built_with: BuildSettings
@@ -74,7 +74,7 @@ class EngineRecord(Record):
     files: dict[str, str] = field(default_factory=dict)  # the digest of each companion, by name
     with_header: WithHeader | None = None
     verified: bool = False
-    check_key: str | None = None
+    check_key: str | None = None  # the check digest: that of the check that it has passed
     quantized_sha256: str | None = None  # of the ONNX that the controller made for it
     # The rest is only reported, as docs/architecture.md lists it.
     shapes: list[Profile] = field(default_factory=list)
@@ -102,7 +102,7 @@ class EngineRecord(Record):
 
     @property
     def engine_digests(self) -> list[str]:
-        """Of each form that a copy can have."""
+        """The digest of each form that a published copy can have."""
         return [self.sha256, self.with_header.sha256] if self.with_header else [self.sha256]
 
     @property

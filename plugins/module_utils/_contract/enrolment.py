@@ -9,7 +9,7 @@ from .codec import Record
 
 
 class StoreAccess(Record):
-    """edgefleet_pull. It holds secrets, so it is in no order."""
+    """The variable edgefleet_pull. It contains secrets, so it is never part of an order."""
 
     every: int  # seconds
     url: str | None = None  # None if only a stick brings orders
@@ -24,7 +24,7 @@ class StoreAccess(Record):
 
 class Enrolment(Record):
     device: str
-    key: str  # the public half of its own
+    key: str  # the public half of the device's signing key
     access: StoreAccess
     time: float
     proxies: dict[str, str] = field(default_factory=dict)  # the login's variables, which systemd does not hand on

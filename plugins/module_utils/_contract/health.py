@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""How the application is that runs on the engines."""
+"""The health of the application that runs on the engines."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Health(Record):
     condition: Condition = Condition.RUNNING
     reason: str = ""
     crashes: dict[str, int] = field(default_factory=dict)  # by unit, since it was last started
-    was_unhealthy: bool = False  # before the live release too
+    was_unhealthy: bool = False  # before the live release went live
 
     @property
     def is_unhealthy(self) -> bool:
@@ -39,13 +39,13 @@ class PriorHealth(OpenEnum):
 
 
 class Probation(Record):
-    """That of the last switch. One that has passed is forgotten."""
+    """The probation of the last switch. Once it has passed, it is forgotten."""
 
     job: int
     rollout: str
     wave: str
     seconds: int
     served: int = 0
-    # With a failure, it is still open while the device is busy, or if that has nothing to go back to.
+    # A probation that has failed stays open while the device is busy, or if the device has nothing to go back to.
     failure: FleetError | None = None
     is_open: bool = True

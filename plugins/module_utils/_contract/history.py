@@ -12,8 +12,8 @@ class ModelVersion(Record):
     """One model of one release."""
 
     version: str
-    identity: str | None = None  # the start of it
-    engine: str | None = None  # the start of its digest
+    identity: str | None = None  # the model's identity, shortened
+    engine: str | None = None  # the engine's digest, shortened
 
 
 class ModelChange(Record):
@@ -31,11 +31,11 @@ class Reason(OpenEnum):
     HEALTH = "health"  # back, after a failed health check
     INTERRUPTED = "interrupted"  # back, since the switch did not finish
     UNINSTALL = "uninstall"  # only in the facts
-    UNKNOWN = "unknown"  # by release 0.1.0, or by hand
+    UNKNOWN = "unknown"  # by version 0.1.0, or by hand
 
 
 class Switch(Record):
-    time: str | None  # the controller's
+    time: str | None  # by the controller's clock
     reason: Reason
     release: str | None
     versions: dict[str, str]  # of all that is live after it
@@ -52,23 +52,24 @@ class RejectionCause(OpenEnum):
 
 
 class Rejection(Record):
-    """One of the health check's binds the device. One of a rollback's is only told: the log decides."""
+    """A rejection by the health check binds the device. One by a rollback is only reported: the log decides."""
 
     why: RejectionCause
-    # What differs from the release that stayed: a model's declaration, or its identity if only its files differ.
-    # None for a model that it lacked.
+    # What differs from the release that stayed: a model's build digest, or its identity if only its files differ.
+    # None for a model that the rejected release lacked.
     engines: dict[str, str | None]
-    release: dict[str, str] = field(default_factory=dict)
+    release: dict[str, str] = field(default_factory=dict)  # the identity of each model of the rejected release
     tensorrt: str | None = None
-    health_command: str | None = None
+    health_command: str | None = None  # its digest
     returned_to: str | None = None
-    versions: dict[str, str] = field(default_factory=dict)  # those that differ too
+    versions: dict[str, str] = field(default_factory=dict)  # of the models in ``engines``, where these differ too
     evidence: str = ""
 
     @property
     def message(self) -> str:
         models = ", ".join(f"{name} {self.versions.get(name, '')}".strip() for name in sorted(self.engines))
+        culprit = f"TensorRT {self.tensorrt}" if self.tensorrt else models
         return (
-            f"The release with {f'TensorRT {self.tensorrt}' if self.tensorrt else models} failed its health check and "
-            f"stays rejected. Change its declaration, or run with -e trt_engines_retry=true. {self.evidence}"
+            f"The release with {culprit} failed its health check and stays rejected. "
+            f"Change its declaration, or run with -e trt_engines_retry=true. {self.evidence}"
         ).strip()

@@ -15,7 +15,7 @@ class Interface(Record):
 
 
 class Interfaces(Record):
-    """Of one model on one host."""
+    """The interfaces of one model on one host: that of the live version, and those of the kept ones."""
 
     live: Interface
     earlier: list[Interface]

@@ -13,7 +13,8 @@ from .reference import Reference
 from .release import SHORT, Release
 from .settings import BuildSettings
 
-METHOD = 2
+METHOD = 2  # the version of the way in which engines are checked
+# The fields of a Model that the controller works out, and that are no part of its declaration.
 _PREPARED = ("converted", "reference", "overflowing", "renamed_onnx", "scoring", "int8", "is_unprepared")
 
 
@@ -126,7 +127,7 @@ class Model(Record):
 
     @property
     def companion_digests(self) -> dict[str, str]:
-        return {each.name: each.sha256 for each in self.companions}
+        return {companion.name: companion.sha256 for companion in self.companions}
 
     @property
     def is_quantized_here(self) -> bool:
@@ -134,12 +135,12 @@ class Model(Record):
 
     @property
     def is_only_int8(self) -> bool:
-        """Then a device has no use for the declared ONNX."""
+        """Whether every variant builds the quantized ONNX, so that a device has no use for the declared one."""
         return all(map(self.takes_int8, (self.settings, *self.fallbacks)))
 
     @property
     def is_downloaded(self) -> bool:
-        """By the device."""
+        """Whether the device downloads the ONNX itself."""
         return bool(self.url) and not self.is_only_int8
 
     def takes_int8(self, settings: BuildSettings) -> bool:
@@ -147,39 +148,46 @@ class Model(Record):
         return self.quantize is not None and settings.precision == "int8"
 
     def as_built(self, settings: BuildSettings) -> Model:
-        """With the ONNX that these settings take. A fallback to another precision takes the float one."""
-        int8, scoring = self.int8, self.scoring
-        if not (self.takes_int8(settings) and int8 and int8.onnx and scoring):
+        """The model with the ONNX that these settings take. A fallback to another precision takes the float one."""
+        if not (self.takes_int8(settings) and self.int8 and self.int8.onnx and self.scoring):
             return self
         return self.replace(
-            onnx=int8.onnx,
+            onnx=self.int8.onnx,
             external_data={},
             quantized=True,
-            reference=int8.reference,
+            reference=self.int8.reference,
             renamed_onnx=None,
-            scoring=scoring.replace(score=int8.score, is_float_model=False),
+            scoring=self.scoring.replace(score=self.int8.score, is_float_model=False),
         )
 
     def int8_warnings(self, settings: BuildSettings) -> list[str]:
-        """For an engine that is built with these settings."""
+        """What the quantization has to say of an engine that is built with these settings."""
         if self.int8 and self.int8.refusal:
             return [f"only a fallback can be built: {self.int8.refusal}"]
         return self.int8.warnings if self.int8 and self.takes_int8(settings) else []
 
     def variants(self) -> list[BuildSettings]:
         """The declared settings and then the fallbacks, each with the layers that the builder is told of."""
-        return [each.replace(layer_precisions=self._layers_of(each)) for each in (self.settings, *self.fallbacks)]
+        return [
+            settings.replace(layer_precisions=self._layer_precisions(settings))
+            for settings in (self.settings, *self.fallbacks)
+        ]
 
-    def _layers_of(self, settings: BuildSettings) -> dict[str, str]:
-        skipped = set(self.index_layers)
-        declared = settings.layer_precisions.items()
-        named = {name: kind for name, kind in declared if name not in skipped or kind == "int32"}
-        return {**dict.fromkeys(self.overflowing, "fp32"), **named} if settings.fp32_on_overflow else named
+    def _layer_precisions(self, settings: BuildSettings) -> dict[str, str]:
+        index_layers = set(self.index_layers)
+        declared = {
+            layer: precision
+            for layer, precision in settings.layer_precisions.items()
+            if layer not in index_layers or precision == "int32"
+        }
+        if not settings.fp32_on_overflow:
+            return declared
+        return {**dict.fromkeys(self.overflowing, "fp32"), **declared}
 
     def overflowing_in(self, settings: BuildSettings) -> list[str]:
-        return [
-            name for name in self.overflowing if settings.uses_fp16 and settings.layer_precisions.get(name) != "fp32"
-        ]
+        if not settings.uses_fp16:
+            return []
+        return [layer for layer in self.overflowing if settings.layer_precisions.get(layer) != "fp32"]
 
     def prepared_as(self, other: Model) -> Model:
         return self.replace(**{name: getattr(other, name) for name in _PREPARED})
@@ -194,17 +202,18 @@ class Model(Record):
         return self.replace(url=None, url_headers={})
 
     def files(self) -> set[str]:
-        declared = [] if self.int8 and self.is_only_int8 else [Conversion(self.onnx, self.external_data)]
-        graphs = [*declared, *self.converted.values()]
-        return {
-            *(digest for graph in graphs for digest in (graph.onnx, *graph.external_data.values())),
-            *(digest for _, digest in self.plugins),
-            *filter(None, [self.calibration_cache, self.renamed_onnx]),
-            *self.reference.files(),
-            *(self.scoring.files() if self.scoring else ()),
-            *(self.int8.files() if self.int8 else ()),
-            *self.companion_digests.values(),
-        }
+        digests = {*self.reference.files(), *self.companion_digests.values()}
+        if not (self.int8 and self.is_only_int8):
+            digests.update([self.onnx, *self.external_data.values()])
+        for conversion in self.converted.values():
+            digests.update([conversion.onnx, *conversion.external_data.values()])
+        digests.update(digest for _, digest in self.plugins)
+        digests.update(filter(None, [self.calibration_cache, self.renamed_onnx]))
+        if self.scoring:
+            digests.update(self.scoring.files())
+        if self.int8:
+            digests.update(self.int8.files())
+        return digests
 
 
 def conversion_variant(settings: BuildSettings) -> str:
@@ -239,11 +248,11 @@ class Options(Record):
 
     @property
     def units(self) -> list[str]:
-        """The application's."""
+        """The systemd units of the application."""
         return list(dict.fromkeys([*self.restart_services, *self.stop_services]))
 
     def lasting(self) -> Options:
-        """Without what holds for one run only."""
+        """The options without those that apply to one run only."""
         return self.replace(force=False, retry=False, deep_check=False)
 
 
@@ -256,7 +265,7 @@ class Action(OpenEnum):
 
 
 class PackageSource(Record):
-    """A local repository by its digest, which is sent or else downloaded; or a line of apt's, with its key."""
+    """A local repository by its digest, which is sent or else downloaded; or a line of apt's, with its signing key."""
 
     sha256: str | None = None
     url: str | None = None
@@ -278,7 +287,7 @@ class PackageUpgrade(Record):
 
 
 class Power(Record):
-    mode: list[str]  # of which the first that the board has is taken
+    mode: list[str]  # the first of these that the board has is taken
     locks_clocks: bool | None  # None leaves them alone
     allow_reboot: bool
     reboot_timeout: int
@@ -286,7 +295,7 @@ class Power(Record):
 
 class Order(Record):
     options: Options
-    models: list[Model] = field(default_factory=list)  # those that it brings, with their files
+    models: list[Model] = field(default_factory=list)  # those that the order brings, with their files
     absent: list[str] = field(default_factory=list)
     partial: bool = False  # live engines that it does not bring are not repaired
     action: Action = Action.BUILD
@@ -309,7 +318,7 @@ class Order(Record):
     rollout: str = ""  # this and the wave are entries of the log. An order of the operator's own play has none
     wave: str = ""
     run: str = ""
-    is_proven: bool = False  # on a canary, and so is the health command
+    is_proven: bool = False  # a canary has proven the release, and the health command
     takes_samples: bool = False  # a canary scores its engines
     window_closes: float | None = None  # by the controller's clock. From then on, the application is left alone
 
@@ -321,14 +330,24 @@ class Order(Record):
         )
 
     def digest(self) -> str:
-        """The same for two controllers that ask for the same."""
-        asked = self.without_credentials().replace(number=0, replaces=[], rollout="", wave="", run="")
-        asked = asked.replace(is_proven=False, takes_samples=False, window_closes=None)
-        return digest_value(asked.replace(models=[model.as_declared() for model in asked.models]).to_json())
+        """Two controllers that ask for the same get the same digest."""
+        order = self.without_credentials()
+        asked = order.replace(
+            models=[model.as_declared() for model in order.models],
+            number=0,
+            replaces=[],
+            rollout="",
+            wave="",
+            run="",
+            is_proven=False,
+            takes_samples=False,
+            window_closes=None,
+        )
+        return digest_value(asked.to_json())
 
 
 class Delta(Record):
-    """Another way to a file, from one that the device has. It travels as any file does."""
+    """The changes that make a file from ``base``, which the device has. They travel as any file does."""
 
     base: str
     file: str
@@ -336,10 +355,10 @@ class Delta(Record):
 
 
 class Receipt(Record):
-    """Of the last order that a device took."""
+    """The receipt for the last order that a device took."""
 
     number: int
-    identity: str
+    identity: str  # the order's digest, shortened
     job: int
     release: str | None
     rollout: str

@@ -10,7 +10,7 @@ from .codec import Record
 
 
 class Presence(enum.IntEnum):
-    """Of a row that an engine may give."""
+    """Whether an engine must give a row, or only may."""
 
     POSSIBLE = 0  # rounding can bring it in
     MARGINAL = 1  # the reference has it, and rounding can take it out
@@ -18,7 +18,7 @@ class Presence(enum.IntEnum):
 
 
 class Expected(Record):
-    """An output's values. For one in ``Rows``, the values of each row that it may have, a row after the other."""
+    """An output's values. For an output in ``Rows``, they are those of each row that it may have, row by row."""
 
     file: str
     type: str = "fp64"
@@ -60,9 +60,8 @@ class Reference(Record):
     data_dependent: list[str] = field(default_factory=list)  # outputs whose shape depends on the data
 
     def files(self) -> set[str]:
-        outputs = (digest for each in self.outputs.values() for digest in (each.file, each.tolerances, each.runners_up))
-        return {
-            *(tensor["file"] for tensor in self.inputs.values()),
-            *filter(None, outputs),
-            *(rows.places for rows in self.rows),
-        }
+        digests = {tensor["file"] for tensor in self.inputs.values()}
+        for output in self.outputs.values():
+            digests.update(filter(None, [output.file, output.tolerances, output.runners_up]))
+        digests.update(rows.places for rows in self.rows)
+        return digests

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What one device should run. It names every file by digest, and holds no secret."""
+"""What one device should run. It names every file by digest, and contains no secret."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from dataclasses import field
 
 from .codec import Record, digest_value
 
-SHORT = 16  # so much of a digest stands for it here
+SHORT = 16  # the length of a shortened digest
 
 
 class PinnedModel(Record):
-    identity: str  # of all that the application gets: the build, and the companions
-    build: str  # of the ONNX with its build settings
+    identity: str  # the digest of all that the application gets: the build, and the companions
+    build: str  # the build digest: that of the ONNX with its build settings
     onnx: str
     version: str = field(compare=False)  # only a name
 
@@ -22,7 +22,7 @@ class Release(Record):
     models: dict[str, PinnedModel] = field(default_factory=dict)
     tensorrt: str = ""  # as tensorrt_version
     power_mode: list[str] = field(default_factory=list)
-    l4t: str = ""  # that an upgrade of JetPack leads to
+    l4t: str = ""  # the L4T release that an upgrade of JetPack leads to
 
     @functools.cached_property
     def digest(self) -> str:
@@ -31,7 +31,7 @@ class Release(Record):
 
     @functools.cached_property
     def builds(self) -> str:
-        """The same for releases whose engines are built alike."""
+        """A digest that is the same for releases whose engines are built alike."""
         return digest_value({name: model.build for name, model in self.models.items()})[:SHORT]
 
     @property

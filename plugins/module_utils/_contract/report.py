@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What a device tells the controller: how it stands against an order, and how a job has ended."""
+"""What a device tells the controller: how it compares with an order, and how a job has ended."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class Installation(Record):
     version: str
     command: list[str]
     packaged: bool = False
-    gpu: str | None = None  # of a host that is no Jetson: its compute capability
+    gpu: str | None = None  # the compute capability, on a host that is no Jetson
     # If the library that loads is not the one that dpkg installed: its path, and dpkg's version.
     foreign_library: str | None = None
     packaged_version: str | None = None
@@ -80,8 +80,11 @@ class Installation(Record):
 
     @property
     def warnings(self) -> list[str]:
-        told = f"TensorRT {self.version} loads from {self.foreign_library}, but dpkg installed {self.packaged_version}"
-        return [told] if self.foreign_library else []
+        if not self.foreign_library:
+            return []
+        return [
+            f"TensorRT {self.version} loads from {self.foreign_library}, but dpkg installed {self.packaged_version}"
+        ]
 
 
 class EngineWork(Record):
@@ -104,12 +107,12 @@ class EngineStatus(Record):
 
     @property
     def check(self) -> CheckResult | None:
-        found = self._unknown.get("check")
-        return CheckResult.from_json(found) if found else None
+        content = self._unknown.get("check")
+        return CheckResult.from_json(content) if content else None
 
 
 class Report(Record):
-    """Two are equal if they lead to the same plan."""
+    """Two reports are equal if they lead to the same plan."""
 
     board: BoardFacts
     tensorrt: Installation | None
@@ -119,7 +122,7 @@ class Report(Record):
     resets: int
     quarantine: FleetError | None
     engines: dict[str, EngineStatus] = field(compare=False)
-    files: dict[str, int] = field(compare=False)  # by digest, the bytes that it holds
+    files: dict[str, int] = field(compare=False)  # by digest, how many bytes of the file the device has
     last_failure: FleetError | None = field(default=None, compare=False)
     busy: FleetError | None = field(default=None, compare=False)
     rejected: list[Rejection] = field(default_factory=list)  # the order has failed its health check here before
@@ -140,12 +143,12 @@ class Report(Record):
     lacking: list[str] = field(default_factory=list)  # models of the order's release that it has no working engine of
     receipt: Receipt | None = field(default=None, compare=False)
     receipt_outcome: Outcome | None = field(default=None, compare=False)  # once its job has ended; only the failure
-    entries: list[str] = field(default_factory=list, compare=False)  # the names of those that it keeps of the log
+    entries: list[str] = field(default_factory=list, compare=False)  # the names of the log's entries that it keeps
     in_turn: bool = field(default=False, compare=False)  # the operator's tasks after its turn have yet to run
     health: Health | None = field(default=None, compare=False)  # None if there is nothing to ask, or while a job runs
     probation: Probation | None = field(default=None, compare=False)
     link_rate: float | None = field(default=None, compare=False)  # in bytes a second, at its last large transfer
-    # By model, if the live one does not have the inputs and outputs of the order's: it, and then the kept ones.
+    # Only for the models whose live version has other inputs or outputs than the order's.
     interfaces: dict[str, Interfaces] = field(default_factory=dict, compare=False)
 
     @property
@@ -162,19 +165,24 @@ class Report(Record):
 
     @property
     def scores(self) -> list[Score]:
-        """Of the live engines that are as declared."""
-        checks = {name: engine.check for name, engine in self.engines.items() if engine.state == EngineState.CURRENT}
-        return [score for name, check in checks.items() if check and (score := check.as_score(name))]
+        """The scores of the live engines that are as declared."""
+        scores = []
+        for name, engine in self.engines.items():
+            check = engine.check if engine.state == EngineState.CURRENT else None
+            if check and (score := check.as_score(name)):
+                scores.append(score)
+        return scores
 
     @property
     def work(self) -> list[str]:
-        return [f"{name}: {why}" for name, each in self.actions.items() for why in each.reasons] + self.maintenance
+        on_engines = [f"{name}: {reason}" for name, work in self.actions.items() for reason in work.reasons]
+        return on_engines + self.maintenance
 
     @property
     def reasons(self) -> list[str]:
         """The work, and what else is not as declared."""
-        left = {name: engine for name, engine in self.engines.items() if name not in self.actions}
-        notes = [f"{name}: {why}" for name, engine in left.items() for why in engine.stale_reasons]
+        left_alone = {name: engine for name, engine in self.engines.items() if name not in self.actions}
+        notes = [f"{name}: {reason}" for name, engine in left_alone.items() for reason in engine.stale_reasons]
         return self.work + notes + [rejection.message for rejection in self.rejected]
 
     @property
@@ -188,7 +196,7 @@ class Outcome(Record):
     warnings: list[str] = field(default_factory=list)
     built: list[str] = field(default_factory=list)
     survey: Report | None = None
-    degraded: list[str] = field(default_factory=list)  # of those built, which may be staged
+    degraded: list[str] = field(default_factory=list)  # those of ``built`` that are degraded, live or staged
 
 
 class Phase(Record):

@@ -49,14 +49,14 @@ class BuildSettings(Record):
         return self.precision == "fp16" or self.allow_fp16
 
     def on_device(self, memory_mib: int | None) -> BuildSettings:
-        """With the default workspace filled in. CPU and GPU share the memory, so it gets at most a quarter."""
+        """Fill in the default workspace. CPU and GPU share the memory, so the workspace gets at most a quarter."""
         if self.workspace_mib is not None:
             return self
         quarter = memory_mib // 4 if memory_mib else _DEFAULT_WORKSPACE_MIB
         return self.replace(workspace_mib=min(_DEFAULT_WORKSPACE_MIB, quarter))
 
     def summary(self) -> dict[str, Any]:
-        """For the facts, where the shapes stand once for all attempts."""
+        """The settings as the facts show them: without the shapes, which are listed once for all attempts."""
         shown = {"precision": self.precision, "optimization_level": self.level, **self.to_json()}
         shown.pop("profiles", None)
         return shown
