@@ -25,8 +25,8 @@ class BuildAttempt(Record):
     id: int
     job: int
     model: str
-    key: str
-    signature: str
+    key: str  # the engine's
+    signature: str  # the settings digest, by which a command that has failed is known again
     settings: dict[str, Any]
     command: list[str]
     boot_id: str
@@ -44,38 +44,54 @@ class BuildAttempt(Record):
         return {name: encode(getattr(self, name)) for name in shown}
 
     def tell(self) -> str:
-        told = f"{describe(self.settings)}: {self.cause or self.outcome}"
+        line = f"{describe(self.settings)}: {self.cause or self.outcome}"
         if self.reset:
-            told += f" ({self.reset['reason'] or 'reason unknown'}, {self.reset['seconds_into_build']:.0f} s in)"
-        return told
+            reason = self.reset["reason"] or "reason unknown"
+            line += f" ({reason}, {self.reset['seconds_into_build']:.0f} s in)"
+        return line
+
+
+def _has_lost_power(settings_digest: str, attempts: Sequence[BuildAttempt]) -> bool:
+    """Whether the power has failed during this command since it last built an engine."""
+    for attempt in reversed(attempts):
+        if attempt.signature != settings_digest or attempt.forgiven:
+            continue
+        if attempt.cause == Cause.POWER_LOSS:
+            return True
+        if attempt.outcome == AttemptState.BUILT:
+            return False
+    return False
 
 
 def interruption_cause(
     attempt: BuildAttempt, earlier: Sequence[BuildAttempt], boot_id: str, reset_reason: str | None
 ) -> Cause:
-    """Why an attempt that no worker runs any more has no end."""
+    """What cut short an attempt that has no outcome, and that no worker runs any more."""
     if attempt.boot_id == boot_id:
         return Cause.KILLED
     if attempt.told_to_stop:
         return Cause.SHUTDOWN
-    lost_before = False
-    for other in earlier:
-        if other.signature == attempt.signature and not other.forgiven:
-            lost_before = other.cause == Cause.POWER_LOSS or (lost_before and other.outcome != AttemptState.BUILT)
-    return Cause.POWER_LOSS if reset_reason in ORDINARY_RESETS and not lost_before else Cause.HARD_RESET
+    if reset_reason in ORDINARY_RESETS and not _has_lost_power(attempt.signature, earlier):
+        return Cause.POWER_LOSS
+    return Cause.HARD_RESET
+
+
+def _is_strike(attempt: BuildAttempt) -> bool:
+    return attempt.cause == Cause.HARD_RESET and not attempt.forgiven
 
 
 def strikes(attempts: Sequence[BuildAttempt]) -> list[BuildAttempt]:
-    return [attempt for attempt in attempts if attempt.cause == Cause.HARD_RESET and not attempt.forgiven]
+    return [attempt for attempt in attempts if _is_strike(attempt)]
 
 
 def known_failures(attempts: Sequence[BuildAttempt], job: int, model: str) -> dict[str, Cause]:
-    """By signature: what failed in this job, and what has ever reset the board."""
-    own = [each for each in attempts if (each.job, each.model, each.outcome) == (job, model, AttemptState.FAILED)]
-    return {attempt.signature: attempt.cause or Cause.UNKNOWN for attempt in (*own, *strikes(attempts))}
+    """What failed in this job, and what has ever reset the board, by settings digest."""
+    in_this_job = [attempt for attempt in attempts if attempt.job == job and attempt.model == model]
+    failed = [attempt for attempt in in_this_job if attempt.outcome == AttemptState.FAILED]
+    return {attempt.signature: attempt.cause or Cause.UNKNOWN for attempt in failed + strikes(attempts)}
 
 
 def attempts_at(attempts: Sequence[BuildAttempt], model: str, key: str) -> list[BuildAttempt]:
     """The latest job's attempts at this engine, and the earlier resets that it steered round."""
-    own = [attempt for attempt in attempts if (attempt.model, attempt.key) == (model, key)]
-    return [attempt for attempt in own if attempt.job == own[-1].job or strikes([attempt])]
+    at_engine = [attempt for attempt in attempts if attempt.model == model and attempt.key == key]
+    return [attempt for attempt in at_engine if attempt.job == at_engine[-1].job or _is_strike(attempt)]

@@ -12,7 +12,7 @@ from .._contract.order import Model, Placement
 
 
 class Claim(Record):
-    """It lies dormant while the live release lacks its file. Of two on one path, the later counts."""
+    """A claim lies dormant while the live release lacks its file. Of two claims on one path, the later counts."""
 
     path: str
     model: str
@@ -25,30 +25,39 @@ class Claim(Record):
 
 
 def claims_of(model: Model) -> list[Claim]:
-    def of(companion: str | None, paths: list[str], placements: Mapping[str, Placement]) -> list[Claim]:
+    def claims_of_file(companion: str | None, paths: list[str], placements: Mapping[str, Placement]) -> list[Claim]:
         return [Claim(path, model.name, companion, placements.get(path, Placement())) for path in paths]
 
-    companions = [claim for each in model.companions for claim in of(each.name, each.publish, each.placements)]
-    return [*of(None, model.publish, model.placements), *companions]
+    claims = claims_of_file(None, model.publish, model.placements)
+    for companion in model.companions:
+        claims += claims_of_file(companion.name, companion.publish, companion.placements)
+    return claims
 
 
 def as_declared(claims: Sequence[Claim], models: Sequence[Model]) -> list[Claim]:
     """A path is given up only if its file is still declared without it: a rollback may bring back any other file."""
     declared = [claim for model in models for claim in claims_of(model)]
-    files = {(model.name, name) for model in models for name in (None, *model.companion_digests)}
-    latest = {claim.path: claim for claim in (*claims, *declared)}
-    # Where such a file has moved, the application has too. So the files that it took the path from move with it.
-    moved = {
-        path: [new.path for new in declared if new not in claims and new.file == each.file]
-        for path, each in latest.items()
-        if each.file in files and each not in declared
-    }
-    dormant = [each for each in claims if each.file not in files]
-    return [each.replace(path=path) for each in dormant for path in moved.get(each.path, [each.path])] + declared
+    declared_files = {(model.name, companion) for model in models for companion in (None, *model.companion_digests)}
+    added = [claim for claim in declared if claim not in claims]
+    latest_by_path = {claim.path: claim for claim in (*claims, *declared)}
+
+    # Where a declared file has moved, the application has too. So the files that it took the path from move with it.
+    moved_to = {}
+    for path, claim in latest_by_path.items():
+        if claim.file in declared_files and claim not in declared:
+            moved_to[path] = [new.path for new in added if new.file == claim.file]
+
+    dormant: list[Claim] = []
+    for claim in claims:
+        if claim.file not in declared_files:
+            dormant += [claim.replace(path=path) for path in moved_to.get(claim.path, [claim.path])]
+    return dormant + declared
 
 
 def claims_in_force(claims: Sequence[Claim], live: Mapping[str, EngineRecord]) -> dict[str, Claim]:
-    """By path."""
+    """The claims whose file is live, by path."""
     return {
-        each.path: each for each in claims if each.model in live and each.companion in (None, *live[each.model].files)
+        claim.path: claim
+        for claim in claims
+        if claim.model in live and (claim.companion is None or claim.companion in live[claim.model].files)
     }

@@ -11,11 +11,15 @@ from .._tensorrt.arguments import pair_formats
 
 
 def _as_in_the_engine(tensors: Sequence[TensorSpec], formats: Sequence[str]) -> list[TensorSpec]:
-    pairs = pair_formats(formats or ["chw"], [tensor.type for tensor in tensors]) if tensors else []
-    return [
-        TensorSpec(tensor.name, entry.rpartition(":")[0] or kind, tensor.shape, tensor.labels)
-        for tensor, (entry, kind) in zip(tensors, pairs)
-    ]
+    """A format such as fp16:chw gives a tensor another type than it has in the ONNX."""
+    if not tensors:
+        return []
+    pairs = pair_formats(formats or ["chw"], [tensor.type for tensor in tensors])
+    specs = []
+    for tensor, (io_format, default_type) in zip(tensors, pairs):
+        format_type = io_format.rpartition(":")[0]
+        specs.append(TensorSpec(tensor.name, format_type or default_type, tensor.shape, tensor.labels))
+    return specs
 
 
 def interface_of(model: Model) -> Interface:
@@ -48,7 +52,7 @@ def _breaks_in(side: str, old: Sequence[TensorSpec], new: Sequence[TensorSpec]) 
 
 
 def breaks(old: Interface, new: Interface) -> list[str]:
-    """None, if the old one is not known."""
+    """The changes that would break the application. There are none if the old interface is not known."""
     if not old.outputs:
         return []
     known = {tensor.name for tensor in old.inputs}

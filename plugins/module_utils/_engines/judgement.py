@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""A store's releases held against an order. Pure, so the controller can do it for a device that it cannot ask."""
+"""A store's releases compared with an order. Pure, so the controller can do it for a device that it cannot ask."""
 
 from __future__ import annotations
 
@@ -63,8 +63,8 @@ class StoreJudgement(abc.ABC, Generic[R]):
         self.live = live
         self.kept = kept
         self.staged = staged
-        version = upstream_version(order.upgrade.version) if order.upgrade else platform.version
-        self.failed_health = in_force(rejections, order, live.engines, version)
+        tensorrt = upstream_version(order.upgrade.version) if order.upgrade else platform.version
+        self.failed_health = in_force(rejections, order, live.engines, tensorrt)
         self.rejections = [] if order.options.retry or order.goes_back else self.failed_health
         self.verdicts = self._judge()
         self.claims_before = claims
@@ -81,21 +81,24 @@ class StoreJudgement(abc.ABC, Generic[R]):
     def _judge(self) -> dict[str, EngineVerdict]:
         order = self.order
         verdicts = {model.name: self._judge_model(model) for model in order.models}
-        for name, wanted in order.release.models.items() if order.release else ():
-            if name not in verdicts:
-                verdicts[name] = self._judge_kept(name, wanted)
-
+        if order.release:
+            for name, wanted in order.release.models.items():
+                if name not in verdicts:
+                    verdicts[name] = self._judge_kept(name, wanted)
         for name in self.live.engines:
-            if name in verdicts:
-                continue
-            if name in order.absent or order.release:
-                why = "it is declared absent" if name in order.absent else "it is not in the release"
-                verdicts[name] = EngineVerdict(
-                    name, self.judge_alone(self.live, name).state, [why], EngineAction.REMOVE
-                )
-            else:
-                verdicts[name] = self._judge_carried(name)
+            if name not in verdicts:
+                verdicts[name] = self._judge_unnamed(name)
         return verdicts
+
+    def _judge_unnamed(self, name: str) -> EngineVerdict:
+        """Judge a live model that the order does not ask for."""
+        if name in self.order.absent:
+            reason = "it is declared absent"
+        elif self.order.release:
+            reason = "it is not in the release"
+        else:
+            return self._judge_carried(name)
+        return EngineVerdict(name, self.judge_alone(self.live, name).state, [reason], EngineAction.REMOVE)
 
     def _judge_carried(self, name: str) -> EngineVerdict:
         """A live model stays in the release, so it has to work: it is built as it was declared when it went live."""
@@ -106,35 +109,38 @@ class StoreJudgement(abc.ABC, Generic[R]):
             return self._judge_model(self.live.recipes()[name])
         return verdict
 
-    def keeping(self, name: str, wanted: PinnedModel) -> list[R]:
+    def releases_with(self, name: str, wanted: PinnedModel) -> list[R]:
         """The releases that have this model, the live one first."""
-        engine = self.order.engines.get(name, "")
+        engine_digest = self.order.engines.get(name, "")
         return [
             release
             for release in (*self.kept, self.staged)
             if name in release.engines
             and release.engines[name].pinned() == wanted
-            and release.engines[name].sha256.startswith(engine)
+            and release.engines[name].sha256.startswith(engine_digest)
         ]
 
     def _judge_kept(self, name: str, wanted: PinnedModel) -> EngineVerdict:
-        """A model that the order names, and does not bring."""
-        keeping = self.keeping(name, wanted)
-        is_live = self.live in keeping
-        if is_live and self.judge_alone(self.live, name).state != EngineState.INVALID:
+        """Judge a model that the order names, and does not bring."""
+        releases = self.releases_with(name, wanted)
+        is_live = self.live in releases
+        if is_live and self._loads(self.live, name):
             return self._judge_carried(name)
 
-        state = EngineState.OUTDATED if name in self.live.engines else EngineState.MISSING
-        reasons = [f"it should run {wanted.version}"]
         if is_live:
             state = EngineState.INVALID
-        for release in keeping:
-            if self.judge_alone(release, name).state != EngineState.INVALID:
+        elif name in self.live.engines:
+            state = EngineState.OUTDATED
+        else:
+            state = EngineState.MISSING
+        reasons = [f"it should run {wanted.version}"]
+        for release in releases:
+            if self._loads(release, name):
                 return EngineVerdict(name, state, reasons, EngineAction.SWITCH, source=release.name)
         if is_live:
             return self._judge_carried(name)
 
-        recipes = [release.recipes()[name] for release in keeping if name in release.recipes()]
+        recipes = [release.recipes()[name] for release in releases if name in release.recipes()]
         if recipes and self.order.action != Action.ROLLBACK:
             return self._judge_model(recipes[0])
         return EngineVerdict(name, state, reasons, EngineAction.BUILD)
@@ -142,18 +148,23 @@ class StoreJudgement(abc.ABC, Generic[R]):
     def lacking(self) -> list[str]:
         """The models that the order names and does not bring, and of which no working engine is here."""
         brought = {model.name for model in self.order.models}
-        return [
-            name
-            for name, verdict in self.verdicts.items()
-            if name not in brought
-            and (verdict.action == EngineAction.BUILD or (verdict.state == EngineState.INVALID and not verdict.action))
-        ]
+        lacking = []
+        for name, verdict in self.verdicts.items():
+            stays_invalid = verdict.state == EngineState.INVALID and not verdict.action
+            if name not in brought and (verdict.action == EngineAction.BUILD or stays_invalid):
+                lacking.append(name)
+        return lacking
 
     def judge_alone(self, release: R, name: str) -> EngineVerdict:
         return staleness.judge_alone(name, release.engines[name], self._damage(release, name), self.platform)
 
+    def _loads(self, release: R, name: str) -> bool:
+        return self.judge_alone(release, name).state != EngineState.INVALID
+
     def _judge_model(self, model: Model) -> EngineVerdict:
-        parts = key_parts(model, self.platform, [self._plugin_digest(model, path) for path in model.device_plugins])
+        """Judge the live engine, and then look whether the staged release or a kept one saves work."""
+        plugin_digests = [self._plugin_digest(model, path) for path in model.device_plugins]
+        parts = key_parts(model, self.platform, plugin_digests)
         options = self.order.options.lasting() if self.order.action == Action.ACTIVATE else self.order.options
 
         def judge_in(release: R) -> EngineVerdict:
@@ -161,22 +172,26 @@ class StoreJudgement(abc.ABC, Generic[R]):
             damage = self._damage(release, model.name) if record else None
             return staleness.judge(model, parts, record, damage, options)
 
-        verdict, live = judge_in(self.live), self.live.engines.get(model.name)
-        for release in (self.staged, *(self.kept[1:] if verdict.action else [])):
+        verdict = judge_in(self.live)
+        live_record = self.live.engines.get(model.name)
+        other_releases = [self.staged]
+        if verdict.action:
+            other_releases += self.kept[1:]
+        for release in other_releases:
             record = release.engines.get(model.name)
-            if (
-                not record
-                or differences(record.parts, parts)[0]
-                or not (verdict.action or (live and record.job > live.job))
-            ):
+            if not record or differences(record.parts, parts).reasons:
+                continue
+            is_newer = live_record is not None and record.job > live_record.job
+            if not (verdict.action or is_newer):
                 continue
             action = judge_in(release).action or EngineAction.SWITCH
-            if action == EngineAction.SWITCH or (action, verdict.action) == (EngineAction.CHECK, EngineAction.BUILD):
+            saves_a_build = action == EngineAction.CHECK and verdict.action == EngineAction.BUILD
+            if action == EngineAction.SWITCH or saves_a_build:
                 reasons = verdict.reasons or ["a new engine is staged"]
                 verdict = verdict._replace(action=action, source=release.name, reasons=reasons)
             if action == EngineAction.SWITCH:
                 break
-        return staleness.with_what_needs_no_build(verdict, model, live)
+        return staleness.with_what_needs_no_build(verdict, model, live_record)
 
     def source(self, verdict: EngineVerdict) -> R:
         if verdict.source is None:
@@ -184,28 +199,33 @@ class StoreJudgement(abc.ABC, Generic[R]):
         return next(release for release in (self.staged, *self.kept) if release.name == verdict.source)
 
     def uses_builder(self) -> list[str]:
-        return [name for name, each in self.verdicts.items() if each.action in (EngineAction.BUILD, EngineAction.CHECK)]
+        """The models whose engines must be built or checked."""
+        actions = (EngineAction.BUILD, EngineAction.CHECK)
+        return [name for name, verdict in self.verdicts.items() if verdict.action in actions]
 
     def is_staged(self) -> bool:
-        """Whether there is something to switch, and the staged release holds all of it."""
-        staged, changing = self.staged, [each for each in self.verdicts.values() if each.action]
+        """Whether there is something to switch, and the staged release has all of it."""
+        if not self.staged.name or self.uses_builder():
+            return False
+        changing = [verdict for verdict in self.verdicts.values() if verdict.action]
+        if not changing:
+            return bool(self.moved_paths())
+        return all(self._is_change_staged(verdict) for verdict in changing)
 
-        def waits(verdict: EngineVerdict) -> bool:
-            record = staged.engines.get(verdict.name)
-            if not record or verdict.action == EngineAction.REMOVE:
-                return not record and verdict.action == EngineAction.REMOVE
-            source = self.source(verdict).engines[verdict.name]
-            files = verdict.model.companion_digests if verdict.model else source.files
-            return record.sha256 == source.sha256 and record.files == files
-
-        is_ready = staged.name and (changing or self.moved_paths()) and not self.uses_builder()
-        return bool(is_ready) and all(map(waits, changing))
+    def _is_change_staged(self, verdict: EngineVerdict) -> bool:
+        staged = self.staged.engines.get(verdict.name)
+        if verdict.action == EngineAction.REMOVE:
+            return staged is None
+        if staged is None:
+            return False
+        source = self.source(verdict).engines[verdict.name]
+        companions = verdict.model.companion_digests if verdict.model else source.files
+        return staged.sha256 == source.sha256 and staged.files == companions
 
     def moved_paths(self) -> list[str]:
         """The live models whose copies are declared elsewhere than they are."""
-        now, wanted = (
-            set(claims_in_force(each, self.live.engines).values()) for each in (self.claims_before, self.claims)
-        )
+        now = set(claims_in_force(self.claims_before, self.live.engines).values())
+        wanted = set(claims_in_force(self.claims, self.live.engines).values())
         return sorted({claim.model for claim in now ^ wanted})
 
     def waits_staged(self) -> bool:
@@ -223,24 +243,26 @@ class StoreJudgement(abc.ABC, Generic[R]):
 
     def _engine_status(self, verdict: EngineVerdict, attempts: Sequence[BuildAttempt], current: str) -> EngineStatus:
         record = self.live.engines.get(verdict.name)
-        shown = record.to_facts() if record else {}
+        facts = {}
         if record:
             claims = claims_in_force(self.claims_before, self.live.engines).values()
             paths = [claim.path for claim in claims if claim.file == (verdict.name, None)]
-            shown.update(path=f"{current}/{verdict.name}.engine", publish=paths, identity=record.identity)
+            facts = record.to_facts()
+            facts.update(path=f"{current}/{verdict.name}.engine", publish=paths, identity=record.identity)
         if verdict.action:
             tried = attempts_at(attempts, verdict.name, verdict.key)
-            if any(attempt.job > (record.job if record else 0) for attempt in tried):
-                shown["attempts"] = [attempt.to_facts() for attempt in tried]
+            live_job = record.job if record else 0
+            if any(attempt.job > live_job for attempt in tried):
+                facts["attempts"] = [attempt.to_facts() for attempt in tried]
         reasons = [] if verdict.state == EngineState.CURRENT else verdict.reasons
-        return EngineStatus.from_json({"attempts": [], **shown, "state": verdict.state, "stale_reasons": reasons})
+        return EngineStatus.from_json({"attempts": [], **facts, "state": verdict.state, "stale_reasons": reasons})
 
     def engine_statuses(self, attempts: Sequence[BuildAttempt], current: str) -> dict[str, EngineStatus]:
         """``current`` is the path of the link to the live release."""
         return {name: self._engine_status(verdict, attempts, current) for name, verdict in self.verdicts.items()}
 
     def broken_interfaces(self) -> dict[str, Interfaces]:
-        found = {}
+        broken = {}
         for model in self.order.models:
             record = self.live.engines.get(model.name)
             if record is None or record.declaration == build_digest(model) or model.name not in self.live.recipes():
@@ -248,5 +270,5 @@ class StoreJudgement(abc.ABC, Generic[R]):
             recipes = [release.recipes().get(model.name) for release in self.kept]
             live, *earlier = [interface_of(recipe) for recipe in recipes if recipe]
             if breaks(live, interface_of(model)):
-                found[model.name] = Interfaces(live, earlier)
-        return found
+                broken[model.name] = Interfaces(live, earlier)
+        return broken

@@ -12,26 +12,31 @@ from .claims import claims_in_force
 from .judgement import StoreJudgement
 
 
-def _lack(device: StoreJudgement[Any], name: str, wanted: PinnedModel) -> FleetError:
+def _why_lacking(device: StoreJudgement[Any], name: str, wanted: PinnedModel) -> FleetError:
     is_rollback = device.order.action == Action.ROLLBACK
     cure = "A rollback builds nothing. Run rebuild_engines to build it." if is_rollback else "Declare it again."
-    if kept := device.keeping(name, wanted):
-        why = "; ".join(device.judge_alone(kept[0], name).reasons)
-        told = f"Version {wanted.version} cannot run: {name} is invalid ({why}). {cure}"
-        return FleetError(told, Cause.INVALID_RELEASE)
+    if releases := device.releases_with(name, wanted):
+        reasons = "; ".join(device.judge_alone(releases[0], name).reasons)
+        return FleetError(
+            f"Version {wanted.version} cannot run: {name} is invalid ({reasons}). {cure}", Cause.INVALID_RELEASE
+        )
     versions = dict.fromkeys(release.engines[name].version for release in device.kept if name in release.engines)
-    told = f"{name} {wanted.version} is not kept on this device (it has {', '.join(versions) or 'none'}). {cure}"
-    return FleetError(told, Cause.NO_PREVIOUS_RELEASE)
+    kept = ", ".join(versions) or "none"
+    return FleetError(
+        f"{name} {wanted.version} is not kept on this device (it has {kept}). {cure}", Cause.NO_PREVIOUS_RELEASE
+    )
 
 
 def require_kept(device: StoreJudgement[Any]) -> None:
+    if not device.order.release:
+        return
     records = {}
-    for name, wanted in device.order.release.models.items() if device.order.release else ():
+    for name, wanted in device.order.release.models.items():
         verdict = device.verdicts[name]
         if verdict.model:
             continue
         if name in device.uses_builder():
-            raise _lack(device, name, wanted)
+            raise _why_lacking(device, name, wanted)
         records[name] = device.source(verdict).engines[name]
 
     for claim in claims_in_force(device.claims, records).values():

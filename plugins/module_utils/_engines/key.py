@@ -20,21 +20,32 @@ class Platform(NamedTuple):
     gpu_mask: str | None
 
 
-# Part: how a change is told, and whether the old engine then no longer loads.
+class Differences(NamedTuple):
+    reasons: list[str]  # why the engine is stale
+    is_invalid: bool  # it no longer loads
+
+
+class _Change(NamedTuple):
+    reason: str
+    invalidates: bool = False
+
+
+# By part of the key.
 _CHANGES = {
-    "builder": ("the builder changed from {} to {}", True),
-    "version": ("TensorRT changed from {} to {}", True),
-    "module": ("the module changed from {} to {}", True),
-    "compute_capability": ("the compute capability changed from {} to {}", True),
-    "gpu_mask": ("the GPU's power-gating mask changed from {} to {}", False),
-    "onnx": ("the ONNX changed", False),
-    "external_data": ("the ONNX's external data changed", False),
-    "plugins": ("a plugin changed", False),
-    "device_plugins": ("a plugin on the device changed", False),
-    "calibration_cache": ("the calibration cache changed", False),
-    "quantize": ("the samples of quantize changed", False),
-    "environment": ("environment changed", False),
+    "builder": _Change("the builder changed from {} to {}", invalidates=True),
+    "version": _Change("TensorRT changed from {} to {}", invalidates=True),
+    "module": _Change("the module changed from {} to {}", invalidates=True),
+    "compute_capability": _Change("the compute capability changed from {} to {}", invalidates=True),
+    "gpu_mask": _Change("the GPU's power-gating mask changed from {} to {}"),
+    "onnx": _Change("the ONNX changed"),
+    "external_data": _Change("the ONNX's external data changed"),
+    "plugins": _Change("a plugin changed"),
+    "device_plugins": _Change("a plugin on the device changed"),
+    "calibration_cache": _Change("the calibration cache changed"),
+    "quantize": _Change("the samples of quantize changed"),
+    "environment": _Change("environment changed"),
 }
+# The build settings that the operator declares under another name.
 _DECLARED_AS = {"profiles": "shapes", "fp32_on_overflow": "layer_precisions"}
 
 
@@ -50,7 +61,7 @@ def declared_parts(model: Model) -> dict[str, Any]:
             "plugins": [digest for _, digest in model.plugins],
             "calibration_cache": model.calibration_cache,
             "quantize": model.quantize.to_json() if model.quantize and model.is_quantized_here else None,
-            "environment": model.environment and digest_value(model.environment),
+            "environment": digest_value(model.environment) if model.environment else None,
             "settings": model.settings.to_json(),
         }
     )
@@ -73,22 +84,25 @@ def key_parts(model: Model, platform: Platform, device_plugins: Sequence[str] = 
 
 
 def check_digest(model: Model) -> str:
-    """Changes when an existing engine must be proven again."""
+    """This digest changes when an existing engine must be proven again."""
     return digest_value(model.check.to_json())[:16]
 
 
-def platform_differences(built: Mapping[str, Any], platform: Platform) -> tuple[list[str], bool]:
-    return differences(_present({part: built.get(part) for part in Platform._fields}), _present(platform._asdict()))
+def platform_differences(built: Mapping[str, Any], platform: Platform) -> Differences:
+    built_on = {part: built.get(part) for part in Platform._fields}
+    return differences(_present(built_on), _present(platform._asdict()))
 
 
-def differences(built: Mapping[str, Any], wanted: Mapping[str, Any]) -> tuple[list[str], bool]:
-    """Why the engine is stale, and whether it cannot load."""
-    if "=" in built.get("gpu_mask", ""):  # release 0.1.0 kept Thor's file as it stands
+def differences(built: Mapping[str, Any], wanted: Mapping[str, Any]) -> Differences:
+    """Compare the parts of two keys."""
+    if "=" in built.get("gpu_mask", ""):  # a store of 0.1.0 has the text of Thor's file, unparsed
         built = {**built, "gpu_mask": parse_mask(built["gpu_mask"]) or wanted.get("gpu_mask")}
     changed = [part for part in _CHANGES if built.get(part) != wanted.get(part)]
-    reasons = [_CHANGES[part][0].format(built.get(part, "none"), wanted.get(part, "none")) for part in changed]
-    old, new = built.get("settings", {}), wanted.get("settings", {})
-    for option in sorted({*old, *new}):
-        if old.get(option) != new.get(option):
+    reasons = [_CHANGES[part].reason.format(built.get(part, "none"), wanted.get(part, "none")) for part in changed]
+
+    old_settings = built.get("settings", {})
+    new_settings = wanted.get("settings", {})
+    for option in sorted({*old_settings, *new_settings}):
+        if old_settings.get(option) != new_settings.get(option):
             reasons.append(f"{_DECLARED_AS.get(option, option)} changed")
-    return list(dict.fromkeys(reasons)), any(_CHANGES[part][1] for part in changed)
+    return Differences(list(dict.fromkeys(reasons)), any(_CHANGES[part].invalidates for part in changed))

@@ -11,18 +11,22 @@ from .._contract.order import Model
 
 # Hiding "1" or "on" wherever it stands would ruin a log and hide nothing.
 _SHORTEST = 4
+_ASSIGNMENT = re.compile(r"(?:--env=|-e)?[A-Z_][A-Z0-9_]*=(.*)")
 
 
 def secrets_of(models: Iterable[Model], commands: Iterable[Sequence[str]] = ()) -> list[str]:
-    """Of a command that runs the builder, the values of its variables: `docker run -e TOKEN=...`."""
-    assignments = (re.fullmatch(r"(?:--env=|-e)?[A-Z_][A-Z0-9_]*=(.*)", word) for words in commands for word in words)
-    found = {each[1] for each in assignments if each}
+    """``commands`` run the builder. The values of their variables are secrets too: `docker run -e TOKEN=...`."""
+    secrets = set()
+    for command in commands:
+        for word in command:
+            if assignment := _ASSIGNMENT.fullmatch(word):
+                secrets.add(assignment[1])
     for model in models:
         url = urlsplit(model.url or "")
         in_url = [url.password or url.username or "", url.query]  # a token may stand in place of the user
         for value in (*model.environment.values(), *model.url_headers.values(), *in_url, *map(unquote, in_url)):
-            found.update(value.splitlines())
-    return sorted((secret for secret in found if len(secret) >= _SHORTEST), key=len, reverse=True)
+            secrets.update(value.splitlines())
+    return sorted((secret for secret in secrets if len(secret) >= _SHORTEST), key=len, reverse=True)
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

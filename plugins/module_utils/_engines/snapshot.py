@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What a device that pulls reports, and how the controller holds that against an order as the device would."""
+"""What a device that pulls reports, and how the controller compares that with an order as the device would."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ class ReportedRelease(Record):
 
 class Snapshot(Record):
     survey: Report  # against an order that asks for no change
-    options: str  # the digest of those that it was surveyed with
-    kept: list[ReportedRelease]  # the live one first
+    options: str  # the digest of the options that it was surveyed with
+    kept: list[ReportedRelease]  # the live release first
     staged: ReportedRelease
     claims: list[Claim]
     rejections: list[Rejection]
@@ -56,14 +56,14 @@ def options_digest(options: Options) -> str:
     return digest_value(options.lasting().to_json())
 
 
-class _FromAfar(StoreJudgement[ReportedRelease]):
+class _SnapshotJudgement(StoreJudgement[ReportedRelease]):
     def __init__(self, snapshot: Snapshot, order: Order) -> None:
         self._plugins = snapshot.plugins
-        is_live = snapshot.survey.release is not None
+        has_live_release = snapshot.survey.release is not None
         super().__init__(
             order,
             platform_of(snapshot.survey.board, snapshot.survey.tensorrt),
-            live=snapshot.kept[0] if is_live else ReportedRelease(),
+            live=snapshot.kept[0] if has_live_release else ReportedRelease(),
             kept=snapshot.kept,
             staged=snapshot.staged,
             claims=snapshot.claims,
@@ -77,8 +77,9 @@ class _FromAfar(StoreJudgement[ReportedRelease]):
         return self._plugins.get(path, "")
 
 
-def _maintenance(snapshot: Snapshot, device: _FromAfar) -> list[str]:
-    survey, order = snapshot.survey, device.order
+def _maintenance(snapshot: Snapshot, device: _SnapshotJudgement) -> list[str]:
+    survey = snapshot.survey
+    order = device.order
     if survey.job_runs:
         return survey.maintenance
     if order.action == Action.ROLLBACK:
@@ -93,7 +94,7 @@ def _maintenance(snapshot: Snapshot, device: _FromAfar) -> list[str]:
 
 def survey_against(snapshot: Snapshot, order: Order, root: str) -> Report:
     """What only the device can see, such as a path that it cannot publish to, shows once it has the order."""
-    device = _FromAfar(snapshot, order)
+    device = _SnapshotJudgement(snapshot, order)
     return snapshot.survey.replace(
         engines=device.engine_statuses(snapshot.attempts, f"{root}/current"),
         actions=device.actions(),

@@ -9,9 +9,7 @@ from .._contract.codec import digest_value
 from .._contract.engine import EngineRecord
 from .._contract.order import Model, Options
 from .._contract.report import EngineAction, EngineState
-from .key import Platform, check_digest, differences, platform_differences
-
-_SALVAGED = "its record was lost"
+from .key import Differences, Platform, check_digest, differences, platform_differences
 
 
 class EngineVerdict(NamedTuple):
@@ -28,6 +26,10 @@ class EngineVerdict(NamedTuple):
         return digest_value(self.parts)
 
 
+def _lost_record() -> Differences:
+    return Differences(["its record was lost"], is_invalid=False)
+
+
 def judge(
     model: Model, parts: dict[str, Any], record: EngineRecord | None, damage: str | None, options: Options
 ) -> EngineVerdict:
@@ -38,35 +40,41 @@ def judge(
 
     if record is None:
         return verdict(EngineState.MISSING, ["not built yet"])
-    reasons, invalid = ([_SALVAGED], False) if record.is_salvaged else differences(record.parts, parts)
+    reasons, is_invalid = _lost_record() if record.is_salvaged else differences(record.parts, parts)
     if damage:
-        reasons, invalid = [damage, *reasons], True
-    if record.fallback is not None and record.fallback not in model.fallbacks:
-        reasons = reasons or ["the fallback that it was built with is no longer declared"]
+        return verdict(EngineState.INVALID, [damage, *reasons])
     if reasons:
-        return verdict(EngineState.INVALID if invalid else EngineState.OUTDATED, reasons)
+        return verdict(EngineState.INVALID if is_invalid else EngineState.OUTDATED, reasons)
+    if record.fallback is not None and record.fallback not in model.fallbacks:
+        return verdict(EngineState.OUTDATED, ["the fallback that it was built with is no longer declared"])
     if options.force:
         return verdict(EngineState.CURRENT, ["trt_engines_force is set"])
     if options.retry and record.degraded:
         return verdict(EngineState.CURRENT, ["it is degraded, and trt_engines_retry is set"])
-    if options.verify and (not record.verified or record.check_key != check_digest(model)):
-        return verdict(
-            EngineState.CURRENT, ["check changed" if record.verified else "not verified yet"], EngineAction.CHECK
-        )
+    if options.verify and not record.verified:
+        return verdict(EngineState.CURRENT, ["not verified yet"], EngineAction.CHECK)
+    if options.verify and record.check_key != check_digest(model):
+        return verdict(EngineState.CURRENT, ["check changed"], EngineAction.CHECK)
     return verdict(EngineState.CURRENT, [], None)
 
 
 def judge_alone(name: str, record: EngineRecord, damage: str | None, platform: Platform) -> EngineVerdict:
-    """An engine that no declaration is held against: all that can be told is whether it loads."""
-    reasons, invalid = ([_SALVAGED], False) if record.is_salvaged else platform_differences(record.parts, platform)
-    state = EngineState.INVALID if damage or invalid else EngineState.OUTDATED if reasons else EngineState.CURRENT
-    return EngineVerdict(name, state, [damage, *reasons] if damage else reasons)
+    """Judge an engine with no declaration to compare it with: all that can be told is whether it loads."""
+    reasons, is_invalid = _lost_record() if record.is_salvaged else platform_differences(record.parts, platform)
+    if damage:
+        return EngineVerdict(name, EngineState.INVALID, [damage, *reasons])
+    if is_invalid:
+        return EngineVerdict(name, EngineState.INVALID, reasons)
+    return EngineVerdict(name, EngineState.OUTDATED if reasons else EngineState.CURRENT, reasons)
 
 
 def with_what_needs_no_build(verdict: EngineVerdict, model: Model, live: EngineRecord | None) -> EngineVerdict:
+    """Add the changes that a switch alone brings about: other companions, or another label."""
     if live and live.files != model.companion_digests:
         state = EngineState.OUTDATED if verdict.state == EngineState.CURRENT else verdict.state
         verdict = verdict._replace(state=state, reasons=[*verdict.reasons, "files changed"])
     if live and live.version != model.version and not verdict.reasons:
         verdict = verdict._replace(reasons=[f"version changed from {live.version} to {model.version}"])
-    return verdict._replace(action=verdict.action or (EngineAction.SWITCH if verdict.reasons else None))
+    if verdict.reasons and not verdict.action:
+        verdict = verdict._replace(action=EngineAction.SWITCH)
+    return verdict

@@ -15,7 +15,7 @@ _WAITED_FOR_A_START_SECONDS = 20
 class Tally(Record):
     job: int
     boot: str = ""
-    served: float = 0  # with the application running, since its last crash
+    served: float = 0  # seconds with the application running, since its last crash
     failing: float | None = None  # for how long it has failed, if it does
     stopped: float = 0  # for how long it has been stopped, if it is
     watched: float = 0
@@ -23,7 +23,7 @@ class Tally(Record):
     counters: dict[str, int] | None = None  # the crashes as last seen. With None, those of the next look do not count
 
     def in_boot(self, boot: str) -> Tally:
-        """systemd counts from zero again, and the application has the whole health timeout to start."""
+        """After a reboot systemd counts from zero again, and the application has the whole health timeout to start."""
         if self.boot in ("", boot):
             return self.replace(boot=boot)
         return self.replace(boot=boot, failing=None, stopped=0, counters={})
@@ -43,7 +43,7 @@ class Tally(Record):
         return new
 
     def after(self, health: Health, seconds: float) -> Tally:
-        """``seconds`` have passed since the look before."""
+        """The tally after a look that found ``health``, ``seconds`` after the look before."""
         crashes = self._new_crashes(health)
         tally = self.replace(
             served=0 if crashes else self.served,

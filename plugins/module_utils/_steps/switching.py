@@ -8,7 +8,7 @@ from .._contract.codec import digest_value
 from .._contract.health import PriorHealth, Probation
 from .._contract.history import Reason, RejectionCause
 from .._engines.claims import Claim
-from .._engines.rejections import lifted_by, rejection
+from .._engines.rejections import not_lifted_by, rejection
 from .._engines.tally import DEFAULT_SECONDS, WAITED_OUT_SECONDS
 from .._errors import Cause, FleetError, failures_of
 from .._store.publish import Publisher
@@ -23,7 +23,7 @@ from .context import Context
 
 
 def _restart_services(context: Context, names: list[str]) -> None:
-    if not context.at_boot:  # there they have yet to start
+    if not context.at_boot:  # at boot they have yet to start
         systemd.control("restart", names)
 
 
@@ -31,8 +31,8 @@ def _require_health(context: Context) -> None:
     if not context.options.health_command or context.at_boot:
         return
     context.report(None, "health check")
-    if told := health.command_failure(context.options, context.options.health_timeout):
-        raise FleetError(told, Cause.HEALTH)
+    if evidence := health.command_failure(context.options, context.options.health_timeout):
+        raise FleetError(evidence, Cause.HEALTH)
 
 
 def _serve(context: Context) -> None:
@@ -47,7 +47,7 @@ def _start_application(context: Context) -> None:
 
 
 def _services_to_restart(context: Context) -> list[str]:
-    """If a switch is cut short: by then, any of them may run the wrong engines."""
+    """The services to restart if a switch is cut short: by then, any of them may run the wrong engines."""
     stopped = context.state.pending.services or []
     running = filter(systemd.is_running, context.options.stop_services)
     return list(dict.fromkeys([*context.options.restart_services, *stopped, *running]))
@@ -65,9 +65,10 @@ def publish(context: Context) -> None:
 
 
 def _confirm(context: Context, *, superseded: str | None = None, **finished: None) -> None:
+    """End the pending switch, and in the same write the other pending changes that ``finished`` names."""
     state = context.state
-    state.recent = [each.name for each in context.contents.kept if each.name and each.name != superseded]
-    state.rejections = lifted_by(state.rejections, context.contents.live.engines)
+    state.recent = [release.name for release in context.contents.kept if release.name and release.name != superseded]
+    state.rejections = not_lifted_by(state.rejections, context.contents.live.engines)
     context.intend(switch=None, **finished)
 
 
@@ -109,7 +110,7 @@ def _stay_unhealthy(context: Context, failure: FleetError) -> None:
 
 
 def _way_back(back: PendingSwitch, unfinished: ProbationTerms | None, reason: Reason) -> PendingSwitch | None:
-    """For a probation: to the last release that has passed one."""
+    """Where a failed probation leads: to the last release that has passed one."""
     if unfinished and unfinished.way_back:
         return unfinished.way_back.replace(restart=back.restart)
     if reason == Reason.REPAIR or back.end_at is None:
@@ -118,7 +119,8 @@ def _way_back(back: PendingSwitch, unfinished: ProbationTerms | None, reason: Re
 
 
 def _begin_probation(context: Context, seconds: int, way_back: PendingSwitch | None, bound: set[str]) -> None:
-    order, release = context.order, str(context.contents.live.name)
+    order = context.order
+    release = str(context.contents.live.name)
     if way_back and way_back.end_at == release:
         way_back = None
     probation = Probation(context.number, order.rollout, order.wave, seconds)
@@ -147,8 +149,11 @@ def _switch_to(context: Context, new: StoredRelease, claims: list[Claim], reason
 
 def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: Reason) -> None:
     """Until the switch is confirmed, whoever settles the store ends at the old release and the old paths."""
-    state, options = context.state, context.options
-    old, unfinished, before = context.contents.live, context.contents.open_probation, trial.health_before(context)
+    state = context.state
+    options = context.options
+    old = context.contents.live
+    unfinished = context.contents.open_probation
+    before = trial.health_before(context)
     bound = systemd.running_dependents(options.restart_services)
     back = _switch_to(context, new, claims, reason)
     parked = [name for name in options.stop_services if name not in back.restart]
@@ -178,23 +183,29 @@ def go_live(context: Context, new: StoredRelease, claims: list[Claim], reason: R
 
 def end_switch(context: Context, *, restart: list[str] | None = None) -> None:
     """Arrive where a switch that was not confirmed is to end. ``restart`` replaces the services that it has noted."""
-    pending, state = context.state.pending.switch, context.state
+    state = context.state
+    pending = state.pending.switch
     if not pending:
         return
     point_current(context.store, pending.end_at)
-    state.claims = state.claims if pending.claims is None else pending.claims
+    if pending.claims is not None:
+        state.claims = pending.claims
     context.note_switch(pending.reason)
     publisher = Publisher(context.contents, context.digests)
     if pending.reason == Reason.ROLLBACK:
         publisher.clear_full_disks()
-    failure = publisher.place_all()
+    publish_failure = publisher.place_all()
     publisher.withdraw_all()
     context.warn(*publisher.notes)
-    # Before it is confirmed: after that, nothing would tell that the application has yet to load these engines.
-    failures = failures_of(lambda: _restart_services(context, pending.restart if restart is None else restart))
+
+    # The restart comes first: once the switch is confirmed, nothing tells that the application has yet to load it.
+    services = pending.restart if restart is None else restart
+    restart_failures = failures_of(lambda: _restart_services(context, services))
     _confirm(context)
-    for first in filter(None, [*failures, failure]):
-        raise first
+    if restart_failures:
+        raise restart_failures[0]
+    if publish_failure:
+        raise publish_failure
 
 
 def go_back(context: Context, target: StoredRelease, claims: list[Claim]) -> None:
@@ -202,10 +213,12 @@ def go_back(context: Context, target: StoredRelease, claims: list[Claim]) -> Non
     require_idle(context.options.busy_command)
     context.require_wanted()
     context.report(None, "going back")
-    largest_copy = max((record.size for record in target.engines.values() if claims), default=0)
+    largest_engine = max((record.size for record in target.engines.values()), default=0)
+    largest_copy = largest_engine if claims else 0
     make_room(context.store, largest_copy + RESERVE_BYTES // 2)
     rejected = rejection(RejectionCause.ROLLBACK, context.contents.live.engines, target.engines)
-    context.state.rejections += [rejected.replace(returned_to=target.name)] if rejected.engines else []
+    if rejected.engines:
+        context.state.rejections.append(rejected.replace(returned_to=target.name))
     context.state.probation = None
     switch = PendingSwitch(target.name, _services_to_restart(context), claims, Reason.ROLLBACK)
     context.intend(switch=switch, packages=None)  # the target fits the packages that are installed now
