@@ -22,11 +22,11 @@ if TYPE_CHECKING:
     from .._system.web import Client
 
 _WRITE_OUT_BYTES = 16 * MIB
-_SPARE_BYTES = 8 * MIB  # for the journal, which must still be written when a build then fails
+_MARGIN_BYTES = 8 * MIB  # for the journal, which must still be written when a build then fails
 
 
 def _append(target: BinaryIO, offset: int, block: bytes) -> bool:
-    """Unless another controller was quicker. The lock is brief: a dead link may leave its receiver behind."""
+    """Returns False if another controller was quicker. The lock is brief: a dead link may leave its receiver behind."""
     fcntl.flock(target, fcntl.LOCK_EX)
     try:
         if os.fstat(target.fileno()).st_size != offset:
@@ -35,10 +35,15 @@ def _append(target: BinaryIO, offset: int, block: bytes) -> bool:
         target.flush()
     finally:
         fcntl.flock(target, fcntl.LOCK_UN)
-    if offset // _WRITE_OUT_BYTES != (offset + len(block)) // _WRITE_OUT_BYTES:
-        # This starts the write to disk, so the last fsync is short, and spares the memory that a Jetson's GPU needs.
+    crosses_a_boundary = offset // _WRITE_OUT_BYTES != (offset + len(block)) // _WRITE_OUT_BYTES
+    if crosses_a_boundary:
+        # This starts the write to disk, so the last fsync is short, and frees the memory that a Jetson's GPU needs.
         os.posix_fadvise(target.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     return True
+
+
+def _is_still_at(path: Path, file: BinaryIO) -> bool:
+    return path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat())
 
 
 class Blobs:
@@ -51,6 +56,9 @@ class Blobs:
         if not re.fullmatch(r"[0-9a-f]{64}", digest):
             raise FleetError(f"{digest!r} is not a SHA-256.")
         return self._directory / digest
+
+    def _partial_path(self, digest: str) -> Path:
+        return self.path(digest).with_suffix(".part")
 
     def received_bytes(self) -> dict[str, int]:
         """The bytes that are here of each file, whole or in part."""
@@ -73,19 +81,20 @@ class Blobs:
     def lacking(self, sizes: Mapping[str, int]) -> dict[str, int]:
         """The offset from which each file that is not whole must be sent."""
         missing = [digest for digest in sizes if not self.has(digest)]
-        held = self.received_bytes()
-        offsets = {digest: held.get(digest, 0) for digest in missing}
+        received = self.received_bytes()
+        offsets = {digest: received.get(digest, 0) for digest in missing}
         if offsets:
             needed = sum(sizes[digest] - offset for digest, offset in offsets.items())
-            spare = _SPARE_BYTES if needed > MIB else 0  # the worker alone must fit where there is little room
-            require_room(self._directory, needed + spare, "Sending the models")
+            margin = _MARGIN_BYTES if needed > MIB else 0  # the worker alone must fit where there is little room
+            require_room(self._directory, needed + margin, "Sending the models")
         return offsets
 
     def receive(self, digest: str, size: int, offset: int, source: BinaryIO) -> bool:
-        """The rest of a file, or as much of it as comes. Returns whether the file is whole then."""
-        partial, hashed = self.path(digest).with_suffix(".part"), hashlib.sha256()
+        """Take the rest of a file, or as much of it as comes. Returns whether this has made the file whole."""
         if self.has(digest):
             return False
+        partial = self._partial_path(digest)
+        hashed = hashlib.sha256()
         make_directory(self._directory)
         with partial.open("ab") as target:
             end = offset
@@ -95,9 +104,10 @@ class Blobs:
                 hashed.update(block)
                 end += len(block)
             os.fsync(target.fileno())
-            if end < size or not (partial.exists() and os.path.samestat(os.fstat(target.fileno()), partial.stat())):
+            if end < size or not _is_still_at(partial, target):
                 return False
-        if (digest_file(partial) if offset else hashed.hexdigest()) != digest:
+        received_digest = digest_file(partial) if offset else hashed.hexdigest()
+        if received_digest != digest:
             partial.unlink()
             return False
         rename(partial, self.path(digest))
@@ -105,16 +115,18 @@ class Blobs:
         return True
 
     def _patch(self, digest: str, size: int, delta: Delta) -> None:
-        require_room(self._directory, size + _SPARE_BYTES, "Making a model from its delta")
-        hashed, scratch = hashlib.sha256(), self._store.patched
-        base_path, delta_path = self.require(delta.base), self.require(delta.file)
+        require_room(self._directory, size + _MARGIN_BYTES, "Making a model from its delta")
+        base_path = self.require(delta.base)
+        delta_path = self.require(delta.file)
+        scratch = self._store.patched
+        hashed = hashlib.sha256()
         with base_path.open("rb") as base, delta_path.open("rb") as changes, scratch.open("wb") as target:
             for block in patched(base, changes, size):
                 hashed.update(block)
                 _append(target, target.tell(), block)
             os.fsync(target.fileno())
         if hashed.hexdigest() == digest:
-            remove(self.path(digest).with_suffix(".part"))
+            remove(self._partial_path(digest))
             rename(scratch, self.path(digest))
             self._digests.note(self.path(digest), digest)
 
@@ -129,7 +141,7 @@ class Blobs:
                 remove(self.path(delta.file))
         return self.has(digest)
 
-    def download(self, digest: str, url: str, client: Client, **how: Any) -> Path:
+    def download(self, digest: str, url: str, client: Client, **options: Any) -> Path:
         """Every download of a device goes this way: a job's, one that the controller watches, and a pull."""
         from .._system.download import download  # a survey does not need it, and urllib is slow to load
 
@@ -138,7 +150,7 @@ class Blobs:
         with locked(self._store.download_lock):
             if not self.has(digest):
                 make_directory(self._directory)
-                download(client, url, digest, self.path(digest), **how)
+                download(client, url, digest, self.path(digest), **options)
         return self.path(digest)
 
     def prune(self, wanted: Collection[str]) -> None:

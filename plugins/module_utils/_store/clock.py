@@ -17,16 +17,16 @@ def set_clock(store: Store, now: float) -> None:
 
 
 def known_time(store: Store) -> float | None:
-    """None unless a controller has told it in this boot."""
+    """The time now, or None if no controller has set the clock in this boot."""
     with contextlib.suppress(FleetError, LookupError, TypeError):
-        told = read_json(store.clock)
-        if told["boot"] == sensors.boot_id():
-            return float(told["time"] + sensors.seconds_since_boot() - told["uptime"])
+        last_set = read_json(store.clock)
+        if last_set["boot"] == sensors.boot_id():
+            return float(last_set["time"] + sensors.seconds_since_boot() - last_set["uptime"])
     return None
 
 
 def read_clock(store: Store) -> str | None:
-    """After a reboot that no controller has seen, it gives the last time that it was told."""
+    """The time as text. After a reboot that no controller has seen, it is the time to which the clock was last set."""
     with contextlib.suppress(FleetError, LookupError, TypeError):
         moment = known_time(store) or read_json(store.clock)["time"]
         return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))

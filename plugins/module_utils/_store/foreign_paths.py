@@ -10,7 +10,7 @@ import os
 import pwd
 import stat
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 from .._contract.order import Placement
 from .._errors import Cause, FleetError
@@ -36,7 +36,8 @@ def require_publishable(path: Path) -> None:
 
 
 def is_writable(path: Path) -> bool:
-    return os.access(next(parent for parent in path.parents if parent.exists()), os.W_OK)
+    nearest = next(parent for parent in path.parents if parent.exists())
+    return os.access(nearest, os.W_OK)
 
 
 def require_writable(path: Path) -> None:
@@ -47,25 +48,32 @@ def require_writable(path: Path) -> None:
         )
 
 
+def _numeric_id(name: str | None, look_up: Callable[[str], int]) -> int:
+    if name is None:
+        return -1
+    return int(name) if name.isdecimal() else look_up(name)
+
+
 def owner_ids(placement: Placement) -> tuple[int, int]:
-    """As chown takes them: -1 for what is unset."""
-    owner, group = placement.owner, placement.group
+    """The user's id and the group's, as chown takes them: -1 for what is unset."""
     try:
-        return (
-            -1 if owner is None else int(owner) if owner.isdecimal() else pwd.getpwnam(owner).pw_uid,
-            -1 if group is None else int(group) if group.isdecimal() else grp.getgrnam(group).gr_gid,
-        )
+        uid = _numeric_id(placement.owner, lambda name: pwd.getpwnam(name).pw_uid)
+        gid = _numeric_id(placement.group, lambda name: grp.getgrnam(name).gr_gid)
     except KeyError:
+        owner = placement.owner or ""
+        group = placement.group or ""
         raise FleetError(
-            f"Cannot publish for {owner or ''}:{group or ''}: the device has no such user or group. "
+            f"Cannot publish for {owner}:{group}: the device has no such user or group. "
             "Create it first, or correct owner and group.",
             Cause.PUBLISH,
         ) from None
+    return uid, gid
 
 
 def is_published(path: Path, sha256: str | None, placement: Placement, digests: DigestCache) -> bool:
     with contextlib.suppress(OSError, FleetError):
-        status, (uid, gid) = path.lstat(), owner_ids(placement)
+        status = path.lstat()
+        uid, gid = owner_ids(placement)
         is_owned = uid in (-1, status.st_uid) and gid in (-1, status.st_gid)
         has_mode = placement.mode in (None, stat.S_IMODE(status.st_mode))
         return stat.S_ISREG(status.st_mode) and is_owned and has_mode and digests.digest(path) == sha256
@@ -74,6 +82,7 @@ def is_published(path: Path, sha256: str | None, placement: Placement, digests: 
 
 @contextlib.contextmanager
 def directory_of(path: Path) -> Iterator[int]:
+    """Open the directory of ``path`` without following a link, and create what is missing of it."""
     directory = os.open("/", _DIRECTORY)
     try:
         for name in path.parent.parts[1:]:
@@ -103,13 +112,16 @@ def status_in(directory: int, name: str) -> os.stat_result | None:
 
 
 def digest_in(directory: int, name: str) -> str | None:
-    """None for nothing there, and empty for something that is not a plain file."""
+    """Returns None if nothing is there, and an empty string for something that is not a plain file."""
     status = status_in(directory, name)
-    if status is None or not stat.S_ISREG(status.st_mode):
-        return None if status is None else ""
+    if status is None:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return ""
     digest = hashlib.sha256()
-    with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory), "rb") as source:
-        for block in iter(lambda: source.read(BLOCK), b""):
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
+    with open(descriptor, "rb") as source:
+        while block := source.read(BLOCK):
             digest.update(block)
     return digest.hexdigest()
 
@@ -117,11 +129,13 @@ def digest_in(directory: int, name: str) -> str | None:
 def replace_in(
     directory: int, name: str, blocks: Iterable[bytes], placement: Placement, kept_as: str | None = None
 ) -> None:
+    """With ``kept_as``, the file that is there now is kept under that name."""
     temporary = f".{name[:200]}.edgefleet.tmp"
     with contextlib.suppress(FileNotFoundError):
         os.unlink(temporary, dir_fd=directory)
     try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory), "wb") as copy:
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
+        with open(descriptor, "wb") as copy:
             copy.writelines(blocks)
             copy.flush()
             os.fchown(copy.fileno(), *owner_ids(placement))

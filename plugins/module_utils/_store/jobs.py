@@ -18,7 +18,7 @@ _KEPT = 10
 
 
 class JobRequest(Record):
-    identity: str
+    identity: str  # the order's digest
     clocks_locked: bool
     job: Order
     proxies: dict[str, str] = field(default_factory=dict)  # the login's variables, which systemd does not hand on
@@ -96,7 +96,8 @@ def open_jobs(store: Store) -> list[JobFiles]:
 
 def create_job(store: Store, order: Order, *, clocks_locked: bool = False) -> JobFiles:
     earlier = all_jobs(store)
-    files = JobFiles(store, earlier[-1].number + 1 if earlier else 1)
+    number = earlier[-1].number + 1 if earlier else 1
+    files = JobFiles(store, number)
     make_directory(files.directory, 0o700)
     files.write(JobRequest(order.digest(), clocks_locked, order, proxy_variables()))
     for old in earlier[:-_KEPT]:

@@ -28,7 +28,7 @@ class Journal:
         return max(self._attempts, default=0) + 1
 
     def note(self, attempt: BuildAttempt) -> BuildAttempt:
-        """In memory only."""
+        """Remember an attempt, without writing it to disk."""
         self._attempts[attempt.id] = attempt
         return attempt
 
@@ -43,7 +43,8 @@ class Journal:
 
     def compact(self) -> None:
         attempts = self.attempts
-        kept = [each for each in attempts[:-_KEPT] if each.reset and not each.forgiven] + attempts[-_KEPT:]
+        old_resets = [attempt for attempt in attempts[:-_KEPT] if attempt.reset and not attempt.forgiven]
+        kept = old_resets + attempts[-_KEPT:]
         if len(kept) < len(attempts):
             write_lines(self._store.journal, (attempt.to_json() for attempt in kept))
             self._attempts = {attempt.id: attempt for attempt in kept}

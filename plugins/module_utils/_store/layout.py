@@ -16,13 +16,21 @@ from .spare import FileWithSpare, T
 FORMAT = 1
 
 
+def _forbidden_write_bits(mode: int, user: int, *, is_above_store: bool) -> int:
+    if is_above_store and mode & stat.S_ISVTX:  # in a sticky directory nobody can swap our entry
+        return 0
+    if is_above_store and user != 0:  # a plain user's own group is often just them
+        return stat.S_IWOTH
+    return stat.S_IWOTH | stat.S_IWGRP
+
+
 class Store:
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
         self.marker = self.root / "store.json"
         self.current = self.root / "current"
         self.releases = self.root / "releases"
-        # The rest holds weights, secrets and code that root runs.
+        # The rest contains weights, secrets and code that root runs.
         self.private = self.root / "private"
         self.files = self.private / "files"
         self.built = self.private / "built"
@@ -66,16 +74,18 @@ class Store:
         self.watcher_log = self.private / "probation.log"  # only where there is no systemd
 
     def with_spare(self, path: Path, decode: Callable[[Any], T], mode: int = 0o644) -> FileWithSpare[T]:
-        return FileWithSpare(path, self.spares / "-".join(path.relative_to(self.root).parts), decode, mode)
+        spare = self.spares / "-".join(path.relative_to(self.root).parts)
+        return FileWithSpare(path, spare, decode, mode)
 
     def read_marker(self) -> FileWithSpare[dict[str, int]]:
         return self.with_spare(self.marker, lambda content: {**content, "format": content["format"]})
 
     def require_readable(self) -> None:
-        found = (self.read_marker().content or {}).get("format", FORMAT)
-        if not isinstance(found, int) or found > FORMAT:
+        marker = self.read_marker().content or {}
+        store_format = marker.get("format", FORMAT)
+        if not isinstance(store_format, int) or store_format > FORMAT:
             raise FleetError(
-                f"The store {self.root} has format {found}, and this release of the collection knows only up to "
+                f"The store {self.root} has format {store_format}, and this version of the collection knows only up to "
                 f"{FORMAT}. It was left untouched. Upgrade edgefleet.jetson.",
                 Cause.NEWER_FORMAT,
             )
@@ -88,13 +98,12 @@ class Store:
             if not path.exists():
                 continue
             status = path.stat()
-            writers = stat.S_IWOTH | stat.S_IWGRP
-            if path in above:
-                # In a sticky directory nobody can swap our entry. And a plain user's own group is often just them.
-                writers = 0 if status.st_mode & stat.S_ISVTX else writers if user == 0 else stat.S_IWOTH
-            if {status.st_uid, path.lstat().st_uid} - {0, user} or status.st_mode & writers:
+            other_owners = {status.st_uid, path.lstat().st_uid} - {0, user}
+            forbidden = _forbidden_write_bits(status.st_mode, user, is_above_store=path in above)
+            if other_owners or status.st_mode & forbidden:
+                trusted = "root" if user == 0 else "you"
                 raise FleetError(
-                    f"{path} can be written by others than {'root' if user == 0 else 'you'}, so the store in "
+                    f"{path} can be written by others than {trusted}, so the store in "
                     f"{self.root} cannot be trusted. Correct its owner and mode, or set another trt_engines_root.",
                     Cause.UNTRUSTED_STORE,
                 )
@@ -102,19 +111,22 @@ class Store:
     def open(self) -> Store:
         self.require_trusted()
         self.require_readable()
-        if not any(path.exists() for path in (self.marker, self.submit_lock, self.worker, self.state)):
-            ours = [path.name for path in (self.current, self.releases, self.private) if os.path.lexists(path)]
-            if ours:
+        is_a_store = any(path.exists() for path in (self.marker, self.submit_lock, self.worker, self.state))
+        if not is_a_store:
+            in_the_way = [path.name for path in (self.current, self.releases, self.private) if os.path.lexists(path)]
+            if in_the_way:
                 raise FleetError(
-                    f"{self.root} holds {' and '.join(ours)} but is not an engine store. "
+                    f"{self.root} contains {' and '.join(in_the_way)} but is not an engine store. "
                     "Move that away, or set another trt_engines_root.",
                     Cause.UNTRUSTED_STORE,
                 )
         return self
 
     def create(self) -> Store:
-        if not (self.open().marker.exists() or self.private.exists()):
-            write_json(make_directory(self.root) / self.marker.name, {"format": FORMAT})
+        self.open()
+        if not (self.marker.exists() or self.private.exists()):
+            make_directory(self.root)
+            write_json(self.marker, {"format": FORMAT})
         make_directory(self.releases)
         make_directory(self.private, 0o700)
         self.require_trusted()

@@ -9,12 +9,13 @@ from .._errors import FleetError
 from .._system.files import MIB, read_json, write_json
 from .layout import Store
 
-# Less than both may have waited whole in the buffers on the way.
+# A transfer below both limits may have waited whole in the buffers on the way, so it says nothing of the link.
 _TELLING_BYTES = 16 * MIB
 _TELLING_SECONDS = 1
 
 
 def note_transfer(store: Store, count: int, seconds: float) -> None:
+    """``count`` is in bytes."""
     if count >= _TELLING_BYTES or (count > 0 and seconds >= _TELLING_SECONDS):
         with contextlib.suppress(OSError):
             write_json(store.link, {"rate": count / seconds})

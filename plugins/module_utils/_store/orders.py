@@ -16,9 +16,10 @@ def last_receipt(store: Store) -> Receipt | None:
 
 
 def keep_receipt(store: Store, receipt: Receipt) -> None:
-    """Its number never falls: a late copy of an old order would let in the orders that replaced that one."""
-    kept = store.with_spare(store.receipt, Receipt.from_json)
-    kept.write(receipt.replace(number=max(receipt.number, kept.content.number if kept.content else 0)))
+    """The kept number never falls: a late copy of an old order would let in the orders that replaced that one."""
+    file = store.with_spare(store.receipt, Receipt.from_json)
+    last_number = file.content.number if file.content else 0
+    file.write(receipt.replace(number=max(receipt.number, last_number)))
 
 
 def require_next(store: Store, order: Order) -> None:
@@ -33,7 +34,7 @@ def require_next(store: Store, order: Order) -> None:
 
 
 def log_entries(store: Store) -> dict[str, Any]:
-    """By name. The device reads none of them."""
+    """The entries by name. The device only keeps them for controllers, and reads none of them."""
     return store.with_spare(store.log_copy, dict).content or {}
 
 

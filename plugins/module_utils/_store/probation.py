@@ -14,7 +14,7 @@ from .layout import Store
 
 
 def read_tally(store: Store, job: int) -> Tally:
-    """If it is lost, the probation begins anew."""
+    """If the tally is lost, the probation begins anew."""
     with contextlib.suppress(FleetError, TypeError, ValueError):
         tally = Tally.from_json(read_json(store.tally))
         if tally.job == job:

@@ -27,11 +27,15 @@ class Manifest(Record):
 
 
 def _read_recipes(content: Mapping[str, Any]) -> dict[str, Model]:
-    return {name: Model.from_json(each) for name, each in content.items() if isinstance(each, dict) and "onnx" in each}
+    return {
+        name: Model.from_json(recipe)
+        for name, recipe in content.items()
+        if isinstance(recipe, dict) and "onnx" in recipe
+    }
 
 
 def release_names(store: Store) -> list[str]:
-    """Oldest first. Whatever else lies among them is not ours."""
+    """The oldest comes first. Whatever else lies among the releases is not ours."""
     return [path.name for path in entries(store.releases) if path.name.isdecimal() and path.is_dir()]
 
 
@@ -39,12 +43,14 @@ class StoredRelease:
     """A name of None stands for no release: it has no engines."""
 
     def __init__(self, store: Store, name: str | None) -> None:
-        self._store, self.name, self.directory = store, name, store.releases / (name or "none")
-        self._file = store.with_spare(self.directory / _MANIFEST, Manifest.from_json)
-        self._manifest = self._file.content or self._salvage()
+        self.name = name
+        self.directory = store.releases / (name or "none")
+        self._store = store
+        self._manifest_file = store.with_spare(self.directory / _MANIFEST, Manifest.from_json)
+        self._manifest = self._manifest_file.content or self._salvage()
 
     @functools.cached_property
-    def _recipes(self) -> FileWithSpare[dict[str, Model]]:
+    def _recipes_file(self) -> FileWithSpare[dict[str, Model]]:
         return self._store.with_spare(self.directory / "recipes.json", _read_recipes, 0o600)
 
     @property
@@ -60,8 +66,9 @@ class StoredRelease:
         return {name: record.version for name, record in self.engines.items()}
 
     def pinned(self) -> Release:
+        models = {name: record.pinned() for name, record in self.engines.items()}
         built_with = [record.parts["version"] for record in self.engines.values() if "version" in record.parts]
-        return Release({name: record.pinned() for name, record in self.engines.items()}, min(built_with, default=""))
+        return Release(models, tensorrt=min(built_with, default=""))
 
     def file(self, name: str, companion: str | None = None) -> Path:
         return self.directory / (f"{name}.files/{companion}" if companion else f"{name}.engine")
@@ -80,10 +87,10 @@ class StoredRelease:
 
     def recipes(self) -> dict[str, Model]:
         """The models as they were declared, from which the device can build again by itself."""
-        return self._recipes.content or {}
+        return self._recipes_file.content or {}
 
     def _salvage(self) -> Manifest:
-        """With no manifest to read, the files tell what the release holds."""
+        """With no manifest to read, the files tell what the release contains."""
         engines = {}
         for path in sorted(self.directory.glob("*.engine")):
             recipe = self.recipes().get(path.stem, Model(path.stem, ""))
@@ -103,40 +110,43 @@ class StoredRelease:
                 warnings=[],
                 publish=recipe.publish,
                 label=recipe.label,
-                files={each.name: digest_file(each) for each in entries(path.with_suffix(".files"))},
+                files={companion.name: digest_file(companion) for companion in entries(path.with_suffix(".files"))},
             )
         earlier = [name for name in release_names(self._store) if name < (self.name or "")]
         return Manifest(max(earlier, default=None), engines)
 
     @property
     def has_manifest(self) -> bool:
-        return self._file.content is not None
+        return self._manifest_file.content is not None
 
     def damaged_records(self) -> list[Path]:
-        is_lost = self.engines and not self.has_manifest
-        return [self._file.path] * bool(is_lost or self._file.is_damaged) + [
-            self._recipes.path
-        ] * self._recipes.is_damaged
+        manifest_is_lost = bool(self.engines) and not self.has_manifest
+        damaged = []
+        if manifest_is_lost or self._manifest_file.is_damaged:
+            damaged.append(self._manifest_file.path)
+        if self._recipes_file.is_damaged:
+            damaged.append(self._recipes_file.path)
+        return damaged
 
     def mend(self) -> None:
         if self.engines or self.directory.is_dir():
             make_directory(self.directory)
-            self._recipes.mend({})
-            self._file.mend(self._manifest)
+            self._recipes_file.mend({})
+            self._manifest_file.mend(self._manifest)
 
     def describe(self, records: Mapping[str, EngineRecord], recipes: Mapping[str, Model]) -> None:
         stored = {name: model.without_credentials() for name, model in recipes.items()}
         if stored != self.recipes():
-            self._recipes.write(stored)
+            self._recipes_file.write(stored)
         if records != self.engines:
             self._manifest = self._manifest.replace(engines=dict(records))
-            self._file.write(self._manifest)
+            self._manifest_file.write(self._manifest)
 
 
 def create_release(
     store: Store, name: str, manifest: Manifest, files: Mapping[tuple[str, str | None], Path]
 ) -> StoredRelease:
-    """It arrives whole, by one rename. ``files`` are by model and companion."""
+    """The release arrives whole, by one rename. ``files`` are by model and companion."""
     remove(store.unfinished)
     directory = make_directory(store.unfinished)
     for (model, companion), source in files.items():
@@ -150,7 +160,7 @@ def create_release(
 
 
 def delete_release(store: Store, name: str) -> None:
-    """It leaves whole, so that half a release is never taken for a damaged one."""
+    """The release leaves whole, so that half a release is never taken for a damaged one."""
     remove(store.unfinished)
     os.replace(store.releases / name, store.unfinished)
     sync(store.releases)
@@ -159,7 +169,7 @@ def delete_release(store: Store, name: str) -> None:
 
 
 def point_current(store: Store, name: str | None) -> None:
-    """The link is relative, so that it holds wherever a container mounts the store."""
+    """The link is relative, so that it works wherever a container mounts the store."""
     if name is None:
         store.current.unlink(missing_ok=True)
         sync(store.root)

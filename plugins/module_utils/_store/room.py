@@ -5,6 +5,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+from pathlib import Path
+from typing import NamedTuple
 
 from .._system.files import MIB, entries, free_bytes, remove, write_file
 from .layout import Store
@@ -18,9 +20,20 @@ def keep_reserve(store: Store) -> None:
             write_file(store.reserve, [os.urandom(RESERVE_BYTES)], 0o600)  # zeros may take no room
 
 
+class _Expendability(NamedTuple):
+    """The file that ranks highest is given up first."""
+
+    is_partial: bool
+    size: int
+
+
+def _expendability(path: Path) -> _Expendability:
+    return _Expendability(is_partial=path.suffix == ".part", size=path.stat().st_size)
+
+
 def make_room(store: Store, needed: int) -> None:
     """Give up what can be had again, the cheapest first, until so many bytes are free."""
-    received = sorted(entries(store.files), key=lambda path: (path.suffix != ".part", -path.stat().st_size))
+    received = sorted(entries(store.files), key=_expendability, reverse=True)
     # The worker's own blob is a second name of it, and frees nothing.
     models = [path for path in received if path.stat().st_nlink == 1]
     for path in (store.reserve, *entries(store.logs), *entries(store.timing), *models):

@@ -16,10 +16,13 @@ T = TypeVar("T")
 
 class FileWithSpare(Generic[T]):
     def __init__(self, path: Path, spare: Path, decode: Callable[[Any], T], mode: int = 0o644) -> None:
-        self.path, self._spare, self._decode, self._mode = path, spare, decode, mode
-        own = self._read(path)
-        self.content: T | None = self._read(spare) if own is None else own
-        self.is_damaged = own is None and (self.content is not None or path.exists())
+        self.path = path
+        self._spare = spare
+        self._decode = decode
+        self._mode = mode
+        original = self._read(path)
+        self.content: T | None = self._read(spare) if original is None else original
+        self.is_damaged = original is None and (self.content is not None or path.exists())
 
     def _read(self, path: Path) -> T | None:
         with contextlib.suppress(FleetError, TypeError, ValueError, LookupError, AttributeError):
@@ -32,12 +35,13 @@ class FileWithSpare(Generic[T]):
             write_file(self._spare.with_suffix(".damaged"), read_blocks(self.path), 0o600)
         for path in (self._spare, self.path):
             write_json(path, encode(content), self._mode)
-        self.content, self.is_damaged = content, False
+        self.content = content
+        self.is_damaged = False
 
     def mend(self, instead: T | None = None) -> None:
         """Leave both copies there and alike, with ``instead`` if neither could be read."""
         content = instead if self.content is None else self.content
-        if content is not None and (
-            self.is_damaged or not self._spare.exists() or read_text(self._spare) != read_text(self.path)
-        ):
+        if content is None:
+            return
+        if self.is_damaged or not self._spare.exists() or read_text(self._spare) != read_text(self.path):
             self.write(content)

@@ -14,12 +14,12 @@ from .._engines.claims import Claim
 
 
 class PendingPackages(Record):
-    held: list[str]
+    held: list[str]  # the packages that were on apt hold before the change
     lock_timeout: int
 
 
 class PendingSwitch(Record):
-    """How it is to end, if the job goes no further."""
+    """How a switch is to end, if the job goes no further."""
 
     end_at: str | None
     restart: list[str]
@@ -28,7 +28,7 @@ class PendingSwitch(Record):
 
 
 class Pending(Record):
-    """Each change to the device stands here before it is made, until it is undone or confirmed."""
+    """Each change to the device is noted here before it is made, until it is undone or confirmed."""
 
     services: list[str] | None = None
     clocks: str | None = None  # the boot in which they were locked
@@ -38,17 +38,19 @@ class Pending(Record):
 
 
 class Copy(Record):
+    """What was published at one path."""
+
     sha256: str | None = None
     displaced: str | None = None  # the name that the application's own file got
     placement: Placement = field(default_factory=Placement)
 
 
 class Application(Record):
-    """As it was at the last switch."""
+    """The application as it was at the last switch."""
 
     parked: list[str] = field(default_factory=list)  # the units that were stopped, and that we have left so
     command: str | None = None  # the digest of the health command that has last passed
-    was_unhealthy: bool = False  # before it
+    was_unhealthy: bool = False  # before that switch
 
 
 class ProbationTerms(Record):
@@ -65,7 +67,7 @@ class DeviceState(Record, frozen=False):
     published: dict[str, Copy]
     rejections: list[Rejection]
     last_release: int = 0
-    recent: list[str] | None = None  # the releases that were live, the latest first; release 0.1.0 kept no list
+    recent: list[str] | None = None  # the releases that were live, the latest first; a store of 0.1.0 has no list
     staged: str | None = None
     claims: list[Claim] = field(default_factory=list)
     history: list[Switch] = field(default_factory=list)
