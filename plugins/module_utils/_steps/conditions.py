@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""What a job borrows: the GPU, the services, the clocks and the power mode. What a reset leaves is noted first."""
+"""What a job borrows: the GPU, the services, the clocks and the power mode. What outlasts a reset is noted first."""
 
 from __future__ import annotations
 
@@ -17,25 +17,28 @@ from .context import Context
 GPU_LOCK = Path("/run/edgefleet-build.lock")
 
 
-def take_the_gpu(context: Context, held: contextlib.ExitStack) -> bool:
+def take_the_gpu(context: Context, until_settled: contextlib.ExitStack) -> bool:
     """The stores of one device build in turn, or each would spoil the other's timings. Returns whether it waited."""
     if not os.access(GPU_LOCK.parent, os.W_OK):
         return False
-    if waits := is_locked(GPU_LOCK):
+    must_wait = is_locked(GPU_LOCK)
+    if must_wait:
         context.report(None, "waiting for the build of another store")
-    held.enter_context(locked(GPU_LOCK))
-    return waits
+    until_settled.enter_context(locked(GPU_LOCK))
+    return must_wait
 
 
 def owe_services(context: Context, names: Collection[str]) -> None:
-    """Whoever settles the store starts them."""
+    """Note services for whoever settles the store to start."""
     if names:
-        context.intend(services=sorted({*names, *(context.state.pending.services or [])}))
+        already_owed = context.state.pending.services or []
+        context.intend(services=sorted({*names, *already_owed}))
 
 
 def stop_services(context: Context) -> None:
     running = [name for name in context.options.stop_services if systemd.is_running(name)]
-    if owed := {*running, *systemd.running_dependents(running), *context.owed_services}:
+    owed = {*running, *systemd.running_dependents(running), *context.owed_services}
+    if owed:
         context.require_window()
         context.report(None, "stopping services")
         owe_services(context, owed)
@@ -43,7 +46,7 @@ def stop_services(context: Context) -> None:
 
 
 def stop_services_to_switch(context: Context) -> None:
-    """One that the live engines have crashed gets a new start with the next."""
+    """A service that the live engines have crashed gets a new start with the next engines."""
     owe_services(context, [name for name in context.options.stop_services if systemd.unit(name).is_down])
     stop_services(context)
 
@@ -73,10 +76,10 @@ def restore_power_mode(context: Context) -> None:
 
 @contextlib.contextmanager
 def power_mode(context: Context, mode: PowerMode | None) -> Iterator[None]:
-    running = power.read_mode() if mode else None
+    mode_before = power.read_mode() if mode else None
     try:
-        if mode and running:
-            context.intend(power_mode=running)
+        if mode and mode_before:
+            context.intend(power_mode=mode_before)
             power.switch_mode(mode)
         yield
     finally:

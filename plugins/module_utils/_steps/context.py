@@ -19,18 +19,21 @@ from .._system.digests import DigestCache
 
 class Context:
     def __init__(self, store: Store, order: Order, files: JobFiles | None = None, *, at_boot: bool = False) -> None:
-        self.store, self.order, self.options = store, order, order.options
+        self.store = store
+        self.order = order
+        self.options = order.options
+        self.files = files
         self.number = files.number if files else 0
         # At boot the user's services wait for us, so we must not wait for them.
         self.at_boot = at_boot
         self.contents = StoreContents(store)
-        self.state, self.intend = self.contents.state, self.contents.intend
+        self.state = self.contents.state
+        self.intend = self.contents.intend
         self.journal = Journal(store)
         self.digests = DigestCache(store.digests, trusted=not order.options.deep_check)
         self.blobs = Blobs(store, self.digests)
         self.warnings: list[str] = []
         self.owed_services: list[str] = []  # they ran before an upgrade of JetPack, and may since have died
-        self.files = files
 
     def inspect(self) -> Inspection:
         return Inspection(self.store, self.order, self.digests, self.contents)

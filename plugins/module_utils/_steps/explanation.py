@@ -27,10 +27,17 @@ def _suggestion(model: Model, causes: Sequence[Cause]) -> str:
 
 
 def explain_failure(model: Model, attempts: Sequence[BuildAttempt], causes: Sequence[Cause]) -> FleetError:
-    # A reset is the news, even if the steps that followed it failed otherwise.
-    cause = Cause.HARD_RESET if Cause.HARD_RESET in causes else causes[-1]
     last = next((attempt for attempt in reversed(attempts) if attempt.cause == causes[-1]), None)
+    if Cause.HARD_RESET in causes:  # a reset is the news, even if the steps that followed it failed otherwise
+        cause = Cause.HARD_RESET
+        advice: str | None = _RESET_ADVICE
+    else:
+        cause = causes[-1]
+        advice = last.advice if last else None
+
     steps = "; then ".join(attempt.tell() for attempt in attempts) or "its command has reset the board before"
-    advice = _RESET_ADVICE if cause == Cause.HARD_RESET else last.advice if last else None
-    lines = [" ".join(filter(None, [f"{model.name}: {steps}.", advice, _suggestion(model, causes)]))]
-    return FleetError("\n".join([*lines, *(last.errors if last else [])]), cause)
+    sentences = [f"{model.name}: {steps}.", advice, _suggestion(model, causes)]
+    lines = [" ".join(filter(None, sentences))]
+    if last:
+        lines += last.errors
+    return FleetError("\n".join(lines), cause)

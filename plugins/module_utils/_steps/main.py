@@ -49,8 +49,13 @@ def _boot(store: Store) -> None:
         from .running import refresh_metrics
 
         refresh_metrics(context)
-    if not context.options.self_repair:
-        return
+    if context.options.self_repair:
+        _repair(context)
+
+
+def _repair(context: Context) -> None:
+    """Build again the live engines that no longer load."""
+    store = context.store
     device = context.inspect()
     invalid = [name for name, verdict in device.verdicts.items() if verdict.state == EngineState.INVALID]
     context.digests.save()
@@ -58,14 +63,15 @@ def _boot(store: Store) -> None:
         return
     models = [model for name, model in device.live.recipes().items() if name in invalid]
     order = context.order.replace(models=models, action=Action.REPAIR)
-    files = next((each for each in open_jobs(store) if each.asks_for(order)), None)
-    files = files or create_job(store, order)
-    if sum(event.phase == "started" for event in files.progress()) < _REPAIR_STARTS:
+    unfinished = next((job for job in open_jobs(store) if job.asks_for(order)), None)
+    files = unfinished or create_job(store, order)
+    starts = sum(event.phase == "started" for event in files.progress())
+    if starts < _REPAIR_STARTS:
         _run(store, files, at_boot=True)
 
 
 def _give_services_back(store: Store) -> None:
-    """After a worker that was killed. All else waits for the next job or boot, which can tell what happened."""
+    """Start what a killed worker had stopped. All else waits for the next job or boot, which can tell what happened."""
     systemd.control("start", StoreContents(store).state.pending.services or [], wait=False)
 
 

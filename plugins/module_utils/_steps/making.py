@@ -6,6 +6,7 @@ from __future__ import annotations
 import os
 import time
 from functools import partial
+from pathlib import Path
 from typing import Callable
 
 from .._agent.black_box import BlackBox
@@ -51,9 +52,16 @@ def _require_dla_in_use(report: LogReport, log: str) -> DlaShare | None:
     return share
 
 
+def _seconds_since(started: float) -> float:
+    return round(time.monotonic() - started, 1)
+
+
 class EngineMaker:
     def __init__(self, context: Context, device: Inspection, verdict: EngineVerdict, model: Model) -> None:
-        self._context, self._device, self._verdict, self._model = context, device, verdict, model
+        self._context = context
+        self._device = device
+        self._verdict = verdict
+        self._model = model
         self._builder = builder_of(device.require_installation())
         self._memory_mib = device.board.memory["total_mib"]
         # A proven engine waits here for the others of its release, across failures and resets.
@@ -70,16 +78,17 @@ class EngineMaker:
         declared, *fallbacks = model.variants()
         while not (engine := self._find_waiting()):
             self._context.require_leave_to_build()
-            decision = decide(declared, fallbacks, self._failures(), self._signature, self._memory_mib)
+            decision = decide(declared, fallbacks, self._failures(), self._settings_digest, self._memory_mib)
             self._require_no_quarantine()
             if decision.settings is None:
                 raise explain_failure(model, self._attempts(), decision.causes)
-            if decision.causes[-1:] == [Cause.OUT_OF_MEMORY] and self._device.board.is_jetson:
+            last_cause = decision.causes[-1] if decision.causes else None
+            if last_cause == Cause.OUT_OF_MEMORY and self._device.board.is_jetson:
                 preflight.free_page_cache()
             self._build(decision, decision.settings)
         return engine
 
-    def _signature(self, settings: BuildSettings) -> str:
+    def _settings_digest(self, settings: BuildSettings) -> str:
         return self._builder.settings_digest(self._model, settings)
 
     def _failures(self) -> dict[str, Cause]:
@@ -93,20 +102,32 @@ class EngineMaker:
             raise quarantine
 
     def _find_waiting(self) -> Engine | None:
-        path, options = self._waiting / "engine", self._context.options
+        path = self._waiting / "engine"
+        options = self._context.options
         try:
             record = EngineRecord.from_json(read_json(self._waiting / "record.json"))
         except (FleetError, TypeError):  # damaged, or not there
             return None
         if not path.is_file() or digest_file(path) != record.sha256:
             return None
+        if record.job == self._context.number:
+            return Engine(path, record)
         wants_fresh = options.force or (options.retry and record.degraded)
-        proven = not options.verify or (record.verified and record.check_key == check_digest(self._model))
-        fits = proven and not wants_fresh and record.fallback in [None, *self._model.fallbacks]
-        return Engine(path, record) if fits or record.job == self._context.number else None
+        is_proven = not options.verify or (record.verified and record.check_key == check_digest(self._model))
+        is_declared = record.fallback is None or record.fallback in self._model.fallbacks
+        return Engine(path, record) if is_proven and is_declared and not wants_fresh else None
+
+    def _keep_waiting(self, record: EngineRecord, engine: Path) -> None:
+        attempts = [attempt.to_facts() for attempt in self._attempts()]
+        record = record.replace(sha256=digest_file(engine), size=engine.stat().st_size, attempts=attempts)
+        engine.chmod(0o644)
+        sync(engine)
+        rename(engine, make_directory(self._waiting) / "engine")
+        write_json(self._waiting / "record.json", record.to_json())
 
     def _work_directory(self, settings: BuildSettings, workspace_mib: int) -> WorkDirectory:
-        context, model = self._context, self._model.as_built(settings)
+        context = self._context
+        model = self._model.as_built(settings)
         context.require_leave_to_build()
         proof_bytes = self._builder.proof_bytes(model, settings) if context.options.verify else 0
         preflight.require_fit(context, model, workspace_mib, proof_bytes)
@@ -118,14 +139,16 @@ class EngineMaker:
 
     def _attempt(self, record: EngineRecord, work: Callable[[], EngineRecord]) -> EngineRecord | None:
         """What ``work`` returns, or None if it failed. Either way the journal knows."""
-        context, model, journal = self._context, self._model, self._context.journal
+        context = self._context
+        model = self._model
+        journal = context.journal
         attempt = journal.write(
             BuildAttempt(
                 id=journal.next_id(),
                 job=context.number,
                 model=model.name,
                 key=self._verdict.key,
-                signature=self._signature(record.built_with),
+                signature=self._settings_digest(record.built_with),
                 settings=record.built_with.summary(),
                 command=record.command,
                 boot_id=sensors.boot_id(),
@@ -134,24 +157,33 @@ class EngineMaker:
         started = time.monotonic()
         try:
             with BlackBox(context.store, attempt.id).recording():
-                found = work()
+                proven = work()
         except Stopped:
             journal.write(attempt.replace(told_to_stop=True))
             raise
         except (FleetError, OSError) as error:
-            failure = explain(error)
-            is_vague = failure.cause in (Cause.SAVE_FAILED, Cause.UNKNOWN)
-            if is_vague and free_bytes(context.store.root) < _FULL_BELOW_BYTES:
-                failure = FleetError("The disk filled up during the build. Free some space.", Cause.DISK_FULL)
+            failure = self._diagnose(error)
             remove(context.store.work)  # first, so that a full disk has room for the journal
-            details = {"cause": failure.cause, "advice": failure.message, "errors": getattr(error, "errors", [])}
             journal.write(
-                attempt.replace(outcome=AttemptState.FAILED, seconds=round(time.monotonic() - started, 1), **details)
+                attempt.replace(
+                    outcome=AttemptState.FAILED,
+                    seconds=_seconds_since(started),
+                    cause=failure.cause,
+                    advice=failure.message,
+                    errors=getattr(error, "errors", []),
+                )
             )
             context.report(model.name, f"failed: {failure.cause}")
             return None
-        journal.write(attempt.replace(outcome=AttemptState.BUILT, seconds=round(time.monotonic() - started, 1)))
-        return found
+        journal.write(attempt.replace(outcome=AttemptState.BUILT, seconds=_seconds_since(started)))
+        return proven
+
+    def _diagnose(self, error: FleetError | OSError) -> FleetError:
+        failure = explain(error)
+        is_vague = failure.cause in (Cause.SAVE_FAILED, Cause.UNKNOWN)
+        if is_vague and free_bytes(self._context.store.root) < _FULL_BELOW_BYTES:
+            return FleetError("The disk filled up during the build. Free some space.", Cause.DISK_FULL)
+        return failure
 
     def _prove(self, record: EngineRecord, work: WorkDirectory) -> EngineRecord:
         if not self._context.options.verify:
@@ -182,8 +214,9 @@ class EngineMaker:
 
     def _check_again(self) -> Engine | None:
         release = self._device.source(self._verdict)
-        path, record = release.file(self._model.name), release.engines[self._model.name]
-        if self._signature(record.built_with) in self._failures():
+        path = release.file(self._model.name)
+        record = release.engines[self._model.name]
+        if self._settings_digest(record.built_with) in self._failures():
             return None
         int8 = self._quantized(record.built_with)
         if int8 and int8.onnx != record.quantized_sha256:  # the new check leaves other layers in float
@@ -195,7 +228,7 @@ class EngineMaker:
         return Engine(path, proven) if proven else None
 
     def _run_builder(self, command: list[str], work: WorkDirectory, cache: TimingCache | None) -> tuple[LogReport, str]:
-        """Also returns the log."""
+        """Returns what the builder's log reports, and the log itself."""
         try:
             done = work.run(command)
             report = require_passed(done)
@@ -222,18 +255,25 @@ class EngineMaker:
             cache.keep()
         return report, done.output
 
-    def _build(self, decision: Decision, settings: BuildSettings) -> None:
-        context, model, builder = self._context, self._model, self._builder
-        int8 = self._quantized(settings)
-        work = self._work_directory(settings, settings.workspace_mib or 0)
-        cached = context.options.timing_cache and builder.uses_timing_cache
-        cache = TimingCache(context.store, self._device.platform, work.directory) if cached else None
-        command = builder.build_command(settings, work, str(cache.path) if cache else None)
-        _, lacking = builder.describe(model, settings if decision.causes else model.settings)
-        conversion = model.converted.get(conversion_variant(settings)) if builder.converts(settings) else None
-        tensors = engine_tensors(model, settings, builder.installation.tool_version)
-        mode, previous = self._device.board.power_mode, self._device.live.engines.get(model.name)
-        record = EngineRecord(
+    def _build_warnings(self, decision: Decision, settings: BuildSettings) -> list[str]:
+        """What is known to be amiss before the builder runs."""
+        model = self._model
+        _, unsupported = self._builder.describe(model, settings if decision.causes else model.settings)
+        warnings = list(unsupported)
+        if self._builder.converts(settings) and (conversion := model.converted.get(conversion_variant(settings))):
+            warnings += conversion.warnings
+        return warnings + model.int8_warnings(settings)
+
+    def _draft_record(
+        self, decision: Decision, settings: BuildSettings, command: list[str], int8: Quantized | None
+    ) -> EngineRecord:
+        """The record of an engine that has yet to be built."""
+        model = self._model
+        warnings = self._build_warnings(decision, settings)
+        tensors_by_side = engine_tensors(model, settings, self._builder.installation.tool_version)
+        mode = self._device.board.power_mode
+        previous = self._device.live.engines.get(model.name)
+        return EngineRecord(
             sha256="",
             size=0,
             key=self._verdict.key,
@@ -245,34 +285,41 @@ class EngineMaker:
             fallback=None if decision.fallback is None else model.fallbacks[decision.fallback],
             degraded=bool(decision.causes),
             command=command,
-            job=context.number,
-            warnings=[*lacking, *(conversion.warnings if conversion else []), *model.int8_warnings(settings)],
-            fp32_layers=[name for name, kind in settings.layer_precisions.items() if kind == "fp32"],
+            job=self._context.number,
+            warnings=warnings,
+            fp32_layers=[layer for layer, precision in settings.layer_precisions.items() if precision == "fp32"],
             quantized_sha256=int8.onnx if int8 else None,
             float_layers=int8.float_layers if int8 else [],
             shapes=settings.profiles,
-            tensors={side: [each._asdict() for each in found] for side, found in tensors.items()},
+            tensors={side: [tensor._asdict() for tensor in tensors] for side, tensors in tensors_by_side.items()},
             power_mode=mode.name if mode else None,
             previous_latency=previous.latency if previous else None,
         )
 
-        def build() -> EngineRecord:
+    def _build(self, decision: Decision, settings: BuildSettings) -> None:
+        context = self._context
+        builder = self._builder
+        int8 = self._quantized(settings)
+        work = self._work_directory(settings, settings.workspace_mib or 0)
+        cache = None
+        if context.options.timing_cache and builder.uses_timing_cache:
+            cache = TimingCache(context.store, self._device.platform, work.directory)
+        command = builder.build_command(settings, work, str(cache.path) if cache else None)
+        record = self._draft_record(decision, settings, command, int8)
+
+        def build_and_prove() -> EngineRecord:
             if int8 and int8.refusal:
                 raise BuildFailure(f"On the controller, {int8.refusal}", Cause.CHECK_FAILED)
-            context.report(model.name, f"building ({describe(settings.summary())})")
+            context.report(self._model.name, f"building ({describe(settings.summary())})")
             with conditions.power_mode(context, build_mode(self._device)):
                 started = time.monotonic()
                 report, log = self._run_builder(command, work, cache)
-                seconds = round(time.monotonic() - started, 1)
+                seconds = _seconds_since(started)
             built = record.replace(warnings=[*record.warnings, *builder.foreign_origin(work.engine)])
             if settings.dla_core is not None:
                 built = built.replace(dla=_require_dla_in_use(report, log))
-            return self._prove(built.replace(build_seconds=seconds, timing_cache=cache.use if cache else None), work)
+            built = built.replace(build_seconds=seconds, timing_cache=cache.use if cache else None)
+            return self._prove(built, work)
 
-        if proven := self._attempt(record, build):
-            attempts = [attempt.to_facts() for attempt in self._attempts()]
-            proven = proven.replace(sha256=digest_file(work.engine), size=work.engine.stat().st_size, attempts=attempts)
-            work.engine.chmod(0o644)
-            sync(work.engine)
-            rename(work.engine, make_directory(self._waiting) / "engine")
-            write_json(self._waiting / "record.json", proven.to_json())
+        if proven := self._attempt(record, build_and_prove):
+            self._keep_waiting(proven, work.engine)

@@ -15,14 +15,15 @@ from .._system.busy import require_idle
 from .._system.files import MIB, require_room
 from .context import Context
 
-_SPARE_DISK_BYTES = 64 * MIB
+_DISK_MARGIN_BYTES = 64 * MIB
 _LEAST_MEMORY_MIB = 256
 _BUILDER_MEMORY_MIB = 1024  # beside the workspace
 _BUSY_GPU_PERCENT = 20
 
 
 def cool_down(context: Context, model: str | None = None) -> None:
-    limit, deadline = context.options.max_temperature, time.monotonic() + context.options.cooldown_timeout
+    limit = context.options.max_temperature
+    deadline = time.monotonic() + context.options.cooldown_timeout
     reported = False
     while (hottest := max(sensors.temperatures().values(), default=0)) > limit:
         if time.monotonic() >= deadline:
@@ -38,10 +39,12 @@ def cool_down(context: Context, model: str | None = None) -> None:
 
 def require_fit(context: Context, model: Model, workspace_mib: int, proof_bytes: int) -> None:
     require_idle(context.options.busy_command)
-    held = context.blobs.received_bytes()
-    weights = sum(held.get(digest, 0) for digest in (model.onnx, *model.external_data.values()))
-    needed = (2 + len(model.publish)) * weights + proof_bytes + _SPARE_DISK_BYTES
-    require_room(context.store.root, needed, "The build, with its check," if proof_bytes >= MIB else "The build")
+    sizes = context.blobs.received_bytes()
+    weight_bytes = sum(sizes.get(digest, 0) for digest in (model.onnx, *model.external_data.values()))
+    needed = (2 + len(model.publish)) * weight_bytes + proof_bytes + _DISK_MARGIN_BYTES
+    purpose = "The build, with its check," if proof_bytes >= MIB else "The build"
+    require_room(context.store.root, needed, purpose)
+
     available = sensors.memory()["available_mib"]
     if available < _LEAST_MEMORY_MIB:
         raise FleetError(

@@ -34,7 +34,7 @@ def _terms(contents: StoreContents, job: int) -> ProbationTerms | None:
     return terms if terms and terms.probation.job == job else None
 
 
-def _tell(failures: list[FleetError]) -> None:
+def _print_failures(failures: list[FleetError]) -> None:
     for failure in failures:
         print(failure.message, file=sys.stderr)
 
@@ -52,7 +52,8 @@ def _is_busy(options: Options) -> bool:
 def _can_go_back(context: Context, terms: ProbationTerms) -> bool:
     if terms.way_back is None:
         return False
-    device, earlier = context.inspect(), context.contents.release(terms.way_back.end_at)
+    device = context.inspect()
+    earlier = context.contents.release(terms.way_back.end_at)
     states = [device.judge_alone(earlier, name).state for name in earlier.engines]
     return bool(states) and EngineState.INVALID not in states
 
@@ -60,21 +61,22 @@ def _can_go_back(context: Context, terms: ProbationTerms) -> bool:
 def _pass(context: Context, now: Health) -> None:
     state = context.state
     state.probation = None
-    state.application = state.application.replace(was_unhealthy=state.application.was_unhealthy and now.is_unhealthy)
+    if not now.is_unhealthy:
+        state.application = state.application.replace(was_unhealthy=False)
 
 
-def _fail(context: Context, terms: ProbationTerms, what: str) -> None:
+def _fail(context: Context, terms: ProbationTerms, evidence: str) -> None:
     state = context.state
     if terms.before == PriorHealth.DOWN:
         state.probation = None
         return
-    if not _can_go_back(context, terms):
-        told = f"{what} No earlier engines would load, so these stay live. Mend the application, or ship a fix."
-        terms = terms.replace(way_back=None)
+    if _can_go_back(context, terms):
+        outlook = "It goes back once it is not busy."
     else:
-        told = f"{what} It goes back once it is not busy."
-    failure = FleetError(told, trial.cause_of_failure(terms.before))
-    state.probation = terms.replace(probation=terms.probation.replace(failure=failure), evidence=what)
+        outlook = "No earlier engines would load, so these stay live. Mend the application, or ship a fix."
+        terms = terms.replace(way_back=None)
+    failure = FleetError(f"{evidence} {outlook}", trial.cause_of_failure(terms.before))
+    state.probation = terms.replace(probation=terms.probation.replace(failure=failure), evidence=evidence)
 
 
 def _go_back(context: Context, terms: ProbationTerms) -> None:
@@ -94,9 +96,9 @@ def _conclude(store: Store, tally: Tally, now: Health) -> None:
     terms = _terms(context.contents, tally.job)
     if terms is None:
         return
-    how = tally.failure(context.options.health_timeout)
-    if terms.probation.failure is None and how:
-        _fail(context, terms, trial.tell_failure(how, now))
+    symptom = tally.failure(context.options.health_timeout)
+    if terms.probation.failure is None and symptom:
+        _fail(context, terms, trial.tell_failure(symptom, now))
     elif terms.probation.failure is None or terms.way_back is None:
         _pass(context, now)
 
@@ -104,11 +106,11 @@ def _conclude(store: Store, tally: Tally, now: Health) -> None:
         _go_back(context, terms)
     context.contents.save()
     if context.state.pending != Pending():
-        _tell(settle(context))
+        _print_failures(settle(context))
     refresh_metrics(context)
 
 
-def _is_due(terms: ProbationTerms, tally: Tally, contents: StoreContents) -> bool:
+def _is_verdict_due(terms: ProbationTerms, tally: Tally, contents: StoreContents) -> bool:
     if terms.probation.failure is None and tally.failure(contents.options.health_timeout):
         return True
     if terms.probation.failure and terms.way_back:
@@ -116,16 +118,26 @@ def _is_due(terms: ProbationTerms, tally: Tally, contents: StoreContents) -> boo
     return tally.served >= terms.probation.seconds and tally.failing is None
 
 
+def _look(store: Store, contents: StoreContents) -> Health | None:
+    """Returns None while the application's health says nothing of the release: beside a job, or during the boot."""
+    if store.worker_runs():
+        return None
+    now = health.ask(contents.options, contents.state.application.parked)
+    if store.worker_runs() or (now.is_unhealthy and _is_booting()):
+        return None
+    return now
+
+
 def watch(store: Store, job: int, pauses: Iterable[float]) -> None:
-    """It looks once after each of the ``pauses``, which are in seconds."""
+    """Look at the application once after each of the ``pauses``, which are in seconds."""
     tally = read_tally(store, job).in_boot(sensors.boot_id())
     for seconds in pauses:
         contents = StoreContents(store)
         terms = _terms(contents, job)
         if terms is None:
             return
-        now = None if store.worker_runs() else health.ask(contents.options, contents.state.application.parked)
-        if now is None or store.worker_runs() or (now.is_unhealthy and _is_booting()):
+        now = _look(store, contents)
+        if now is None:
             tally = tally.paused()
             continue
 
@@ -133,6 +145,7 @@ def watch(store: Store, job: int, pauses: Iterable[float]) -> None:
         if terms.probation.failure and now.condition == Condition.FAILING:  # with no way back, it may yet pass
             tally = tally.replace(served=0)
         keep_tally(store, tally)
-        if _is_due(terms, tally, contents):
-            conclude = partial(store.unless_a_job_runs, partial(_conclude, store, tally, now))
-            _tell(failures_of(conclude))  # such as on a full disk. The next look tries again
+        if _is_verdict_due(terms, tally, contents):
+            conclude = partial(_conclude, store, tally, now)
+            # If this fails, as on a full disk, the next look tries again.
+            _print_failures(failures_of(partial(store.unless_a_job_runs, conclude)))

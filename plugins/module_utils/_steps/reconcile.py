@@ -28,7 +28,7 @@ from .releasing import release_ordered
 from .setting_up import set_up
 
 
-def _fetch(context: Context, model: Model) -> None:
+def _download_onnx(context: Context, model: Model) -> None:
     def tell(line: str) -> None:
         context.report(model.name, f"downloading {line}")
 
@@ -43,7 +43,7 @@ def _upgrade_of(context: Context, wanted: PackageUpgrade) -> Upgrade:
     return Upgrade(context.store.packages, context.store.kept_packages, Apt(wanted.lock_timeout))
 
 
-def _fetch_packages(context: Context, wanted: PackageUpgrade) -> None:
+def _prefetch_packages(context: Context, wanted: PackageUpgrade) -> None:
     with tolerating(Cause.APT):
         _upgrade_of(context, wanted).require_prefetched(wanted.version)
         return
@@ -59,18 +59,22 @@ def _change_packages(context: Context, wanted: PackageUpgrade) -> Inspection:
     context.intend(packages=PendingPackages(upgrade.note_marks(), wanted.lock_timeout))
     upgrade.apply(hold=wanted.hold)
     device = context.inspect()
-    VersionSpec(upstream_version(wanted.version)).require(found := device.require_installation())
-    builder_of(found).require_working()
+    installation = device.require_installation()
+    VersionSpec(upstream_version(wanted.version)).require(installation)
+    builder_of(installation).require_working()
     return device
 
 
 def _pending_upgrade(device: Inspection) -> PackageUpgrade | None:
-    wanted, installed = device.order.upgrade, device.packages.get(packages.TOOL)
-    return None if wanted and installed and installed.version == wanted.version else wanted
+    wanted = device.order.upgrade
+    installed = device.packages.get(packages.TOOL)
+    if wanted and installed and installed.version == wanted.version:
+        return None
+    return wanted
 
 
 def _tell_what_a_reboot_has_changed(context: Context, device: Inspection) -> None:
-    """The controller has told the reasons that it could know before."""
+    """The controller has shown only the reasons for a build that it could know before the reboot."""
     if context.files and context.files.reboots.exists():
         for name in device.uses_builder():
             context.report(name, "; ".join(device.verdicts[name].reasons))
@@ -78,7 +82,8 @@ def _tell_what_a_reboot_has_changed(context: Context, device: Inspection) -> Non
 
 def _review_rejections(context: Context, device: Inspection) -> None:
     """A failed health check counts while its release is declared, and until trt_engines_retry."""
-    order, state = context.order, context.state
+    order = context.order
+    state = context.state
     if device.rejections:
         raise FleetError(device.rejections[0].message, Cause.REJECTED)
     if order.action in (Action.BUILD, Action.ACTIVATE) and not order.partial:
@@ -89,14 +94,19 @@ def _review_rejections(context: Context, device: Inspection) -> None:
 
 
 def _keep_options(context: Context, device: Inspection) -> None:
-    """For the boot unit, and for a probation that is under way."""
-    earlier = context.contents.options.metrics_file
-    if earlier and earlier != context.options.metrics_file:
-        metrics.discard(earlier)
+    """Keep the options for the boot unit, and apply them to a probation that is under way."""
+    old_metrics_file = context.contents.options.metrics_file
+    if old_metrics_file and old_metrics_file != context.options.metrics_file:
+        metrics.discard(old_metrics_file)
     context.contents.keep_options(context.options)
-    terms, seconds = context.contents.open_probation, context.options.probation
+
+    terms = context.contents.open_probation
+    seconds = context.options.probation
     if terms and seconds is not None:
-        context.state.probation = terms.replace(probation=terms.probation.replace(seconds=seconds)) if seconds else None
+        if seconds:
+            context.state.probation = terms.replace(probation=terms.probation.replace(seconds=seconds))
+        else:
+            context.state.probation = None
         context.contents.save()
     context.warn(*boot_unit.arrange(context.store, context.order, publishes=bool(device.claims)))
 
@@ -105,7 +115,8 @@ def _take_the_board(context: Context, device: Inspection, until_settled: context
     """All that takes time and needs no GPU has come before, while the application still served."""
     if quarantine := device.quarantine():
         raise quarantine
-    if conditions.take_the_gpu(context, until_settled):
+    has_waited = conditions.take_the_gpu(context, until_settled)
+    if has_waited:
         device = context.inspect()
     preflight.cool_down(context)
     require_idle(context.options.busy_command)
@@ -133,9 +144,9 @@ def _reconcile_engines(context: Context, until_settled: contextlib.ExitStack) ->
 
     for verdict in device.verdicts.values():
         if verdict.model:
-            _fetch(context, verdict.model)
+            _download_onnx(context, verdict.model)
     if upgrade := _pending_upgrade(device):
-        _fetch_packages(context, upgrade)
+        _prefetch_packages(context, upgrade)
     if upgrade or device.uses_builder():
         device = _take_the_board(context, device, until_settled)
     if upgrade:
@@ -148,12 +159,12 @@ def _reconcile_engines(context: Context, until_settled: contextlib.ExitStack) ->
 
 
 def reconcile(context: Context, until_settled: contextlib.ExitStack) -> None:
-    """What it borrows is noted in the store, or entered in ``until_settled``."""
+    """What the job borrows is noted in the store, or entered in ``until_settled``."""
     context.require_wanted()
     trial.note_health_before(context)
     set_up(context)
     failures = failures_of(lambda: _reconcile_engines(context, until_settled))
-    if context.order.jetpack:  # what is left of it is a rebuild
+    if context.order.jetpack:  # even after a failure: all that is left of the upgrade is a rebuild
         jetpack.finish(context.store)
     if failures:
         raise failures[0]

@@ -16,8 +16,10 @@ from .context import Context
 from .making import EngineMaker
 
 
-def _engine(context: Context, device: Inspection, verdict: EngineVerdict) -> Engine:
-    name, model = verdict.name, verdict.model
+def _provide_engine(context: Context, device: Inspection, verdict: EngineVerdict) -> Engine:
+    """Take the engine from the store, or make it."""
+    name = verdict.name
+    model = verdict.model
     if not model:
         return Engine.of(device.source(verdict), name)
     # Under force, this very job may have put the engine live before it was interrupted.
@@ -31,35 +33,43 @@ def _engine(context: Context, device: Inspection, verdict: EngineVerdict) -> Eng
         )
     engine = EngineMaker(context, device, verdict, model).make()
     is_new = engine.path != device.source(verdict).file(name)
-    return Engine(engine.path, engine.record.replace(job=context.number) if is_new else engine.record).declared_as(
-        model
-    )
+    record = engine.record.replace(job=context.number) if is_new else engine.record
+    return Engine(engine.path, record).declared_as(model)
 
 
-def _reason(context: Context, old: StoredRelease, new: StoredRelease) -> Reason:
+def _switch_reason(context: Context, old: StoredRelease, new: StoredRelease) -> Reason:
     order = context.order
     if order.upgrade or order.jetpack:
         return Reason.UPGRADE
     if order.action == Action.ACTIVATE:
         return Reason.ACTIVATE
-    is_same = old.pinned().models == new.pinned().models
-    was_asked = order.options.force or order.options.retry
-    return Reason.REPAIR if context.at_boot or (is_same and not was_asked) else Reason.REBUILD
+    has_same_models = old.pinned().models == new.pinned().models
+    was_asked_for = order.options.force or order.options.retry
+    if context.at_boot or (has_same_models and not was_asked_for):
+        return Reason.REPAIR
+    return Reason.REBUILD
+
+
+def _describe_under_old_labels(release: StoredRelease, engines: dict[str, Engine]) -> None:
+    records = {name: engine.record.replace(label=release.engines[name].label) for name, engine in engines.items()}
+    release.describe(records, release.recipes())
 
 
 def _stage(context: Context, device: Inspection, engines: dict[str, Engine]) -> None:
     """What an earlier job has staged for other models stays staged."""
-    order, earlier = context.order, context.contents.staged
+    order = context.order
+    staged_before = context.contents.staged
     changing = [name for name, verdict in device.verdicts.items() if verdict.action]
-    named = {*(model.name for model in order.models), *order.absent, *changing}
-    engines.update({name: Engine.of(earlier, name) for name in earlier.engines if order.partial and name not in named})
+    if order.partial:
+        brought = [model.name for model in order.models]
+        named = {*brought, *order.absent, *changing}
+        for name in staged_before.engines:
+            if name not in named:
+                engines[name] = Engine.of(staged_before, name)
     if device.moved_paths() or changing:
         release = release_with(context, engines)
         if release in context.contents.kept:  # a new label waits for the switch too
-            labels = {name: record.label for name, record in release.engines.items()}
-            release.describe(
-                {name: each.record.replace(label=labels[name]) for name, each in engines.items()}, release.recipes()
-            )
+            _describe_under_old_labels(release, engines)
         else:
             describe_release(release, engines)
         context.state.staged = release.name
@@ -69,9 +79,10 @@ def _stage(context: Context, device: Inspection, engines: dict[str, Engine]) -> 
 
 
 def release_ordered(context: Context, device: Inspection) -> None:
-    order, live = context.order, device.live
+    order = context.order
+    live = device.live
     wanted = [verdict for verdict in device.verdicts.values() if verdict.action != EngineAction.REMOVE]
-    engines = {verdict.name: _engine(context, device, verdict) for verdict in wanted}
+    engines = {verdict.name: _provide_engine(context, device, verdict) for verdict in wanted}
     if device.uses_builder() and context.inspect().platform != device.platform:
         raise FleetError("TensorRT or the power mode changed during the build. Run again.", Cause.CHANGED_MEANWHILE)
     context.require_wanted()
@@ -89,7 +100,7 @@ def release_ordered(context: Context, device: Inspection) -> None:
         context.note_switch(Reason.RELABEL)
         switching.move_copies(context, device.claims)
     else:
-        switching.go_live(context, release, device.claims, _reason(context, live, release))
+        switching.go_live(context, release, device.claims, _switch_reason(context, live, release))
 
     # What is staged is of the declared release, so an order of an earlier one leaves it.
     is_declared = order.action in (Action.BUILD, Action.ACTIVATE) and not order.partial

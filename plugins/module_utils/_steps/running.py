@@ -28,19 +28,19 @@ def _work(context: Context, clocks_locked: bool, until_settled: contextlib.ExitS
 
 
 def _survey_now(context: Context) -> Report | None:
-    """At boot the application has yet to start."""
+    """At boot the application is not asked for its health, since it has yet to start."""
     return survey_after(context.store, context.order, context.digests, context.contents, asks=not context.at_boot)
 
 
-def _keep_metrics(context: Context, found: Report | None, failure: FleetError | None) -> None:
-    if found and (name := context.options.metrics_file):
-        for error in failures_of(lambda: metrics.write(context.store, name, found, failure)):
+def _keep_metrics(context: Context, report: Report | None, failure: FleetError | None) -> None:
+    if report and (metrics_file := context.options.metrics_file):
+        for error in failures_of(lambda: metrics.write(context.store, metrics_file, report, failure)):
             context.warn(f"trt_engines_metrics_file was not written: {error.message}")
 
 
 def refresh_metrics(context: Context) -> None:
-    found = _survey_now(context)
-    _keep_metrics(context, found, found.last_failure if found else None)
+    report = _survey_now(context)
+    _keep_metrics(context, report, report.last_failure if report else None)
 
 
 def _go_on_watching(context: Context) -> None:
@@ -53,8 +53,15 @@ def _go_on_watching(context: Context) -> None:
         context.warn(f"Nothing watches its probation until the next run or boot: {failure.message}")
 
 
+def _outcome(context: Context, failure: FleetError | None, report: Report | None) -> Outcome:
+    records = [*context.contents.live.engines.items(), *context.contents.staged.engines.items()]
+    built = {name: record for name, record in records if record.job == context.number}
+    degraded = [name for name, record in built.items() if record.degraded]
+    return Outcome(failure, context.warnings, sorted(built), report, degraded)
+
+
 def run_job(context: Context, files: JobFiles) -> None:
-    """The caller holds the worker's lock."""
+    """The caller owns the worker's lock."""
     failures = []
     context.report(None, "started")
     with contextlib.ExitStack() as until_settled:
@@ -66,14 +73,13 @@ def run_job(context: Context, files: JobFiles) -> None:
             traceback.print_exc()
             failures.append(FleetError(f"The worker failed with {error!r}. Please report this as a bug.", Cause.WORKER))
         failures += settle(context)
+
+    first_failure = failures[0] if failures else None
     context.warn(*(later.message for later in failures[1:] if later.message != failures[0].message))
     for failure in failures_of(lambda: tidy(context, succeeded=not failures)):
         context.warn(f"Old files were not pruned: {failure.message}")
-    after = _survey_now(context)
+    report = _survey_now(context)
     _go_on_watching(context)
-    _keep_metrics(context, after, next(iter(failures), None))
+    _keep_metrics(context, report, first_failure)
     context.digests.save()
-    records = [*context.contents.live.engines.items(), *context.contents.staged.engines.items()]
-    built = {name: record for name, record in records if record.job == context.number}
-    degraded = [name for name, record in built.items() if record.degraded]
-    files.finish(Outcome(next(iter(failures), None), context.warnings, sorted(built), after, degraded))
+    files.finish(_outcome(context, first_failure, report))

@@ -34,12 +34,13 @@ def _reboot(context: Context, purpose: str, trigger: Callable[[], object], timeo
     """The shutdown stops this job, and the controller resumes it. Returns only if it has rebooted for this before."""
     if not context.files:
         return
-    asked_in = read_json(context.files.reboots)
-    if asked_in.get(purpose, sensors.boot_id()) != sensors.boot_id():
+    asked_in_boot = read_json(context.files.reboots)
+    has_rebooted = purpose in asked_in_boot and asked_in_boot[purpose] != sensors.boot_id()
+    if has_rebooted:
         return
     require_idle(context.options.busy_command)
     context.require_window()
-    write_json(context.files.reboots, {**asked_in, purpose: sensors.boot_id()})
+    write_json(context.files.reboots, {**asked_in_boot, purpose: sensors.boot_id()})
     context.report(None, f"rebooting {purpose}")
     trigger()
     time.sleep(timeout)
@@ -47,10 +48,10 @@ def _reboot(context: Context, purpose: str, trigger: Callable[[], object], timeo
 
 
 def _finish_jetpack(context: Context, l4t: str, wanted: Power | None) -> None:
-    found = read_l4t(installed_packages())
-    if version_tuple(found or "") < version_tuple(l4t):
+    installed = read_l4t(installed_packages())
+    if version_tuple(installed or "") < version_tuple(l4t):
         raise FleetError(
-            f"After rollout_jetpack_tasks L4T is {found}, not {l4t}. "
+            f"After rollout_jetpack_tasks L4T is {installed}, not {l4t}. "
             "Check those tasks and the device's apt sources, or correct rollout_jetpack_l4t.",
             Cause.JETPACK,
         )
@@ -69,18 +70,17 @@ def _finish_jetpack(context: Context, l4t: str, wanted: Power | None) -> None:
 def _install(context: Context, wanted: PackageInstall) -> None:
     _begin(context, "packages")
     spec = VersionSpec(wanted.version)
-    Packaging(context.store, context.order.source, wanted.lock_timeout).install(
-        spec, hold=wanted.hold, check_mode=False
-    )
-    found = context.inspect().require_installation()
-    builder_of(found).require_working()
-    spec.require(found)
+    packaging = Packaging(context.store, context.order.source, wanted.lock_timeout)
+    packaging.install(spec, hold=wanted.hold, check_mode=False)
+    installation = context.inspect().require_installation()
+    builder_of(installation).require_working()
+    spec.require(installation)
 
 
 def _set_mode(context: Context, wanted: Power) -> None:
     mode = choose_mode(power.read_modes(), wanted.mode)
-    now = power.read_mode()
-    if now and now.id == mode.id:
+    current = power.read_mode()
+    if current and current.id == mode.id:
         return
     context.require_window()
     _begin(context, "power")
@@ -92,6 +92,15 @@ def _set_mode(context: Context, wanted: Power) -> None:
         return
     _reboot(context, "into the new power mode", lambda: power.reboot_into(mode), wanted.reboot_timeout)
     raise FleetError("The board rebooted, but not into that mode. See `journalctl -u nvpmodel`.", Cause.POWER_MODE)
+
+
+def _set_power(context: Context, wanted: Power) -> None:
+    if wanted.mode:
+        _set_mode(context, wanted)
+    if wanted.locks_clocks:
+        clocks.arrange(clocks.ClockState(locked=True, persistent=True))
+    elif wanted.locks_clocks is False and clocks.has_unit():
+        clocks.arrange(clocks.ClockState(locked=False, persistent=False))
 
 
 def set_up(context: Context) -> None:
@@ -107,9 +116,5 @@ def set_up(context: Context) -> None:
     if order.install:
         _install(context, order.install)
 
-    if order.power and order.power.mode:
-        _set_mode(context, order.power)
-    if order.power and order.power.locks_clocks:
-        clocks.arrange(clocks.ClockState(locked=True, persistent=True))
-    elif order.power and order.power.locks_clocks is False and clocks.has_unit():
-        clocks.arrange(clocks.ClockState(locked=False, persistent=False))
+    if order.power:
+        _set_power(context, order.power)

@@ -3,12 +3,11 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from .._agent.black_box import close_interrupted
 from .._builders.supervise import end_orphan
 from .._contract.history import Reason
 from .._errors import FleetError, failures_of
+from .._store.releases import StoredRelease
 from .._store.room import keep_reserve
 from .._store.state import Pending
 from .._system.apt import Apt
@@ -51,10 +50,25 @@ def _mend(context: Context) -> None:
 
 def settle(context: Context) -> list[FleetError]:
     """A step that fails must not keep the later ones from running: services come back whatever happens."""
-    undoing = (_revert_packages, conditions.restore_power_mode, conditions.restore_clocks, switching.end_switch)
     return failures_of(
-        *(partial(step, context) for step in (_close_attempts, _mend, *undoing, conditions.start_services))
+        lambda: _close_attempts(context),
+        lambda: _mend(context),
+        lambda: _revert_packages(context),
+        lambda: conditions.restore_power_mode(context),
+        lambda: conditions.restore_clocks(context),
+        lambda: switching.end_switch(context),
+        lambda: conditions.start_services(context),
     )
+
+
+def _prune_blobs(context: Context, kept: list[StoredRelease], *, succeeded: bool) -> None:
+    models = [model.without_samples() if succeeded else model for model in context.order.models]
+    for release in kept:
+        models += release.recipes().values()
+    wanted = {context.digests.digest(context.store.worker)}
+    for model in models:
+        wanted.update(model.files())
+    context.blobs.prune(wanted)
 
 
 def tidy(context: Context, *, succeeded: bool) -> None:
@@ -62,14 +76,17 @@ def tidy(context: Context, *, succeeded: bool) -> None:
     if context.state.pending != Pending() or context.contents.damaged():
         return
     kept = context.contents.prune(context.options.keep_releases)
-    ordered = [model.without_samples() if succeeded else model for model in context.order.models]
-    models = [*ordered, *(model for release in kept for model in release.recipes().values())]
-    context.blobs.prune({context.digests.digest(store.worker), *(digest for each in models for digest in each.files())})
+    _prune_blobs(context, kept, succeeded=succeeded)
+
+    # After a failure, the latest engine of each model goes on waiting for the rest of its release.
     latest = {attempt.model: f"{attempt.model}.{attempt.key[:16]}" for attempt in context.journal.attempts}
     for path in entries(store.built):
         if succeeded or path.name not in latest.values():
             remove(path)
-    for path in (*entries(store.logs)[:-_LOGS_KEPT], *store.private.rglob(".*.tmp"), *store.releases.glob("*/.*.tmp")):
+
+    old_logs = entries(store.logs)[:-_LOGS_KEPT]
+    temporary_files = [*store.private.rglob(".*.tmp"), *store.releases.glob("*/.*.tmp")]
+    for path in old_logs + temporary_files:
         remove(path)
     remove(store.unfinished)
     context.journal.compact()

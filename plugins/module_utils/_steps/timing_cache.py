@@ -19,10 +19,11 @@ _REFUSED = ("timing_cache_mismatch", "timing_cache_damaged")
 
 
 class TimingCache:
-    """The file's name holds the digest of its content, so one rename stores both."""
+    """The file's name contains the digest of its content, so one rename stores both."""
 
     def __init__(self, store: Store, platform: Platform, directory: Path) -> None:
-        self._home, self._prefix = store.timing, digest_value(platform)[:16]
+        self._home = store.timing
+        self._prefix = digest_value(platform)[:16]
         self.path = directory / "timing.cache"
         self.use = "new"
         for stored in self._stored():
@@ -51,11 +52,13 @@ class TimingCache:
         if not self.path.is_file():
             return
         target = make_directory(self._home) / self._name(self.path)
-        others = sorted(set(entries(self._home)) - {target}, key=lambda path: -path.stat().st_mtime)
+        others = sorted(set(entries(self._home)) - {target}, key=lambda path: path.stat().st_mtime, reverse=True)
         write_file(target, read_blocks(self.path))
-        # The wall clock may say 1970, so a file's time only counts up.
-        age = max([target.stat().st_mtime, *(path.stat().st_mtime + 1 for path in others)])
-        os.utime(target, (age, age))
-        own = set(self._stored())
-        for path in (own - {target}).union([path for path in others if path not in own][_KEPT:]):
+        # The wall clock may say 1970, so the new file is dated after all the others.
+        newest = max([target.stat().st_mtime, *(path.stat().st_mtime + 1 for path in others)])
+        os.utime(target, (newest, newest))
+
+        superseded = [path for path in self._stored() if path != target]
+        of_other_platforms = [path for path in others if path not in superseded]
+        for path in superseded + of_other_platforms[_KEPT:]:
             remove(path)

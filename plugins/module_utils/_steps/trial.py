@@ -20,28 +20,31 @@ from .._store.state import PendingSwitch
 from .._system.files import read_json, write_json
 from .context import Context
 
-_LOOKS = 60  # in one probation, within these bounds:
+# The pauses are to give one probation so many looks, as far as their bounds allow.
+_LOOKS = 60
 _LEAST_PAUSE_SECONDS = 1
 _MOST_PAUSE_SECONDS = 10
 
 
 def _ask_before(context: Context) -> PriorHealth:
-    options, application = context.options, context.state.application
-    has_passed = context.order.is_proven or application.command == digest_value(options.health_command)
-    if not has_passed:  # it may be wrong, or be meant for the new release alone
+    options = context.options
+    application = context.state.application
+    command_has_passed = context.order.is_proven or application.command == digest_value(options.health_command)
+    if not command_has_passed:  # it may be wrong, or be meant for the new release alone
         options = options.replace(health_command=[])
-    found = health.ask(options, application.parked, options.health_timeout)
-
-    earlier = context.contents.open_probation
-    has_something_to_lose = found.condition != Condition.FAILING or (earlier and earlier.way_back)
-    if not found.is_unhealthy:
+    now = health.ask(options, application.parked, options.health_timeout)
+    if not now.is_unhealthy:
         return PriorHealth.WELL
+
+    unfinished = context.contents.open_probation
+    has_something_to_lose = now.condition != Condition.FAILING or (unfinished and unfinished.way_back)
     return PriorHealth.AILING if has_something_to_lose else PriorHealth.DOWN
 
 
 def note_health_before(context: Context) -> None:
-    """Once for each job, before it has disturbed the application. With no engines, that cannot be expected to run."""
-    order, files = context.order, context.files
+    """Ask once for each job, before it disturbs the application. One with no engines cannot be expected to run."""
+    order = context.order
+    files = context.files
     may_switch = order.action != Action.STAGE and not (order.goes_back or context.at_boot)
     if files and may_switch and context.contents.live.engines and not files.health_before.exists():
         write_json(files.health_before, {"was": _ask_before(context)})
@@ -58,48 +61,52 @@ def cause_of_failure(before: PriorHealth) -> Cause:
     return Cause.HEALTH if before == PriorHealth.WELL else Cause.UNHEALTHY
 
 
-def tell_failure(how: str, now: Health) -> str:
-    return f"In its probation the application {how}. {now.reason}".strip()
+def tell_failure(symptom: str, now: Health) -> str:
+    return f"In its probation the application {symptom}. {now.reason}".strip()
 
 
 def reject(context: Context, way_back: PendingSwitch, before: PriorHealth, evidence: str) -> FleetError:
-    """The live release, which is about to be left. The caller saves the state."""
-    state, left, earlier = context.state, context.contents.live, context.contents.release(way_back.end_at)
+    """Reject the live release, which is about to be left, if it is to blame. The caller saves the state."""
+    state = context.state
+    left = context.contents.live
+    earlier = context.contents.release(way_back.end_at)
     if state.staged == left.name:
         state.staged = None
-    where = "The earlier engines are live again" if earlier.engines else "No engines are live"
+    outcome = "The earlier engines are live again" if earlier.engines else "No engines are live"
     if before != PriorHealth.WELL:
-        after = "The application was unhealthy before too, so this does not count against the release."
-        return FleetError(f"{evidence} {where}. {after}", Cause.UNHEALTHY)
+        excuse = "The application was unhealthy before too, so this does not count against the release."
+        return FleetError(f"{evidence} {outcome}. {excuse}", Cause.UNHEALTHY)
 
     entry = rejection(RejectionCause.HEALTH, left.engines, earlier.engines, context.options.health_command)
     state.rejections.append(entry.replace(evidence=evidence))
     return FleetError(
-        f"{evidence} {where}, and this release stays rejected until its declaration changes or you pass "
+        f"{evidence} {outcome}, and this release stays rejected until its declaration changes or you pass "
         "-e trt_engines_retry=true.",
         Cause.HEALTH,
     )
 
 
 def pauses(probation_seconds: int) -> Iterator[float]:
-    """Sleeps, and gives the seconds since it last gave any. The first comes at once."""
+    """Sleep between looks, and yield the seconds since the last one. The first look comes at once."""
     pause = min(max(probation_seconds / _LOOKS, _LEAST_PAUSE_SECONDS), _MOST_PAUSE_SECONDS)
     last = now = sensors.uptime()
     while True:
         yield now - last
         time.sleep(pause)
-        last, now = now, sensors.uptime()
+        last = now
+        now = sensors.uptime()
 
 
 def serve_in_the_job(context: Context, seconds: int, parked: list[str]) -> int:
     """Returns the seconds that the application has served. Raises FleetError if it fails."""
     context.report(None, "probation")
-    tally, timeout = Tally(context.number), context.options.health_timeout
+    tally = Tally(context.number)
+    timeout = context.options.health_timeout
     for pause in pauses(seconds):
         now = health.ask(context.options, parked)
         tally = tally.after(now, pause)
-        if how := tally.failure(timeout):
-            raise FleetError(tell_failure(how, now), Cause.HEALTH)
+        if symptom := tally.failure(timeout):
+            raise FleetError(tell_failure(symptom, now), Cause.HEALTH)
         if tally.served >= seconds or tally.is_stalled(seconds, timeout):
             break
     return int(tally.served)
