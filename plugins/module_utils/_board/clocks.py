@@ -22,6 +22,8 @@ _FAN_NOTE = Path(_HOME, ".jetsonclocks_fan.txt")
 FAN_SERVICE = "nvfancontrol.service"
 GPU_DRIVER_SERVICE = "nv-load-display-modules.service"  # from JetPack 7.2 on, despite its name
 _GPU_NODES = ("*.gpu", "*.gv11b", "*.ga10b", "*.gp10b", "gpu-gpc-*")
+_KHZ_PER_MHZ = 1000
+_HZ_PER_MHZ = 1_000_000
 
 # Not jetson_clocks.service, which may be masked, and not after jtop.service, which makes a cycle.
 # Without a GPU node --show fails, before the others could lock the CPUs alone.
@@ -49,19 +51,21 @@ def parse_cpu_list(text: str) -> list[int]:
     return [cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)]
 
 
+def _read_range(stem: str, units_per_mhz: int) -> dict[str, int | None]:
+    lowest = read_number(f"{stem}min_freq") or 0
+    highest = read_number(f"{stem}max_freq") or 0
+    return {"min_mhz": lowest // units_per_mhz or None, "max_mhz": highest // units_per_mhz or None}
+
+
 def read_clocks() -> dict[str, dict[str, int | None]]:
     """The allowed range, in MHz, of every online CPU and of the GPU."""
     cpus = Path("/sys/devices/system/cpu")
-    sources = {
-        f"cpu{cpu}": (f"{cpus}/cpu{cpu}/cpufreq/scaling_", 1000)
-        for cpu in parse_cpu_list(read_text(cpus / "online") or "")
-    }
-    for node in [node for pattern in _GPU_NODES for node in Path("/sys/class/devfreq").glob(pattern)][:1]:
-        sources["gpu"] = (f"{node}/", 1_000_000)
-    return {
-        name: {f"{end}_mhz": (read_number(f"{start}{end}_freq") or 0) // per_mhz or None for end in ("min", "max")}
-        for name, (start, per_mhz) in sources.items()
-    }
+    online = parse_cpu_list(read_text(cpus / "online") or "")
+    ranges = {f"cpu{cpu}": _read_range(f"{cpus}/cpu{cpu}/cpufreq/scaling_", _KHZ_PER_MHZ) for cpu in online}
+    gpu_nodes = [node for pattern in _GPU_NODES for node in Path("/sys/class/devfreq").glob(pattern)]
+    if gpu_nodes:
+        ranges["gpu"] = _read_range(f"{gpu_nodes[0]}/", _HZ_PER_MHZ)
+    return ranges
 
 
 def all_pinned(ranges: dict[str, dict[str, int | None]]) -> bool:
@@ -101,10 +105,12 @@ def _not_locked(done: Completed) -> FleetError:
 
 
 def lock() -> None:
-    """All of them or none."""
-    if not are_locked() and not can_restore() and (done := jetson_clocks("--store", str(_SAVED))).status:
-        _SAVED.unlink(missing_ok=True)  # it got as far as the CPUs
-        raise _not_locked(done)
+    """Lock all the clocks, or leave none locked."""
+    if not are_locked() and not can_restore():
+        done = jetson_clocks("--store", str(_SAVED))
+        if done.status:
+            _SAVED.unlink(missing_ok=True)  # the file lists only the CPUs
+            raise _not_locked(done)
     done = jetson_clocks()
     if not are_locked():
         with tolerating(Cause.CLOCKS):
@@ -113,10 +119,14 @@ def lock() -> None:
 
 
 def _still_locked() -> list[str]:
-    """Of the minimum frequencies that were saved, those that stand at their maximum, and did not."""
-    saved = re.findall(r"^(/\S+)min_freq:(\d+)\s*$", read_text(_SAVED) or "", re.MULTILINE)
-    ranges = ((stem, int(was), read_number(f"{stem}min_freq"), read_number(f"{stem}max_freq")) for stem, was in saved)
-    return [f"{stem}min_freq" for stem, was, low, high in ranges if high and was < high and low == high]
+    """The files of the minimum frequencies that are at their maximum now, but were below it when they were saved."""
+    stuck = []
+    for stem, saved_minimum in re.findall(r"^(/\S+)min_freq:(\d+)\s*$", read_text(_SAVED) or "", re.MULTILINE):
+        minimum = read_number(f"{stem}min_freq")
+        maximum = read_number(f"{stem}max_freq")
+        if maximum and int(saved_minimum) < maximum and minimum == maximum:
+            stuck.append(f"{stem}min_freq")
+    return stuck
 
 
 def restore() -> None:
@@ -128,7 +138,7 @@ def restore() -> None:
     _FAN_NOTE.unlink(missing_ok=True)
     fan_ran = systemd.is_running(FAN_SERVICE)
     done = jetson_clocks("--restore", str(_SAVED))
-    if fan_ran and not systemd.is_running(FAN_SERVICE):  # later releases of the script may keep their note elsewhere
+    if fan_ran and not systemd.is_running(FAN_SERVICE):  # later versions of the script may keep their note elsewhere
         systemd.control("start", [FAN_SERVICE])
     if stuck := _still_locked():
         raise FleetError(
@@ -143,7 +153,7 @@ class ClockState(NamedTuple):
 
 
 def arrange(wanted: ClockState, *, check_mode: bool = False) -> ClockState:
-    """Returns how they were."""
+    """Bring the clocks into the wanted state, and return the state that they had."""
     # Saved clocks mean that some may be locked, though not all are.
     before = ClockState(
         locked=are_locked() or (can_restore() and not wanted.locked),

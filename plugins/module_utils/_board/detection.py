@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Which Jetson module this is, and which release it runs."""
+"""Which Jetson module this is, and which L4T release it runs."""
 
 from __future__ import annotations
 
@@ -72,9 +72,20 @@ def parse_compatible(text: str) -> Board | None:
         return None
     # In "carrier+module" the module comes second; an entry with a single part is the module's own.
     parts = re.findall(r"\+(p\d{4}(?:-\d{4})?)", text) + re.findall(r"[,+](p\d{4}(?:-\d{4})?)", text)
+    part_number = parts[0] if parts else None
+    module = part_number or soc[1]
+    dla_cores = None
     known = [(part, _MODULES[name]) for part in parts for name in (part, part[:5]) if name in _MODULES]
-    part, (module, dla_cores) = known[0] if known else (next(iter(parts), None), (None, None))
-    return Board(module or part or soc[1], part, soc[1], _COMPUTE_CAPABILITY.get(soc[1]), dla_cores, "-super" in text)
+    if known:
+        part_number, (module, dla_cores) = known[0]
+    return Board(
+        module=module,
+        part_number=part_number,
+        soc=soc[1],
+        compute_capability=_COMPUTE_CAPABILITY.get(soc[1]),
+        dla_cores=dla_cores,
+        super_config="-super" in text,
+    )
 
 
 def parse_l4t(text: str) -> str | None:
@@ -83,7 +94,10 @@ def parse_l4t(text: str) -> str | None:
 
 
 def jetpack_of(l4t: str | None) -> str | None:
-    return _JETPACK.get(l4t) or _JETPACK.get(l4t.rpartition(".")[0]) if l4t else None
+    if not l4t:
+        return None
+    without_patch = l4t.rpartition(".")[0]
+    return _JETPACK.get(l4t) or _JETPACK.get(without_patch)
 
 
 def read_device_tree(name: str) -> str:

@@ -38,7 +38,7 @@ class PowerLog:
             reader.join()
 
     def millijoules(self, inferences_per_second: float | None) -> float | None:
-        """For one inference, of the whole module. None on a host without power rails."""
+        """The energy that the whole module uses for one inference. None on a host without power rails."""
         if not (self._latest and inferences_per_second):
             return None
         return round(statistics.median(self._latest) / inferences_per_second, 3)

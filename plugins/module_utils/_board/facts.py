@@ -14,21 +14,23 @@ from .detection import Board, jetpack_of, parse_l4t, read_board, read_device_tre
 
 
 def _cuda(packages: Mapping[str, Package]) -> str | None:
-    """From the runtime's package: TensorRT's own +cuda suffix names what it was built with."""
-    names = [name.split("-")[2:] for name in packages if name.startswith("cuda-cudart-")]
-    versions = [tuple(map(int, name)) for name in names if all(part.isdecimal() for part in name)]
+    """CUDA's version, from the runtime's package: TensorRT's own +cuda suffix names what it was built with."""
+    suffixes = [name.split("-")[2:] for name in packages if name.startswith("cuda-cudart-")]
+    versions = [tuple(map(int, parts)) for parts in suffixes if all(part.isdecimal() for part in parts)]
     return ".".join(map(str, max(versions))) if versions else None
 
 
 def read_l4t(packages: Mapping[str, Package]) -> str | None:
+    if l4t := parse_l4t(read_text("/etc/nv_tegra_release") or ""):
+        return l4t
     core = packages.get("nvidia-l4t-core")
-    return parse_l4t(read_text("/etc/nv_tegra_release") or "") or (upstream_version(core.version) if core else None)
+    return upstream_version(core.version) if core else None
 
 
 def gather(packages: Mapping[str, Package], disk: Path = Path("/")) -> dict[str, Any]:
     board = read_board()
     l4t = read_l4t(packages)
-    mode = power.read_mode() if board else None
+    current_mode = power.read_mode() if board else None
     ranges = clocks.read_clocks() if board else {}
     return {
         "is_jetson": board is not None,
@@ -38,8 +40,8 @@ def gather(packages: Mapping[str, Package], disk: Path = Path("/")) -> dict[str,
         "jetpack": jetpack_of(l4t),
         "cuda": _cuda(packages),
         "tensorrt": {"version": packaged_version(packages), "trtexec": trtexec_path()},
-        "power_mode": {"id": mode.id, "name": mode.name} if mode else None,
-        "power_modes": [each.to_json(defaults=True) for each in power.read_modes()],
+        "power_mode": {"id": current_mode.id, "name": current_mode.name} if current_mode else None,
+        "power_modes": [mode.to_json(defaults=True) for mode in power.read_modes()],
         "gpu_mask": power.read_gpu_mask(),
         "clocks": ranges,
         "clocks_locked": clocks.all_pinned(ranges) if board else None,

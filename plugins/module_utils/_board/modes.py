@@ -18,7 +18,8 @@ def parse_modes(conf: str) -> list[PowerMode]:
     modes: list[PowerMode] = []
     in_mode = False
     for line in map(str.strip, conf.splitlines()):
-        section, mask = _SECTION.match(line), _MASK_ROW.match(line)
+        section = _SECTION.match(line)
+        mask = _MASK_ROW.match(line)
         if section:
             fields = dict(re.findall(r"(\w+)=(\S+)", section[2]))
             numbered = re.fullmatch(r"\d{1,9}", fields.get("ID", "")) is not None
@@ -51,8 +52,10 @@ def _plain(name: str) -> str:
 
 
 def mode_names(wanted: Any) -> list[str]:
-    """A name, an id, or a list of them; nothing if none is wanted."""
-    names = [] if wanted in (None, "") else list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
+    """``wanted`` is a name, an id, or a list of them. The result is empty if no mode is wanted."""
+    if wanted in (None, ""):
+        return []
+    names = wanted if isinstance(wanted, (list, tuple)) else [wanted]
     for name in names:
         if isinstance(name, bool) or not isinstance(name, (str, int)):
             raise FleetError(f"A power mode is a name such as MAXN_SUPER, or an id, not {name!r}.", Cause.DECLARATION)
@@ -64,8 +67,9 @@ def choose_mode(modes: Sequence[PowerMode], wanted: Any, variable: str = "jetson
     names = mode_names(wanted)
     for name in names:
         exact = [mode for mode in modes if name.strip() in (mode.name, str(mode.id))]
-        for mode in exact or [mode for mode in modes if _plain(mode.name) == _plain(name)]:
-            return mode
+        matching = exact or [mode for mode in modes if _plain(mode.name) == _plain(name)]
+        if matching:
+            return matching[0]
     if not modes:
         raise FleetError(f"/etc/nvpmodel.conf lists no power modes. Repair it, or unset {variable}.", Cause.POWER_MODE)
     advice = f"Set {variable} to a list, of which the first that a board has is taken"
@@ -73,8 +77,10 @@ def choose_mode(modes: Sequence[PowerMode], wanted: Any, variable: str = "jetson
         advice = (
             f"An Orin Nano or NX has it only if flashed with the Super configuration: reflash it, or set {variable}"
         )
+    asked = " or ".join(names)
+    available = ", ".join(mode.name for mode in modes)
+    example = ", ".join([*names, modes[0].name])
     raise FleetError(
-        f"The board has no power mode {' or '.join(names)} (it has {', '.join(mode.name for mode in modes)}). "
-        f"{advice}: [{', '.join([*names, modes[0].name])}].",
+        f"The board has no power mode {asked} (it has {available}). {advice}: [{example}].",
         Cause.POWER_MODE,
     )

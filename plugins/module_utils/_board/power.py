@@ -31,12 +31,16 @@ def read_mask_file() -> str:
 
 
 def read_gpu_mask() -> str | None:
-    """One that is not set yet will be the mode's, so setting it outdates no engine."""
+    """A mask that is not set yet is taken to be the power mode's, so that setting it outdates no engine."""
     text = read_mask_file()
-    if parse_mask(text) or not text:
-        return parse_mask(text)
-    mode = read_mode()
-    return next((each.gpu_mask for each in read_modes() if mode and each.id == mode.id), None)
+    if not text:
+        return None
+    if mask := parse_mask(text):
+        return mask
+    current = read_mode()
+    if not current:
+        return None
+    return next((mode.gpu_mask for mode in read_modes() if mode.id == current.id), None)
 
 
 def switch_mode(mode: PowerMode) -> None:
@@ -47,7 +51,7 @@ def switch_mode(mode: PowerMode) -> None:
         clocks.restore()
     try:
         done = run([NVPMODEL, "-m", str(mode.id)])
-        now = read_mode()
+        current = read_mode()
     finally:
         if was_locked:
             clocks.lock()
@@ -56,7 +60,8 @@ def switch_mode(mode: PowerMode) -> None:
             f"The change to power mode {mode.name} needs a reboot. Set jetson_power_allow_reboot: true to allow it.",
             Cause.REBOOT_REQUIRED,
         )
-    if done.status or "failed to set power mode" in done.output or not now or now.id != mode.id:
+    has_switched = current is not None and current.id == mode.id
+    if done.status or "failed to set power mode" in done.output or not has_switched:
         raise FleetError(
             f"nvpmodel did not switch to {mode.name} ({done.describe()}). Check that it runs as root, "
             "then reboot the board: its GPU driver may not have started.",
@@ -65,7 +70,7 @@ def switch_mode(mode: PowerMode) -> None:
 
 
 def reboot_into(mode: PowerMode) -> None:
-    """Answer nvpmodel's prompt, which every release has, unlike --force. The board goes down at once."""
+    """Answer nvpmodel's prompt, which every version has, unlike --force. The board goes down at once."""
     done = run([NVPMODEL, "-m", str(mode.id)], stdin="yes\n")
     if done.status > 0 and "rebooting" not in done.output:
         raise FleetError(f"nvpmodel did not reboot into {mode.name} ({done.describe()}).", Cause.POWER_MODE)

@@ -27,7 +27,7 @@ def uptime() -> float:
 
 
 def seconds_since_boot() -> float:
-    """Unlike the uptime, it goes on while the board is suspended."""
+    """Unlike ``uptime``, this clock goes on while the board is suspended."""
     return round(time.clock_gettime(time.CLOCK_BOOTTIME), 2)
 
 
@@ -53,17 +53,19 @@ def _monitors(name: str) -> list[Path]:
 
 def rail_milliwatts() -> dict[str, int]:
     rails = {}
-    for label in (label for node in _monitors("ina3221") for label in node.glob("in[1-3]_label")):
+    labels = [label for node in _monitors("ina3221") for label in node.glob("in[1-3]_label")]
+    for label in labels:
         channel = label.name[len("in") : -len("_label")]
         millivolts = read_number(label.with_name(f"in{channel}_input"))
         milliamps = read_number(label.with_name(f"curr{channel}_input"))
         if millivolts is not None and milliamps is not None:
-            rails[(read_text(label) or channel).strip()] = millivolts * milliamps // 1000
+            name = (read_text(label) or channel).strip()
+            rails[name] = millivolts * milliamps // 1000
     return rails
 
 
 def module_milliwatts(rails: Mapping[str, int]) -> int | None:
-    """An AGX has no rail for its whole input."""
+    """An AGX has no rail for its whole input, so there the rails are added up."""
     if _INPUT_RAIL in rails:
         return rails[_INPUT_RAIL]
     return sum(milliwatts for name, milliwatts in rails.items() if name not in _RAILS_NOT_ADDED) or None
@@ -86,6 +88,7 @@ def parse_reset_source(dmesg: str) -> str | None:
 def reset_reason() -> str | None:
     """Why the board last started, in the words of its power management controller."""
     platform = Path("/sys/devices/platform")
-    for path in (*platform.glob("*pmc*/reset_reason"), *platform.glob("bus@*/*pmc*/reset_reason")):
-        return (read_text(path) or "").strip() or None
+    paths = [*platform.glob("*pmc*/reset_reason"), *platform.glob("bus@*/*pmc*/reset_reason")]
+    if paths:
+        return (read_text(paths[0]) or "").strip() or None
     return parse_reset_source(run(["dmesg"]).output)
