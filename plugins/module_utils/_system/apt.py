@@ -38,26 +38,26 @@ def parse_offers(text: str) -> dict[str, dict[str, str]]:
 
 
 def _diagnose(argv: Sequence[str], done: Completed) -> FleetError:
-    said = f"{argv[0]} said: {done.tail()}"
+    quote = f"{argv[0]} said: {done.tail()}"
     if _LOCKED.search(done.output):
         return FleetError(
-            f"Another program holds apt's lock. Let it finish, or raise tensorrt_apt_lock_timeout. {said}",
+            f"Another program owns apt's lock. Let it finish, or raise tensorrt_apt_lock_timeout. {quote}",
             Cause.APT_LOCKED,
         )
     if time.time() < _CLOCK_IS_SET_AFTER or "not valid yet" in done.output:
         return FleetError(
             f"The device's clock says {time.strftime('%Y-%m-%d')}, so apt trusts no source. "
-            f"Set the time (NTP, or `date -s`) and run again. {said}",
+            f"Set the time (NTP, or `date -s`) and run again. {quote}",
             Cause.CLOCK_UNSET,
         )
     for source in sorted(Path("/etc/apt/sources.list.d").glob("*.list")):
         if re.search(r"^\s*deb.*<SOC>", read_text(source) or "", re.MULTILINE):
             return FleetError(
                 f"NVIDIA's apt source is broken: {source} holds a literal <SOC>, as images built in a chroot do. "
-                f"Replace it with t194 on a Xavier or t234 on an Orin. {said}",
+                f"Replace it with t194 on a Xavier or t234 on an Orin. {quote}",
                 Cause.APT_SOURCE,
             )
-    return FleetError(f"apt failed. Check the device's apt sources and network. {said}", Cause.APT)
+    return FleetError(f"apt failed. Check the device's apt sources and network. {quote}", Cause.APT)
 
 
 class Apt:
@@ -65,14 +65,19 @@ class Apt:
 
     def __init__(self, lock_timeout: float, options: Mapping[str, object] | None = None) -> None:
         self._lock_timeout = lock_timeout
-        self._options = [word for name, value in (options or {}).items() for word in ("-o", f"{name}={value}")]
+        self._options: list[str] = []
+        for name, value in (options or {}).items():
+            self._options += ["-o", f"{name}={value}"]
 
     def _try(self, argv: Sequence[str], cwd: Path | None = None) -> Completed:
+        """Run the command, again and again while another program owns the lock."""
         deadline = time.monotonic() + self._lock_timeout
-        argv = [argv[0], *self._options * argv[0].startswith("apt-"), *argv[1:]]
+        if argv[0].startswith("apt-"):  # dpkg does not take apt's options
+            argv = [argv[0], *self._options, *argv[1:]]
         while True:
             done = run(argv, timeout=_COMMAND_SECONDS, env={"DEBIAN_FRONTEND": "noninteractive"}, cwd=cwd)
-            if not (done.status and _LOCKED.search(done.output)) or time.monotonic() > deadline:
+            is_locked_out = done.status and _LOCKED.search(done.output)
+            if not is_locked_out or time.monotonic() > deadline:
                 return done
             time.sleep(2)
 
@@ -86,7 +91,9 @@ class Apt:
         """Refresh the lists. A failure is returned: it matters only if what is wanted is then not on offer."""
         argv = ["apt-get", "update"]
         done = self._try(argv)
-        return _diagnose(argv, done) if done.status or _UPDATE_FAILED.search(done.output) else None
+        if done.status or _UPDATE_FAILED.search(done.output):
+            return _diagnose(argv, done)
+        return None
 
     def offers(self, name: str) -> dict[str, dict[str, str]]:
         return parse_offers(self._try(["apt-cache", "show", name]).output)
@@ -101,7 +108,10 @@ class Apt:
 
     def install(self, pins: Sequence[str], *, simulate: bool = False) -> list[Change]:
         flags = ["-y", "--no-install-recommends", "--allow-downgrades", "--allow-change-held-packages"]
-        flags += ["-s"] if simulate else ["-o", "Dpkg::Options::=--force-confold"]
+        if simulate:
+            flags.append("-s")
+        else:
+            flags += ["-o", "Dpkg::Options::=--force-confold"]
         return parse_simulation(self.run(["apt-get", "install", *flags, *pins]))
 
     def download(self, name: str, version: str, directory: Path) -> None:

@@ -30,13 +30,13 @@ def _gpu_access(users: Sequence[str]) -> Iterator[Step]:
     groups = [group for group in grp.getgrall() if group.gr_name in _GPU_GROUPS]
     for user in users:
         try:
-            primary = pwd.getpwnam(user).pw_gid
+            primary_gid = pwd.getpwnam(user).pw_gid
         except KeyError:
             raise FleetError(
                 f"There is no user {user!r}. Create it first, or correct jetson_base_gpu_users.", Cause.NO_SUCH_USER
             ) from None
         for group in groups:
-            if user not in group.gr_mem and group.gr_gid != primary:
+            if user not in group.gr_mem and group.gr_gid != primary_gid:
                 add = functools.partial(run_checked, ["usermod", "-a", "-G", group.gr_name, "--", user])
                 yield Step(f"add {user} to group {group.gr_name}", add)
 
@@ -55,7 +55,7 @@ def _journal(max_mib: int) -> Iterator[Step]:
         yield Step(f"keep the journal across boots, in at most {max_mib} MiB", apply)
 
 
-def _lists(table: str | Path, path: Path) -> bool:
+def _is_listed_in(table: str | Path, path: Path) -> bool:
     return any(row.split()[:1] == [str(path)] for row in (read_text(table) or "").splitlines())
 
 
@@ -84,9 +84,9 @@ def _swap(path: Path, size_mib: int) -> Iterator[Step]:
             "Turn it off and remove it, or set jetson_base_swap_file to another path.",
             Cause.SWAP,
         )
-    if not _lists("/proc/swaps", path):
+    if not _is_listed_in("/proc/swaps", path):
         yield Step(f"swap to {path}", functools.partial(run_checked, ["swapon", str(path)]))
-    if not _lists(_FSTAB, path):
+    if not _is_listed_in(_FSTAB, path):
         rows = [*(read_text(_FSTAB) or "").splitlines(), f"{path} none swap sw,nofail 0 0", ""]
         yield Step(f"list {path} in fstab", functools.partial(write_file, _FSTAB, ["\n".join(rows).encode()]))
 

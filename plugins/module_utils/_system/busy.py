@@ -15,7 +15,8 @@ def require_idle(command: Sequence[str]) -> None:
         return
     done = run(command)
     if done.status == 0:
-        raise FleetError("The device says that it is busy" + (f": {done.tail(1)}" if done.tail() else "."), Cause.BUSY)
+        ending = f": {done.tail(1)}" if done.tail() else "."
+        raise FleetError(f"The device says that it is busy{ending}", Cause.BUSY)
     if not 0 < done.status < TIMED_OUT:
         raise FleetError(
             f"rollout_busy_command did not work ({done.describe()}). It must exit with 0 for busy and 1 for free.",

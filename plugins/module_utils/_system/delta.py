@@ -1,7 +1,7 @@
 # GNU General Public License v3.0+ (see COPYING)
 """Make a file from an earlier one and a delta, a piece at a time.
 
-A delta is one stream of raw deflate. It holds MAGIC, and then pieces: each a HEADER and, unless it is a copy, its
+A delta is one stream of raw deflate. It has MAGIC, and then pieces: each a HEADER and, unless it is a copy, its
 bytes. Those are split into planes, the first byte of every value and then the second, since the high bytes of weights
 are alike.
 """
@@ -9,6 +9,7 @@ are alike.
 from __future__ import annotations
 
 import enum
+import os
 import struct
 import zlib
 from typing import BinaryIO, Iterator
@@ -38,9 +39,10 @@ def split_planes(data: bytes, width: int) -> list[bytes]:
 def _join_planes(planes: bytes, width: int) -> bytes:
     if width == 1:
         return planes
-    joined, values = bytearray(len(planes)), len(planes) // width
+    joined = bytearray(len(planes))
+    plane_bytes = len(planes) // width
     for plane in range(width):
-        joined[plane::width] = planes[plane * values : (plane + 1) * values]
+        joined[plane::width] = planes[plane * plane_bytes : (plane + 1) * plane_bytes]
     return bytes(joined)
 
 
@@ -49,7 +51,7 @@ def _number(data: bytes) -> int:
 
 
 def _middle(length: int) -> int:
-    """Added to a difference, it keeps a small one that is negative from turning every higher byte to 0xff."""
+    """The bias that is added to a difference, so that a small negative one does not turn every higher byte to 0xff."""
     return _number(b"\x80" * length)
 
 
@@ -58,12 +60,12 @@ def _wrapped(number: int, length: int) -> bytes:
 
 
 def difference(new: bytes, old: bytes) -> bytes:
-    """As two long integers, which Python subtracts quickly. A carry into the next value does no harm."""
+    """Both are read as long integers, which Python subtracts quickly. A carry into the next value does no harm."""
     return _wrapped(_number(new) - _number(old) + _middle(len(new)), len(new))
 
 
-def _undo_difference(given: bytes, old: bytes) -> bytes:
-    return _wrapped(_number(given) + _number(old) - _middle(len(given)), len(given))
+def _undo_difference(change: bytes, old: bytes) -> bytes:
+    return _wrapped(_number(change) + _number(old) - _middle(len(change)), len(change))
 
 
 class _Inflated:
@@ -72,18 +74,18 @@ class _Inflated:
         self._inflater = zlib.decompressobj(-zlib.MAX_WBITS)
 
     def read(self, count: int) -> bytes:
-        """It never inflates more than is asked for."""
-        found = bytearray()
-        while len(found) < count:
-            given = self._inflater.unconsumed_tail or self._source.read(_READ_BYTES)
+        """Exactly ``count`` bytes. No more than that is ever inflated."""
+        inflated = bytearray()
+        while len(inflated) < count:
+            compressed = self._inflater.unconsumed_tail or self._source.read(_READ_BYTES)
             try:
-                more = b"" if self._inflater.eof else self._inflater.decompress(given, count - len(found))
+                more = b"" if self._inflater.eof else self._inflater.decompress(compressed, count - len(inflated))
             except zlib.error:
                 raise _damaged("it is garbled") from None
-            if not more and (self._inflater.eof or not given):
+            if not more and (self._inflater.eof or not compressed):
                 raise _damaged("it ends early")
-            found += more
-        return bytes(found)
+            inflated += more
+        return bytes(inflated)
 
 
 def _from_base(base: BinaryIO, offset: int, length: int, base_size: int) -> bytes:
@@ -94,8 +96,9 @@ def _from_base(base: BinaryIO, offset: int, length: int, base_size: int) -> byte
 
 
 def patched(base: BinaryIO, delta: BinaryIO, size: int) -> Iterator[bytes]:
-    """The new file, of which there is never more than ``size``. Only its digest can tell that it is right."""
-    source, base_size = _Inflated(delta), base.seek(0, 2)
+    """The blocks of the new file, at most ``size`` bytes in all. Only its digest can tell that it is right."""
+    source = _Inflated(delta)
+    base_size = base.seek(0, os.SEEK_END)
     if source.read(len(MAGIC)) != MAGIC:
         raise _damaged("it has another format")
     while size:
@@ -108,8 +111,7 @@ def patched(base: BinaryIO, delta: BinaryIO, size: int) -> Iterator[bytes]:
         elif kind == Piece.NEW:
             yield _join_planes(source.read(length), width)
         elif kind == Piece.DIFFERENCE:
-            yield _undo_difference(
-                _join_planes(source.read(length), width), _from_base(base, offset, length, base_size)
-            )
+            change = _join_planes(source.read(length), width)
+            yield _undo_difference(change, _from_base(base, offset, length, base_size))
         else:
             raise _damaged("it has a piece of an unknown kind")

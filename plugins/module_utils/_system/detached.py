@@ -16,8 +16,9 @@ from .process import environment, run_checked
 def detach(command: Sequence[str], unit: str, properties: Sequence[str], output: Path) -> None:
     if systemd.is_usable():
         flags = [f"--unit={unit}-{os.urandom(3).hex()}", "--collect", "--quiet"]
+        flags += [f"--property={assignment}" for assignment in properties]
         try:
-            run_checked(["systemd-run", *flags, *(f"--property={each}" for each in properties), "--", *command])
+            run_checked(["systemd-run", *flags, "--", *command])
         except FleetError:
             if systemd.is_shutting_down():  # SSH can outlast the job that the shutdown has stopped
                 raise FleetError("The device is shutting down.", Cause.UNREACHABLE) from None

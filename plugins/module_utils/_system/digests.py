@@ -39,7 +39,8 @@ class DigestCache:
                 self._known = read_json(path)
 
     def digest(self, path: Path) -> str:
-        stamp, known = _stamp(path), self._known.get(str(path))
+        stamp = _stamp(path)
+        known = self._known.get(str(path))
         if known and known[:-1] == stamp:
             return str(known[-1])
         if abs(time.time() - path.stat().st_ctime) < _TICK_SECONDS:
@@ -47,15 +48,16 @@ class DigestCache:
         return self._keep(path, stamp, digest_file(path))
 
     def _keep(self, path: Path, stamp: list[int], digest: str) -> str:
-        self._known[str(path)], self._changed = [*stamp, digest], True
+        self._known[str(path)] = [*stamp, digest]
+        self._changed = True
         return digest
 
     def note(self, path: Path, digest: str) -> None:
-        """Of a file that was hashed as it was written."""
+        """Remember the digest of a file that was hashed as it was written."""
         self._keep(path, _stamp(path), digest)
 
     def save(self) -> None:
-        """Keep what was learnt, if there is room and leave to: the cache only saves time."""
+        """A full or read-only disk is no error here: the cache only saves time."""
         if self._changed:
             with contextlib.suppress(OSError):
                 write_json(self._path, {path: entry for path, entry in self._known.items() if os.path.exists(path)})

@@ -17,6 +17,7 @@ from .web import Client, WebError, public_url
 
 MAX_BYTES = 2 << 30  # protobuf's limit for one ONNX file
 PATIENCE_SECONDS = 300  # with no byte arriving
+_SHORTEST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 30
 _LONGEST_RETRY_AFTER_SECONDS = 900
 
@@ -26,9 +27,10 @@ def _size(path: Path) -> int:
 
 
 def _receive(client: Client, url: str, partial: Path, limit: int, meter: Meter) -> None:
-    rest = {"Range": f"bytes={_size(partial)}-"} if _size(partial) else {}
-    with client.request("GET", url, rest) as response:
-        with partial.open("ab" if response.status == http.client.PARTIAL_CONTENT else "wb") as target:
+    headers = {"Range": f"bytes={_size(partial)}-"} if _size(partial) else {}
+    with client.request("GET", url, headers) as response:
+        mode = "ab" if response.status == http.client.PARTIAL_CONTENT else "wb"
+        with partial.open(mode) as target:
             # read() would drop what it had gathered when the link breaks.
             for block in iter(lambda: response.read1(BLOCK), b""):
                 target.write(block)
@@ -36,8 +38,10 @@ def _receive(client: Client, url: str, partial: Path, limit: int, meter: Meter) 
                 meter.add(len(block), target.tell(), total)
                 if (total or target.tell()) > limit:
                     partial.unlink()
-                    told = f"{public_url(url)} is larger than {limit:,} bytes, the most that this file can have."
-                    raise FleetError(told, Cause.DOWNLOAD)
+                    raise FleetError(
+                        f"{public_url(url)} is larger than {limit:,} bytes, the most that this file can have.",
+                        Cause.DOWNLOAD,
+                    )
             target.flush()
             os.fsync(target.fileno())
         if response.length:
@@ -45,7 +49,7 @@ def _receive(client: Client, url: str, partial: Path, limit: int, meter: Meter) 
 
 
 def _wait(seconds: float, line: str, tell: Callable[[str], None]) -> None:
-    """It keeps telling, so that whoever watches can end it."""
+    """Report again and again during the wait, so that whoever watches can end it."""
     while seconds > 0:
         tell(f"{line}; trying again in {seconds:.0f} s")
         time.sleep(min(seconds, _LONGEST_PAUSE_SECONDS))
@@ -55,8 +59,10 @@ def _wait(seconds: float, line: str, tell: Callable[[str], None]) -> None:
 def receive_whole(
     client: Client, url: str, partial: Path, limit: int, tell: Callable[[str], None], patience: float
 ) -> None:
-    """It goes on from what ``partial`` has. It gives up once its pauses since the last new byte are ``patience``."""
-    meter, reached, waited = Meter(tell), _size(partial), 0.0
+    """Go on from what ``partial`` has. Give up once the pauses since the last new byte add up to ``patience``."""
+    meter = Meter(tell)
+    received = _size(partial)
+    waited = 0.0
     while True:
         try:
             _receive(client, url, partial, limit, meter)
@@ -64,12 +70,14 @@ def receive_whole(
         except WebError as error:
             if error.status == http.client.REQUESTED_RANGE_NOT_SATISFIABLE and partial.exists():
                 return
-            if _size(partial) > reached:
-                reached, waited = _size(partial), 0
+            if _size(partial) > received:
+                received = _size(partial)
+                waited = 0
             if not error.may_pass or waited >= patience or error.retry_after > _LONGEST_RETRY_AFTER_SECONDS:
                 raise
-            pause = max(error.retry_after, min(max(waited, 0.5), _LONGEST_PAUSE_SECONDS))
-        _wait(pause, f"{reached / 1e6:.0f} MB so far", tell)
+            backoff = min(max(waited, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+            pause = max(error.retry_after, backoff)
+        _wait(pause, f"{received / 1e6:.0f} MB so far", tell)
         waited += pause
 
 
@@ -84,11 +92,12 @@ def download(
 ) -> None:
     partial = target.with_suffix(".part")
     # What was there before may be what spoils the digest, so a resumed download gets a second, fresh try.
-    for _ in range(2 if partial.exists() else 1):
+    tries = 2 if partial.exists() else 1
+    for _ in range(tries):
         receive_whole(client, url, partial, limit, tell, patience)
-        found = digest_file(partial)
-        if found == sha256:
+        digest = digest_file(partial)
+        if digest == sha256:
             rename(partial, target)
             return
         partial.unlink()
-    raise FleetError(f"{public_url(url)} has sha256 {found}, not {sha256}. Correct url or sha256.", Cause.DOWNLOAD)
+    raise FleetError(f"{public_url(url)} has sha256 {digest}, not {sha256}. Correct url or sha256.", Cause.DOWNLOAD)

@@ -22,6 +22,7 @@ def parse_packages(text: str) -> dict[str, Package]:
     """Read rows of [state] name version. Wildcards also list packages that are gone, or never were there."""
     packages = {}
     for row in filter(None, map(_ROW.match, text.splitlines())):
+        # dpkg's first letter is what is wanted of the package, and its second is what has become of it.
         state = row["state"] or "ii"
         if state[1] in "iWt":
             packages[row["name"]] = Package(row["version"], held=state[0] == "h")
@@ -29,8 +30,9 @@ def parse_packages(text: str) -> dict[str, Package]:
 
 
 def installed_packages(*patterns: str) -> dict[str, Package]:
-    row = "${db:Status-Abbrev} ${Package} ${Version}\n"
-    return parse_packages(run(["dpkg-query", "-W", "-f", row, *(patterns or _PATTERNS + _PLATFORM)]).output)
+    row_format = "${db:Status-Abbrev} ${Package} ${Version}\n"
+    patterns = patterns or (*_PATTERNS, *_PLATFORM)
+    return parse_packages(run(["dpkg-query", "-W", "-f", row_format, *patterns]).output)
 
 
 def dependencies() -> dict[str, str]:
@@ -44,5 +46,5 @@ def files_of(name: str) -> list[str]:
 
 
 def upstream_version(version: str) -> str:
-    """10.3.0.30 of 10.3.0.30-1+cuda12.5."""
+    """The version without Debian's additions: 10.3.0.30-1+cuda12.5 gives 10.3.0.30."""
     return re.split(r"[-+~]", version.rpartition(":")[2])[0]

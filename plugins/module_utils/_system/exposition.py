@@ -36,13 +36,19 @@ def engine_samples(
         yield Sample("engine_latency_seconds", labels, mean_ms / 1000)
 
 
+def _sample_line(sample: Sample) -> str:
+    labels = ",".join(f'{name}="{str(value).translate(_ESCAPES)}"' for name, value in sample.labels.items() if value)
+    return f"edgefleet_{sample.gauge}{{{labels}}} {sample.value:.10g}\n"
+
+
 def exposition(samples: Iterable[Sample]) -> str:
-    lines: dict[str, list[str]] = {name: [] for name in _GAUGES}
-    for gauge, labels, value in samples:
-        pairs = ",".join(f'{name}="{str(each).translate(_ESCAPES)}"' for name, each in labels.items() if each)
-        lines[gauge].append(f"edgefleet_{gauge}{{{pairs}}} {value:.10g}\n")
-    return "".join(
-        f"# HELP edgefleet_{name} {_GAUGES[name]}\n# TYPE edgefleet_{name} gauge\n{''.join(found)}"
-        for name, found in lines.items()
-        if found
-    )
+    lines_by_gauge: dict[str, list[str]] = {gauge: [] for gauge in _GAUGES}
+    for sample in samples:
+        lines_by_gauge[sample.gauge].append(_sample_line(sample))
+    lines = []
+    for gauge, sample_lines in lines_by_gauge.items():
+        if sample_lines:
+            lines.append(f"# HELP edgefleet_{gauge} {_GAUGES[gauge]}\n")
+            lines.append(f"# TYPE edgefleet_{gauge} gauge\n")
+            lines += sample_lines
+    return "".join(lines)

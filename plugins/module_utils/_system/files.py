@@ -15,6 +15,7 @@ from .._errors import Cause, FleetError
 
 BLOCK = 1 << 20
 MIB = 1 << 20
+_F_SETPIPE_SZ = 1031  # fcntl names it from Python 3.10
 
 
 def read_text(path: str | Path) -> str | None:
@@ -38,8 +39,8 @@ def read_number(path: str | Path) -> int | None:
 
 def widen_pipe(descriptor: int) -> None:
     """With the usual 64 KiB, both ends of a transfer spend their time waking each other."""
-    with contextlib.suppress(OSError):  # only a pipe can be, and only on Linux
-        fcntl.fcntl(descriptor, 1031, BLOCK)  # F_SETPIPE_SZ, which Python names from 3.10
+    with contextlib.suppress(OSError):  # only a pipe can be widened, and only on Linux
+        fcntl.fcntl(descriptor, _F_SETPIPE_SZ, BLOCK)
 
 
 def read_blocks(path: Path, offset: int = 0) -> Iterator[bytes]:
@@ -63,11 +64,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
     """The whole entries of a file of JSON lines. A line that a reset tore is left out."""
-    entries = []
+    values = []
     for line in (read_text(path) or "").split("\n"):
         with contextlib.suppress(ValueError):
-            entries.append(json.loads(line))
-    return [entry for entry in entries if isinstance(entry, dict)]
+            values.append(json.loads(line))
+    return [value for value in values if isinstance(value, dict)]
 
 
 def sync(path: Path) -> None:
@@ -141,8 +142,9 @@ def entries(directory: Path) -> list[Path]:
 
 
 def free_bytes(path: Path) -> int:
-    """Room on the disk that holds, or would hold, ``path``."""
-    return shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+    """Room on the disk where ``path`` is, or would be."""
+    nearest = next(place for place in (path, *path.parents) if place.exists())
+    return shutil.disk_usage(nearest).free
 
 
 def require_room(path: Path, needed: int, purpose: str) -> None:
@@ -157,7 +159,7 @@ def require_room(path: Path, needed: int, purpose: str) -> None:
 
 @contextlib.contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold a lock that ends with this process, however that ends. Without ``wait``, raises BlockingIOError."""
+    """Take a lock that ends with this process, however that ends. Without ``wait``, raises BlockingIOError."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -11,13 +11,13 @@ from .signatures import unseal
 
 
 def later_key_lists(trusted: KeyList, read: Callable[[str, int], bytes | None]) -> Iterator[tuple[KeyList, bytes]]:
-    """Each with its document. They end at the first that is missing, or that the list before does not vouch for."""
+    """Each later list with its document, until one is missing or the list before does not vouch for it."""
     while document := read(keys_path(trusted.number + 1), MAX_KEY_LIST_BYTES):
         try:
-            found = KeyList.from_json(unseal(document, Document.KEYS, trusted.keys))
+            successor = KeyList.from_json(unseal(document, Document.KEYS, trusted.keys))
         except (FleetError, TypeError):
             return
-        if found.fleet != trusted.fleet or found.number != trusted.number + 1 or not found.keys:
+        if successor.fleet != trusted.fleet or successor.number != trusted.number + 1 or not successor.keys:
             return
-        trusted = found
-        yield found, document
+        trusted = successor
+        yield successor, document

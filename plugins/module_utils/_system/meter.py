@@ -11,16 +11,18 @@ _INTERVAL_SECONDS = 5
 
 class Meter:
     def __init__(self, tell: Callable[[str], None]) -> None:
-        self._tell, self._moved = tell, 0
-        self._started = self._told = time.monotonic()
+        self._tell = tell
+        self._moved = 0
+        self._started_at = time.monotonic()
+        self._told_at = self._started_at
 
     def add(self, count: int, done: int, total: int | None) -> None:
-        """``done`` counts what was there before too, which the rate does not."""
+        """``done`` includes the bytes that were there before this transfer. The rate leaves them out."""
         self._moved += count
-        if time.monotonic() - self._told < _INTERVAL_SECONDS or not self._moved:
+        if time.monotonic() - self._told_at < _INTERVAL_SECONDS or not self._moved:
             return
-        self._told = time.monotonic()
-        rate = self._moved / (self._told - self._started)
+        self._told_at = time.monotonic()
+        rate = self._moved / (self._told_at - self._started_at)
         if total is None:
             self._tell(f"{done / 1e6:.0f} MB, {rate / 1e6:.2f} MB/s")
         else:

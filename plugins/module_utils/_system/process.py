@@ -25,7 +25,9 @@ class Completed(NamedTuple):
         return " | ".join(line.strip()[:300] for line in self.output.strip().splitlines()[-lines:])
 
     def describe(self) -> str:
-        return f"exit status {self.status}" + (f": {self.tail()}" if self.output.strip() else "")
+        if not self.output.strip():
+            return f"exit status {self.status}"
+        return f"exit status {self.status}: {self.tail()}"
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -75,7 +77,7 @@ def run_checked(argv: Sequence[str], *, cause: Cause = Cause.SYSTEM, timeout: fl
 
 
 def fork_detached(work: Callable[[], object]) -> None:
-    """Do it in a process that outlives this one, in a session of its own. It says nothing, and may fail."""
+    """Run ``work`` in a process and session of its own, which outlive this one. Its output and errors are lost."""
     if os.fork():
         return
     try:

@@ -19,21 +19,22 @@ _ALLOWED_SKEW_SECONDS = 600  # S3 refuses at 15 minutes
 def signed_headers(
     method: str, url: str, body: bytes, *, access_key: str, secret_key: str, region: str, now: float
 ) -> dict[str, str]:
-    """The URL has no query."""
+    """``url`` must have no query."""
     parts = urllib.parse.urlsplit(url)
     moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now))
-    content = hashlib.sha256(body).hexdigest()
-    headers = {"host": parts.netloc, "x-amz-content-sha256": content, "x-amz-date": moment}
+    body_digest = hashlib.sha256(body).hexdigest()
+    headers = {"host": parts.netloc, "x-amz-content-sha256": body_digest, "x-amz-date": moment}
     names = ";".join(headers)
-    lines = [method, parts.path, "", *(f"{name}:{value}" for name, value in headers.items()), "", names, content]
-    request = hashlib.sha256("\n".join(lines).encode()).hexdigest()
+    header_lines = [f"{name}:{value}" for name, value in headers.items()]
+    canonical_request = "\n".join([method, parts.path, "", *header_lines, "", names, body_digest])
+    request_digest = hashlib.sha256(canonical_request.encode()).hexdigest()
 
     scope = [moment[:8], region, "s3", "aws4_request"]
     key = f"AWS4{secret_key}".encode()
     for part in scope:
         key = hmac.digest(key, part.encode(), "sha256")
-    signed = "\n".join(["AWS4-HMAC-SHA256", moment, "/".join(scope), request])
-    signature = hmac.digest(key, signed.encode(), "sha256").hex()
+    string_to_sign = "\n".join(["AWS4-HMAC-SHA256", moment, "/".join(scope), request_digest])
+    signature = hmac.digest(key, string_to_sign.encode(), "sha256").hex()
     credential = "/".join([access_key, *scope])
     authorization = f"AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders={names}, Signature={signature}"
     return {**headers, "Authorization": authorization}

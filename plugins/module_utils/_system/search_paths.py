@@ -22,7 +22,7 @@ def works_in_a_unit() -> bool:
 
 
 def parse_login_file(text: str) -> dict[str, str]:
-    """As pam_env reads it, which expands nothing."""
+    """Read /etc/environment as pam_env does, which expands nothing."""
     return {name: value.strip().strip("\"'") for name, value in _ASSIGNMENT.findall(text)}
 
 
@@ -31,13 +31,16 @@ def _shared_with_the_worker() -> dict[str, str]:
 
 
 def proxy_variables() -> dict[str, str]:
-    """A unit has none, and not every sudo hands on those of the login."""
+    """The login's proxy variables. A unit has none, and not every sudo hands them on."""
     variables = {**_shared_with_the_worker(), **os.environ}
     return {name: value for name, value in variables.items() if name.lower().endswith("_proxy")}
 
 
 def _path(*parts: str | None) -> str:
-    directories = (directory for part in (*parts, _SYSTEM_PATH) if part for directory in part.split(":"))
+    directories = []
+    for part in (*parts, _SYSTEM_PATH):
+        if part:
+            directories += part.split(":")
     return ":".join(dict.fromkeys(directories))
 
 
@@ -51,5 +54,5 @@ def with_search_paths() -> dict[str, str]:
 
 
 def find_program(name: str) -> str | None:
-    """Where the worker would find it."""
+    """The path at which the worker would find the program."""
     return shutil.which(name, path=_path(_shared_with_the_worker().get("PATH")))

@@ -17,14 +17,21 @@ _UNITS = Path("/etc/systemd/system")
 _SERVICE_SECONDS = 600
 # A unit is activating while it loads, and while it waits to be restarted.
 _RUNNING = ("active", "activating", "reloading")
-# A program that exits so when it is stopped, as a shell or a container does, leaves its unit failed.
+# A shell or a container exits with this status when it is stopped, which leaves its unit failed.
 _ENDED_BY_SIGTERM = "143"
 # To start these would also start every enabled unit that was stopped on purpose.
 _BOOT_TARGETS = {"multi-user.target", "graphical.target"}
 _RESULTS_OF_A_STOP = ("exit-code", "signal", "core-dump", "timeout")
 _PROPERTIES = (
-    *("ActiveState", "Result", "NRestarts", "Type", "RemainAfterExit", "ExecMainStatus"),
-    *("ExecMainStartTimestampMonotonic", "ExecMainExitTimestampMonotonic", "ActiveExitTimestampMonotonic"),
+    "ActiveState",
+    "Result",
+    "NRestarts",
+    "Type",
+    "RemainAfterExit",
+    "ExecMainStatus",
+    "ExecMainStartTimestampMonotonic",
+    "ExecMainExitTimestampMonotonic",
+    "ActiveExitTimestampMonotonic",
 )
 
 
@@ -39,12 +46,16 @@ def is_usable() -> bool:
     return works_in_a_unit()
 
 
+def _system_state() -> str:
+    return run(["systemctl", "is-system-running"]).output.strip()
+
+
 def is_shutting_down() -> bool:
-    return run(["systemctl", "is-system-running"]).output.strip() == "stopping"
+    return _system_state() == "stopping"
 
 
 def is_starting() -> bool:
-    return run(["systemctl", "is-system-running"]).output.strip() in ("initializing", "starting")
+    return _system_state() in ("initializing", "starting")
 
 
 def command_line(argv: Sequence[str]) -> str:
@@ -68,7 +79,9 @@ def is_installed(name: str, text: str) -> bool:
 
 def _units_in(properties: str, names: Collection[str]) -> set[str]:
     done = run(["systemctl", "show", f"--property={properties}", "--value", *sorted(names)])
-    return set() if done.status else {word for word in done.output.split() if re.fullmatch(r"\w[\w:.@-]*", word)}
+    if done.status:
+        return set()
+    return {word for word in done.output.split() if re.fullmatch(r"\w[\w:.@-]*", word)}
 
 
 def ordered_after(names: Collection[str]) -> set[str]:
@@ -78,17 +91,18 @@ def ordered_after(names: Collection[str]) -> set[str]:
 
 def running_dependents(names: Collection[str]) -> set[str]:
     """The units that stop when one of these does. Starting it again does not bring them back."""
-    found: set[str] = set()
+    dependents: set[str] = set()
     reached = set(names)
     while reached:
-        reached = _units_in("RequiredBy,BoundBy,ConsistsOf", reached) - found
-        found |= reached
-    return set(filter(is_running, found - _BOOT_TARGETS))
+        reached = _units_in("RequiredBy,BoundBy,ConsistsOf", reached) - dependents
+        dependents |= reached
+    return set(filter(is_running, dependents - _BOOT_TARGETS))
 
 
 def precedes(name: str, others: Collection[str], *, ignoring: str) -> bool:
-    """Whether it is one of the others, or must start before one, through any chain but that of ``ignoring``."""
-    seen, reached = {ignoring}, {name}
+    """Whether the unit is one of ``others``, or must start before one, through any chain but that of ``ignoring``."""
+    seen = {ignoring}
+    reached = {name}
     while reached and reached.isdisjoint(others):
         seen |= reached
         reached = ordered_after(reached) - seen
@@ -128,7 +142,7 @@ def _number(state: Mapping[str, str], name: str) -> int:
 
 
 def _failed_by_a_stop(state: Mapping[str, str]) -> bool:
-    """A program may end badly when it is told to. Then its unit has left `active` before it has ended, not after."""
+    """A program may end badly when it is stopped. Its unit then leaves `active` before it has ended, not after."""
     if state.get("Result") not in _RESULTS_OF_A_STOP:
         return False
     started = _number(state, "ExecMainStartTimestampMonotonic")
@@ -140,7 +154,8 @@ def _failed_by_a_stop(state: Mapping[str, str]) -> bool:
 
 def unit(name: str) -> Unit:
     state = _state(name)
-    active, result = state.get("ActiveState"), state.get("Result", "success")
+    active = state.get("ActiveState")
+    result = state.get("Result", "success")
     awaits_restart = active == "activating" and result != "success"
     is_down = awaits_restart or (active == "failed" and not _failed_by_a_stop(state))
     ends_by_itself = state.get("Type") == "oneshot" and state.get("RemainAfterExit") != "yes"

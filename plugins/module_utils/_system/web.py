@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Requests over HTTP. No message holds more of a URL than its host and path."""
+"""Requests over HTTP. No message shows more of a URL than its host and path."""
 
 from __future__ import annotations
 
@@ -44,9 +44,13 @@ def date_in(headers: Message, name: str = "Date") -> float | None:
 
 def _retry_after(headers: Message) -> float:
     """A date counts from the server's own clock, since ours may say 1970."""
-    given = headers.get("Retry-After", "").strip()
-    until = date_in(headers, "Retry-After")
-    seconds = until - (date_in(headers) or time.time()) if until else float(given) if given.isdecimal() else 0
+    value = headers.get("Retry-After", "").strip()
+    if until := date_in(headers, "Retry-After"):
+        seconds = until - (date_in(headers) or time.time())
+    elif value.isdecimal():
+        seconds = float(value)
+    else:
+        seconds = 0
     return max(0, min(seconds, _MAX_RETRY_AFTER_SECONDS))
 
 
@@ -65,6 +69,11 @@ class WebError(FleetError):
         return self.status >= http.client.INTERNAL_SERVER_ERROR or self.status in _TRY_LATER
 
 
+def _origin(url: str) -> tuple[str, str]:
+    parts = urllib.parse.urlsplit(url)
+    return parts.scheme, parts.netloc
+
+
 class _Redirects(urllib.request.HTTPRedirectHandler):
     """Credentials follow a redirect only within the same scheme, host and port."""
 
@@ -73,9 +82,10 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(  # type: ignore[override]
         self, req: urllib.request.Request, fp: Any, code: int, *rest: Any
     ) -> urllib.request.Request | None:
-        known = http.client.TEMPORARY_REDIRECT if code == http.client.PERMANENT_REDIRECT else code
-        onward = super().redirect_request(req, fp, known, *rest)
-        if onward and urllib.parse.urlsplit(onward.full_url)[:2] == urllib.parse.urlsplit(req.full_url)[:2]:
+        if code == http.client.PERMANENT_REDIRECT:
+            code = http.client.TEMPORARY_REDIRECT
+        onward = super().redirect_request(req, fp, code, *rest)
+        if onward and _origin(onward.full_url) == _origin(req.full_url):
             onward.unredirected_hdrs.update(req.unredirected_hdrs)
         return onward
 
@@ -104,7 +114,8 @@ class Client:
         return {**self._headers, "Authorization": "Basic " + base64.b64encode(login).decode()}
 
     def _opener(self) -> urllib.request.OpenerDirector:
-        handlers: list[Any] = [_Redirects, urllib.request.ProxyHandler(dict(self._proxies) if self._proxies else None)]
+        proxies = dict(self._proxies) if self._proxies else None
+        handlers: list[Any] = [_Redirects, urllib.request.ProxyHandler(proxies)]
         if self._authorities or not self.trusts_its_clock:
             context = ssl.create_default_context()
             if self._authorities:
@@ -116,8 +127,8 @@ class Client:
 
     def _send(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> http.client.HTTPResponse:
         parts = urllib.parse.urlsplit(url)
-        bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        request = urllib.request.Request(bare, body, {"User-Agent": _USER_AGENT, **headers}, method=method)
+        without_login = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        request = urllib.request.Request(without_login, body, {"User-Agent": _USER_AGENT, **headers}, method=method)
         for name, value in self._secret_headers(method, url, body).items():
             request.add_unredirected_header(name, value)
         try:
@@ -142,8 +153,8 @@ class Client:
 
         def failure(problem: str, status: int | None = None, retry_after: float = 0) -> WebError:
             doing = "download" if method == "GET" else "send to"
-            told = f"Cannot {doing} {public_url(url)}: {problem}. Check the url, its credentials and the link."
-            return WebError(told, status, retry_after)
+            message = f"Cannot {doing} {public_url(url)}: {problem}. Check the url, its credentials and the link."
+            return WebError(message, status, retry_after)
 
         try:
             with self._send(method, url, headers, body) as response:
