@@ -25,7 +25,7 @@ def _best_classes(places: Iterable[Values]) -> list[int]:
 
 
 def _directions(outputs: Sequence[Values]) -> list[float]:
-    """Each output at the length 1, so that the cosine of the whole is the mean of theirs."""
+    """Scale each output to the length 1 and join them, so that the cosine of the whole is the mean of theirs."""
     joined: list[float] = []
     for values in outputs:
         length = math.sqrt(sum(value * value for value in values)) or 1
@@ -35,7 +35,8 @@ def _directions(outputs: Sequence[Values]) -> list[float]:
 
 def read_answer(outputs: Sequence[Values], reading: Reading) -> Values:
     """``outputs`` are those that the reading names, in its order."""
-    values, classes = outputs[0], reading.classes
+    values = outputs[0]
+    classes = reading.classes
     if reading.metric == Metric.DETECTIONS:
         return [number for box in detected(outputs, reading) for number in box]
     if reading.metric == Metric.COSINE:
@@ -43,7 +44,8 @@ def read_answer(outputs: Sequence[Values], reading: Reading) -> Values:
     if reading.layout == Layout.CLASSES_LAST:
         return _best_classes(rows_of(values, classes))
     if reading.layout == Layout.CLASSES_FIRST:
-        return _best_classes(zip(*rows_of(values, len(values) // classes)))
+        planes = rows_of(values, len(values) // classes)
+        return _best_classes(zip(*planes))
     if reading.layout == Layout.FOREGROUND:
         return [int(value > reading.threshold) for value in values]
     return [int(value) for value in values]

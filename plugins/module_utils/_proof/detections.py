@@ -32,7 +32,7 @@ class Box(NamedTuple):
 
     @classmethod
     def between(cls, corners: Values, score: float, label: float) -> Box:
-        """Any two that lie across from each other, as ONNX's NMS allows."""
+        """``corners`` are any two that lie across from each other, as ONNX's NMS allows."""
         left, right = sorted(corners[0::2])
         top, bottom = sorted(corners[1::2])
         return cls(left, top, right, bottom, score, label)
@@ -42,7 +42,7 @@ class Box(NamedTuple):
         return (self.right - self.left) * (self.bottom - self.top)
 
     def iou(self, other: Box) -> float:
-        """0 for a box of another class."""
+        """The intersection over the union. It is 0 for a box of another class."""
         if self.label != other.label:
             return 0
         width = min(self.right, other.right) - max(self.left, other.left)
@@ -57,7 +57,8 @@ def boxes_of(answer: Values) -> list[Box]:
 
 
 def _surest_first(boxes: Iterable[Box]) -> list[Box]:
-    return sorted((box for box in boxes if box.score >= LEAST_SCORE and box.area > 0), key=lambda box: -box.score)
+    sure_enough = [box for box in boxes if box.score >= LEAST_SCORE and box.area > 0]
+    return sorted(sure_enough, key=lambda box: -box.score)
 
 
 def _without_overlaps(candidates: Iterable[Box]) -> list[Box]:
@@ -78,23 +79,25 @@ def _from_head(values: Values, reading: Reading) -> Iterator[Box]:
 
 def _from_objectness_head(values: Values, reading: Reading) -> Iterator[Box]:
     for row in rows_of(values, reading.width):
-        if row[4] >= LEAST_SCORE:
+        objectness = row[4]
+        if objectness >= LEAST_SCORE:
             scores = list(row[5 : 5 + reading.classes])
-            yield Box.around(row[:4], row[4] * max(scores), scores.index(max(scores)))
+            best = max(scores)
+            yield Box.around(row[:4], objectness * best, scores.index(best))
 
 
 def _from_rows(values: Values, reading: Reading) -> Iterator[Box]:
-    first, score, label = reading.columns
-    box = Box.around if reading.are_centred else Box.between
+    box_column, score_column, label_column = reading.columns
+    make_box = Box.around if reading.are_centred else Box.between
     for row in rows_of(values, reading.width):
-        yield box(row[first : first + 4], row[score], row[label])
+        yield make_box(row[box_column : box_column + 4], row[score_column], row[label_column])
 
 
 def _from_columns(outputs: Sequence[Values], reading: Reading) -> Iterator[Box]:
     boxes, scores, *labels = outputs
-    box = Box.around if reading.are_centred else Box.between
+    make_box = Box.around if reading.are_centred else Box.between
     for index, numbers in enumerate(rows_of(boxes, 4)):
-        yield box(numbers, scores[index], labels[0][index] if labels else 0)
+        yield make_box(numbers, scores[index], labels[0][index] if labels else 0)
 
 
 def detected(outputs: Sequence[Values], reading: Reading) -> list[Box]:
@@ -113,13 +116,14 @@ class Matching(NamedTuple):
     missed: list[Box]
 
 
-def match(found: Sequence[Box], right: Sequence[Box]) -> Matching:
-    """As COCO does: the surest box first, each with the right one that it covers best."""
-    missed, extra = list(right), []
-    for box in found:
+def match(boxes: Sequence[Box], right: Sequence[Box]) -> Matching:
+    """Pair the boxes as COCO does: the surest first, each with the right one that it covers best."""
+    missed = list(right)
+    extra = []
+    for box in boxes:
         best = max(missed, key=box.iou, default=None)
         if best is not None and box.iou(best) >= _MATCH_IOU:
             missed.remove(best)
         else:
             extra.append(box)
-    return Matching(len(found) - len(extra), extra, missed)
+    return Matching(len(boxes) - len(extra), extra, missed)

@@ -50,7 +50,7 @@ class Scorer(abc.ABC):
 
     @property
     def worst(self) -> list[str]:
-        return [told for _, told in self._worst]
+        return [description for _, description in self._worst]
 
 
 class _Top1(Scorer):
@@ -66,7 +66,9 @@ class _Cosine(Scorer):
         if not lengths:
             return Mark(0 if any(answer) or any(right) else 1, "one side is all zeros")
         cosine = sum(map(operator.mul, answer, right)) / lengths
-        return Mark(cosine, f"cosine {cosine:.3f}") if math.isfinite(cosine) else Mark(0, "infinite values")
+        if not math.isfinite(cosine):
+            return Mark(0, "infinite values")
+        return Mark(cosine, f"cosine {cosine:.3f}")
 
 
 def _f1(pairs: int, errors: int) -> float:
@@ -82,9 +84,10 @@ class _Detections(Scorer):
         least = 0 if self._is_labelled else _SURE_SCORE
         extra = [box for box in matching.extra if box.score >= least]
         missed = [box for box in matching.missed if box.score >= least]
+        errors = len(extra) + len(missed)
         self._pairs += matching.pairs
-        self._errors += len(extra) + len(missed)
-        return Mark(_f1(matching.pairs, len(extra) + len(missed)), f"{len(missed)} boxes missed, {len(extra)} extra")
+        self._errors += errors
+        return Mark(_f1(matching.pairs, errors), f"{len(missed)} boxes missed, {len(extra)} extra")
 
     @property
     def score(self) -> float:
@@ -92,16 +95,18 @@ class _Detections(Scorer):
 
 
 def _mean_iou(confusion: Counter[tuple[float, float]]) -> float:
-    """Over the classes that either side has."""
+    """The mean is over the classes that the answer or the truth has."""
     shared: Counter[float] = collections.Counter()
     united: Counter[float] = collections.Counter()
-    for (found, right), places in confusion.items():
-        united[found] += places
-        if found == right:
-            shared[found] += places
+    for (answered, right), places in confusion.items():
+        united[answered] += places
+        if answered == right:
+            shared[answered] += places
         else:
             united[right] += places
-    return sum(shared[label] / places for label, places in united.items()) / len(united) if united else 1
+    if not united:
+        return 1
+    return sum(shared[label] / places for label, places in united.items()) / len(united)
 
 
 class _Masks(Scorer):
@@ -111,7 +116,9 @@ class _Masks(Scorer):
 
     def _mark(self, answer: Values, right: Values) -> Mark:
         counts = collections.Counter(zip(answer, right))
-        labelled = collections.Counter({pair: places for pair, places in counts.items() if pair[1] >= 0})
+        labelled = collections.Counter(
+            {(answered, label): places for (answered, label), places in counts.items() if label >= 0}
+        )
         self._confusion.update(labelled)
         iou = _mean_iou(labelled)
         return Mark(iou, f"mean IoU {iou:.3f}")
@@ -136,15 +143,17 @@ def scorer_of(metric: Metric, *, is_labelled: bool) -> Scorer:
 def shortfall(score: float, scoring: Scoring, check: Check) -> str | None:
     """Why this score does not pass, as the middle of a sentence."""
     measure = "accuracy" if scoring.is_labelled else "agreement with the float model"
-    told = f"scores {score:.3f} on {scoring.count} samples ({scoring.reading.metric}, {measure})"
+    outcome = f"scores {score:.3f} on {scoring.count} samples ({scoring.reading.metric}, {measure})"
     if check.min_score is not None and score < check.min_score - _ROUNDING:
-        return f"{told}, under check.min_score ({check.min_score:g})"
+        return f"{outcome}, under check.min_score ({check.min_score:g})"
     if scoring.reference_score is None:
-        whose, baseline = "its ONNX's", scoring.score
+        whose = "its ONNX's"
+        baseline = scoring.score
     else:
-        whose, baseline = "the float model's", scoring.reference_score
+        whose = "the float model's"
+        baseline = scoring.reference_score
     if baseline - score > check.max_drop + _ROUNDING:
-        return f"{told}, more than check.max_drop ({check.max_drop:g}) below {whose} {baseline:.3f}"
+        return f"{outcome}, more than check.max_drop ({check.max_drop:g}) below {whose} {baseline:.3f}"
     return None
 
 

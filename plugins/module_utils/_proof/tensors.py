@@ -46,14 +46,17 @@ def seeded_tensor(name: str, kind: str, count: int, seed: int, choices: int | No
 
     An input that indexes a table of so many ``choices`` gets noise below that.
     """
-    generator, length = random.Random(f"{seed}:{name}"), min(count, _PERIOD)
+    generator = random.Random(f"{seed}:{name}")
+    length = min(count, _PERIOD)
     values: list[float]
     if kind in FLOATS:
         steps = 256 if kind == "bf16" else 2048
         values = [int(generator.random() * steps) / steps for _ in range(length)]
+    elif choices or kind == "uint8":
+        bound = choices or 256
+        values = [int(generator.random() * bound) for _ in range(length)]
     else:
-        choices = choices or (256 if kind == "uint8" else None)
-        values = [int(generator.random() * choices) if choices else 1 for _ in range(length)]
+        values = [1] * length
     block = struct.pack(f"<{length}{CODES[kind]}", *values)
     for start in range(0, count, _PERIOD):
         yield block[: min(length, count - start) * item_bytes(kind)]
@@ -66,7 +69,7 @@ def converted(block: bytes, stored: str, wanted: str) -> bytes:
     try:
         return struct.pack(f"<{count}{CODES[wanted]}", *struct.unpack(f"<{count}{CODES[stored]}", block))
     except (struct.error, OverflowError):
-        raise FleetError(f"The check's inputs hold values that do not fit in {wanted}.", Cause.CHECK_FAILED) from None
+        raise FleetError(f"The check's inputs have values that do not fit in {wanted}.", Cause.CHECK_FAILED) from None
 
 
 def converted_tensor(path: Path, stored: str, wanted: str) -> Iterator[bytes]:
@@ -76,7 +79,7 @@ def converted_tensor(path: Path, stored: str, wanted: str) -> Iterator[bytes]:
 
 
 def as_bf16(block: bytes) -> bytes:
-    """From FP32."""
+    """The upper half of each FP32 value."""
     return memoryview(block).cast("H")[1::2].tobytes()
 
 

@@ -39,34 +39,59 @@ class RelativeError:
     """The L2 norm of the difference over that of the reference, where the reference says something."""
 
     def __init__(self, *, abrupt: bool) -> None:
-        self._abrupt, self._difference, self._norm, self._count = abrupt, 0.0, 0.0, 0
+        self._abrupt = abrupt
+        self._difference = 0.0
+        self._norm = 0.0
+        self._count = 0
+
+    def _counted(self, expected: Values, tolerances: Values) -> list[bool] | None:
+        """For each value, whether it counts. None if all do."""
+        if self._abrupt:  # one value that rightly jumps could outweigh all others
+            return [2 * tolerance < abs(value) for value, tolerance in zip(expected, tolerances)]
+        if is_finite(expected) and is_finite(tolerances):
+            return None
+        return list(map(math.isfinite, map(operator.add, expected, tolerances)))
 
     def add(self, got: Values, expected: Values, tolerances: Values) -> None:
         self._count += len(got)
-        if self._abrupt:  # one value that rightly jumps could outweigh all others
-            counted = [2 * tolerance < abs(value) for value, tolerance in zip(expected, tolerances)]
-        elif is_finite(expected) and is_finite(tolerances):
-            counted = []
-        else:
-            counted = list(map(math.isfinite, map(operator.add, expected, tolerances)))
-        if counted:
-            got, expected = (list(itertools.compress(side, counted)) for side in (got, expected))
+        if counted := self._counted(expected, tolerances):
+            got = list(itertools.compress(got, counted))
+            expected = list(itertools.compress(expected, counted))
         self._difference = math.hypot(self._difference, math.dist(got, expected))
         self._norm = math.hypot(self._norm, *expected)
 
     def judge(self, name: str, limit: float) -> ValueComparison:
         error = self._difference / max(self._norm, _ABSOLUTE_FLOOR * math.sqrt(self._count or 1))
         problems = [] if error <= limit else [f"output {name} is off by {error:.3g} as a whole, over {limit:g}"]
-        return ValueComparison({name: float(f"{error:.3g}")} if math.isfinite(error) else {}, problems)
+        errors = {name: float(f"{error:.3g}")} if math.isfinite(error) else {}
+        return ValueComparison(errors, problems)
+
+
+class _WrongValue(NamedTuple):
+    gap: float
+    flat_index: int
+    expected: float
+    got: float
+
+
+def _consecutive_runs(indices: Sequence[int]) -> list[list[int]]:
+    runs: list[list[int]] = []
+    for index in indices:
+        if runs and runs[-1][-1] == index - 1:
+            runs[-1].append(index)
+        else:
+            runs.append([index])
+    return runs
 
 
 class _WrongPart:
-    """The smallest slice of an output that holds all its wrong values, and the worst of them."""
+    """The smallest slice of an output that contains all its wrong values, and the worst of them."""
 
     def __init__(self, shape: Sequence[int]) -> None:
-        self._shape, self.count = shape, 0
+        self.count = 0
+        self._shape = shape
         self._indices: list[set[int]] = [set() for _ in shape]
-        self._worst = (-1.0, 0, 0.0, 0.0)
+        self._worst = _WrongValue(gap=-1.0, flat_index=0, expected=0.0, got=0.0)
 
     def add(self, start: int, wrong: list[int], got: Values, expected: Values) -> None:
         if not wrong:
@@ -79,21 +104,23 @@ class _WrongPart:
             if length > _LISTED_AXIS_LENGTH:
                 self._indices[axis] = {min(self._indices[axis]), max(self._indices[axis])}
         gaps = [math.inf if math.isnan(got[index]) else abs(got[index] - expected[index]) for index in wrong]
-        if max(gaps) > self._worst[0]:
-            index = wrong[gaps.index(max(gaps))]
-            self._worst = (max(gaps), start + index, expected[index], got[index])
+        widest = max(gaps)
+        if widest > self._worst.gap:
+            index = wrong[gaps.index(widest)]
+            self._worst = _WrongValue(widest, start + index, expected[index], got[index])
 
     def _slice(self, axis: int) -> str:
-        indices, length = sorted(self._indices[axis]), self._shape[axis]
-        runs = [[index for _, index in run] for _, run in itertools.groupby(enumerate(indices), lambda p: p[1] - p[0])]
+        indices = sorted(self._indices[axis])
+        length = self._shape[axis]
+        runs = _consecutive_runs(indices)
         if len(runs) > _RANGES_SHOWN or length > _LISTED_AXIS_LENGTH:
             runs = [indices]
         spans = [str(run[0]) if len(run) == 1 else f"{run[0]}:{run[-1] + 1}" for run in runs]
         return ":" if spans == [f"0:{length}"] else " and ".join(spans)
 
     def tell(self, name: str) -> str:
-        _, index, expected, got = self._worst
-        example = f"at {position(index, self._shape)} expected {expected:.7g}, got {got:.7g}"
+        worst = self._worst
+        example = f"at {position(worst.flat_index, self._shape)} expected {worst.expected:.7g}, got {worst.got:.7g}"
         if self.count == 1:
             return f"output {name} is wrong in one value: {example}"
         part = ", ".join(map(self._slice, range(len(self._shape))))
@@ -104,34 +131,52 @@ def _pairs(path: Path) -> set[tuple[float, float]]:
     return {pair for block in raw_blocks(path, "fp64") for pair in zip(block[::2], block[1::2])}
 
 
+def _squeezed(shape: Sequence[int]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def _forgive_runners_up(
+    got: Values, right: Values, tolerances: Values, start: int, runners_up: set[tuple[float, float]]
+) -> tuple[Values, list[int]]:
+    """``got`` with the right value in place of each runner-up, and the indices of the values that are still wrong."""
+    forgiven = list(got)
+    wrong = []
+    for index, fits in enumerate(within(got, right, tolerances)):
+        if fits:
+            continue
+        if (start + index, got[index]) in runners_up:
+            forgiven[index] = right[index]
+        else:
+            wrong.append(index)
+    return forgiven, wrong
+
+
 def compare_values(
     name: str, output: Tensor, expected: Expected, limit: float, stored: Callable[[str], Path]
 ) -> ValueComparison:
     path = stored(expected.file)
     count = path.stat().st_size // item_bytes(expected.type)
     shape = output.shape if expected.shape is None else expected.shape
-    if output.size != count or [n for n in output.shape if n != 1] != [n for n in shape if n != 1]:
+    if output.size != count or _squeezed(output.shape) != _squeezed(shape):
         wanted = f"{count} values" if expected.shape is None else shape_text(shape)
-        return ValueComparison(
-            {}, [f"output {name} has another shape: expected {wanted}, got {shape_text(output.shape)}"]
-        )
-    error, part, start = RelativeError(abrupt=expected.abrupt), _WrongPart(shape), 0
+        problem = f"output {name} has another shape: expected {wanted}, got {shape_text(output.shape)}"
+        return ValueComparison({}, [problem])
+
+    error = RelativeError(abrupt=expected.abrupt)
+    wrong_part = _WrongPart(shape)
     runners_up = _pairs(stored(expected.runners_up)) if expected.runners_up else set()
+    start = 0
     with contextlib.ExitStack() as files:
-        values = files.enter_context(path.open("rb"))
-        margins = files.enter_context(stored(expected.tolerances).open("rb")) if expected.tolerances else None
+        value_file = files.enter_context(path.open("rb"))
+        tolerance_file = files.enter_context(stored(expected.tolerances).open("rb")) if expected.tolerances else None
         for block in output.blocks():
-            got, right = without_nan(block), read_values(values, expected.type, len(block))
-            tolerances = read_values(margins, "fp32", len(got)) if margins else [0.0] * len(got)
-            if margins and not all(within(got, right, tolerances)):
-                got, wrong = list(got), []
-                for index in [index for index, fits in enumerate(within(got, right, tolerances)) if not fits]:
-                    if (start + index, got[index]) in runners_up:
-                        got[index] = right[index]
-                    else:
-                        wrong.append(index)
-                part.add(start, wrong, block, right)
+            got = without_nan(block)
+            right = read_values(value_file, expected.type, len(block))
+            tolerances = read_values(tolerance_file, "fp32", len(got)) if tolerance_file else [0.0] * len(got)
+            if tolerance_file and not all(within(got, right, tolerances)):
+                got, wrong = _forgive_runners_up(got, right, tolerances, start, runners_up)
+                wrong_part.add(start, wrong, block, right)
             error.add(got, right, tolerances)
             start += len(got)
     whole = error.judge(name, limit)
-    return whole._replace(problems=[part.tell(name)]) if part.count else whole
+    return whole._replace(problems=[wrong_part.tell(name)]) if wrong_part.count else whole
