@@ -1,17 +1,20 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""trtexec's command lines, for each release from 8.2 to 11."""
+"""trtexec's command lines, for each version from 8.2 to 11."""
 
 from __future__ import annotations
 
-from typing import Mapping, NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence, Tuple
 
 from .._contract.settings import POINTS, BuildSettings, shape_text
 from .._errors import Cause, FleetError
 from .installation import version_tuple
 
-_ALWAYS, _NEVER = (0,), (999,)
-# Flag: the first release that has it, and the first that has it no more.
-_RELEASES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+_ALWAYS = (0,)
+_NEVER = (999,)
+# The first version that has it, and the first that has it no more.
+_Span = Tuple[Tuple[int, ...], Tuple[int, ...]]
+
+_FLAG_VERSIONS: dict[str, _Span] = {
     "--fp16": (_ALWAYS, (11,)),
     "--bf16": ((10,), (11,)),
     "--int8": (_ALWAYS, (11,)),
@@ -26,14 +29,14 @@ _RELEASES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
     "--profile": ((10,), _NEVER),
     "--includeDataTransfers": ((11,), _NEVER),
 }
-TACTIC_SOURCES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+TACTIC_SOURCES: dict[str, _Span] = {
     "CUBLAS": (_ALWAYS, (11,)),
     "CUBLAS_LT": (_ALWAYS, (11,)),
     "CUDNN": (_ALWAYS, (11,)),
     "EDGE_MASK_CONVOLUTIONS": ((8, 5), _NEVER),
     "JIT_CONVOLUTIONS": ((8, 5), _NEVER),
 }
-# The types that the I/O format flags take: the first release for each.
+# The types that the I/O format flags take: the first version for each.
 IO_TYPES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("fp32", "fp16", "int32", "int8"), _ALWAYS),
     **dict.fromkeys(("bf16", "int64", "uint8", "bool"), (10,)),
@@ -43,7 +46,7 @@ _FIRST_WITH_RARE_TYPES = (10,)
 _WITHOUT_DLA = ((10, 8), (11, 4, 1))
 _OLDEST = (8, 2)
 
-# Flag: the model option that stands for it, if any. extra_args may not hold these.
+# Flag: the model option that stands for it, if any. extra_args may not contain these.
 MANAGED_FLAGS = {
     "--onnx": "onnx",
     **dict.fromkeys(("--fp16", "--int8"), "precision"),
@@ -89,42 +92,50 @@ class ModelTraits(NamedTuple):
 
 
 class BuildCommand:
-    """``arguments`` of one build, and ``warnings`` for the hints that this release lacks."""
+    """``arguments`` of one build, and ``warnings`` for the hints that this version lacks."""
 
     def __init__(self, settings: BuildSettings, version: str, files: BuildFiles, traits: ModelTraits) -> None:
-        self._settings, self._name, self._version = settings, version, version_tuple(version)
+        self._settings = settings
+        self._version_text = version
+        self._version = version_tuple(version)
         self._refusals: list[str] = []
         self.warnings: list[str] = []
         if self._version[:2] < _OLDEST:
             raise FleetError(f"TensorRT {version} is older than 8.2, the oldest that is supported.", Cause.BAD_OPTION)
         self._typed = settings.strongly_typed or settings.precision == "model" or not self._has("--fp16")
+        precision = self._strong_typing(files, traits) if self._typed else self._precision_flags(files, traits)
         self.arguments = [
             f"--onnx={files.onnx}",
             f"--saveEngine={files.engine}",
-            *(self._strong_typing(files, traits) if self._typed else self._precision_flags(files, traits)),
+            *precision,
             *self._shapes(),
             *self._memory_pools(),
+            *self._limits(),
+            *self._tactic_sources(),
             *self._tuning(),
             *self._dla(),
             *self._formats("input", settings.input_formats, traits.input_types),
             *self._formats("output", settings.output_formats, traits.output_types),
             *_plugin_flags(self._version, files.plugins),
-            *([f"--timingCacheFile={files.timing_cache}"] if files.timing_cache else []),
-            "--skipInference" if self._has("--skipInference") else "--buildOnly",
-            *settings.extra_args,
         ]
+        if files.timing_cache:
+            self.arguments.append(f"--timingCacheFile={files.timing_cache}")
+        self.arguments.append("--skipInference" if self._has("--skipInference") else "--buildOnly")
+        self.arguments += settings.extra_args
         if traits.rare_types and self._version < _FIRST_WITH_RARE_TYPES:
             types = " or ".join(traits.rare_types).upper()
             self._refusals.append(f"has no {types}, which the ONNX uses: export it in FP32 or FP16, or upgrade to 10")
         if settings.compute_capabilities:
             self.warnings.append("compute_capabilities is left out: trtexec builds for the GPU that it runs on")
         if self._refusals:
-            raise FleetError(
-                f"TensorRT {version} " + "; and it ".join(dict.fromkeys(self._refusals)) + ".", Cause.BAD_OPTION
-            )
+            refusals = "; and it ".join(dict.fromkeys(self._refusals))
+            raise FleetError(f"TensorRT {version} {refusals}.", Cause.BAD_OPTION)
 
     def _has(self, flag: str) -> bool:
         return _has(self._version, flag)
+
+    def _leave_out(self, option: str) -> None:
+        self.warnings.append(f"{option} is left out: TensorRT {self._version_text} does not have it")
 
     def _strong_typing(self, files: BuildFiles, traits: ModelTraits) -> list[str]:
         settings = self._settings
@@ -140,10 +151,12 @@ class BuildCommand:
             self._refusals.append("takes no layer_precisions when strongly typed: set the types in the ONNX")
         if settings.allow_fp16:
             self.warnings.append("allow_fp16 is left out: a strongly typed build takes its types from the ONNX")
+        # A version without --fp16 builds strongly typed in any case.
         return ["--stronglyTyped"] if self._has("--fp16") else []
 
     def _precision_flags(self, files: BuildFiles, traits: ModelTraits) -> list[str]:
-        settings, flags = self._settings, []
+        settings = self._settings
+        flags = []
         if settings.uses_fp16:
             flags.append("--fp16")
         if settings.precision == "bf16" and not self._has("--bf16"):
@@ -156,60 +169,84 @@ class BuildCommand:
             flags.append("--int8")
         if settings.precision == "int8" and files.calibration_cache:
             flags.append(f"--calib={files.calibration_cache}")
+        return flags + self._layer_precisions()
+
+    def _layer_precisions(self) -> list[str]:
+        settings = self._settings
         if (settings.layer_precisions or settings.fp32_on_overflow) and not self._has("--layerPrecisions"):
             self._refusals.append("has no layer_precisions: they need 8.5")
-        if settings.layer_precisions:
-            for name in settings.layer_precisions:
-                if name != "*" and name.count("*") > (1 if self._version[0] >= 10 else 0):
-                    self._refusals.append(f"would match no layer to {name!r} in layer_precisions: name the layers")
-            layers = ",".join(f"{name}:{kind}" for name, kind in sorted(settings.layer_precisions.items()))
-            flags += [f"--precisionConstraints={settings.precision_constraints}", f"--layerPrecisions={layers}"]
-        return flags
+        if not settings.layer_precisions:
+            return []
+        most_wildcards = 1 if self._version[0] >= 10 else 0
+        for name in settings.layer_precisions:
+            if name != "*" and name.count("*") > most_wildcards:
+                self._refusals.append(f"would match no layer to {name!r} in layer_precisions: name the layers")
+        layers = ",".join(f"{name}:{kind}" for name, kind in sorted(settings.layer_precisions.items()))
+        return [f"--precisionConstraints={settings.precision_constraints}", f"--layerPrecisions={layers}"]
 
     def _shapes(self) -> list[str]:
-        profiles, flags = self._settings.profiles, []
+        profiles = self._settings.profiles
         if len(profiles) > 1 and not self._has("--profile"):
             self._refusals.append("builds one profile only: several profiles need 10")
+        flags = []
         for index, profile in enumerate(profiles):
-            flags += [f"--profile={index}"] if len(profiles) > 1 else []
+            if len(profiles) > 1:
+                flags.append(f"--profile={index}")
             for point in POINTS:
-                flags.append(f"--{point}Shapes={_shapes({name: ends[point] for name, ends in profile.items()})}")
+                shapes = {name: ends[point] for name, ends in profile.items()}
+                flags.append(f"--{point}Shapes={_shapes_text(shapes)}")
             if self._version[0] < 10 and not all(ends["opt"] for ends in profile.values()):
                 self._refusals.append("takes no scalar in shapes: leave that input out")
         return flags
 
     def _memory_pools(self) -> list[str]:
-        workspace, pools = self._settings.workspace_mib, self._settings.memory_pools_mib
+        workspace = self._settings.workspace_mib
+        pools = self._settings.memory_pools_mib
         if not self._has("--memPoolSize"):
-            self.warnings += [f"memory_pools_mib is left out: TensorRT {self._name} does not have it"] if pools else []
+            if pools:
+                self._leave_out("memory_pools_mib")
             return [] if workspace is None else [f"--workspace={workspace}"]
-        # Every suffix is misread by some release, and a bare number is MiB.
+        # Every suffix is misread by some version, and a bare number is MiB.
         sizes = [] if workspace is None else [f"workspace:{workspace}"]
         sizes += [f"{flag}:{pools[name]:.12g}" for name, flag in MEMORY_POOLS.items() if name in pools]
         return [f"--memPoolSize={','.join(sizes)}"] if sizes else []
 
-    def _tuning(self) -> list[str]:
-        settings, flags, sources = self._settings, [], []
-        for option in ("--builderOptimizationLevel", "--maxAuxStreams"):
-            value = getattr(settings, MANAGED_FLAGS[option])
-            if value is not None and self._has(option):
-                flags.append(f"{option}={value}")
-            elif value is not None:
-                self.warnings.append(f"{MANAGED_FLAGS[option]} is left out: TensorRT {self._name} does not have it")
-        for source in settings.tactic_sources:
-            first, gone = TACTIC_SOURCES[source[1:]]
+    def _limits(self) -> list[str]:
+        flags = []
+        for flag in ("--builderOptimizationLevel", "--maxAuxStreams"):
+            option = MANAGED_FLAGS[flag]
+            value = getattr(self._settings, option)
+            if value is None:
+                continue
+            if self._has(flag):
+                flags.append(f"{flag}={value}")
+            else:
+                self._leave_out(option)
+        return flags
+
+    def _tactic_sources(self) -> list[str]:
+        sources = []
+        for source in self._settings.tactic_sources:
+            name = source[1:]  # after its + or -
+            first, gone = TACTIC_SOURCES[name]
             if first <= self._version < gone:
                 sources.append(source)
             elif source.startswith("+"):
-                self._refusals.append(f"has no tactic source {source[1:]}: take it out of tactic_sources")
+                self._refusals.append(f"has no tactic source {name}: take it out of tactic_sources")
             else:
-                self.warnings.append(f"tactic_sources {source} is left out: TensorRT {self._name} does not have it")
-        flags += [f"--tacticSources={','.join(sources)}"] if sources else []
-        flags += [] if settings.tf32 else ["--noTF32"]
-        flags += [] if settings.sparsity == "disable" else [f"--sparsity={settings.sparsity}"]
-        return flags + (
-            [f"--profilingVerbosity={settings.profiling_verbosity}"] if settings.profiling_verbosity else []
-        )
+                self._leave_out(f"tactic_sources {source}")
+        return [f"--tacticSources={','.join(sources)}"] if sources else []
+
+    def _tuning(self) -> list[str]:
+        settings = self._settings
+        flags = []
+        if not settings.tf32:
+            flags.append("--noTF32")
+        if settings.sparsity != "disable":
+            flags.append(f"--sparsity={settings.sparsity}")
+        if settings.profiling_verbosity:
+            flags.append(f"--profilingVerbosity={settings.profiling_verbosity}")
+        return flags
 
     def _dla(self) -> list[str]:
         if self._settings.dla_core is None:
@@ -221,7 +258,10 @@ class BuildCommand:
                 "cannot build strongly typed (precision: model, strongly_typed) for the DLA: use fp16 or int8 alone, "
                 "or remove dla_core"
             )
-        return [f"--useDLACore={self._settings.dla_core}", *["--allowGPUFallback"] * self._settings.gpu_fallback]
+        flags = [f"--useDLACore={self._settings.dla_core}"]
+        if self._settings.gpu_fallback:
+            flags.append("--allowGPUFallback")
+        return flags
 
     def _formats(self, side: str, formats: Sequence[str], types: Sequence[str]) -> list[str]:
         if not formats:
@@ -246,29 +286,36 @@ class BuildCommand:
 def pair_formats(formats: Sequence[str], types: Sequence[str]) -> list[tuple[str, str]]:
     """Formats go by position, and a single one stands for all tensors."""
     count = max(len(formats), len(types))
-    return [(formats[min(index, len(formats) - 1)], types[min(index, len(types) - 1)]) for index in range(count)]
+    pairs = []
+    for index in range(count):
+        entry = formats[min(index, len(formats) - 1)]
+        kind = types[min(index, len(types) - 1)]
+        pairs.append((entry, kind))
+    return pairs
 
 
 def conversion_covers(settings: BuildSettings) -> bool:
+    """Whether converting the ONNX to FP16 can follow all of layer_precisions."""
     return settings.precision == "fp16" and set(settings.layer_precisions.values()) <= {"fp16", "fp32"}
 
 
 def asks_for_bf16_in_vain(settings: BuildSettings, rare_types: Sequence[str]) -> bool:
-    """Of a strongly typed build: only FP16 is converted."""
+    """A strongly typed build has BF16 only if the ONNX has: the controller converts to FP16 alone."""
     return settings.precision == "bf16" and "bf16" not in rare_types
 
 
 def _has(version: tuple[int, ...], flag: str) -> bool:
-    first, gone = _RELEASES[flag]
+    first, gone = _FLAG_VERSIONS[flag]
     return first <= version < gone
 
 
-def _shapes(shapes: Mapping[str, Sequence[int]]) -> str:
+def _shapes_text(shapes: Mapping[str, Sequence[int]]) -> str:
     return ",".join(f"{name}:{shape_text(shape)}" for name, shape in sorted(shapes.items()))
 
 
 def _plugin_flags(version: tuple[int, ...], plugins: Sequence[str]) -> list[str]:
-    return [f"{'--staticPlugins' if _has(version, '--staticPlugins') else '--plugins'}={path}" for path in plugins]
+    flag = "--staticPlugins" if _has(version, "--staticPlugins") else "--plugins"
+    return [f"{flag}={path}" for path in plugins]
 
 
 class Inference(NamedTuple):
@@ -282,21 +329,36 @@ class Inference(NamedTuple):
     raw: bool = False
 
 
+def _inputs_text(files: Mapping[str, str]) -> str:
+    entries = []
+    for name, path in files.items():
+        quoted = f"'{name}'" if ":" in name else name
+        entries.append(f"{quoted}:{path}")
+    return ",".join(entries)
+
+
 def run_arguments(
     engine: str, version: str, inference: Inference, *, plugins: Sequence[str] = (), dla_core: int | None = None
 ) -> list[str]:
-    """Always with an inference: --loadEngine --skipInference passes even if the engine does not load."""
-    release = version_tuple(version)
-    flags = [f"--loadEngine={engine}", *_plugin_flags(release, plugins)]
-    flags += [f"--shapes={_shapes(inference.shapes)}"] if inference.shapes else []
-    flags += [f"--useProfile={inference.profile}"] if inference.profile else []
-    flags += [] if dla_core is None else [f"--useDLACore={dla_core}"]
-    flags += ["--percentile=95"] if inference.timed else ["--warmUp=0", "--duration=0", "--iterations=1"]
+    """They always ask for an inference: --loadEngine --skipInference passes even if the engine does not load."""
+    numbers = version_tuple(version)
+    flags = [f"--loadEngine={engine}", *_plugin_flags(numbers, plugins)]
+    if inference.shapes:
+        flags.append(f"--shapes={_shapes_text(inference.shapes)}")
+    if inference.profile:
+        flags.append(f"--useProfile={inference.profile}")
+    if dla_core is not None:
+        flags.append(f"--useDLACore={dla_core}")
+    if inference.timed:
+        flags.append("--percentile=95")
+    else:
+        flags += ["--warmUp=0", "--duration=0", "--iterations=1"]
     if inference.inputs:
-        quoted = {f"'{name}'" if ":" in name else name: path for name, path in inference.inputs.items()}
-        flags.append("--loadInputs=" + ",".join(f"{name}:{path}" for name, path in quoted.items()))
-    flags += [f"--exportOutput={inference.export}"] if inference.export else []
-    flags += ["--dumpRawBindingsToFile"] if inference.raw else []
-    if _has(release, "--includeDataTransfers"):  # 11 changed these defaults; with the old ones, timings compare
+        flags.append(f"--loadInputs={_inputs_text(inference.inputs)}")
+    if inference.export:
+        flags.append(f"--exportOutput={inference.export}")
+    if inference.raw:
+        flags.append("--dumpRawBindingsToFile")
+    if _has(numbers, "--includeDataTransfers"):  # 11 changed these defaults; with the old ones, timings compare
         flags += ["--includeDataTransfers", "--noCudaGraph", "--noSpinWait"]
     return flags

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""The failure catalogue: what TensorRT's messages mean, across releases."""
+"""The failure catalogue: what TensorRT's messages mean, across its versions."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _NO_GPU = "CUDA finds no usable GPU. Check that the driver matches the runtime, 
 _NO_ONNX = "The ONNX or its external data is missing or damaged. Copy them together, under their own names."
 _MORE_WORKSPACE = "Raise workspace_mib. On a command line give a bare number: 2048MiB is 2048 bytes from TensorRT 10."
 _BUILDER_FAILED = (
-    "TensorRT's builder failed on this model. Try another precision or TensorRT release, or change the export."
+    "TensorRT's builder failed on this model. Try another precision or TensorRT version, or change the export."
 )
 _LESS_MEMORY = "Stop the desktop and other GPU users, add swap, lower workspace_mib or shrink the max shapes."
 
@@ -119,7 +119,7 @@ SIGNATURES = (
     Signature(
         Cause.DLA,
         r"cannot create DLA engine|DLA core \d{1,2} (is )?not available",
-        "This board or TensorRT release has no such DLA core. Remove dla_core.",
+        "This board or TensorRT version has no such DLA core. Remove dla_core.",
     ),
     Signature(
         Cause.DLA,
@@ -139,7 +139,7 @@ SIGNATURES = (
         "The DLA refused the program. Stop its other users, check memory_pools_mib, or make the "
         "model or batch smaller. If it still fails, remove dla_core.",
     ),
-    # Told in the words of a damaged engine, though the engine is sound.
+    # TensorRT reports these in the words of a damaged engine, though the engine is sound.
     Signature(
         Cause.UNSUPPORTED_OP,
         r"cannot deserialize plugin|serialization assertion (plugin)?creator|pluginV\dRunner\.cpp::[\w:]{0,40}load",
@@ -195,7 +195,7 @@ SIGNATURES = (
         r"|exceeds? min ?~ ?max range|is outside the TensorRT optimization profile",
         "Resize the input, or widen shapes and rebuild.",
     ),
-    # These are told in the words of shapes that do not fit, though no shapes would.
+    # TensorRT reports these in the words of shapes that do not fit, though no shapes would.
     Signature(
         Cause.UNSUPPORTED_OP,
         r"ConditionalOutputLayer.{0,200}(must have the same shape|equal ranks|same number of dimensions)",

@@ -10,9 +10,9 @@ _LISTS_ONLY_IF_VERBOSE = (8, 6)
 _HEADING = "layers running on dla"
 
 
-def listing_flags(version: str, given: list[str]) -> list[str]:
-    """trtexec refuses a flag that is given twice."""
-    is_needed = version_tuple(version) >= _LISTS_ONLY_IF_VERBOSE and "--verbose" not in given
+def listing_flags(version: str, arguments: list[str]) -> list[str]:
+    """What ``arguments`` lack to make the log list the layers. trtexec refuses a flag that is given twice."""
+    is_needed = version_tuple(version) >= _LISTS_ONLY_IF_VERBOSE and "--verbose" not in arguments
     return ["--verbose"] if is_needed else []
 
 

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Read the outputs that trtexec wrote. An output is None if this release gives no values for it."""
+"""Read the outputs that trtexec wrote. An output is None if this version gives no values for it."""
 
 from __future__ import annotations
 
@@ -85,10 +85,13 @@ def exported_outputs(path: Path, as_bytes: Collection[str] = ()) -> dict[str, Te
             head = _HEAD.match(text)
             if not head:
                 raise _unreadable("the file ends early, or has another layout")
-            name, shape = head[1].decode(errors="replace"), _sizes((head[2] if head[3] is None else head[3]).decode())
+            name = head[1].decode(errors="replace")
+            dimensions, final_shape = head.group(2, 3)
+            shape = _sizes((dimensions if final_shape is None else final_shape).decode())
             start = offset + head.end()
-            end = _find_tail(source, start)  # bytes cannot look like it, with their commas between
-            blocks = partial(_bytes if name in as_bytes else _numbers, path, start, end, math.prod(shape))
+            end = _find_tail(source, start)  # values cannot look like the tail, since commas part them
+            reader = _bytes if name in as_bytes else _numbers
+            blocks = partial(reader, path, start, end, math.prod(shape))
             # With -1 and no final shape, the list is empty or meaningless.
             outputs[name] = None if -1 in shape else Tensor(shape, blocks)
             offset = source.seek(end + len(_TAIL))
@@ -97,12 +100,13 @@ def exported_outputs(path: Path, as_bytes: Collection[str] = ()) -> dict[str, Te
 
 def dumped_outputs(log: str, directory: Path) -> dict[str, Tensor | None]:
     """The files of --dumpRawBindingsToFile, by the log. One that cannot be trusted is left out."""
-    found = _RAW_FILE.findall(log)
-    files = [file for *_, file in found]  # two names can come to the same file
+    dumps = _RAW_FILE.findall(log)
+    files = [file for *_, file in dumps]  # two names can come to the same file
     outputs: dict[str, Tensor | None] = {}
-    for name, spelled, dimensions, file in found:
-        kind = _TYPES_IN_8_6.get(spelled, spelled)
-        shape, path = _sizes(dimensions), directory / file
+    for name, type_name, dimensions, file in dumps:
+        kind = _TYPES_IN_8_6.get(type_name, type_name)
+        shape = _sizes(dimensions)
+        path = directory / file
         is_whole = path.is_file() and path.stat().st_size == math.prod(shape) * item_bytes(kind)
         if -1 in shape:
             outputs[name] = None

@@ -21,9 +21,10 @@ _PACKAGED_PATHS = ("/usr/src/tensorrt/bin/trtexec", "/usr/bin/trtexec")
 _OTHER_PATHS = ("/opt/tensorrt/bin/trtexec",)
 _CONTAINER_START_SECONDS = 300
 _NOT_INSTALLED = {
-    "trtexec": "trtexec (package libnvinfer-bin) is not installed. Run the provision playbook, or set",
+    "trtexec": "trtexec (package libnvinfer-bin) is not installed. Run the provision playbook, or set "
+    "trt_engines_trtexec.",
     "rtx": "Found no TensorRT to build with. Run `pip install tensorrt-rtx` and set trt_engines_rtx_python to "
-    "that interpreter, or set",
+    "that interpreter, or set trt_engines_trtexec.",
 }
 
 # Runs under the interpreter that has TensorRT-RTX. 75 and 76 are CUDA's attributes for the compute capability.
@@ -52,22 +53,27 @@ def parse_banner(text: str) -> str | None:
 
 
 def agree(one: str, other: str) -> bool:
-    """On the parts that both have: not every source tells the build."""
+    """Whether two versions are equal in the parts that both have: not every source tells the build."""
     return all(ours == theirs for ours, theirs in zip(version_tuple(one), version_tuple(other)))
 
 
 def packaged_version(packages: Mapping[str, Package]) -> str | None:
-    """By dpkg, of the library that goes with the packaged trtexec; several majors may be installed."""
-    libraries = {name: upstream_version(each.version) for name, each in packages.items()}
-    libraries = {name: version for name, version in libraries.items() if re.fullmatch(r"libnvinfer\d+", name)}
+    """dpkg's version of the library that goes with the packaged trtexec. Several majors may be installed."""
+    libraries = {
+        name: upstream_version(package.version)
+        for name, package in packages.items()
+        if re.fullmatch(r"libnvinfer\d+", name)
+    }
     tool = packages.get("libnvinfer-bin")
     loaded = libraries.get(f"libnvinfer{version_tuple(tool.version)[0]}") if tool else None
     return loaded or max(libraries.values(), key=version_tuple, default=None)
 
 
 def trtexec_path() -> str | None:
-    found = (path for path in _PACKAGED_PATHS + _OTHER_PATHS if os.access(path, os.X_OK))
-    return next(found, None) or find_program("trtexec")
+    for path in (*_PACKAGED_PATHS, *_OTHER_PATHS):
+        if os.access(path, os.X_OK):
+            return path
+    return find_program("trtexec")
 
 
 def _other_gpu() -> str | None:
@@ -76,17 +82,25 @@ def _other_gpu() -> str | None:
     return match[0] if match and not done.status else None
 
 
-def _find_trtexec(command: Sequence[str], packages: Mapping[str, Package], is_jetson: bool) -> Installation | None:
-    command = list(command or filter(None, [trtexec_path()]))
-    if not command:
+def _packaged_installation(version: str, command: list[str], gpu: str | None) -> Installation:
+    installation = Installation("trtexec", version, command, True, gpu)
+    library = loaded_library(version_tuple(version)[0])
+    if library and not agree(library.version, version):
+        return installation.replace(version=library.version, foreign_library=library.path, packaged_version=version)
+    return installation
+
+
+def _find_trtexec(declared: Sequence[str], packages: Mapping[str, Package], is_jetson: bool) -> Installation | None:
+    if declared:
+        command = list(declared)
+    elif path := trtexec_path():
+        command = [path]
+    else:
         return None
     gpu = None if is_jetson else _other_gpu()
     version = packaged_version(packages)
     if version and len(command) == 1 and command[0] in _PACKAGED_PATHS and os.access(command[0], os.X_OK):
-        found, library = Installation("trtexec", version, command, True, gpu), loaded_library(version_tuple(version)[0])
-        if library and not agree(library.version, version):
-            return found.replace(version=library.version, foreign_library=library.path, packaged_version=version)
-        return found
+        return _packaged_installation(version, command, gpu)
     done = run([*command, "--help"], timeout=_CONTAINER_START_SECONDS)  # there is no --version
     version = parse_banner(done.output)
     if not version:
@@ -101,7 +115,8 @@ def _find_trtexec(command: Sequence[str], packages: Mapping[str, Package], is_je
 def _find_rtx(python: str | None) -> Installation | None:
     command = [python or sys.executable]
     # -c puts the working directory on the path, and the login user's home is not root's to trust.
-    answer = re.search(r"^rtx: (.*)$", run([*command, "-c", _RTX_PROBE], cwd="/").output, re.MULTILINE)
+    output = run([*command, "-c", _RTX_PROBE], cwd="/").output
+    answer = re.search(r"^rtx: (.*)$", output, re.MULTILINE)
     if not answer:
         return None
     version, gpu = json.loads(answer[1])
@@ -109,7 +124,9 @@ def _find_rtx(python: str | None) -> Installation | None:
 
 
 def _candidates(options: Options, is_jetson: bool) -> list[str]:
-    return ["trtexec", *["rtx"] * (not is_jetson)] if options.builder == "auto" else [options.builder]
+    if options.builder != "auto":
+        return [options.builder]
+    return ["trtexec"] if is_jetson else ["trtexec", "rtx"]
 
 
 def find_installation(options: Options, packages: Mapping[str, Package], is_jetson: bool) -> Installation | None:
@@ -117,7 +134,10 @@ def find_installation(options: Options, packages: Mapping[str, Package], is_jets
         "trtexec": lambda: _find_trtexec(options.trtexec, packages, is_jetson),
         "rtx": lambda: _find_rtx(options.rtx_python),
     }
-    return next(filter(None, (finders[name]() for name in _candidates(options, is_jetson))), None)
+    for builder in _candidates(options, is_jetson):
+        if installation := finders[builder]():
+            return installation
+    return None
 
 
 def comes_from_apt(options: Options, is_jetson: bool) -> bool:
@@ -125,4 +145,5 @@ def comes_from_apt(options: Options, is_jetson: bool) -> bool:
 
 
 def not_installed(options: Options, is_jetson: bool) -> FleetError:
-    return FleetError(f"{_NOT_INSTALLED[_candidates(options, is_jetson)[-1]]} trt_engines_trtexec.", Cause.NO_TENSORRT)
+    last_tried = _candidates(options, is_jetson)[-1]
+    return FleetError(_NOT_INSTALLED[last_tried], Cause.NO_TENSORRT)

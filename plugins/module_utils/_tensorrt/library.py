@@ -27,20 +27,20 @@ class Library(NamedTuple):
 def version_of_number(number: str, build: str | None = None) -> str:
     """8502 is 8.5.2, and 100300 is 10.3.0."""
     major, rest = divmod(int(number), 1000 if len(number) == 4 else 10000)
-    return ".".join(str(part) for part in (major, *divmod(rest, 100), build) if part is not None)
+    minor, patch = divmod(rest, 100)
+    version = f"{major}.{minor}.{patch}"
+    return version if build is None else f"{version}.{build}"
 
 
 def loaded_library(major: int) -> Library | None:
     name = f"libnvinfer.so.{major}"
-    said = run([sys.executable, "-IS", "-c", _PROBE, name], cwd="/").output
-    answer, mapped = (
-        re.search(r"^nvinfer: (\d{4,6}) (\d+)?$", said, re.MULTILINE),
-        re.search(rf" (/.*/{name}\S*)", said),
-    )
-    if answer:
+    output = run([sys.executable, "-IS", "-c", _PROBE, name], cwd="/").output
+    if answer := re.search(r"^nvinfer: (\d{4,6}) (\d+)?$", output, re.MULTILINE):
+        mapped = re.search(rf" (/.*/{name}\S*)", output)
         return Library(version_of_number(answer[1], answer[2]), mapped[1] if mapped else name)
-    # It lacks a library of its own, so only the name behind the link tells.
-    for path in (link.resolve() for link in Path("/usr/lib").glob(f"*/{name}")):
+    # libnvinfer lacks a library of its own and does not load, so only the name behind the link tells its version.
+    for link in Path("/usr/lib").glob(f"*/{name}"):
+        path = link.resolve()
         if named := re.search(r"\.so\.(\d+\.\d+\.\d+)$", path.name):
             return Library(named[1], str(path))
     return None

@@ -14,7 +14,8 @@ from .._system.files import read_text, remove, write_file
 from .._system.process import run, run_checked
 from .installation import version_tuple
 
-_COMPILER, _CUDLA = "nvidia-l4t-dla-compiler", "libcudla.so.1"
+_COMPILER = "nvidia-l4t-dla-compiler"
+_CUDLA = "libcudla.so.1"
 # It sorts before CUDA's own 000_cuda.conf, which may lead to an older libcudla.
 _LOADER_PATH = Path("/etc/ld.so.conf.d/000-edgefleet-cudla.conf")
 # From this TensorRT on: libcudla's package, and the oldest L4T whose compiler will do. JetPack 5's base has one.
@@ -28,8 +29,9 @@ class MissingPackage(NamedTuple):
 
 
 def _resolved(library: str) -> str | None:
-    found = re.search(rf"^\s*{re.escape(library)} .*=> (.*)$", run(["ldconfig", "-p"]).output, re.MULTILINE)
-    return os.path.realpath(found[1]) if found else None
+    """The file that the loader finds for the library."""
+    match = re.search(rf"^\s*{re.escape(library)} .*=> (.*)$", run(["ldconfig", "-p"]).output, re.MULTILINE)
+    return os.path.realpath(match[1]) if match else None
 
 
 def _cudla_packages(packages: Mapping[str, Package]) -> list[str]:
@@ -37,44 +39,67 @@ def _cudla_packages(packages: Mapping[str, Package]) -> list[str]:
     return sorted((name for name in packages if re.fullmatch(r"libcudla-\d+-\d+", name)), key=version_tuple)
 
 
+def _missing_cudla(packages: Mapping[str, Package], needed: str) -> MissingPackage | None:
+    installed = _cudla_packages(packages)
+    if not installed:
+        return None if _resolved(_CUDLA) else MissingPackage(needed, oldest=(), is_absent=True)
+    if version_tuple(installed[-1]) < version_tuple(needed):
+        return MissingPackage(needed, oldest=(), is_absent=False)
+    return None
+
+
+def _missing_compiler(packages: Mapping[str, Package], oldest: tuple[int, ...]) -> MissingPackage | None:
+    if not oldest:
+        return None
+    installed = packages.get(_COMPILER)
+    if not installed:
+        return None if _resolved("libnvdla_compiler.so") else MissingPackage(_COMPILER, oldest, is_absent=True)
+    if version_tuple(installed.version) < oldest:
+        return MissingPackage(_COMPILER, oldest, is_absent=False)
+    return None
+
+
 def lacking(packages: Mapping[str, Package], tensorrt: str, l4t: str | None) -> list[MissingPackage]:
     """A library that no package has brought, and that the loader finds all the same, is left to its owner."""
-    needs = next((each for since, each in _NEEDS.items() if version_tuple(tensorrt) >= since), None)
-    if not needs or version_tuple(l4t or "")[:1] not in ((35,), (36,)):
+    since = next((version for version in _NEEDS if version_tuple(tensorrt) >= version), None)
+    is_jetpack_5_or_6 = version_tuple(l4t or "")[:1] in ((35,), (36,))
+    if not (since and is_jetpack_5_or_6):
         return []
-    (cudla, oldest), found = needs, []
-    there, compiler = _cudla_packages(packages), packages.get(_COMPILER)
-    if version_tuple(there[-1]) < version_tuple(cudla) if there else not _resolved(_CUDLA):
-        found.append(MissingPackage(cudla, (), not there))
-    if version_tuple(compiler.version) < oldest if compiler else oldest and not _resolved("libnvdla_compiler.so"):
-        found.append(MissingPackage(_COMPILER, oldest, not compiler))
-    return found
+    cudla_package, oldest_compiler = _NEEDS[since]
+    cudla = _missing_cudla(packages, cudla_package)
+    compiler = _missing_compiler(packages, oldest_compiler)
+    return [missing for missing in (cudla, compiler) if missing]
 
 
-def pin(tool: Apt, lack: MissingPackage, l4t: str | None) -> str | None:
-    """The compiler of the board's own L4T, or else the nearest: a newer one might pull the rest of L4T along."""
-    offers = sorted(
-        (each for each in tool.offers(lack.package) if version_tuple(each) >= lack.oldest), key=version_tuple
-    )
-    own = [each for each in offers if upstream_version(each) == l4t]
+def pin(apt: Apt, missing: MissingPackage, l4t: str | None) -> str | None:
+    """What to ask apt for, if anything: the newest libcudla, or the compiler that is nearest to the board's L4T."""
+    offers = [version for version in apt.offers(missing.package) if version_tuple(version) >= missing.oldest]
+    offers.sort(key=version_tuple)
     if not offers:
-        return lack.package if lack.is_absent else None
-    return f"{lack.package}={(own or offers)[0] if lack.oldest else offers[-1]}"
+        return missing.package if missing.is_absent else None
+    if missing.package != _COMPILER:
+        return f"{missing.package}={offers[-1]}"
+    # A newer compiler might pull the rest of L4T along.
+    version = next((offer for offer in offers if upstream_version(offer) == l4t), offers[0])
+    return f"{missing.package}={version}"
 
 
 def unseen_cudla(packages: Mapping[str, Package]) -> str | None:
     """The newest packaged libcudla, if the loader finds none or an older package's."""
-    paths = [
-        os.path.realpath(path)
-        for name in _cudla_packages(packages)
-        for path in files_of(name)
-        if path.endswith(f"/lib/{_CUDLA}")
-    ]
-    return paths[-1] if paths and _resolved(_CUDLA) in (None, *set(paths) - {paths[-1]}) else None
+    paths = []
+    for name in _cudla_packages(packages):
+        paths += [os.path.realpath(path) for path in files_of(name) if path.endswith(f"/lib/{_CUDLA}")]
+    if not paths:
+        return None
+    newest = paths[-1]
+    older = set(paths) - {newest}
+    resolved = _resolved(_CUDLA)
+    return newest if resolved is None or resolved in older else None
 
 
 def tell_the_loader() -> None:
-    if not Path((read_text(_LOADER_PATH) or "").strip(), _CUDLA).exists():
+    listed_directory = (read_text(_LOADER_PATH) or "").strip()
+    if not Path(listed_directory, _CUDLA).exists():
         remove(_LOADER_PATH)
     run_checked(["ldconfig"])
     if path := unseen_cudla(installed_packages()):

@@ -24,13 +24,13 @@ _LEVEL = re.compile(r"\[([VIWEF])\]")
 _LEVEL_WORD = re.compile(r"(?:^|\[|\] |TRT )(VERBOSE|INFO|WARN|WARNING|ERROR|FATAL)[]:]")
 _HELP_ROW = re.compile(r"=== |\s+--?\w")
 _HELP_INDENT = " " * 20
-# Command lines and the dump of a node hold the user's own words, which may be any.
+# Command lines and the dump of a node contain the user's own words, which may be any.
 _QUOTING = re.compile(r"&&&& |\s*(input|output|name|op_type|doc_string): \"")
 _NODE_NAME = r'with name: (\S+) and operator|Node name: (\S+)|^name: "(.+)"$|Invalid Node - (\S+)'
 _NODE_OUTPUT = r'node number \d+ \[\w+ -> "([^"\n]+)"'
 _NODE_OPERATOR = r"and operator: (\w+)|node number \d+ \[(\w+)"
 _SHAPE = r"[\[(]?(-?\d{1,10}(?:[x,] ?-?\d{1,10}){0,8})[\])]?"
-# What the engine takes, as each release tells it.
+# What the engine takes, as each version tells it.
 _RANGES = (
     (rf"valid range for profile \d+: {_SHAPE} ?\.\. ?{_SHAPE}", "{0} to {1}"),
     (
@@ -75,8 +75,9 @@ class _Complaints(NamedTuple):
 
 
 def _number(pattern: str, text: str) -> float | None:
-    found = re.findall(pattern.replace("#", _NUMBER), text)
-    return float(found[-1]) if found else None
+    """The last number in the text that stands where the pattern has its #."""
+    numbers = re.findall(pattern.replace("#", _NUMBER), text)
+    return float(numbers[-1]) if numbers else None
 
 
 def _says(pattern: str, text: str) -> bool:
@@ -88,11 +89,17 @@ def _first(pattern: str, text: str) -> str | None:
     return next(filter(None, match.groups())) if match else None
 
 
-def _lines(text: str) -> list[str]:
-    """A timestamp starts a line even where the line breaks were lost. Of a long line, both ends tell."""
-    lines = (_PREFIX.sub("", line) for line in _TIMESTAMP.sub("\n", _TERMINAL_CODES.sub("", text)).splitlines())
+def _shortened(line: str) -> str:
+    """Both ends of a long line are kept, since either may name the cause."""
     half = _MAX_LINE // 2
-    return [line if len(line) <= _MAX_LINE else f"{line[:half]} {line[-half:]}" for line in lines if line.strip()]
+    return line if len(line) <= _MAX_LINE else f"{line[:half]} {line[-half:]}"
+
+
+def _lines(text: str) -> list[str]:
+    text = _TERMINAL_CODES.sub("", text)
+    text = _TIMESTAMP.sub("\n", text)  # a timestamp starts a line even where the line breaks were lost
+    lines = (_PREFIX.sub("", line) for line in text.splitlines())
+    return [_shortened(line) for line in lines if line.strip()]
 
 
 def _level(line: str) -> str:
@@ -102,89 +109,121 @@ def _level(line: str) -> str:
 
 
 def _complaints(lines: list[str]) -> _Complaints:
-    kept: dict[str, bool] = {}
-    level, has_errors = "", False
+    is_grave: dict[str, bool] = {}  # for each line that is kept
+    level = ""
+    has_errors = False
     for line in lines:
-        own = _level(line)
-        wrapped = line[0].isspace() if level in ("W", "E") else line.startswith(_HELP_INDENT)
-        if own:
-            level = "W" if own == "E" and _says(SURVIVABLE, line) else own
-        elif not wrapped:
+        stated_level = _level(line)
+        continues_the_last = line[0].isspace() if level in ("W", "E") else line.startswith(_HELP_INDENT)
+        if stated_level == "E" and _says(SURVIVABLE, line):
+            level = "W"
+        elif stated_level:
+            level = stated_level
+        elif not continues_the_last:
             level = "I" if _HELP_ROW.match(line) else ""
         if level in ("V", "I") or _QUOTING.match(line):
             continue
         has_errors = has_errors or level == "E"
         if not _says(CLOSING_LINES, line):
-            kept.setdefault(" ".join(line.split()), level != "W")
-    return _Complaints(list(kept), " ".join(kept), " ".join(filter(kept.get, kept)), has_errors)
+            is_grave.setdefault(" ".join(line.split()), level != "W")
+    kept = list(is_grave)
+    grave = [line for line in kept if is_grave[line]]
+    return _Complaints(kept, " ".join(kept), " ".join(grave), has_errors)
+
+
+def _plain_shape(shape: str) -> str:
+    return re.sub(r", ?", "x", shape)
+
+
+def _what_was_asked(text: str) -> str | None:
+    if asked := re.search(rf"(?i)(?:set|supplied binding) dimensions?(?: are)? {_SHAPE}", text):
+        shape = _plain_shape(asked[1])
+        name = _first(r"for (?:tensor|input) (\S{1,200}) does not|input shape for (\S{1,200})\. ", text)
+        return f"the run asked for {name}:{shape}" if name else f"the run asked for {shape}"
+    if shapes := _first(r"--shapes=(\S+)", text):
+        return f"the run asked for {shapes}"
+    if batch := _first(_BATCH_ASKED, text):
+        return f"the program asked for a batch of {batch}"
+    return None
+
+
+def _what_the_engine_takes(text: str) -> str | None:
+    for pattern, wording in _RANGES:
+        if allowed := re.search(pattern, text, re.IGNORECASE):
+            return "the engine takes " + wording.format(*map(_plain_shape, allowed.groups()))
+    return None
 
 
 def _profile_detail(text: str) -> str:
-    def plain(shape: str) -> str:
-        return re.sub(r", ?", "x", shape)
-
-    text, parts = " ".join(text.split()), []
-    asked = re.search(rf"(?i)(?:set|supplied binding) dimensions?(?: are)? {_SHAPE}", text)
-    if asked:
-        name = _first(r"for (?:tensor|input) (\S{1,200}) does not|input shape for (\S{1,200})\. ", text)
-        parts.append(f"the run asked for {name + ':' if name else ''}{plain(asked[1])}")
-    elif flag := _first(r"--shapes=(\S+)", text):
-        parts.append(f"the run asked for {flag}")
-    elif batch := _first(_BATCH_ASKED, text):
-        parts.append(f"the program asked for a batch of {batch}")
-    for pattern, wording in _RANGES:
-        if allowed := re.search(pattern, text, re.IGNORECASE):
-            parts.append("the engine takes " + wording.format(*map(plain, allowed.groups())))
-            break
-    return f"T{', but '.join(parts)[1:]}. " if parts else ""
+    text = " ".join(text.split())
+    clauses = [clause for clause in (_what_was_asked(text), _what_the_engine_takes(text)) if clause]
+    if not clauses:
+        return ""
+    sentence = ", but ".join(clauses)
+    return f"{sentence[0].upper()}{sentence[1:]}. "
 
 
 def _node_detail(text: str) -> str:
-    name, operator = _first(_NODE_NAME, text) or _first(_NODE_OUTPUT, text), _first(_NODE_OPERATOR, text)
-    if name:
-        return f"The node is {name}{f' ({operator})' if operator else ''}. "
+    if name := _first(_NODE_NAME, text) or _first(_NODE_OUTPUT, text):
+        operator = _first(_NODE_OPERATOR, text)
+        return f"The node is {name} ({operator}). " if operator else f"The node is {name}. "
     plugin = _first(_PLUGIN_NAME, text)
     return f"The plugin is {plugin}. " if plugin else ""
 
 
 def _shape_detail(text: str) -> str:
     fixed = re.search(_FIXED_DIMENSION, text)
-    return "Dimension {1} of {0} is {2}. ".format(*fixed.groups()) if fixed else ""
+    if not fixed:
+        return ""
+    tensor, axis, length = fixed.groups()
+    return f"Dimension {axis} of {tensor} is {length}. "
 
 
 _DETAILS = {"profile_mismatch": _profile_detail, "unsupported_op": _node_detail, "bad_shapes": _shape_detail}
 
 
+def _advice(signature: Signature, text: str) -> str:
+    detail = _DETAILS.get(signature.cause)
+    return detail(text) + signature.advice if detail else signature.advice
+
+
 def _match(complaints: _Complaints) -> Signature | None:
-    for each in SIGNATURES:
-        text = complaints.text if each.as_warning else complaints.grave
-        if _says(each.pattern, text) and _says(each.after, complaints.text):
-            return each
+    for signature in SIGNATURES:
+        text = complaints.text if signature.as_warning else complaints.grave
+        if _says(signature.pattern, text) and _says(signature.after, complaints.text):
+            return signature
     return None
 
 
 def _verdict(text: str, status: int | None) -> bool | None:
     if status:
         return False
-    last = ["RUNNING", *re.findall(r"&&&& (RUNNING|PASSED|FAILED)", text)][-1]
-    if last == "RUNNING":
+    verdicts = re.findall(r"&&&& (RUNNING|PASSED|FAILED)", text)
+    if not verdicts or verdicts[-1] == "RUNNING":
         return None if status is None else True
-    return last == "PASSED"
+    return verdicts[-1] == "PASSED"
+
+
+def _failure_despite_passing(text: str, complaints: _Complaints, signature: Signature | None) -> Signature | None:
+    """trtexec says PASSED of an empty engine, and with --skipInference of one that it could not load."""
+    if "Created engine with size: 0 MiB" in text:
+        return signature or UNKNOWN
+    if not (signature and complaints.has_errors):
+        return None
+    if _says("timing ?cache", complaints.text):  # a damaged one is refused in the same words as a damaged engine
+        return None
+    did_not_load = signature.cause == Cause.ENGINE_MISMATCH or _says("deserializ", complaints.grave)
+    return signature if did_not_load else None
 
 
 def _diagnose(text: str, complaints: _Complaints, passed: bool | None, status: int | None) -> Signature | None:
     if status == -signal.SIGKILL:
         return KILLED
-    found = _match(complaints)
+    signature = _match(complaints)
     if passed:
-        # trtexec says PASSED of an empty engine, and with --skipInference of one that it could not load.
-        if "Created engine with size: 0 MiB" in text:
-            return found or UNKNOWN
-        # A damaged timing cache is refused in the same words as a damaged engine.
-        unloaded = found and (found.cause == Cause.ENGINE_MISMATCH or _says("deserializ", complaints.grave))
-        return found if unloaded and complaints.has_errors and not _says("timing ?cache", complaints.text) else None
-    if found:
-        return found
+        return _failure_despite_passing(text, complaints, signature)
+    if signature:
+        return signature
     if status is not None and status < 0:
         return CRASHED
     return UNKNOWN if passed is False or complaints.has_errors else None
@@ -194,13 +233,14 @@ def _error_lines(complaints: list[str], signature: Signature) -> list[str]:
     telling = "|".join(filter(None, (signature.pattern, signature.after)))
     lines = [line for line in complaints if _level(line) == "E" or (telling and _says(telling, line))]
     half = _MAX_ERROR_LINES // 2
-    return [line[:400] for line in (lines[:half] + lines[half:][-half:]) or complaints[-3:]]
+    first_and_last = lines[:half] + lines[half:][-half:]
+    return [line[:400] for line in first_and_last or complaints[-3:]]
 
 
 def read_report(text: str, status: int | None = None, *, is_whole: bool = True) -> LogReport:
     """``status`` is the exit status, if known, and negative for a signal: a kill leaves no line in the log.
 
-    A log ``is_whole`` if it is known to hold both streams.
+    A log ``is_whole`` if it is known to contain both streams.
     """
     lines = _lines(text)
     complaints = _complaints(lines)
@@ -209,12 +249,11 @@ def read_report(text: str, status: int | None = None, *, is_whole: bool = True) 
     signature = _diagnose(text, complaints, passed, status)
     if signature == UNKNOWN and not (is_whole or complaints.has_errors):
         signature = WITHOUT_ERRORS
-    detail = _DETAILS.get(signature.cause) if signature else None
     sm_count = _number(r"\bSMs: #", text)
     return LogReport(
         passed=False if signature else passed,
         cause=signature.cause.value if signature else None,
-        advice=(detail(text) if detail else "") + signature.advice if signature else None,
+        advice=_advice(signature, text) if signature else None,
         errors=_error_lines(complaints.lines, signature) if signature else [],
         warnings=[name for name, pattern in WARNINGS.items() if _says(pattern, complaints.text)],
         version=parse_banner(text),

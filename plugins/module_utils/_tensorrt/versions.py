@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING)
-"""Hold a TensorRT version against `tensorrt_version`."""
+"""Check a TensorRT version against `tensorrt_version`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from .._contract.report import Installation
 from .._errors import Cause, FleetError
 from .._system.dpkg import upstream_version
-from .._tensorrt.installation import version_tuple
+from .installation import version_tuple
 
 _COMPARISONS = {
     "": operator.eq,
@@ -21,7 +21,7 @@ _COMPARISONS = {
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
-    "~=": lambda found, wanted: found >= wanted and found[: len(wanted) - 1] == wanted[:-1],
+    "~=": lambda version, wanted: version >= wanted and version[: len(wanted) - 1] == wanted[:-1],
 }
 _CLAUSE = re.compile(r"(==?|!=|<=?|>=?|~=|)\s*v?([0-9]{1,4}(?:\.[0-9]{1,4}){0,3})(?:\.[*x])?")
 _PACKAGE_VERSION = re.compile(r"\d+(\.\d+){2,3}-\d+(\+\w[\w.]*)?")
@@ -40,7 +40,7 @@ def version_text(value: Any, variable: str) -> str:
 class VersionSpec:
     """A prefix, an exact version or a range. With none, every version matches.
 
-    Versions are compared on as many parts as it has, so <=10.3 holds 10.3.0.30, and >10.3 does not.
+    Versions are compared on as many parts as it has, so <=10.3 matches 10.3.0.30, and >10.3 does not.
     """
 
     def __init__(self, value: Any) -> None:
@@ -48,7 +48,8 @@ class VersionSpec:
         spec = upstream_version(self.text) if _PACKAGE_VERSION.fullmatch(self.text) else self.text
         words = spec.split(",") if spec else []
         clauses = list(filter(None, (_CLAUSE.fullmatch(word.strip()) for word in words)))
-        if len(clauses) < len(words) or (len(clauses) > 1 and not all(clause[1] for clause in clauses)):
+        has_prefix_in_a_range = len(clauses) > 1 and not all(clause[1] for clause in clauses)
+        if len(clauses) < len(words) or has_prefix_in_a_range:
             raise FleetError(
                 f'tensorrt_version is {value!r}. Give a prefix ("10.3"), a version ("10.3.0.30") '
                 'or a range (">=10.3,<11").',
@@ -58,19 +59,28 @@ class VersionSpec:
 
     def matches(self, version: str) -> bool:
         # JetPack 5's packages, and trtexec's banner before 10.4, tell no build number.
-        found = (*version_tuple(version), 0, 0, 0)[: max(3, len(version_tuple(version)))]
-        return all(holds(found[: len(wanted)], wanted[: len(found)]) for holds, wanted in self._clauses)
+        parts = version_tuple(version)
+        if len(parts) < 3:
+            parts = (*parts, 0, 0, 0)[:3]
+        return all(compare(parts[: len(wanted)], wanted[: len(parts)]) for compare, wanted in self._clauses)
 
     @property
     def prefix(self) -> tuple[int, ...]:
         """What every matching version starts with, if this is no range."""
-        return self._clauses[0][1] if [holds for holds, _ in self._clauses] == [operator.eq] else ()
+        if len(self._clauses) != 1:
+            return ()
+        compare, wanted = self._clauses[0]
+        return wanted if compare is operator.eq else ()
 
-    def require(self, found: Installation) -> None:
-        if not self.matches(found.version):
-            advice = f"{found.warnings[0]}. Put that right" if found.warnings else "Run the upgrade_tensorrt playbook"
-            raise FleetError(
-                f"TensorRT is {found.version}, but tensorrt_version is {self.text}. "
-                f"{advice}, or correct tensorrt_version.",
-                Cause.TENSORRT_VERSION,
-            )
+    def require(self, installation: Installation) -> None:
+        if self.matches(installation.version):
+            return
+        if installation.warnings:
+            advice = f"{installation.warnings[0]}. Put that right"
+        else:
+            advice = "Run the upgrade_tensorrt playbook"
+        raise FleetError(
+            f"TensorRT is {installation.version}, but tensorrt_version is {self.text}. "
+            f"{advice}, or correct tensorrt_version.",
+            Cause.TENSORRT_VERSION,
+        )
