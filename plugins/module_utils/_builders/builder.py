@@ -23,7 +23,8 @@ LOAD_SECONDS = 600
 class BuildFailure(FleetError):
     def __init__(self, message: str, cause: str, errors: Sequence[str] = (), warnings: Sequence[str] = ()) -> None:
         super().__init__(message, cause)
-        self.errors, self.warnings = list(errors), list(warnings)
+        self.errors = list(errors)
+        self.warnings = list(warnings)
 
 
 class Builder(abc.ABC):
@@ -38,11 +39,14 @@ class Builder(abc.ABC):
 
     @abc.abstractmethod
     def converts(self, settings: BuildSettings) -> bool:
-        """Whether it has no flag for the FP16 that they ask for, so that the ONNX itself must be converted."""
+        """Whether the ONNX itself must be converted, since this builder has no flag for the settings' FP16."""
 
     @abc.abstractmethod
     def describe(self, model: Model, settings: BuildSettings) -> tuple[Any, list[str]]:
-        """The build, whatever paths it runs with, and the hints that it lacks. Raises for what it cannot do."""
+        """A description of the build without its paths, and a warning for each hint that this builder lacks.
+
+        Raises for settings that it cannot follow.
+        """
 
     @abc.abstractmethod
     def build_command(self, settings: BuildSettings, work: WorkDirectory, timing_cache: str | None) -> list[str]:
@@ -71,21 +75,28 @@ class Builder(abc.ABC):
         return []
 
     def settings_digest(self, model: Model, settings: BuildSettings) -> str:
-        """The journal knows a command that has reset the board by this."""
+        """By this digest the journal recognizes a command that has reset the board."""
         arguments, _ = self.describe(model, settings.replace(optimization_level=settings.level))
         conversion = [settings.layer_precisions] if self.converts(settings) else []
-        release = [self.installation.builder, self.installation.version]
-        return digest_value([*release, model.onnx, model.external_data, model.device_plugins, conversion, arguments])
+        tool = [self.installation.builder, self.installation.version]
+        return digest_value([*tool, model.onnx, model.external_data, model.device_plugins, conversion, arguments])
 
     def can_load(self, engine: Path) -> tuple[bool | None, LogReport | None]:
-        """None where it cannot be told: without a GPU, even a good engine is called invalid."""
+        """Whether the engine loads, and the log's report if it does not.
+
+        The answer is None without a GPU, since even a good engine is called invalid then.
+        """
         if not self.has_gpu:
             return None, None
         done = run(self.load_command(engine), timeout=LOAD_SECONDS, cwd="/")
         report = read_report(done.output, done.status)
         # With no shapes given, dynamic dimensions are 1. Only an engine that has loaded can object to that.
-        loaded = bool(report.passed) or report.cause == Cause.PROFILE_MISMATCH
-        return None if report.cause == Cause.GPU_UNAVAILABLE else loaded, None if loaded else report
+        has_loaded = bool(report.passed) or report.cause == Cause.PROFILE_MISMATCH
+        if has_loaded:
+            return True, None
+        if report.cause == Cause.GPU_UNAVAILABLE:
+            return None, report
+        return False, report
 
 
 def require_passed(done: Completed, doing: str = "") -> LogReport:

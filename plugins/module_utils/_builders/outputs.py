@@ -19,14 +19,17 @@ def check_outputs(
     model: Model, settings: BuildSettings, outputs: Mapping[str, Tensor | None], work: WorkDirectory, hint: str
 ) -> CheckResult:
     """Raises BuildFailure with every output that is wrong."""
-    check, names = model.check, [tensor.name for tensor in model.outputs]
+    check = model.check
+    names = [tensor.name for tensor in model.outputs]
     if not check.finite:
         return CheckResult(None, {}, dict.fromkeys(names, "check is false"))
-    found = judge(names, outputs, model.reference, check.max_relative_error, work.stored)
-    if found.broken or found.wrong:
-        told = tell_wrong_answers([*found.broken, *found.wrong], model.overflowing_in(settings))
-        raise BuildFailure(f"The engine {told}{hint}", Cause.CHECK_FAILED)
+    judgement = judge(names, outputs, model.reference, check.max_relative_error, work.stored)
+    if problems := judgement.broken + judgement.wrong:
+        complaint = tell_wrong_answers(problems, model.overflowing_in(settings))
+        raise BuildFailure(f"The engine {complaint}{hint}", Cause.CHECK_FAILED)
     warnings = [
-        f"output {name} was not checked: {why}" for name, why in found.not_checked.items() if name in check.outputs
+        f"output {name} was not checked: {why}" for name, why in judgement.not_checked.items() if name in check.outputs
     ]
-    return CheckResult(all(outputs.values()) or None, found.relative_errors, found.not_checked, warnings)
+    # Of an output that trtexec did not export, it is not known whether it is finite.
+    finite = True if all(outputs.values()) else None
+    return CheckResult(finite, judgement.relative_errors, judgement.not_checked, warnings)

@@ -19,9 +19,20 @@ COMPUTE_CAPABILITIES = ("7.5", "8.0", "8.6", "8.9", "12.0", "12.1", "current")
 _REFUSED = ("dla_core", "input_formats", "output_formats", "extra_args")
 # Any other setting is left out, with a warning.
 _FOLLOWED = {
-    *("precision", "strongly_typed", "layer_precisions", "fp32_on_overflow", "precision_constraints", "tf32"),
-    *("profiles", "workspace_mib", "optimization_level", "max_aux_streams", "sparsity", "gpu_fallback"),
-    *("profiling_verbosity", "compute_capabilities"),
+    "precision",
+    "strongly_typed",
+    "layer_precisions",
+    "fp32_on_overflow",
+    "precision_constraints",
+    "tf32",
+    "profiles",
+    "workspace_mib",
+    "optimization_level",
+    "max_aux_streams",
+    "sparsity",
+    "gpu_fallback",
+    "profiling_verbosity",
+    "compute_capabilities",
 }
 _LOAD = """
 import ctypes, sys, tensorrt_rtx as trt
@@ -63,9 +74,9 @@ class RtxBuilder(Builder):
         return declared, [f"{option} is left out: the rtx builder does not have it" for option in lacking]
 
     def build_command(self, settings: BuildSettings, work: WorkDirectory, timing_cache: str | None) -> list[str]:
-        paths = map(str, (work.engine, work.onnx(settings, converted=self.converts(settings))))
+        onnx = work.onnx(settings, converted=self.converts(settings))
         child = [*self.installation.command, str(work.worker), "rtx"]
-        return [*child, *paths, json.dumps(settings.to_json()), *work.plugins]
+        return [*child, str(work.engine), str(onnx), json.dumps(settings.to_json()), *work.plugins]
 
     def prove(self, record: EngineRecord, work: WorkDirectory) -> EngineRecord:
         require_passed(work.run([*self.load_command(work.engine), *work.plugins]), "The engine does not load. ")
@@ -75,4 +86,4 @@ class RtxBuilder(Builder):
         return [*self.installation.command, "-c", _LOAD, str(engine)]
 
     def require_working(self) -> None:
-        """Finding it has imported it."""
+        """There is nothing to try: the probe that found TensorRT-RTX has imported it."""

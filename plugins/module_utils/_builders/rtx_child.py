@@ -19,9 +19,9 @@ def _fail(message: str) -> NoReturn:
     sys.exit(1)
 
 
-def _configure(trt: Any, builder: Any, network: Any, settings: BuildSettings) -> Any:
-    config = builder.create_builder_config()
-    shape_tensors = [each.name for each in map(network.get_input, range(network.num_inputs)) if each.is_shape_tensor]
+def _add_profiles(config: Any, builder: Any, network: Any, settings: BuildSettings) -> None:
+    inputs = [network.get_input(index) for index in range(network.num_inputs)]
+    shape_tensors = [tensor.name for tensor in inputs if tensor.is_shape_tensor]
     for shapes in settings.profiles:
         profile = builder.create_optimization_profile()
         for name, ends in shapes.items():
@@ -29,6 +29,20 @@ def _configure(trt: Any, builder: Any, network: Any, settings: BuildSettings) ->
             set_range(name, *(ends[point] for point in POINTS))
         if config.add_optimization_profile(profile) < 0:
             _fail("Required optimization profile is invalid")
+
+
+def _set_compute_capabilities(trt: Any, config: Any, settings: BuildSettings) -> None:
+    config.num_compute_capabilities = len(settings.compute_capabilities)
+    for index, target in enumerate(settings.compute_capabilities):
+        name = "CURRENT" if target == "current" else "SM" + target.replace(".", "")
+        capability = getattr(trt.ComputeCapability, name, None)
+        if capability is None or not config.set_compute_capability(capability, index):
+            _fail(f"Unknown option: compute capability {target} in TensorRT-RTX {trt.__version__}")
+
+
+def _configure(trt: Any, builder: Any, network: Any, settings: BuildSettings) -> Any:
+    config = builder.create_builder_config()
+    _add_profiles(config, builder, network, settings)
     if settings.workspace_mib:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, settings.workspace_mib << 20)
     config.builder_optimization_level = settings.level
@@ -41,18 +55,13 @@ def _configure(trt: Any, builder: Any, network: Any, settings: BuildSettings) ->
     if settings.profiling_verbosity:
         config.profiling_verbosity = getattr(trt.ProfilingVerbosity, settings.profiling_verbosity.upper())
     if settings.compute_capabilities:
-        config.num_compute_capabilities = len(settings.compute_capabilities)
-    for index, target in enumerate(settings.compute_capabilities):
-        member = getattr(
-            trt.ComputeCapability, "CURRENT" if target == "current" else "SM" + target.replace(".", ""), None
-        )
-        if member is None or not config.set_compute_capability(member, index):
-            _fail(f"Unknown option: compute capability {target} in TensorRT-RTX {trt.__version__}")
+        _set_compute_capabilities(trt, config, settings)
     return config
 
 
 def _build(trt: Any, logger: Any, engine: Path, onnx: str, settings: BuildSettings) -> None:
-    started, builder = time.monotonic(), trt.Builder(logger)
+    started = time.monotonic()
+    builder = trt.Builder(logger)
     network = builder.create_network(0)
     parser = trt.OnnxParser(network, logger)
     if not parser.parse_from_file(onnx):

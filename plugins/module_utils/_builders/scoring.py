@@ -23,7 +23,7 @@ from .work_directory import WorkDirectory
 
 ACCURACY = "accuracy"  # among the outputs that were not checked
 _SECONDS_BETWEEN_LINES = 15
-_NOTHING_TO_HOLD_AGAINST = "the model came quantized, and there are no check.samples"
+_NOTHING_TO_COMPARE_WITH = "the model came quantized, and there are no check.samples"
 _NOT_EXPORTED = "the engine was not scored, since this trtexec exports no output whose shape depends on the data"
 
 
@@ -34,8 +34,9 @@ def _by_sample(output: Tensor, batch: int) -> Iterator[Values]:
 
 
 def _score_engine(scoring: Scoring, feed: Feed, inferences: Inferences, work: WorkDirectory) -> float | None:
-    """None if its outputs cannot be had. Raises BuildFailure if it does not pass."""
-    reading, truths = scoring.reading, read_truths(work.stored(feed.truths))
+    """The score, or None if trtexec does not export the outputs. Raises BuildFailure if the engine does not pass."""
+    reading = scoring.reading
+    truths = read_truths(work.stored(feed.truths))
     scorer = scorer_of(reading.metric, is_labelled=scoring.is_labelled)
     told_at = -math.inf
     for first in range(0, scoring.count, feed.batch):
@@ -59,7 +60,7 @@ def _score_engine(scoring: Scoring, feed: Feed, inferences: Inferences, work: Wo
 def _with_controllers_score(check: CheckResult, model: Model) -> CheckResult:
     scoring = model.scoring
     if scoring is None:
-        unscored = {ACCURACY: _NOTHING_TO_HOLD_AGAINST} if model.quantized else {}
+        unscored = {ACCURACY: _NOTHING_TO_COMPARE_WITH} if model.quantized else {}
         return check.replace(not_checked={**(check.not_checked or {}), **unscored})
     check = check.replace(
         metric=scoring.reading.metric,
@@ -73,8 +74,9 @@ def _with_controllers_score(check: CheckResult, model: Model) -> CheckResult:
 
 
 def with_score(check: CheckResult, inferences: Inferences, work: WorkDirectory) -> CheckResult:
-    """That of the engine, if the samples are here."""
-    scoring, check = work.model.scoring, _with_controllers_score(check, work.model)
+    """The check with the engine's score if the samples are on the device, and else with the controller's."""
+    check = _with_controllers_score(check, work.model)
+    scoring = work.model.scoring
     if scoring is None or scoring.feed is None:
         return check
     score = _score_engine(scoring, scoring.feed, inferences, work)

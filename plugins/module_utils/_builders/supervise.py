@@ -23,6 +23,7 @@ from .._system.process import Completed, environment, kill_group
 _OOM_SCORE = Path("/proc/self/oom_score_adj")
 _KEPT_BYTES = 4 * MIB  # of a log's start, and again of its end
 _SYNC_SECONDS = 1.0
+_START_TIME_FIELD = 19  # in /proc/PID/stat, counted from the end of the command's name
 
 
 @contextlib.contextmanager
@@ -40,7 +41,11 @@ def _first_to_be_killed() -> Iterator[None]:
 
 def _process_mark(pid: int) -> list[str]:
     """Tells this process from a later one with the same number."""
-    return [sensors.boot_id(), *(read_text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()[19:20]]
+    mark = [sensors.boot_id()]
+    fields = (read_text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
+    if len(fields) > _START_TIME_FIELD:
+        mark.append(fields[_START_TIME_FIELD])
+    return mark
 
 
 def end_orphan(store: Store) -> None:
@@ -54,14 +59,19 @@ class _Log:
     """Bounded, free of secrets, and synced while the builder runs: a reset gives no notice."""
 
     def __init__(self, file: BinaryIO, secrets: Sequence[str]) -> None:
-        self._file, self._secrets = file, secrets
-        self._head, self._tail, self._partial = bytearray(), bytearray(), b""
+        self._file = file
+        self._secrets = secrets
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._partial = b""
         self._unsynced_since: float | None = None
 
     def add(self, data: bytes, *, last: bool = False) -> None:
         data = self._partial + data
+        # An unfinished line waits for its rest, since a secret could lie across the cut.
         cut = len(data) if last or len(data) > MIB else data.rfind(b"\n") + 1
-        lines, self._partial = redact(data[:cut].decode(errors="replace"), self._secrets).encode(), data[cut:]
+        lines = redact(data[:cut].decode(errors="replace"), self._secrets).encode()
+        self._partial = data[cut:]
         if len(self._head) < _KEPT_BYTES:
             self._head += lines
             self._write(lines)
@@ -93,7 +103,13 @@ def _follow(child: subprocess.Popen[bytes], log: _Log, deadline: float, require_
             selector.register(child.stdout, selectors.EVENT_READ)
         while time.monotonic() < deadline:
             ended = child.poll() is not None
-            ready = selector.select(0 if ended else 0.25 if selector.get_map() else 0.01)
+            if ended:
+                timeout = 0.0
+            elif selector.get_map():
+                timeout = 0.25
+            else:  # the pipe is closed, so nothing wakes us when the child ends
+                timeout = 0.01
+            ready = selector.select(timeout)
             for pipe, _ in ready:
                 data = os.read(pipe.fd, 1 << 16)
                 log.add(data)
@@ -110,7 +126,10 @@ class Supervisor:
     """Runs the commands of one attempt, into one log."""
 
     def __init__(self, store: Store, log: Path, model: Model, seconds: int, require_wanted: Callable[[], None]) -> None:
-        self._store, self._log, self._model, self._seconds = store, log, model, seconds
+        self._store = store
+        self._log = log
+        self._model = model
+        self._seconds = seconds
         self._require_wanted = require_wanted
 
     def _spawn(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:

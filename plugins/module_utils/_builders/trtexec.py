@@ -25,16 +25,27 @@ from .scoring import with_score
 from .work_directory import WorkDirectory
 
 
+def _require_latency(mean_ms: float | None, budget_ms: float | None) -> None:
+    if mean_ms is None:
+        raise BuildFailure("trtexec passed but printed no latency, so no inference is proven.", Cause.UNKNOWN)
+    if budget_ms is not None and mean_ms > budget_ms:
+        raise BuildFailure(
+            f"The mean latency is {mean_ms:g} ms, over check.max_latency_ms ({budget_ms:g}).", Cause.CHECK_FAILED
+        )
+
+
 class TrtexecBuilder(Builder):
-    uses_timing_cache = runs_inferences = True
+    uses_timing_cache = True
+    runs_inferences = True
 
     def __init__(self, installation: Installation) -> None:
         super().__init__(installation)
-        self.trtexec = "".join(installation.command[-1:])
+        self.trtexec = installation.command[-1] if installation.command else ""
 
     def _command(self, model: Model, settings: BuildSettings, files: BuildFiles) -> BuildCommand:
-        inputs, outputs = ([tensor.type for tensor in side] or ["fp32"] for side in (model.inputs, model.outputs))
-        traits = ModelTraits(model.quantized, inputs, outputs, model.rare_types)
+        input_types = [tensor.type for tensor in model.inputs] or ["fp32"]
+        output_types = [tensor.type for tensor in model.outputs] or ["fp32"]
+        traits = ModelTraits(model.quantized, input_types, output_types, model.rare_types)
         return BuildCommand(settings, self.installation.tool_version, files, traits)
 
     def converts(self, settings: BuildSettings) -> bool:
@@ -77,9 +88,12 @@ class TrtexecBuilder(Builder):
             )
 
     def foreign_origin(self, engine: Path) -> list[str]:
-        header, expected = read_header(engine), self.installation.version
+        header = read_header(engine)
+        expected = self.installation.version
+        if not (header and header.version):
+            return []
         # Before 10 the header's version is not confirmed to be the library's.
-        if not (header and header.version) or version_tuple(expected) < (10,) or agree(header.version, expected):
+        if version_tuple(expected) < (10,) or agree(header.version, expected):
             return []
         return [
             f"its header says TensorRT {header.version}, not {expected}: environment or trt_engines_trtexec leads to "
@@ -90,24 +104,23 @@ class TrtexecBuilder(Builder):
         return Inferences(self.installation, model, settings).disk_bytes()
 
     def prove(self, record: EngineRecord, work: WorkDirectory) -> EngineRecord:
-        model, inferences = work.model, Inferences(self.installation, work.model, record.built_with)
+        model = work.model
+        inferences = Inferences(self.installation, model, record.built_with)
         timing, outputs = inferences.run(work)
         timed = timing.report
         check = check_outputs(model, record.built_with, outputs, work, inferences.shape_tensor_hint())
-        budget = model.check.max_latency_ms
-        if timed.latency_mean_ms is None:
-            raise BuildFailure("trtexec passed but printed no latency, so no inference is proven.", Cause.UNKNOWN)
-        if budget is not None and timed.latency_mean_ms > budget:
-            raise BuildFailure(
-                f"The mean latency is {timed.latency_mean_ms:g} ms, over check.max_latency_ms ({budget:g}).",
-                Cause.CHECK_FAILED,
-            )
+        _require_latency(timed.latency_mean_ms, model.check.max_latency_ms)
         check = with_score(check, inferences, work)
-        latency = {"mean_ms": timed.latency_mean_ms, "p95_ms": timed.latency_p95_ms}
-        latency.update(gpu_mean_ms=timed.gpu_mean_ms, throughput_qps=timed.throughput_qps)
+        latency = {
+            "mean_ms": timed.latency_mean_ms,
+            "p95_ms": timed.latency_p95_ms,
+            "gpu_mean_ms": timed.gpu_mean_ms,
+            "throughput_qps": timed.throughput_qps,
+        }
         # The warnings of an earlier check give way to this one's.
-        earlier = (record.check and record.check.warnings) or []
-        warnings = [*(each for each in record.warnings if each not in earlier), *(check.warnings or [])]
+        outdated = record.check.warnings if record.check and record.check.warnings else []
+        warnings = [warning for warning in record.warnings if warning not in outdated]
+        warnings += check.warnings or []
         return record.replace(
             sm_count=timed.sm_count,
             latency=latency,

@@ -21,16 +21,19 @@ class WorkDirectory:
         self, store: Store, blobs: Blobs, model: Model, supervisor: Supervisor, report: Callable[[str], None]
     ) -> None:
         self.report = report
-        self.model, self.worker, self.stored, self.run = model, store.worker, blobs.require, supervisor.run
+        self.model = model
+        self.worker = store.worker
+        self.stored = blobs.require
+        self.run = supervisor.run
         remove(store.work)
         self.directory = make_directory(store.work)
         self.engine = self.directory / f"{model.name}.engine"
-        self.plugins = [
-            *(str(self._lay(f"plugins/{index}/{name}", digest)) for index, (name, digest) in enumerate(model.plugins)),
-            *model.device_plugins,
-        ]
+        self.plugins: list[str] = []
+        for index, (name, digest) in enumerate(model.plugins):
+            self.plugins.append(str(self._link(f"plugins/{index}/{name}", digest)))
+        self.plugins += model.device_plugins
 
-    def _lay(self, name: str, digest: str) -> Path:
+    def _link(self, name: str, digest: str) -> Path:
         path = self.directory / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if not path.exists():
@@ -39,7 +42,8 @@ class WorkDirectory:
 
     def onnx(self, settings: BuildSettings, *, converted: bool) -> Path:
         model = self.model
-        onnx, external_data = model.onnx, model.external_data
+        onnx = model.onnx
+        external_data = model.external_data
         if converted:
             conversion = model.converted.get(conversion_variant(settings))
             if not conversion:
@@ -48,12 +52,13 @@ class WorkDirectory:
                     "Run rebuild_engines with this model declared.",
                     Cause.NEEDS_CONTROLLER,
                 )
-            onnx, external_data = conversion.onnx, conversion.external_data
+            onnx = conversion.onnx
+            external_data = conversion.external_data
         elif settings.fp32_on_overflow and model.renamed_onnx:
             onnx = model.renamed_onnx
         for location, digest in external_data.items():
-            self._lay(f"model/{location}", digest)
-        return self._lay(f"model/{model.name}.{onnx[:8]}.onnx", onnx)
+            self._link(f"model/{location}", digest)
+        return self._link(f"model/{model.name}.{onnx[:8]}.onnx", onnx)
 
     def calibration_cache(self) -> str | None:
         digest = self.model.calibration_cache
