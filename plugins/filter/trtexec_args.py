@@ -63,23 +63,23 @@ from ..plugin_utils._declaration.variables import plain
 def _arguments(model: Any, version: str, engine: str | None, memory_mib: int | None) -> list[str]:
     if not re.match(r"\d{1,4}(\.\d{1,4})*($|-)", version):
         raise FleetError(f"{version!r} is not a TensorRT version, such as '10.3.0'.")
-    read = values.nested(options.MODEL)(model)
-    if "onnx" not in read or "layer_precisions_file" in read:
+    declared = values.nested(options.MODEL)(model)
+    if "onnx" not in declared or "layer_precisions_file" in declared:
         raise FleetError("the filter opens no file: it needs onnx, and layer_precisions in place of a file of them.")
-    settings, onnx = options.build_settings(read).on_device(memory_mib), read["onnx"]
+    settings = options.build_settings(declared).on_device(memory_mib)
     fitting.require_coherent(settings)
+    onnx = declared["onnx"]
+    name = declared.get("name", PurePosixPath(onnx).stem)
     warnings = []
-    if settings.precision == "int8" and "calibration_cache" not in read:
+    if settings.precision == "int8" and "calibration_cache" not in declared:
         warnings.append(f"int8 with no calibration_cache gives wrong answers unless {onnx} has Q/DQ nodes")
     if settings.fp32_on_overflow:
         warnings.append("layer_precisions: auto is left out, since finding the layers takes the ONNX")
     if TrtexecBuilder(Installation("trtexec", version, [])).converts(settings):
         onnx = posixpath.splitext(onnx)[0] + ".fp16.onnx"
         warnings.append(f"a strongly typed build has no --fp16, so {onnx} must be the model converted to FP16")
-    engine = engine or f"{read.get('name', PurePosixPath(read['onnx']).stem)}.engine"
-    files = BuildFiles(
-        onnx, engine, read.get("calibration_cache"), read.get("plugins", []) + read.get("device_plugins", [])
-    )
+    plugins = declared.get("plugins", []) + declared.get("device_plugins", [])
+    files = BuildFiles(onnx, engine or f"{name}.engine", declared.get("calibration_cache"), plugins)
     command = BuildCommand(settings, version, files, ModelTraits())
     for warning in (*warnings, *command.warnings):
         Display().warning(f"trtexec_args: {warning}")

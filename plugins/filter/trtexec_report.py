@@ -62,7 +62,9 @@ def trtexec_report(log: Any, rc: int | None = None) -> dict[str, Any]:
         log = "\n".join(map(str, log))
     if not isinstance(log, str) or len(log) > MAX_LOG_CHARACTERS or not isinstance(rc, int | None):
         raise AnsibleFilterError("trtexec_report takes the text of a log, of at most 64 Mi characters, and a whole rc.")
-    status = 128 - rc if rc is not None and rc in _SHELL_SIGNALS else rc
+    status = rc
+    if rc is not None and rc in _SHELL_SIGNALS:
+        status = 128 - rc  # as subprocess gives it: the signal's number, negated
     return dict(vars(read_report(log, status, is_whole=False)))
 
 

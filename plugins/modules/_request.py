@@ -20,7 +20,7 @@ from ..module_utils._module import answer
 
 
 class QuietModule(AnsibleModule):
-    """The request holds secrets and files. It is not no_log, since ansible-core 2.22 sends such a value back whole."""
+    """The request has secrets and files. It is not no_log, since ansible-core 2.22 sends such a value back whole."""
 
     def log(self, msg: str, log_args: object = None) -> None:
         """Ansible would write the arguments to the device's journal."""

@@ -44,8 +44,9 @@ from ..module_utils._system.base import pending_steps
 def prepare(module: AnsibleModule) -> dict[str, Any]:
     require_jetson("GPU to prepare")
     steps = pending_steps(**module.params)
-    for step in [] if module.check_mode else steps:
-        step.apply()
+    if not module.check_mode:
+        for step in steps:
+            step.apply()
     return changes_result([step.description for step in steps])
 
 

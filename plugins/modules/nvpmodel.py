@@ -67,14 +67,20 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._board import power
 from ..module_utils._board.detection import require_jetson
 from ..module_utils._board.modes import choose_mode
+from ..module_utils._contract.report import PowerMode
 from ..module_utils._module import answer
 from ..module_utils._system.busy import require_idle
 
 
+def _id_and_name(mode: PowerMode) -> dict[str, Any]:
+    return {"id": mode.id, "name": mode.name}
+
+
 def set_mode(module: AnsibleModule) -> dict[str, Any]:
     require_jetson("power modes")
-    wanted, now = choose_mode(power.read_modes(), module.params["mode"]), power.read_mode()
-    changed = now is None or now.id != wanted.id
+    wanted = choose_mode(power.read_modes(), module.params["mode"])
+    current = power.read_mode()
+    changed = current is None or current.id != wanted.id
     if changed and not module.check_mode:
         # The action allows the reboot only in a second call, once the first has shown that it is needed.
         if module.params["allow_reboot"]:
@@ -82,7 +88,8 @@ def set_mode(module: AnsibleModule) -> dict[str, Any]:
             power.reboot_into(wanted)
         else:
             power.switch_mode(wanted)
-    before, after = ({"id": mode.id, "name": mode.name} if mode else None for mode in (now, wanted))
+    before = _id_and_name(current) if current else None
+    after = _id_and_name(wanted)
     diff = {"before": before or {}, "after": after}
     return {"changed": changed, "mode": after, "previous_mode": before, "rebooted": False, "diff": diff}
 

@@ -73,9 +73,11 @@ from ..module_utils._tensorrt.versions import VersionSpec
 
 
 def describe(params: dict[str, Any], warn: Callable[[str], None]) -> dict[str, Any]:
-    is_jetson, options = read_board() is not None, Options(**{name: params[name] for name in BUILDER_OPTIONS})
-    spec, found = VersionSpec(params["version"]), find_installation(options, installed_packages(), is_jetson)
-    if not found:
+    is_jetson = read_board() is not None
+    options = Options(**{name: params[name] for name in BUILDER_OPTIONS})
+    spec = VersionSpec(params["version"])
+    installation = find_installation(options, installed_packages(), is_jetson)
+    if not installation:
         if spec.text or params["load"]:
             raise not_installed(options, is_jetson)
         return {
@@ -86,14 +88,20 @@ def describe(params: dict[str, Any], warn: Callable[[str], None]) -> dict[str, A
             "command": [],
             "foreign_library": None,
         }
-    builder = builder_of(found)
+    builder = builder_of(installation)
     if params["load"]:
         builder.require_working()
-    spec.require(found)
-    for warning in found.warnings:
+    spec.require(installation)
+    for warning in installation.warnings:
         warn(warning)
-    told = {name: getattr(found, name) for name in ("builder", "version", "command", "foreign_library")}
-    return {"installed": True, "trtexec": builder.trtexec, **told}
+    return {
+        "installed": True,
+        "trtexec": builder.trtexec,
+        "builder": installation.builder,
+        "version": installation.version,
+        "command": installation.command,
+        "foreign_library": installation.foreign_library,
+    }
 
 
 def main() -> None:
