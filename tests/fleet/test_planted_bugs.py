@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pytest
 from ansible_collections.edgefleet.jetson.plugins.module_utils._steps import probation, switching, trial
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import (
+    batches,
     candidates,
     fleet,
     health,
@@ -49,7 +50,7 @@ BUGS = {
     ),
     "a ring takes one host more": Bug(2, rings._Ring._has_room, "] < _quota", "] <= _quota"),
     "a rejection is of one rollout, and not of its versions": Bug(
-        3, log.Log._rejections_in, "if part in own", "if False"
+        3, log.Log._rejections_in, "if part in contained", "if False"
     ),
     "a canary's failure is forgotten": Bug(4, should_run.canary_failures, "not entry.is_canary", "True"),
     "a class ignores the TensorRT version": Bug(4, hosts.platform_of, "tensorrt or 'none'", "'any'"),
@@ -81,7 +82,7 @@ BUGS = {
         13, waves.Waves._probation_hold, "if not hosts or", "if True or"
     ),
     "an unhealthy host is a canary like any other": Bug(
-        14, waves.Waves._as_canary, "self._fleet.reports[name].is_unhealthy", "False"
+        14, batches.Scheduler._canary_rank, "self._fleet.reports[name].is_unhealthy", "False"
     ),
     "an order does not say when its window closes": Bug(
         15, candidates.as_its_window_allows, "host.window.around(fleet.now).closes.timestamp()", "None"

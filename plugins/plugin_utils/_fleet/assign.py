@@ -5,13 +5,15 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...module_utils._contract.codec import Record
 from ...module_utils._contract.order import Order
 from ...module_utils._engines.tally import WAITED_OUT_SECONDS
 from ...module_utils._errors import Cause, FleetError
+from .batches import Schedule
 from .beginning import begin, join, lift
 from .candidates import Candidate, as_ordered, has_rejected_job
 from .copies import Copies
@@ -19,13 +21,13 @@ from .entries import Entry, WaveBegan
 from .fleet import Fleet
 from .hosts import LARGE_BYTES, Host, HostState, Operation, Run, Turn, in_place_of
 from .log import Draft, Log
-from .needs import Need, needs
+from .needs import Need, find_needs
 from .results import enter_findings, enter_health, enter_turns
 from .rollback import roll_back
 from .silence import is_overdue
 from .takeover import take_over
 from .verdicts import AT_REST, Verdict, judge
-from .waves import Hold, Schedule, Waves
+from .waves import Hold, Waves
 
 _UNFINISHED = FleetError("Its turn did not finish. See the tasks above.", Cause.UNFINISHED)
 
@@ -48,29 +50,39 @@ class Assignment:
     verdicts: Mapping[str, Verdict]
     errands: Mapping[str, Errand] = field(default_factory=dict)
     turns: Mapping[str, Turn] = field(default_factory=dict)  # each with its order
-    ahead: Mapping[str, Order] = field(default_factory=dict)  # of the wave after, whose files may travel now
+    ahead: Mapping[str, Order] = field(default_factory=dict)  # the orders of the wave after, whose files may travel now
     lacking: Collection[str] = ()  # hosts that are to be brought entries before the run ends
-    batches: int = 0  # that are yet to come, if every turn goes well
+    batches: int = 0  # how many are yet to come, if every turn goes well
     canaries: Sequence[str] = ()  # these two are only forecast by a run that changes nothing
     waves: Sequence[int] = ()
     refusal: FleetError | None = None
 
     @functools.cached_property
     def remaining(self) -> list[str]:
-        """Nothing that the run may yet decide concerns the other hosts."""
+        """The hosts that the run is not done with. Nothing that it may yet decide concerns the others."""
         busy = {*self.errands, *self.turns, *self.ahead, *self.lacking}
         return [name for name, verdict in self.verdicts.items() if name in busy or verdict.status not in AT_REST]
 
 
+class _WaveKind(NamedTuple):
+    """What the hosts of one WaveBegan entry have in common."""
+
+    rollout: str
+    stages: bool
+    upgrades: bool
+
+
+# Decisions.
+
+
 def _require_not_rolled_back(log: Log, fleet: Fleet) -> None:
-    """The rollback has the hosts now, and this run must not end as a success."""
+    """After a rollback of what this run ships, the rollback has the hosts, and this run must not end as a success."""
     for name, state in fleet.states.items():
-        for order in (turn.order for turn in state.turns if turn.is_forward):
-            if order.rollout in log.rejected_rollouts or (order.release and log.objections(name, order.release)):
-                raise FleetError(
-                    "What this run was shipping was rolled back meanwhile, so it has stopped. See `edgefleet log`.",
-                    Cause.CHANGED_MEANWHILE,
-                )
+        if any(turn.is_forward and log.rejects_order(name, turn.order) for turn in state.turns):
+            raise FleetError(
+                "What this run was shipping was rolled back meanwhile, so it has stopped. See `edgefleet log`.",
+                Cause.CHANGED_MEANWHILE,
+            )
 
 
 def _enter_decisions(draft: Draft, fleet: Fleet) -> None:
@@ -87,11 +99,14 @@ def _enter_decisions(draft: Draft, fleet: Fleet) -> None:
 
 
 def _refused(draft: Draft, fleet: Fleet, refusal: FleetError) -> Assignment:
+    nobody_answers = not fleet.reports
     verdicts = {}
     for name, state in fleet.states.items():
         verdict = judge(draft.log, fleet, name, None)
-        is_concerned = not (verdict.failure or state.is_skipped) or not fleet.reports
-        verdicts[name] = (verdict.failing(refusal) if is_concerned else verdict).replace(is_awaited=False)
+        keeps_its_verdict = verdict.failure or state.is_skipped
+        if nobody_answers or not keeps_its_verdict:
+            verdict = verdict.failing(refusal)
+        verdicts[name] = verdict.replace(is_awaited=False)
     had_turns = any(state.turns for state in fleet.states.values())
     return Assignment(draft.entries if had_turns else [], verdicts, refusal=refusal)
 
@@ -101,158 +116,284 @@ def _with_warning(fleet: Fleet, warning: str) -> Fleet:
     return Fleet(fleet.inventory, states, fleet.run)
 
 
-def _within_reach(fleet: Fleet) -> list[str]:
-    return [name for name in fleet.reports if not fleet.states[name].has_left_the_play]
-
-
-def _pushed(fleet: Fleet) -> list[str]:
-    return [name for name in _within_reach(fleet) if fleet.states[name].pulled is None]
+# Errands.
 
 
 def _lacking_entries(log: Log, fleet: Fleet) -> dict[str, Errand]:
-    """A device that has no store yet is not given one for this."""
+    """An errand for each host that is pushed to, and lacks a decisive entry of the log."""
     turns = (turn for state in fleet.states.values() for turn in state.turns)
     if any(turn.is_forward and turn.cause == Cause.CHANGED_MEANWHILE for turn in turns):
-        return {}  # it has lost to another run, which its entries would only alarm
-    copies, errands = Copies(log), {}
-    for name in _pushed(fleet):
+        return {}  # this run has lost to another, which its entries would only alarm
+    copies = Copies(log)
+    errands = {}
+    for name in fleet.within_reach:
         report = fleet.reports[name]
-        if (report.release or report.receipt) and copies.lacks_decisive(report.entries):
+        is_pushed_to = fleet.states[name].pulled is None
+        has_store = report.release or report.receipt  # a device is not given a store just for this
+        if is_pushed_to and has_store and copies.lacks_decisive(report.entries):
             errands[name] = Errand()
     return errands
 
 
-def _withdrawals(log: Log, fleet: Fleet, found: Mapping[str, Need], waves: Waves) -> dict[str, Errand]:
-    """An order that waits in the store is taken back once it would not be given, or if it keeps a group waiting."""
-    hosts = set()
-    for name in _within_reach(fleet):
-        pulled, ordered = fleet.states[name].pulled, as_ordered(log, fleet, fleet.inventory[name])
-        if pulled is None or ordered is None or (pulled.is_at_work and not is_overdue(fleet, name)):
-            continue
-        hold = waves.hold(ordered)
-        if hold and not hold.may_end and not found[name].candidate:
-            hosts.add(name)
-    one_of_each_group = {need.candidate.host.group: need.candidate.host for need in found.values() if need.candidate}
-    for host in one_of_each_group.values():
-        hosts.update(waves.in_the_way_of(host))
-    receipts = {name: fleet.reports[name].receipt for name in sorted(hosts) if not fleet.states[name].was_revoked}
-    return {name: Errand(revokes=receipt.name) for name, receipt in receipts.items() if receipt}
-
-
-def _errands_before(log: Log, fleet: Fleet, candidates: Sequence[Candidate]) -> dict[str, Errand]:
-    """A rollback tells every device at once, so that each refuses a run that is still shipping."""
-    is_first_of_rollback = fleet.run.operation == Operation.ROLLBACK and not fleet.run.has_decided
-    errands = _lacking_entries(log, fleet) if is_first_of_rollback else {}
-    for name in _within_reach(fleet):
-        receipt = fleet.reports[name].receipt
-        if receipt and not fleet.states[name].was_revoked and has_rejected_job(log, fleet, name):
-            errands[name] = Errand(revokes=receipt.name)
-    if errands or fleet.run.operation != Operation.UPGRADE:
-        return errands
-    upgrading = [each.host.name for each in candidates if fleet.states[each.host.name].plan.needs_packages]
-    return dict.fromkeys(upgrading, Errand(prefetches_packages=True))
-
-
-def _last_errands(fleet: Fleet, found: Mapping[str, Need]) -> dict[str, Errand]:
-    """They keep no host from its turn."""
+def _revoking(fleet: Fleet, hosts: Iterable[str]) -> dict[str, Errand]:
     errands = {}
-    for name in _within_reach(fleet):
-        state, probation, waiting = fleet.states[name], fleet.reports[name].open_probation, found[name].awaits_window
-        if state.has_had_errand or state.turns or fleet.run.operation == Operation.ROLLBACK:
+    for name in hosts:
+        if fleet.states[name].was_revoked:
             continue
-        if probation and not (probation.failure or state.pulled) and probation.seconds <= WAITED_OUT_SECONDS:
-            errands[name] = Errand(awaits=probation.job)
-        elif waiting and state.plan.needs_packages and fleet.run.operation == Operation.UPGRADE:
-            errands[name] = Errand(prefetches_packages=True)
-        elif waiting and not state.plan.needs_packages and (state.plan.bytes_to_send or state.plan.downloads):
-            errands[name] = Errand(receives=waiting.order)
+        if receipt := fleet.reports[name].receipt:
+            errands[name] = Errand(revokes=receipt.name)
     return errands
 
 
-def _missed(
-    fleet: Fleet, found: Mapping[str, Need], rollout: str, wave: Sequence[Candidate], log: Log
-) -> list[str] | None:
-    """None unless this is the last wave that the run has for that rollout."""
-    going, missed = {candidate.host.name for candidate in wave}, []
-    for host in fleet.in_run():
-        target, need = log.target(host.name), found.get(host.name)
-        if target is None or target.rollout != rollout or host.name in going or log.has_passed(host.name, target):
+def _would_not_be_ordered_now(log: Log, fleet: Fleet, name: str, need: Need, waves: Waves) -> bool:
+    """Whether an order waits in the store for that host, which is now held for good."""
+    pulled = fleet.states[name].pulled
+    ordered = as_ordered(log, fleet, fleet.inventory[name])
+    if pulled is None or ordered is None:
+        return False
+    if pulled.is_at_work and not is_overdue(fleet, name):
+        return False
+    hold = waves.hold(ordered)
+    return hold is not None and not hold.may_end and need.candidate is None
+
+
+def _withdrawals(log: Log, fleet: Fleet, needs: Mapping[str, Need], waves: Waves) -> dict[str, Errand]:
+    """An order that waits in the store is taken back once it would not be given, or if it keeps a group waiting."""
+    hosts = {name for name in fleet.within_reach if _would_not_be_ordered_now(log, fleet, name, needs[name], waves)}
+    one_of_each_group = {need.candidate.host.group: need.candidate.host for need in needs.values() if need.candidate}
+    for host in one_of_each_group.values():
+        hosts.update(waves.in_the_way_of(host))
+    return _revoking(fleet, sorted(hosts))
+
+
+def _stopping_what_is_rejected(log: Log, fleet: Fleet) -> dict[str, Errand]:
+    """A rollback tells every device at once, so that each refuses a run that is still shipping."""
+    is_first_of_rollback = fleet.run.operation == Operation.ROLLBACK and not fleet.run.has_decided
+    errands = _lacking_entries(log, fleet) if is_first_of_rollback else {}
+    with_rejected_job = [name for name in fleet.within_reach if has_rejected_job(log, fleet, name)]
+    return errands | _revoking(fleet, with_rejected_job)
+
+
+def _prefetches(fleet: Fleet, needs: Mapping[str, Need]) -> dict[str, Errand]:
+    if fleet.run.operation != Operation.UPGRADE:
+        return {}
+    errands = {}
+    for name in fleet.within_reach:
+        need = needs[name]
+        if need.is_forward and need.candidate and fleet.states[name].plan.needs_packages:
+            errands[name] = Errand(prefetches_packages=True)
+    return errands
+
+
+def _errands_before_a_wave(log: Log, fleet: Fleet, needs: Mapping[str, Need], waves: Waves) -> dict[str, Errand]:
+    """The errands of the most urgent kind that there is. No turn is given until there are none."""
+    return _stopping_what_is_rejected(log, fleet) or _prefetches(fleet, needs) or _withdrawals(log, fleet, needs, waves)
+
+
+def _last_errand(fleet: Fleet, name: str, need: Need) -> Errand | None:
+    state = fleet.states[name]
+    probation = fleet.reports[name].open_probation
+    if probation and not probation.failure:
+        is_short = probation.seconds <= WAITED_OUT_SECONDS
+        if is_short and state.pulled is None:
+            return Errand(awaits=probation.job)
+
+    if need.awaits_window is None:
+        return None
+    if state.plan.needs_packages:
+        return Errand(prefetches_packages=True) if fleet.run.operation == Operation.UPGRADE else None
+    if state.plan.bytes_to_send or state.plan.downloads:
+        return Errand(receives=need.awaits_window.order)
+    return None
+
+
+def _last_errands(fleet: Fleet, needs: Mapping[str, Need]) -> dict[str, Errand]:
+    """The errands that come after the last wave, so that they keep no host from its turn."""
+    if fleet.run.operation == Operation.ROLLBACK:
+        return {}
+    errands = {}
+    for name in fleet.within_reach:
+        state = fleet.states[name]
+        if state.has_had_errand or state.turns:
             continue
+        if errand := _last_errand(fleet, name, needs[name]):
+            errands[name] = errand
+    return errands
+
+
+# The next wave.
+
+
+def _missed(
+    log: Log, fleet: Fleet, needs: Mapping[str, Need], rollout: str, wave: Sequence[Candidate]
+) -> list[str] | None:
+    """The hosts that the run leaves without that rollout. None unless ``wave`` is the last that it has for it."""
+    going = {candidate.host.name for candidate in wave}
+    missed = []
+    for host in fleet.in_run():
+        target = log.target(host.name)
+        if target is None or target.rollout != rollout:
+            continue
+        if host.name in going or log.has_passed(host.name, target):
+            continue
+        need = needs.get(host.name)
         if need and (need.is_forward or need.hold or need.is_outside_the_ring):
             return None
         missed.append(host.name)
     return missed
 
 
-def _enter_wave(draft: Draft, fleet: Fleet, found: Mapping[str, Need], wave: Sequence[Candidate]) -> dict[str, str]:
-    """By host, the id of its entry. A repair is entered only where another run must count it against a limit."""
-    alike = collections.defaultdict(list)
-    for candidate in wave:
-        if candidate.step.rollout and (candidate.is_move or candidate.order.goes_back or candidate.host.group_limit):
-            upgrades = found[candidate.host.name].is_forward and fleet.states[candidate.host.name].plan.upgrades
-            alike[candidate.step.rollout, candidate.stages, upgrades].append(candidate)
-    ids = {}
-    for (rollout, stages, upgrades), candidates in alike.items():
+def _is_worth_an_entry(candidate: Candidate) -> bool:
+    """A repair is entered only where another run must count it against a limit."""
+    if not candidate.step.rollout:
+        return False
+    return candidate.is_move or candidate.order.goes_back or bool(candidate.host.group_limit)
+
+
+def _enter_wave(draft: Draft, fleet: Fleet, needs: Mapping[str, Need], wave: Sequence[Candidate]) -> dict[str, str]:
+    """Returns the id of each host's entry."""
+    by_kind = collections.defaultdict(list)
+    for candidate in filter(_is_worth_an_entry, wave):
+        name = candidate.host.name
+        upgrades = needs[name].is_forward and fleet.states[name].plan.upgrades
+        by_kind[_WaveKind(candidate.step.rollout, candidate.stages, upgrades)].append(candidate)
+
+    entry_ids = {}
+    for kind, candidates in by_kind.items():
         classes = collections.defaultdict(list)
         for candidate in candidates:
             classes[candidate.device_class].append(candidate.host.name)
-        is_forward = any(found[candidate.host.name].is_forward for candidate in candidates)
-        missed = _missed(fleet, found, rollout, wave, draft.log) if is_forward and not stages else None
+        is_forward = any(needs[candidate.host.name].is_forward for candidate in candidates)
+        missed = _missed(draft.log, fleet, needs, kind.rollout, wave) if is_forward and not kind.stages else None
         entry = draft.add(
-            WaveBegan, rollout=rollout, classes=dict(classes), stages=stages, upgrades=upgrades, missed=missed
+            WaveBegan,
+            rollout=kind.rollout,
+            classes=dict(classes),
+            stages=kind.stages,
+            upgrades=kind.upgrades,
+            missed=missed,
         )
-        ids.update({candidate.host.name: entry.id for candidate in candidates})
-    return ids
+        entry_ids.update({candidate.host.name: entry.id for candidate in candidates})
+    return entry_ids
 
 
-def _turn(log: Log, fleet: Fleet, candidate: Candidate, number: int, entry: str) -> Turn:
-    order = in_place_of(candidate.order, fleet.reports[candidate.host.name].receipt).replace(
-        wave=entry, run=fleet.run.id, is_proven=number > 0, takes_samples=number == 0
-    )
-    target = log.target(candidate.host.name)
-    # A turn that ends in a way that no task can record is so a failure all the same.
+def _turn(log: Log, fleet: Fleet, candidate: Candidate, wave_number: int, entry_id: str) -> Turn:
+    name = candidate.host.name
+    is_canary = wave_number == 0
+    order = in_place_of(candidate.order, fleet.reports[name].receipt)
+    target = log.target(name)
     return Turn(
-        order, number, candidate.device_class, target.rollout if target else "", fleet.run.round, failure=_UNFINISHED
+        order=order.replace(wave=entry_id, run=fleet.run.id, is_proven=not is_canary, takes_samples=is_canary),
+        wave=wave_number,
+        device_class=candidate.device_class,
+        newest=target.rollout if target else "",
+        round=fleet.run.round,
+        failure=_UNFINISHED,  # so a turn that ends in a way that no task can record is a failure all the same
     )
 
 
-def _schedule(fleet: Fleet, found: Mapping[str, Need], waves: Waves) -> Schedule:
+def _begin_next_wave(
+    draft: Draft, fleet: Fleet, needs: Mapping[str, Need], schedule: Schedule, last_wave: int
+) -> dict[str, Turn]:
+    wave = schedule.batches[0]
+    is_of_canaries = bool(schedule.canaries) and not schedule.urgent
+    wave_number = 0 if is_of_canaries else last_wave + 1
+    entry_ids = _enter_wave(draft, fleet, needs, wave)
+    turns = {}
+    for candidate in wave:
+        name = candidate.host.name
+        turns[name] = _turn(draft.log, fleet, candidate, wave_number, entry_ids.get(name, ""))
+    return turns
+
+
+def _schedule(fleet: Fleet, needs: Mapping[str, Need], waves: Waves) -> Schedule:
     """An earlier release goes out last, since a canary that passes may yet free the declared one."""
-    reachable = [need for name in _within_reach(fleet) if (need := found[name]).candidate]
-    everyone = [need.candidate for need in reachable if need.candidate]
-    if not fleet.run.changes_hosts:
-        return waves.schedule(everyone)
-    first = [need.candidate for need in reachable if need.candidate and (need.is_forward or need.candidate.cannot_wait)]
-    schedule = waves.schedule(first)
-    return schedule if any(schedule) or len(first) == len(everyone) else waves.schedule(everyone)
+    everyone = []
+    first = []
+    for name in fleet.within_reach:
+        need = needs[name]
+        if need.candidate is None:
+            continue
+        everyone.append(need.candidate)
+        if need.is_forward or need.candidate.cannot_wait:
+            first.append(need.candidate)
+
+    if fleet.run.changes_hosts and len(first) < len(everyone):
+        schedule = waves.schedule(first)
+        if schedule.batches:
+            return schedule
+    return waves.schedule(everyone)
 
 
-def _without_turns(fleet: Fleet, found: Mapping[str, Need], waves: Waves) -> dict[str, Need]:
+def _without_turns(fleet: Fleet, needs: Mapping[str, Need], waves: Waves) -> dict[str, Need]:
     """At a run's end, a host that still needs an order is held."""
-    left = dict(found)
-    for name, need in found.items():
+    left = dict(needs)
+    for name, need in needs.items():
         if need.candidate:
             hold = waves.group_hold(fleet.inventory[name]) or Hold("the run ended before its turn", may_end=True)
             left[name] = need._replace(candidate=None, hold=need.hold or hold)
     return left
 
 
-def _has_much_to_get(fleet: Fleet, found: Mapping[str, Need], candidate: Candidate) -> bool:
-    state = fleet.states[candidate.host.name]
-    is_much = state.plan.bytes_to_send > LARGE_BYTES or state.plan.downloads
-    return found[candidate.host.name].is_forward and is_much and state.pulled is None
+def _orders_ahead(fleet: Fleet, needs: Mapping[str, Need], schedule: Schedule) -> dict[str, Order]:
+    """The orders of the wave after the next that have much to send."""
+    if schedule.urgent or schedule.canaries:  # nothing travels before the canaries have proved it
+        return {}
+    if len(schedule.waves) < 2:
+        return {}
+    orders = {}
+    for candidate in schedule.waves[1]:
+        name = candidate.host.name
+        state = fleet.states[name]
+        has_much_to_get = state.plan.bytes_to_send > LARGE_BYTES or state.plan.downloads
+        if needs[name].is_forward and has_much_to_get and state.pulled is None:
+            orders[name] = candidate.order
+    return orders
 
 
-def _verdicts(log: Log, fleet: Fleet, found: Mapping[str, Need], waves: Waves) -> dict[str, Verdict]:
-    verdicts = {name: judge(log, fleet, name, found.get(name)) for name in fleet.states}
+# The assignment.
+
+
+def _verdicts(log: Log, fleet: Fleet, needs: Mapping[str, Need], waves: Waves) -> dict[str, Verdict]:
+    verdicts = {name: judge(log, fleet, name, needs.get(name)) for name in fleet.states}
     if waves.has_halted:
         return {name: verdict.replace(is_awaited=False) for name, verdict in verdicts.items()}
     return verdicts
 
 
+def _forecast(log: Log, fleet: Fleet, needs: Mapping[str, Need], waves: Waves, schedule: Schedule) -> Assignment:
+    """What a run that changes nothing says that a real one would do."""
+    canaries = [candidate.host.name for batch in schedule.canaries for candidate in batch]
+    sizes = [len(batch) for batch in (*schedule.urgent, *schedule.waves)]
+    return Assignment([], _verdicts(log, fleet, needs, waves), canaries=canaries, waves=sizes)
+
+
+def _next_step(draft: Draft, fleet: Fleet, needs: Mapping[str, Need], waves: Waves, schedule: Schedule) -> Assignment:
+    """The errands that cannot wait, or else the next wave, or else the last errands."""
+    batches = len(schedule.batches)
+    if fleet.run.is_over or not batches:
+        verdicts = _verdicts(draft.log, fleet, _without_turns(fleet, needs, waves), waves)
+    else:
+        verdicts = _verdicts(draft.log, fleet, needs, waves)
+    if fleet.run.is_over:
+        return Assignment(draft.entries, verdicts)
+
+    errands = _errands_before_a_wave(draft.log, fleet, needs, waves)
+    if errands or not batches:
+        lacking = _lacking_entries(draft.log, fleet)
+        errands = errands or _last_errands(fleet, needs) or lacking
+        return Assignment(draft.entries, verdicts, errands=errands, lacking=lacking, batches=batches + 1)
+
+    turns = _begin_next_wave(draft, fleet, needs, schedule, waves.last_wave)
+    ahead = _orders_ahead(fleet, needs, schedule)
+    lacking = _lacking_entries(draft.log, fleet)
+    return Assignment(draft.entries, verdicts, turns=turns, ahead=ahead, lacking=lacking, batches=batches)
+
+
 def assign(log: Log, inventory: Mapping[str, Host], states: Mapping[str, HostState], run: Run) -> Assignment:
     """``inventory`` has every host of the fleet, and ``states`` those of the run."""
-    fleet, draft = Fleet(inventory, states, run), Draft(log, run.id, run.when)
+    fleet = Fleet(inventory, states, run)
+    draft = Draft(log, run.id, run.when)
     take_over(draft, fleet)
     if run.operation != Operation.ROLLBACK:
         join(draft, fleet)
@@ -266,32 +407,8 @@ def assign(log: Log, inventory: Mapping[str, Host], states: Mapping[str, HostSta
     enter_findings(draft, fleet)
     enter_health(draft, fleet)
 
-    found, waves = needs(draft, fleet)
-    schedule = _schedule(fleet, found, waves)
-    batches = [] if run.is_over else [*schedule.urgent, *schedule.canaries, *schedule.waves]
+    needs, waves = find_needs(draft, fleet)
+    schedule = _schedule(fleet, needs, waves)
     if not run.changes_hosts:
-        canaries = [candidate.host.name for batch in schedule.canaries for candidate in batch]
-        sizes = [len(batch) for batch in (*schedule.urgent, *schedule.waves)]
-        return Assignment([], _verdicts(draft.log, fleet, found, waves), canaries=canaries, waves=sizes)
-
-    verdicts = _verdicts(draft.log, fleet, found if batches else _without_turns(fleet, found, waves), waves)
-    if run.is_over:
-        return Assignment(draft.entries, verdicts)
-    forward = [need.candidate for name in _within_reach(fleet) if (need := found[name]).is_forward and need.candidate]
-    errands = _errands_before(draft.log, fleet, forward) or _withdrawals(draft.log, fleet, found, waves)
-    if errands or not batches:
-        errands = errands or _last_errands(fleet, found)
-        lacking = _lacking_entries(draft.log, fleet)
-        return Assignment(draft.entries, verdicts, errands or lacking, lacking=lacking, batches=len(batches) + 1)
-
-    wave, is_canary = batches[0], not schedule.urgent and bool(schedule.canaries)
-    ids = _enter_wave(draft, fleet, found, wave)
-    number = 0 if is_canary else waves.last_wave + 1
-    turns = {each.host.name: _turn(draft.log, fleet, each, number, ids.get(each.host.name, "")) for each in wave}
-    # Nothing travels before the canaries have proved it.
-    following = schedule.waves[1:2] if not (schedule.urgent or schedule.canaries) else []
-    ahead = {
-        each.host.name: each.order for batch in following for each in batch if _has_much_to_get(fleet, found, each)
-    }
-    lacking = _lacking_entries(draft.log, fleet)
-    return Assignment(draft.entries, verdicts, turns=turns, ahead=ahead, lacking=lacking, batches=len(batches))
+        return _forecast(draft.log, fleet, needs, waves, schedule)
+    return _next_step(draft, fleet, needs, waves, schedule)

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ...module_utils._contract.codec import digest_value
 from ...module_utils._contract.release import Release
@@ -12,7 +12,7 @@ from ...module_utils._errors import Cause, FleetError
 from .changes import NOTHING
 from .entries import Began, Forced, Joined, Lifted, Purpose, Rejected, Stable, TookOver
 from .fleet import Fleet
-from .hosts import Host
+from .hosts import Declared, Host
 from .log import Draft, HostRelease, Log, Objection
 from .should_run import canary_failures, wave_failures
 from .takeover import shares_of
@@ -25,72 +25,101 @@ def _is_in_a_rollout(log: Log, host: str) -> bool:
     return newest is not None and newest.began is not None
 
 
+def _declaration_digest(declared: Declared) -> str:
+    return digest_value(declared.to_json())
+
+
+def _most_typical(log: Log, fleet: Fleet, hosts: Sequence[str]) -> str:
+    """The first of those hosts that should run what most of them should. Those in a rollout are preferred."""
+    pool = [name for name in hosts if _is_in_a_rollout(log, name)] or hosts
+    rollout_of = {}
+    for name in pool:
+        step = fleet.should_run(log, name)
+        rollout_of[name] = step.rollout if step else None
+    commonest, _ = collections.Counter(rollout_of.values()).most_common(1)[0]
+    return next(name for name in pool if rollout_of[name] == commonest)
+
+
+def _peers_by_declaration(log: Log, fleet: Fleet, digests: Collection[str]) -> dict[str, str]:
+    """For each digest of a declaration, a host that is declared so and has a release."""
+    alike = collections.defaultdict(list)
+    for host in fleet.inventory.values():
+        if host.declared is None:
+            continue
+        digest = _declaration_digest(host.declared)
+        if digest in digests and log.target(host.name):
+            alike[digest].append(host.name)
+    return {digest: _most_typical(log, fleet, hosts) for digest, hosts in alike.items()}
+
+
+def _may_join(log: Log, fleet: Fleet, host: Host, peer: str) -> bool:
+    wanted = fleet.wanted(log, host)
+    if wanted is None or not wanted.models or takes_back(log, fleet, host.name, wanted):
+        return False
+    return host.name not in log.pasts or _is_in_a_rollout(log, peer)
+
+
 def join(draft: Draft, fleet: Fleet) -> None:
     """A newcomer begins no rollout, or a rollback would take its arrival for the newest change."""
     log = draft.log
-    newcomers = [
-        host
+    newcomers = {
+        host.name: _declaration_digest(host.declared)
         for host in fleet.inventory.values()
         if host.name not in log.joins and host.declared and not _is_in_a_rollout(log, host.name)
-    ]
+    }
     if not newcomers:
         return
 
-    likes = {digest_value(host.declared.to_json()) for host in newcomers if host.declared}
-    known = collections.defaultdict(list)
-    for host in fleet.inventory.values():
-        if host.declared and (like := digest_value(host.declared.to_json())) in likes and log.target(host.name):
-            known[like].append(host.name)
-
-    peer_of = {}
-    for like, hosts in known.items():
-        pool = [name for name in hosts if _is_in_a_rollout(log, name)] or hosts
-        running = {name: getattr(fleet.should_run(log, name), "rollout", None) for name in pool}
-        commonest = collections.Counter(running.values()).most_common(1)[0][0]
-        peer_of[like] = next(name for name in pool if running[name] == commonest)
-
+    peer_by_declaration = _peers_by_declaration(log, fleet, set(newcomers.values()))
     peers = {}
-    for host in newcomers:
-        peer = peer_of.get(digest_value(host.declared.to_json())) if host.declared else None
-        wanted = fleet.wanted(log, host)
-        if peer is None or wanted is None or not wanted.models or takes_back(log, fleet, host.name, wanted):
-            continue
-        if host.name not in log.pasts or _is_in_a_rollout(log, peer):
-            peers[host.name] = peer
+    for name, digest in newcomers.items():
+        peer = peer_by_declaration.get(digest)
+        if peer is not None and _may_join(log, fleet, fleet.inventory[name], peer):
+            peers[name] = peer
     if peers:
         draft.add(Joined, peers=peers)
 
 
-def _other_build(log: Log, fleet: Fleet, host: Host, wanted: Release) -> Objection | None:
-    """A rejected version with other settings, on a host that it was not meant for, while it is still declared."""
+def _is_still_declared(log: Log, fleet: Fleet, objection: Objection) -> bool:
+    """Whether what is rejected is still declared for one of the hosts that it was meant for."""
+    for name in objection.rejection.hosts:
+        host = fleet.inventory.get(name)
+        if host and host.asked and objection in log.objections(name, host.asked.release):
+            return True
+    return False
+
+
+def _objection_to_other_build(log: Log, fleet: Fleet, host: Host, wanted: Release) -> Objection | None:
+    """A rejected version also binds a host that would build it with other settings, while it is still declared."""
     step = fleet.should_run(log, host.name)
     running = step.release.versions if step else {}
-    named = {f"{name} {version}" for name, version in wanted.versions.items() if running.get(name) != version}
-    for entry in log.all(Rejected):
-        for part, words in entry.parts.items():
-            if words not in named or host.name in entry.hosts or log.is_lifted(entry, host.name, part):
+    arriving = {f"{name} {version}" for name, version in wanted.versions.items() if running.get(name) != version}
+    for rejection in log.all(Rejected):
+        for part, words in rejection.parts.items():
+            if words not in arriving or host.name in rejection.hosts or log.is_lifted(rejection, host.name, part):
                 continue
-            for other in filter(None, map(fleet.inventory.get, entry.hosts)):
-                if other.asked and Objection(entry, part) in log.objections(other.name, other.asked.release):
-                    return Objection(entry, part)
+            objection = Objection(rejection, part)
+            if _is_still_declared(log, fleet, objection):
+                return objection
     return None
 
 
 def objections_to(log: Log, fleet: Fleet, host: Host, wanted: Release) -> list[Objection]:
     if not log.names_of(Rejected):
         return []
-    if found := log.objections(host.name, wanted):
-        return found
+    if objections := log.objections(host.name, wanted):
+        return objections
     target = log.target(host.name)
     if target and target.release == wanted:
         return []
-    other = _other_build(log, fleet, host, wanted)
-    return [other] if other else []
+    objection = _objection_to_other_build(log, fleet, host, wanted)
+    return [objection] if objection else []
 
 
 def lift(draft: Draft, fleet: Fleet, outside_the_ring: Collection[str] = ()) -> None:
     """trt_engines_retry lifts what stands in the way of what is declared, on the run's hosts."""
     log = draft.log
+    # The hosts for each entry's id and, if that is a rejection, for each of its parts.
     lifts: dict[tuple[str, str | None], list[str]] = collections.defaultdict(list)
     for host in fleet.in_run():
         wanted = fleet.wanted(log, host) if host.retries else None
@@ -110,30 +139,37 @@ def lift(draft: Draft, fleet: Fleet, outside_the_ring: Collection[str] = ()) -> 
             if failed.host in outside_the_ring or not fleet.can_try_again(log, failed):
                 lifts[failed.id, None].append(host.name)
 
-    for (entry, lifted), hosts in lifts.items():
-        draft.add(Lifted, entry=entry, why="trt_engines_retry", hosts=hosts, parts=[lifted] if lifted else None)
+    for (entry_id, lifted_part), hosts in lifts.items():
+        parts = [lifted_part] if lifted_part else None
+        draft.add(Lifted, entry=entry_id, why="trt_engines_retry", hosts=hosts, parts=parts)
 
 
 def _has_the_named_part(log: Log, fleet: Fleet, host: Host, wanted: Release, target: HostRelease) -> bool:
-    """Then trt_engines_only has nothing for it, and the rest of its newest release goes on waiting."""
+    """Whether trt_engines_only has nothing for the host. Then the rest of its newest release goes on waiting."""
     if host.only is None:
         return False
     step = fleet.should_run(log, host.name)
-    return wanted == (step.release if step else NOTHING) and host.only.over(target.release) == target.release
+    running = step.release if step else NOTHING
+    return wanted == running and host.only.over(target.release) == target.release
+
+
+def _needs_a_rollout(log: Log, fleet: Fleet, host: Host, wanted: Release) -> bool:
+    target = log.target(host.name)
+    if target is None:
+        return wanted != NOTHING
+    if target.release == wanted:
+        return is_disputed(log, fleet, host.name, target)
+    return not _has_the_named_part(log, fleet, host, wanted, target)
 
 
 def _changed(log: Log, fleet: Fleet) -> dict[str, Release]:
+    """The release that a new rollout would give each host."""
     changed = {}
     for host in fleet.inventory.values():
         wanted = fleet.wanted(log, host)
         if wanted is None:
             continue
-        target = log.target(host.name)
-        if target and target.release == wanted and not is_disputed(log, fleet, host.name, target):
-            continue
-        if target and target.release != wanted and _has_the_named_part(log, fleet, host, wanted, target):
-            continue
-        if (target or wanted != NOTHING) and not objections_to(log, fleet, host, wanted):
+        if _needs_a_rollout(log, fleet, host, wanted) and not objections_to(log, fleet, host, wanted):
             changed[host.name] = wanted
     return changed
 
@@ -142,7 +178,8 @@ def _without_conflicts(log: Log, fleet: Fleet, changed: Mapping[str, Release]) -
     """Hosts outside the run are left as the log has them. One inside it stops the run."""
     if fleet.run.policy.take_over and not fleet.run.has_decided:
         return dict(changed)
-    allowed, conflicts = {}, collections.defaultdict(list)
+    allowed = {}
+    conflicts = collections.defaultdict(list)
     unfinished: dict[str, bool] = {}
     for name, wanted in changed.items():
         why = conflict(log, fleet, name, wanted, unfinished)
@@ -168,35 +205,40 @@ def _enter_finished(draft: Draft, superseded: Iterable[Began]) -> None:
             draft.add(Stable, rollout=began.id)
 
 
-def begin(draft: Draft, fleet: Fleet) -> None:
-    """Raises FleetError if that would overrule what this run's operator has not seen."""
-    log = draft.log
-    changed = _without_conflicts(log, fleet, _changed(log, fleet))
-    if any(name in fleet.states for name in changed):
-        superseded = {step.rollout: step.began for step in map(log.target, changed) if step}
-        _enter_finished(draft, filter(None, superseded.values()))
-        obeyed = {report.receipt.rollout for report in fleet.reports.values() if report.receipt}
-        is_takeover = any(isinstance(entry, TookOver) for entry in draft.entries)
-        unheard = [
-            name
-            for name in (changed if is_takeover else ())
-            if name not in fleet.reports and not any(log.has_reached(name, step) for step in log.timeline(name))
-        ]
-        draft.add(
-            Began,
-            parents=(superseded.keys() | obeyed) - {""},
-            purpose=Purpose.CHANGE,
-            author=fleet.run.author,
-            shares=shares_of(changed),
-            is_declared=not any(fleet.inventory[name].only and should_run_unseen(log, fleet, name) for name in changed),
-            unheard=unheard,
-        )
-        return
+def _unheard(draft: Draft, fleet: Fleet, hosts: Iterable[str]) -> list[str]:
+    """In a takeover, the silent hosts that no rollout has reached: they may run anything."""
+    if not any(isinstance(entry, TookOver) for entry in draft.entries):
+        return []
+    return [name for name in hosts if name not in fleet.reports and not draft.log.was_ever_reached(name)]
 
-    forced = [
-        host.name
-        for host in fleet.in_run()
-        if host.forces and not fleet.run.has_decided and fleet.state(host.name).plan.builds
-    ]
+
+def _begin_rollout(draft: Draft, fleet: Fleet, changed: Mapping[str, Release]) -> None:
+    log = draft.log
+    superseded = {step.rollout: step.began for step in map(log.target, changed) if step}
+    unheard = _unheard(draft, fleet, changed)
+    builds_on_unseen = any(fleet.inventory[name].only and should_run_unseen(log, fleet, name) for name in changed)
+    _enter_finished(draft, filter(None, superseded.values()))
+    draft.add(
+        Began,
+        parents=(superseded.keys() - {""}) | fleet.obeyed_rollouts,
+        purpose=Purpose.CHANGE,
+        author=fleet.run.author,
+        shares=shares_of(changed),
+        is_declared=not builds_on_unseen,
+        unheard=unheard,
+    )
+
+
+def _enter_forced(draft: Draft, fleet: Fleet) -> None:
+    forced = [host.name for host in fleet.in_run() if host.forces and fleet.state(host.name).plan.builds]
     if forced:
         draft.add(Forced, author=fleet.run.author, hosts=forced)
+
+
+def begin(draft: Draft, fleet: Fleet) -> None:
+    """Begin a rollout of what has changed. Raises FleetError if that would overrule what the operator has not seen."""
+    changed = _without_conflicts(draft.log, fleet, _changed(draft.log, fleet))
+    if any(name in fleet.states for name in changed):
+        _begin_rollout(draft, fleet, changed)
+    elif not fleet.run.has_decided:
+        _enter_forced(draft, fleet)

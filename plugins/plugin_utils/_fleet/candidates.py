@@ -14,11 +14,14 @@ from .log import HostRelease, Log
 from .rollback import engines_before_force
 from .silence import has_given_up_its_turn, open_order
 
-# A later round gives such a host another turn.
+# After one of these causes, a later round gives the host another turn.
 ABSENCES = (Cause.BUSY, Cause.OFFLINE, Cause.UNREACHABLE, Cause.WINDOW)
+_ONLY_SWITCHING = (Operation.ROLLBACK, Operation.ACTIVATE)  # these operations build nothing
 
 
 class Candidate(NamedTuple):
+    """A host, with the order that it would get in its turn."""
+
     host: Host
     step: HostRelease
     order: Order
@@ -33,16 +36,17 @@ class Candidate(NamedTuple):
 
 
 def _turns(fleet: Fleet, host: str) -> list[Turn]:
-    """Of this run, but for those that an earlier round could not give it, and one that its window has cut short."""
+    """The host's turns in this run that count. One that an absence or its window has cut short may be given again."""
+    this_round = fleet.run.round
     turns = fleet.state(host).turns
-    cut_short = [turn for turn in turns if turn.cause == Cause.WINDOW and turn.round == fleet.run.round]
+    cut_short = [turn for turn in turns if turn.cause == Cause.WINDOW and turn.round == this_round]
     if len(cut_short) == 1:  # it may stage, or its job was of an earlier window. A second one ends the trying
         turns = [turn for turn in turns if turn is not cut_short[0]]
-    return [turn for turn in turns if turn.round == fleet.run.round or turn.cause not in (*ABSENCES, Cause.UNFINISHED)]
+    return [turn for turn in turns if turn.round == this_round or turn.cause not in (*ABSENCES, Cause.UNFINISHED)]
 
 
 def _has_staged_for_its_window(host: Host, turn: Turn) -> bool:
-    return turn.order.action == Action.STAGE and not (host.stages or turn.failure)
+    return turn.order.action == Action.STAGE and not host.stages and not turn.failure
 
 
 def turn_failure(fleet: Fleet, host: str) -> Turn | None:
@@ -60,21 +64,21 @@ def owes_tasks(log: Log, fleet: Fleet, host: str) -> bool:
 
 
 def is_in_turn(log: Log, fleet: Fleet, host: str) -> bool:
-    """Whether it may be out of service, by a turn of any run."""
+    """Whether the host may be out of service, by a turn of any run."""
     if owes_tasks(log, fleet, host):
         return True
     if has_given_up_its_turn(fleet, host):
         return False
-    report, turns = fleet.reports.get(host), fleet.state(host).turns
+    report = fleet.reports.get(host)
     if report and report.job_runs:
         return True
-    if turns:
+    if turns := fleet.state(host).turns:
         return report is None and turns[-1].cause == Cause.UNREACHABLE
     return any(host in log.progress(step.rollout).open for step in log.recent(host))
 
 
 def has_rejected_job(log: Log, fleet: Fleet, host: str) -> bool:
-    """One that has not ended, so that it may yet switch."""
+    """Whether the host has a job for a rejected release that has not ended, so that it may yet switch."""
     report = fleet.reports[host]
     if report.receipt is None or report.receipt_outcome is not None:
         return False
@@ -117,54 +121,63 @@ def _candidate(log: Log, fleet: Fleet, host: Host, step: HostRelease, order: Ord
 
 
 def forward(log: Log, fleet: Fleet, host: Host, offer: HostRelease) -> Candidate | None:
-    """For the release that is declared. A run gives a host one such turn."""
-    name, plan = host.name, fleet.states[host.name].plan
+    """The candidate for the release that is declared. A run gives a host one such turn."""
+    name = host.name
+    plan = fleet.states[name].plan
     turns = [turn for turn in _turns(fleet, name) if not _has_staged_for_its_window(host, turn)]
-    if plan.failure or any(turn.is_forward or turn.failure for turn in turns):
+    has_had_its_turn = any(turn.is_forward or turn.failure for turn in turns)
+    if plan.failure or has_had_its_turn:
         return None
-    is_there = fleet.runs_whole(name, offer.release) or (host.stages and fleet.reports[name].staged)
+    has_staged_as_asked = host.stages and fleet.reports[name].staged
+    is_there = fleet.runs_whole(name, offer.release) or has_staged_as_asked
     if is_there and not plan.has_work and not is_in_turn(log, fleet, name):
         return None
+
     if host.stages:
         return _candidate(log, fleet, host, offer, Order(Options(), action=Action.STAGE))
     action = Action.ACTIVATE if fleet.run.operation == Operation.ACTIVATE else Action.BUILD
-    has_run_it = log.has_passed(name, offer) or log.is_stable(name, offer)
-    goes_back = has_run_it and not plan.builds and _must_go_back(log, fleet, host, offer)
-    return _candidate(
-        log, fleet, host, offer, Order(Options(), action=action, goes_back=goes_back, upgrade=plan.upgrade)
-    )
+    is_known_to_work = log.has_passed(name, offer) or log.is_stable(name, offer)
+    goes_back = is_known_to_work and not plan.builds and _must_go_back(log, fleet, host, offer)
+    order = Order(Options(), action=action, goes_back=goes_back, upgrade=plan.upgrade)
+    return _candidate(log, fleet, host, offer, order)
 
 
-def _switches(fleet: Fleet, candidate: Candidate) -> bool:
+def _would_switch(fleet: Fleet, candidate: Candidate) -> bool:
     name = candidate.host.name
     if fleet.reports[name].needs_repair or not fleet.runs_whole(name, candidate.step.release):
         return True
     return candidate.order.action != Action.REPAIR and bool(fleet.states[name].plan.builds)
 
 
+def _outside_its_window(log: Log, fleet: Fleet, candidate: Candidate) -> Candidate | None:
+    """Outside its window a host may stage, or do what leaves the application alone."""
+    host = candidate.host
+    has_tasks = host.has_tasks_before or host.has_tasks_after  # they may take the robot out of service
+    if has_tasks or fleet.states[host.name].plan.needs_window or is_in_turn(log, fleet, host.name):
+        return None
+    order = candidate.order.replace(window_closes=0)
+    if candidate.stages or not _would_switch(fleet, candidate):
+        return candidate._replace(order=order)
+
+    has_tried_to_stage = any(turn.order.action == Action.STAGE for turn in _turns(fleet, host.name))
+    if order.action != Action.BUILD or fleet.reports[host.name].staged or has_tried_to_stage:
+        return None
+    return candidate._replace(order=order.replace(action=Action.STAGE))
+
+
 def as_its_window_allows(log: Log, fleet: Fleet, candidate: Candidate) -> Candidate | None:
-    """Outside its window a host may stage, or do what leaves the application alone. None if it must wait."""
-    host, order = candidate.host, candidate.order
+    """The candidate with the order that its window allows now. None if it must wait."""
+    host = candidate.host
     if host.window is None or candidate.cannot_wait:
         return candidate
-    if fleet.is_in_window(host):
-        return candidate._replace(order=order.replace(window_closes=host.window.around(fleet.now).closes.timestamp()))
-
-    state, report = fleet.states[host.name], fleet.reports[host.name]
-    has_tasks = host.has_tasks_before or host.has_tasks_after  # they may take the robot out of service
-    if has_tasks or state.plan.needs_window or is_in_turn(log, fleet, host.name):
-        return None
-    closed = order.replace(window_closes=0)
-    if candidate.stages or not _switches(fleet, candidate):
-        return candidate._replace(order=closed)
-    has_tried = any(turn.order.action == Action.STAGE for turn in _turns(fleet, host.name))
-    if order.action != Action.BUILD or report.staged or has_tried:
-        return None
-    return candidate._replace(order=closed.replace(action=Action.STAGE))
+    if not fleet.is_in_window(host):
+        return _outside_its_window(log, fleet, candidate)
+    closes = host.window.around(fleet.now).closes.timestamp()
+    return candidate._replace(order=candidate.order.replace(window_closes=closes))
 
 
 def lags(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> bool:
-    """Whether it runs neither that release nor a later one."""
+    """Whether the host runs neither that release nor a later one."""
     state = fleet.states[host.name]
     for later in log.timeline(host.name):
         if runs(host, state, later.release) and not log.is_rejected(host.name, later):
@@ -175,15 +188,17 @@ def lags(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> bool:
 
 
 def _may_build(fleet: Fleet, host: Host) -> bool:
-    return fleet.run.operation not in (Operation.ROLLBACK, Operation.ACTIVATE) and not host.stages
+    return fleet.run.operation not in _ONLY_SWITCHING and not host.stages
 
 
 def _going_back(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> Candidate | None:
     if host.stages:
         return None
     if engines := engines_before_force(log, fleet, host.name):
+        if not runs(host, fleet.states[host.name], step.release):
+            return None
         order = Order(Options(), action=Action.ROLLBACK, goes_back=True, engines=engines)
-        return _candidate(log, fleet, host, step, order) if runs(host, fleet.states[host.name], step.release) else None
+        return _candidate(log, fleet, host, step, order)
     if not _must_go_back(log, fleet, host, step):
         return None
     action = Action.REPAIR if _may_build(fleet, host) else Action.ROLLBACK
@@ -191,45 +206,66 @@ def _going_back(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> Candid
 
 
 def _catching_up(log: Log, fleet: Fleet, host: Host, step: HostRelease, *, with_maintenance: bool) -> Candidate | None:
-    report, state = fleet.reports[host.name], fleet.states[host.name]
-    can_install = fleet.run.operation == Operation.PROVISION and not state.live.models
-    if report.job_runs or not (has_tensorrt(report, step.release) or can_install):
+    report = fleet.reports[host.name]
+    state = fleet.states[host.name]
+    if report.job_runs:
         return None
+    can_install = fleet.run.operation == Operation.PROVISION and not state.live.models
+    if not has_tensorrt(report, step.release) and not can_install:
+        return None
+
     if runs(host, state, step.release):
-        has_work = report.needs_repair or (with_maintenance and state.plan.has_maintenance)
-        may_go = has_work and fleet.run.operation not in (Operation.ROLLBACK, Operation.ACTIVATE)
+        has_maintenance = with_maintenance and state.plan.has_maintenance
+        has_work = report.needs_repair or has_maintenance
+        may_go = has_work and fleet.run.operation not in _ONLY_SWITCHING
     else:
         may_go = lags(log, fleet, host, step) and _may_build(fleet, host)
-    return _candidate(log, fleet, host, step, Order(Options(), action=Action.REPAIR)) if may_go else None
+    if not may_go:
+        return None
+    return _candidate(log, fleet, host, step, Order(Options(), action=Action.REPAIR))
 
 
 def as_ordered(log: Log, fleet: Fleet, host: Host) -> Candidate | None:
-    """Of a host that pulls, for the order that it has yet to do."""
-    if (order := open_order(fleet, host.name)) is None:
+    """The candidate for the order that a host which pulls has yet to do."""
+    order = open_order(fleet, host.name)
+    if order is None:
         return None
     step = next((step for step in log.recent(host.name) if step.rollout == order.rollout), None)
     return _candidate(log, fleet, host, step, order) if step else None
 
 
 def ending_its_turn(log: Log, fleet: Fleet, host: Host) -> Candidate | None:
-    """With an order that changes nothing."""
-    if fleet.states[host.name].turns or fleet.reports[host.name].job_runs or not is_in_turn(log, fleet, host.name):
+    """The candidate that only ends the turn which another run began, with an order that changes nothing."""
+    if fleet.states[host.name].turns or fleet.reports[host.name].job_runs:
         return None
-    step = HostRelease("", fleet.states[host.name].live, None)
+    if not is_in_turn(log, fleet, host.name):
+        return None
+    step = HostRelease(rollout="", release=fleet.states[host.name].live, began=None)
     order = Order(Options(), action=Action.REPAIR, partial=True)
-    return Candidate(host, step, order, "", is_move=False, is_empty=False, cannot_wait=True)
+    return Candidate(host, step, order, device_class="", is_move=False, is_empty=False, cannot_wait=True)
+
+
+def _for_what_it_should_run(
+    log: Log, fleet: Fleet, host: Host, offer: HostRelease | None, *, is_held: bool
+) -> Candidate | None:
+    offered_rollout = offer.rollout if offer else None
+    step = fleet.should_run(log, host.name, but=offered_rollout)
+    if step is None:
+        return None
+    if going_back := _going_back(log, fleet, host, step):
+        return going_back
+    if step.rollout == offered_rollout:
+        return None
+    state = fleet.states[host.name]
+    is_at_rest = not (is_held or state.turns or state.plan.failure)
+    return _catching_up(log, fleet, host, step, with_maintenance=is_at_rest)
 
 
 def fallback(log: Log, fleet: Fleet, host: Host, offer: HostRelease | None, *, is_held: bool) -> Candidate | None:
-    """For a host that does not get what is declared now. A run gives a host one such turn."""
-    for turn in _turns(fleet, host.name):
-        if not turn.is_forward or turn.cause in ABSENCES or is_in_doubt(turn.failure):
-            return None
-    if fleet.reports[host.name].busy:
+    """The candidate of a host that does not get what is declared now. A run gives a host one such turn."""
+    turns = _turns(fleet, host.name)
+    has_had_its_turn = any(not turn.is_forward for turn in turns)
+    is_out_of_touch = any(turn.cause in ABSENCES or is_in_doubt(turn.failure) for turn in turns)
+    if has_had_its_turn or is_out_of_touch or fleet.reports[host.name].busy:
         return None
-    step = fleet.should_run(log, host.name, but=offer.rollout if offer else None)
-    found = _going_back(log, fleet, host, step) if step else None
-    if step and not found and (offer is None or step.rollout != offer.rollout):
-        is_at_rest = not (is_held or fleet.states[host.name].turns or fleet.states[host.name].plan.failure)
-        found = _catching_up(log, fleet, host, step, with_maintenance=is_at_rest)
-    return found or ending_its_turn(log, fleet, host)
+    return _for_what_it_should_run(log, fleet, host, offer, is_held=is_held) or ending_its_turn(log, fleet, host)

@@ -27,11 +27,11 @@ def _settings(release: Release) -> dict[str, str]:
 
 
 def parts(release: Release) -> set[str]:
-    """By which a rejection may know it."""
-    found = {release_part(release)}
+    """The names by which a rejection may know that release."""
+    names = {release_part(release)}
     for name, model in release.models.items():
-        found |= {model_part(name, model.build), model_part(name, model.identity)}
-    return found
+        names |= {model_part(name, model.build), model_part(name, model.identity)}
+    return names
 
 
 def new_versions(before: Release, after: Release) -> dict[str, str]:
@@ -39,13 +39,14 @@ def new_versions(before: Release, after: Release) -> dict[str, str]:
 
     Other companions do not make a bad engine good, so a model goes by its build, unless only they have changed.
     """
-    found = {}
+    versions = {}
     for name, model in after.models.items():
         earlier = before.models.get(name)
         if earlier != model:
             only_files = earlier is not None and earlier.build == model.build
-            found[model_part(name, model.identity if only_files else model.build)] = f"{name} {model.version}"
-    return found
+            digest = model.identity if only_files else model.build
+            versions[model_part(name, digest)] = f"{name} {model.version}"
+    return versions
 
 
 class Difference(NamedTuple):
@@ -70,7 +71,7 @@ def _difference(before: Release, after: Release) -> Difference:
         elif earlier != model:
             changes.add(model_part(name, model.identity))
     old = _settings(before)
-    changes |= {f"{what} {value}" for what, value in _settings(after).items() if value and value != old[what]}
+    changes |= {f"{setting} {value}" for setting, value in _settings(after).items() if value and value != old[setting]}
     return Difference(frozenset(changes), frozenset(implied))
 
 
@@ -87,18 +88,30 @@ class Differences:
         return self._known[pair]
 
 
+def _describe_model(name: str, old: PinnedModel | None, new: PinnedModel | None) -> str:
+    if not (old and new and old.version == new.version):
+        old_version = old.version if old else "none"
+        new_version = new.version if new else "none"
+        return f"{name} {old_version} to {new_version}"
+    if old.build == new.build:
+        return f"{name} {new.version} with other files"
+    if old.onnx == new.onnx:
+        return f"{name} {new.version} with other settings"
+    return f"{name} {new.version} with other ONNX"
+
+
 def describe(before: Release, after: Release) -> list[str]:
     """Each change, in the operator's words."""
     lines = []
     for name in {**before.models, **after.models}:
-        old, new = before.models.get(name), after.models.get(name)
-        if old and new and old != new and old.version == new.version:
-            what = "files" if old.build == new.build else "settings" if old.onnx == new.onnx else "ONNX"
-            lines.append(f"{name} {new.version} with other {what}")
-        elif old != new:
-            lines.append(f"{name} {old.version if old else 'none'} to {new.version if new else 'none'}")
+        old = before.models.get(name)
+        new = after.models.get(name)
+        if old != new:
+            lines.append(_describe_model(name, old, new))
     earlier = _settings(before)
-    for what, value in _settings(after).items():
-        if value != earlier[what]:
-            lines.append(f"{what} {earlier[what] or 'unset'} to {value or 'unset'}")
+    for setting, value in _settings(after).items():
+        if value != earlier[setting]:
+            old_value = earlier[setting] or "unset"
+            new_value = value or "unset"
+            lines.append(f"{setting} {old_value} to {new_value}")
     return lines

@@ -22,8 +22,10 @@ def _row(variant: Variant, best: str | None) -> Sequence[str]:
         result = "fails"
     elif variant.size is None:
         result = "would be built"
+    elif variant.name == best:
+        result = "passes, and is the fastest"
     else:
-        result = "passes, and is the fastest" if variant.name == best else "passes"
+        result = "passes"
     figures = [_figure(figure, ".4g") for figure in (variant.latency_ms, size, variant.energy_mj)]
     return [variant.name, _figure(variant.score, ".3f"), *figures, result]
 
@@ -33,6 +35,12 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def _lines_to_paste(model: str, variant: Variant) -> list[str]:
+    declared = yaml.safe_dump(variant.changes, sort_keys=False, default_flow_style=False, allow_unicode=True)
+    indented = [f"    {line}" for line in declared.splitlines()]
+    return [f"To build {variant.name}, give {model} these lines:", *indented]
+
+
 def comparison_lines(comparison: Comparison) -> list[str]:
     variants = comparison.variants
     lines = _table([_COLUMNS, *(_row(variant, comparison.best) for variant in variants)])
@@ -40,13 +48,11 @@ def comparison_lines(comparison: Comparison) -> list[str]:
         lines.append(f"The score is {comparison.metric}, on {comparison.samples} samples.")
     elif comparison.best:
         lines.append("Give check.samples to get a score, and an INT8 engine.")
-    lines += [
-        f"{variant.name}: {told}" for variant in variants for told in (variant.failure, *variant.warnings) if told
-    ]
+    for variant in variants:
+        lines += [f"{variant.name}: {message}" for message in (variant.failure, *variant.warnings) if message]
     if comparison.doubt:
         lines.append(f"These timings mean nothing, nor does the energy: {comparison.doubt}.")
-    for variant in (variant for variant in variants if variant.name == comparison.best):
-        declared = yaml.safe_dump(variant.changes, sort_keys=False, default_flow_style=False, allow_unicode=True)
-        lines.append(f"To build {variant.name}, give {comparison.model} these lines:")
-        lines += [f"    {line}" for line in declared.splitlines()]
+    for variant in variants:
+        if variant.name == comparison.best:
+            lines += _lines_to_paste(comparison.model, variant)
     return lines

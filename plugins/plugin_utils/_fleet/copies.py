@@ -34,25 +34,26 @@ class Copies:
     @functools.cached_property
     def _for_all(self) -> frozenset[str]:
         log = self._log
-        names = {*log.names[-_NEWEST_ENTRIES:], *(failed.name for failed in log.failures[-_NEWEST_ENTRIES:])}
+        names = set(log.names[-_NEWEST_ENTRIES:])
+        names.update(failed.name for failed in log.failures[-_NEWEST_ENTRIES:])
         for kind in (Rejected, Lifted):
             names.update(log.names_of(kind)[-_NEWEST_REJECTIONS:])
         for name in log.names_of(Began)[-_NEWEST_WITH_WAVES:]:
             names.update(self._of_rollout(id_of(name)))
         return frozenset(name for name in names if kind_of(name) not in OF_TRUST)
 
-    def _own(self, host: str) -> set[str]:
-        """Down to the release that a rollback would bring back."""
+    def _for_host(self, host: str) -> set[str]:
+        """The entries of the host's own rollouts, down to the release that a rollback would bring back."""
         log = self._log
         names: set[str] = set()
-        standing = len(log.recent(host))
+        recent_count = len(log.recent(host))
         for position, step in enumerate(itertools.islice(log.timeline(host), _NEWEST_ENTRIES)):
             names.update(self._of_rollout(step.rollout))
             if step.began:
                 names.add(step.began.name)
             else:
                 names.update(log.names_of(TookOver))
-            if position >= standing and not log.is_rejected(host, step):
+            if position >= recent_count and not log.is_rejected(host, step):
                 break
         if host in log.joins:
             names.add(log.joins[host].name)
@@ -60,16 +61,21 @@ class Copies:
 
     def update(self, host: str, kept: Collection[str]) -> Update:
         """An entry that this log does not know is never dropped."""
-        wanted = self._for_all | self._own(host)
+        wanted = self._for_all | self._for_host(host)
         drop = [name for name in kept if name not in wanted and self._log.has(name)]
         return Update(sorted(wanted.difference(kept)), drop)
 
     def for_a_store(self, hosts: Collection[str]) -> set[str]:
         """What those hosts would keep if they were pushed to, and whom to trust."""
-        of_trust = (name for name in self._log.names if kind_of(name) in OF_TRUST)
-        alike = {tuple(step.rollout for step in self._log.recent(host)): host for host in hosts}
-        joins = {self._log.joins[host].name for host in hosts if host in self._log.joins}
-        return {*self._for_all, *of_trust, *joins, *(name for host in alike.values() for name in self._own(host))}
+        log = self._log
+        names = set(self._for_all)
+        names.update(name for name in log.names if kind_of(name) in OF_TRUST)
+        names.update(log.joins[host].name for host in hosts if host in log.joins)
+        # One host stands for all that have the same recent rollouts.
+        representatives = {tuple(step.rollout for step in log.recent(host)): host for host in hosts}
+        for host in representatives.values():
+            names.update(self._for_host(host))
+        return names
 
     @functools.cached_property
     def _decisive(self) -> frozenset[str]:

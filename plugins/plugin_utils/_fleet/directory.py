@@ -87,20 +87,22 @@ class LogDirectories:
         for directory in self.directories:
             if (directory / _MARKER).exists():
                 read_document(directory / _MARKER)
-        own = {name for directory in self.directories for name in _names_in(directory)}
-        learned = {name for directory in self._learned for name in _names_in(directory)} - own
+        seen = {name for directory in self.directories for name in _names_in(directory)}
+        learned = {name for directory in self._learned for name in _names_in(directory)} - seen
         files = _Files([*self.directories, *self._learned], self._decoded)
-        for name in own | learned:
+        for name in seen | learned:
             if not is_known_kind(name):
-                files.entry(name)  # it says why it cannot be read
-        return Log(files, own | learned, learned={id_of(name) for name in learned})
+                files.entry(name)  # raises, and says why the entry cannot be read
+        return Log(files, seen | learned, learned={id_of(name) for name in learned})
 
     def add(self, entries: Collection[Entry], *, are_learned: bool = False) -> None:
-        """In their order: each is whole by itself, so that a run may be cut short after any."""
-        for directory in self._written if entries else ():
+        """The entries are written in their order. Each is whole by itself, so a run may be cut short after any."""
+        if not entries:
+            return
+        for directory in self._written:
             write_document(directory / _MARKER, {"format": FORMAT})
+            root = directory / LEARNED if are_learned else directory
             for entry in entries:
-                root = directory / LEARNED if are_learned else directory
                 write_document(root / f"{entry.name}.json", entry.content)
 
     def documents(self) -> dict[str, Path]:
@@ -110,11 +112,11 @@ class LogDirectories:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Against other runs in this checkout. The lock is on the inventory's directory, so it leaves no file."""
-        with contextlib.ExitStack() as held:
+        """Keep out other runs in this checkout. The lock is on the inventory's directory, so it leaves no file."""
+        with contextlib.ExitStack() as descriptors:
             for directory in self._written:
                 descriptor = os.open(directory.parent, os.O_RDONLY)
-                held.callback(os.close, descriptor)
+                descriptors.callback(os.close, descriptor)
                 with contextlib.suppress(OSError):  # NFS locks no directory; there the devices refuse the second run
                     fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield

@@ -68,7 +68,7 @@ class Began(Entry):
     purpose: Purpose
     author: Author
     shares: list[Share]
-    is_declared: bool = True  # not so, if it holds something that the inventory has never said
+    is_declared: bool = True  # False if it contains something that the inventory has never declared
     unheard: list[str] = field(default_factory=list)  # hosts that may have it from before there was a log
 
     @functools.cached_property
@@ -80,7 +80,7 @@ class Began(Entry):
 
 
 class Forced(Entry):
-    """trt_engines_force: new engines of the same release. Only a rollback asks."""
+    """trt_engines_force: new engines of the same release. Only a rollback reads this entry."""
 
     kind = "forced"
     author: Author
@@ -97,7 +97,7 @@ class PastRelease(Record):
 class Past(Record):
     hosts: list[str]
     releases: list[PastRelease]  # the oldest first
-    is_declared: bool  # whether the live one was, so that it may be resting at a ring
+    is_declared: bool  # whether the live release was declared. If so, it may be resting at a ring
 
 
 class TookOver(Entry):
@@ -123,13 +123,13 @@ class Stable(Entry):
 class Rejected(Entry):
     kind = "rejected"
     author: Author
-    rollout: str | None  # None where only versions are
+    rollout: str | None  # None where only model versions are rejected
     parts: dict[str, str]  # as `changes.parts` names them, each with what people call it
-    hosts: list[str]  # to which they were new
+    hosts: list[str]  # those to which the parts were new
 
 
 class Failed(Entry):
-    """A build, a proof or a health check."""
+    """A build, a proof or a health check has failed."""
 
     kind = "failed"
     rollout: str
@@ -165,7 +165,7 @@ class Enrolled(Entry):
     devices: dict[str, str | None]  # the public key of each host. None for one that was uninstalled
 
 
-# These say whom to trust, so no device's word for them is taken.
+# These kinds say whom to trust, so they are never learned from a device.
 OF_TRUST = (Keys.kind, Enrolled.kind)
 
 
@@ -179,7 +179,7 @@ class WaveEntry(Entry):
 
 class WaveBegan(WaveEntry):
     kind = "wave-began"
-    classes: dict[str, list[str]]  # the hosts of each
+    classes: dict[str, list[str]]  # the hosts of each device class
     stages: bool = False
     upgrades: bool = False
     # Only on the last wave of a run that no ring has limited: the hosts that were absent.
@@ -192,10 +192,10 @@ class Result(OpenEnum):
     FOUND = "found"  # it runs the release already, so it proves nothing
     PROBATION = "probation"  # it has switched. A later entry has the verdict
     INCONCLUSIVE = "inconclusive"  # it runs the release, and is unhealthy for another reason
-    UNHEALTHY = "unhealthy"  # it had passed. This holds until a later entry says otherwise
+    UNHEALTHY = "unhealthy"  # it had passed. This is in force until a later entry says otherwise
     FAILED = "failed"
-    LOST = "lost"  # it may have obeyed
-    WITHDRAWN = "withdrawn"  # it did not, through no fault of the release
+    LOST = "lost"  # nobody knows whether it has obeyed
+    WITHDRAWN = "withdrawn"  # it did not obey, through no fault of the release
 
 
 class WaveEnded(WaveEntry):
@@ -234,7 +234,8 @@ def id_of(name: str) -> str:
 
 
 def kind_of(name: str) -> str:
-    return name.rpartition("/")[2].partition("-")[2][: -ID_LENGTH - 1]
+    kind_and_id = name.rpartition("/")[2].partition("-")[2]
+    return kind_and_id[: -ID_LENGTH - 1]
 
 
 def height_of(name: str) -> int:
@@ -249,7 +250,7 @@ def require_known_format(content: Any, where: str) -> None:
     number = content.get("format") if isinstance(content, dict) else None
     if isinstance(number, int) and number > FORMAT:
         raise FleetError(
-            f"{where} has format {number}, and this release of the collection knows only up to {FORMAT}. "
+            f"{where} has format {number}, and this version of the collection knows only up to {FORMAT}. "
             "It was left untouched. Upgrade edgefleet.jetson.",
             Cause.NEWER_FORMAT,
         )

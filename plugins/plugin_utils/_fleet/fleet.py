@@ -13,7 +13,7 @@ from ...module_utils._contract.report import Report
 from .entries import Failed
 from .hosts import Declared, Host, HostState, Operation, Run, device_class, has_tensorrt, is_below, platform_in, runs
 from .log import HostRelease, Log
-from .should_run import beside, should_run
+from .should_run import passed_beside, should_run
 
 _NOT_ASKED = HostState()
 
@@ -29,12 +29,23 @@ class Fleet:
 
     @functools.cached_property
     def reports(self) -> dict[str, Report]:
-        """Of the hosts that answer."""
+        """The reports of the hosts that answer."""
         return {
             name: state.report
             for name, state in self.states.items()
             if state.report and not state.is_skipped and name in self.inventory
         }
+
+    @functools.cached_property
+    def within_reach(self) -> list[str]:
+        """The hosts that answer, and can still be given a step."""
+        return [name for name in self.reports if not self.states[name].has_left_the_play]
+
+    @functools.cached_property
+    def obeyed_rollouts(self) -> set[str]:
+        """The rollouts of the orders that the answering hosts last took."""
+        receipts = (report.receipt for report in self.reports.values())
+        return {receipt.rollout for receipt in receipts if receipt and receipt.rollout}
 
     @functools.cached_property
     def platforms(self) -> dict[str, str]:
@@ -60,12 +71,12 @@ class Fleet:
         return should_run(log, host, self.platforms.get(host), has_engines=has_engines, but=but)
 
     def wanted(self, log: Log, host: Host) -> Release | None:
-        """The release that its declaration asks for. None if it asks for nothing, or cannot be read."""
+        """The release that the host's declaration asks for. None if that asks for nothing, or cannot be read."""
         if host.asked is None or self.state(host.name).is_skipped:
             return None
         step = self.should_run(log, host.name)
         base = step.release if step else self.state(host.name).live
-        if step and (other := beside(log, host.name, step)):
+        if step and (other := passed_beside(log, host.name, step)):
             base = Declared(base).over(other.release)
         wanted = host.asked.over(base)
         # A host with no models may be no Jetson at all.
@@ -73,20 +84,29 @@ class Fleet:
         return wanted if is_ours else None
 
     def runs_whole(self, host: str, release: Release) -> bool:
-        """As an order of that release would leave it."""
+        """Whether the host is as an order of that release would leave it."""
         report = self.reports.get(host)
-        if not report or report.is_switching or not runs(self.inventory[host], self.states[host], release):
+        if not report or report.is_switching:
             return False
-        awaits_jetpack = is_below(report, release.l4t) or report.jetpack_unfinished
-        return has_tensorrt(report, release) and not (self.run.operation == Operation.JETPACK and awaits_jetpack)
+        if not runs(self.inventory[host], self.states[host], release):
+            return False
+        lacks_jetpack = is_below(report, release.l4t) or report.jetpack_unfinished
+        awaits_jetpack = self.run.operation == Operation.JETPACK and lacks_jetpack
+        return has_tensorrt(report, release) and not awaits_jetpack
 
     def can_try_again(self, log: Log, failed: Failed) -> bool:
-        """On the host where it failed. A canary that has since changed its class stands for the old one no more."""
-        platform, target = self.platforms.get(failed.host), log.target(failed.host)
+        """Whether the release can be tried again on the host where it failed.
+
+        A canary that has since changed its class no longer speaks for the old one.
+        """
+        platform = self.platforms.get(failed.host)
+        target = log.target(failed.host)
         if platform is None or target is None or target.release.digest != failed.release:
             return False
         return not failed.is_canary or failed.device_class == device_class(platform, target.release)
 
     def count(self, amount: str, hosts: int) -> int:
-        """Of a number, or of a percentage of so many hosts."""
-        return int(float(amount[:-1]) * hosts / 100) if amount.endswith("%") else int(amount)
+        """How many hosts ``amount`` means: it is a number, or a percentage of ``hosts``."""
+        if amount.endswith("%"):
+            return int(float(amount[:-1]) * hosts / 100)
+        return int(amount)

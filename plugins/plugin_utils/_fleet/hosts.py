@@ -73,10 +73,10 @@ class Run(Record):
     policy: Policy = field(default_factory=Policy)
     author: Author = field(default_factory=Author)
     hosts: list[str] = field(default_factory=list)  # those within its limit, in the inventory's order
-    log_height: int = 0  # as it began. What others have added since, its operator has not seen
+    log_height: int = 0  # as the run began. What others have added since, its operator has not seen
     when: str = ""
     has_decided: bool = False  # `assign` has been called before
-    is_over: bool = False  # so it gives no more orders
+    is_over: bool = False  # it gives no more orders
     until_done: bool = False
     round: int = 0
     has_mistakes: bool = False  # in the declarations, found before any device was changed
@@ -91,12 +91,13 @@ class Declared(Record):
     absent: list[str] = field(default_factory=list)
 
     def over(self, base: Release) -> Release:
-        """Only `absent` removes a model, so those that are no longer declared come along."""
-        own = self.release
+        """This declaration applied to ``base``. Only `absent` removes a model, so undeclared ones come along."""
+        declared = self.release
         carried = {name: model for name, model in base.models.items() if not self.names(name)}
-        if not carried and (own.l4t or not base.l4t):
-            return own
-        return own.replace(models={**own.models, **carried}, l4t=own.l4t or base.l4t)
+        carries_l4t = base.l4t and not declared.l4t
+        if not carried and not carries_l4t:
+            return declared
+        return declared.replace(models={**declared.models, **carried}, l4t=declared.l4t or base.l4t)
 
     def names(self, model: str) -> bool:
         return model in self.release.models or model in self.absent
@@ -136,7 +137,7 @@ class HostPlan(Record):
     needs_packages: bool = False  # which TensorRT it will get has yet to be asked
     needs_jetpack: bool = False
     upgrades: bool = False
-    upgrade: PackageUpgrade | None = None  # once its packages are staged
+    upgrade: PackageUpgrade | None = None  # once its packages are prefetched
     bytes_to_send: int = 0
     downloads: bool = False
     scores: list[Score] = field(default_factory=list)  # of the models that it would prove
@@ -156,12 +157,12 @@ class Turn(Record):
     changed: bool = False
     built: list[str] = field(default_factory=list)
     degraded: list[str] = field(default_factory=list)
-    began: float = 0  # its job, by the controller's monotonic clock
+    began: float = 0  # when its job began, by the controller's monotonic clock
     seconds: float = 0
 
     @property
     def is_forward(self) -> bool:
-        """Its order is of what is declared, and not of an earlier release."""
+        """Whether the order is for what is declared, and not for an earlier release."""
         return self.order.action not in (Action.REPAIR, Action.ROLLBACK)
 
     @property
@@ -170,7 +171,7 @@ class Turn(Record):
 
 
 class PullStatus(Record):
-    """Of a host that pulls: its newest order in the store, and what it has reported of that. Times are in seconds."""
+    """The newest order in the store for a host that pulls, and what the host has reported. Times are in seconds."""
 
     reported: float
     patience: float  # how long it may take to answer, if it is awake
@@ -187,7 +188,7 @@ class PullStatus(Record):
     is_news: bool = False  # no run before this one has learned how it ended
     tries: int = 1
     ends: list[str] = field(default_factory=list)  # the waves in which it had a turn that this one has replaced
-    trouble: FleetError | None = None  # that keeps it from an open order, or that ended the try before
+    trouble: FleetError | None = None  # what keeps it from an open order, or what ended the try before
 
     @property
     def open_turn(self) -> Turn | None:
@@ -203,7 +204,7 @@ class HostState(Record):
     warnings: list[str] = field(default_factory=list)
     hold: str | None = None  # why what is declared can no longer be shipped
     was_revoked: bool = False
-    has_had_errand: bool = False  # one of those that come last
+    has_had_errand: bool = False  # one of the errands that come after the last wave
     has_left_the_play: bool = False
     pulled: PullStatus | None = None
 
@@ -212,20 +213,46 @@ class HostState(Record):
         return self.report.releases[0] if self.report and self.report.releases else NOTHING
 
 
-# Only these count against a release.
+# Only these causes count against a release.
 _AGAINST_THE_RELEASE = {
-    *(Cause.BAD_OPTION, Cause.BAD_QUANTIZATION, Cause.BAD_SHAPES, Cause.BUILDER_ERROR, Cause.CHECK_FAILED, Cause.DLA),
-    *(Cause.ENGINE_MISMATCH, Cause.FP16_CONVERSION, Cause.HARD_RESET, Cause.HEALTH, Cause.KILLED, Cause.KTM_ASSERTION),
-    *(Cause.MISSING_LIBRARY, Cause.ONNX_UNREADABLE, Cause.OUT_OF_MEMORY, Cause.PROFILE_MISMATCH, Cause.QUARANTINED),
-    *(Cause.REJECTED, Cause.TIMEOUT, Cause.UNKNOWN, Cause.UNSUPPORTED_GPU, Cause.UNSUPPORTED_OP),
+    Cause.BAD_OPTION,
+    Cause.BAD_QUANTIZATION,
+    Cause.BAD_SHAPES,
+    Cause.BUILDER_ERROR,
+    Cause.CHECK_FAILED,
+    Cause.DLA,
+    Cause.ENGINE_MISMATCH,
+    Cause.FP16_CONVERSION,
+    Cause.HARD_RESET,
+    Cause.HEALTH,
+    Cause.KILLED,
+    Cause.KTM_ASSERTION,
+    Cause.MISSING_LIBRARY,
+    Cause.ONNX_UNREADABLE,
+    Cause.OUT_OF_MEMORY,
+    Cause.PROFILE_MISMATCH,
+    Cause.QUARANTINED,
+    Cause.REJECTED,
+    Cause.TIMEOUT,
+    Cause.UNKNOWN,
+    Cause.UNSUPPORTED_GPU,
+    Cause.UNSUPPORTED_OP,
     Cause.WORKSPACE_TOO_SMALL,
 }
-# A job that ended so has not failed.
+# A job that ended with one of these causes has not failed.
 NO_FAULT = (Cause.BUSY, Cause.REPLACED, Cause.WINDOW)
 # After these nobody knows whose fault it was, or whether the host has obeyed.
 _IN_DOUBT = {
-    *(Cause.CHANGED_MEANWHILE, Cause.INTERRUPTED, Cause.JETPACK, Cause.MODULE, Cause.REPLACED, Cause.TASK),
-    *(Cause.STORE, Cause.UNFINISHED, Cause.UNREACHABLE, Cause.WORKER),
+    Cause.CHANGED_MEANWHILE,
+    Cause.INTERRUPTED,
+    Cause.JETPACK,
+    Cause.MODULE,
+    Cause.REPLACED,
+    Cause.STORE,
+    Cause.TASK,
+    Cause.UNFINISHED,
+    Cause.UNREACHABLE,
+    Cause.WORKER,
 }
 
 
@@ -243,7 +270,10 @@ def is_in_doubt(failure: FleetError | None) -> bool:
 
 
 def is_hosts_own(failure: FleetError, operation: Operation) -> bool:
-    """Such as a full disk. An upgrade of JetPack has no way back, so there every failure gives pause."""
+    """Whether the fault is the host's own, such as a full disk.
+
+    An upgrade of JetPack has no way back, so there only a host that is absent or busy is excused.
+    """
     if failure.cause in (Cause.BUSY, Cause.OFFLINE, Cause.WINDOW):
         return True
     return operation != Operation.JETPACK and failure.cause not in _AGAINST_THE_RELEASE | _IN_DOUBT
@@ -287,11 +317,14 @@ def has_models(host: Host, state: HostState, release: Release) -> bool:
     live = state.live.models
     if live == release.models:
         return True
-    if not live or not host.declared or any(release.models.get(name) != model for name, model in live.items()):
+    if not live or not host.declared:
         return False
-    return not any(host.declared.names(name) for name in release.models if name not in live)
+    if any(release.models.get(name) != model for name, model in live.items()):
+        return False
+    lacking = (name for name in release.models if name not in live)
+    return not any(host.declared.names(name) for name in lacking)
 
 
 def runs(host: Host, state: HostState, release: Release) -> bool:
-    """But for its TensorRT, which only an upgrade changes."""
+    """Whether the host runs that release, leaving aside its TensorRT, which only an upgrade changes."""
     return state.report is not None and has_models(host, state, release) and has_power_mode(state.report, release)

@@ -33,7 +33,7 @@ UNDECLARED_TASKS = f"{OWES_TASKS}, and none are declared now. See that it is bac
 class Survey(NamedTuple):
     report: Report
     plan: HostPlan
-    is_ours: bool = True  # not so, if it is no Jetson and has no models
+    is_ours: bool = True  # False if it is no Jetson and has no models
     pulled: PullStatus | None = None
 
 
@@ -41,19 +41,19 @@ class Device(Protocol):
     """One host, as a delivery reaches it. Each call raises FleetError if it fails."""
 
     def survey(self) -> Survey:
-        """Against what is declared."""
+        """Compare the device with what is declared."""
 
     def survey_for(self, order: Order) -> Survey:
-        """Against an order of `assign`'s, which `start` then completes and sends."""
+        """Compare the device with an order of `assign`'s, which `start` then completes and sends."""
 
     def judge(self, report: Report) -> Survey:
-        """Of a report that a job of what is declared has left."""
+        """Make a survey of the report that a job for what is declared has left."""
 
     def read_log(self, names: Sequence[str]) -> Mapping[str, Any]: ...
     def keep_log(self, add: Mapping[str, Any], drop: Sequence[str], revoke: str | None) -> Receipt | None: ...
     def prefetch_packages(self) -> Survey: ...
     def send_ahead(self) -> None:
-        """The files of what was last surveyed."""
+        """Send the files of what was last surveyed."""
 
     def open_turn(self, *, owes_tasks: bool) -> None: ...
     def start(self, order: Order, log: Mapping[str, Any]) -> int: ...
@@ -74,7 +74,7 @@ class Ledger(Protocol):
         """The hosts whose declarations have been read."""
 
     def read_the_rest(self) -> bool:
-        """Of the hosts outside the run's limit. Returns whether that has added any."""
+        """Read the declarations of the hosts outside the run's limit. Returns whether that has added any."""
 
     def host(self, name: str) -> Host: ...
     def state(self, name: str) -> HostState: ...
@@ -92,14 +92,14 @@ def _is_idle(assignment: Assignment) -> bool:
 
 
 def changed_meanwhile(what: str) -> FleetError:
-    told = f"Another run has {what} meanwhile, so it was left alone. Look at `edgefleet log`, then run again."
-    return FleetError(told, Cause.CHANGED_MEANWHILE)
+    message = f"Another run has {what} meanwhile, so it was left alone. Look at `edgefleet log`, then run again."
+    return FleetError(message, Cause.CHANGED_MEANWHILE)
 
 
 def require_still_wanted(log: Log, host: str, turn: Turn) -> None:
     target = log.target(host)
     release = turn.order.release
-    if release and (turn.order.rollout in log.rejected_rollouts or log.objections(host, release)):
+    if release and log.rejects_order(host, turn.order):
         raise changed_meanwhile("rolled its release back")
     if target and target.rollout != turn.newest and target.release != release:
         raise changed_meanwhile("given it another release")
@@ -109,14 +109,27 @@ def require_still_wanted(log: Log, host: str, turn: Turn) -> None:
 
 
 def unknown_entries(log: Log, host: str, device: Device, report: Report) -> list[Entry]:
-    """Those that the device keeps and the log lacks. Only for them is it asked a second time."""
-    told = (name for name in report.entries if is_entry_name(name) and kind_of(name) not in OF_TRUST)
-    unknown = [name for name in told if not log.has(name)]
+    """The entries that the device keeps and the log lacks. Only for them is the device asked a second time."""
+    learnable = (name for name in report.entries if is_entry_name(name) and kind_of(name) not in OF_TRUST)
+    unknown = [name for name in learnable if not log.has(name)]
+    if not unknown:
+        return []
     entries = []
-    for name, content in sorted(device.read_log(unknown).items()) if unknown else ():
+    for name, content in sorted(device.read_log(unknown).items()):
         with tolerating(Cause.DAMAGED_FILE):  # the other devices have it too
             entries.append(decode_entry(name, content, f"The copy of the release log on {host}"))
     return [entry for entry in entries if entry.name in unknown]
+
+
+def _update_of_its_copy(log: Log, host: str, report: Report) -> dict[str, Any]:
+    """What travels with an order to bring the device's copy of the log up to date."""
+    add, drop = Copies(log).update(host, report.entries)
+    return {
+        "add": {name: log.entry(name).content for name in add},
+        "drop": drop,
+        "seen": report.entries,
+        "alarming": [Began.kind, Rejected.kind],
+    }
 
 
 class Rollout:
@@ -131,6 +144,9 @@ class Rollout:
         *earlier, turn = self._ledger.state(host).turns
         self._update(host, turns=[*earlier, turn.replace(**changes)])
 
+    def _warn(self, host: str, *warnings: str) -> None:
+        self._update(host, warnings=[*self._ledger.state(host).warnings, *warnings])
+
     def turn(self, host: str) -> Turn:
         return self._ledger.state(host).turns[-1]
 
@@ -144,7 +160,7 @@ class Rollout:
         self._logs.add(entries, are_learned=True)
         return self._logs.read()
 
-    def _take(self, host: str, survey: Survey) -> None:
+    def _note_survey(self, host: str, survey: Survey) -> None:
         self._update(host, report=survey.report, plan=survey.plan, is_skipped=not survey.is_ours, silence=None)
 
     def survey(self, host: str, device: Device) -> None:
@@ -154,7 +170,7 @@ class Rollout:
         except (FleetError, OSError) as error:
             self.lose(host, explain(error))
             return
-        self._take(host, survey)
+        self._note_survey(host, survey)
 
     def lose(self, host: str, why: FleetError) -> None:
         self._update(host, report=None, plan=HostPlan(), silence=why)
@@ -165,7 +181,8 @@ class Rollout:
         states = {}
         for name in run.hosts:
             state = self._ledger.state(name)
-            if state.turns and not (state.turns[-1].is_over or state.turns[-1].failure):
+            last_turn = state.turns[-1] if state.turns else None
+            if last_turn and not last_turn.is_over and not last_turn.failure:
                 self._update_turn(name, failure=FleetError(f"{OWES_TASKS}. Run again.", Cause.UNFINISHED))
                 state = self._ledger.state(name)
             states[name] = state.replace(has_left_the_play=name not in present)
@@ -189,7 +206,7 @@ class Rollout:
 
     # Errands.
 
-    def _share(self, host: str, device: Device, report: Report, revoke: str | None) -> None:
+    def _share_the_log(self, host: str, device: Device, report: Report, revoke: str | None) -> None:
         log = self._logs.read()
         add, drop = Copies(log).update(host, report.entries)
         # Whatever comes of it, it is not tried again in this run.
@@ -220,32 +237,32 @@ class Rollout:
         try:
             if errand.prefetches_packages:
                 survey = device.prefetch_packages()
-                self._take(host, survey)
+                self._note_survey(host, survey)
                 self._update(host, warnings=[*state.warnings, *survey.plan.warnings])
             elif errand.receives:
                 self._bring_files(host, device, errand.receives)
             elif errand.awaits:
                 self._await_verdict(host, device, errand.awaits)
             elif state.report:
-                self._share(host, device, state.report, errand.revokes)
+                self._share_the_log(host, device, state.report, errand.revokes)
         except (FleetError, OSError) as error:
             if errand.prefetches_packages:
                 self._update(host, plan=state.plan.replace(failure=explain(error), needs_packages=False))
             elif errand.receives:
-                told = f"its files will travel in its window: {explain(error).message}"
-                self._update(host, warnings=[*state.warnings, told])
+                warning = f"its files will travel in its window: {explain(error).message}"
+                self._update(host, warnings=[*state.warnings, warning])
             elif errand.revokes:
                 self.lose(host, explain(error))
 
     # A turn. A step that fails notes that, and raises.
 
     def fail(self, host: str, failure: FleetError) -> None:
-        """The first failure of a turn is the news."""
-        state, earlier = self._ledger.state(host), self.turn(host).failure
+        """A turn keeps its first failure. A later one becomes a warning."""
+        earlier = self.turn(host).failure
         if earlier is None or earlier.cause == Cause.UNFINISHED:
             self._update_turn(host, failure=failure)
         elif earlier.message != failure.message:
-            self._update(host, warnings=[*state.warnings, failure.message])
+            self._warn(host, failure.message)
         if not self._ledger.host(host).has_tasks_after:
             self._update_turn(host, is_over=True)
         if failure.cause in (Cause.UNREACHABLE, Cause.OFFLINE):
@@ -271,12 +288,14 @@ class Rollout:
 
     def _in_place_of_the_last(self, host: str, device: Device, log: Log, report: Report) -> Order:
         """Another run's order is replaced only if it asks for the same, or is rejected."""
-        order, receipt = self.turn(host).order, report.receipt
+        order = self.turn(host).order
+        receipt = report.receipt
         if receipt is None:
             return order
         is_rejected = receipt.rollout in log.rejected_rollouts
         is_same = order.release is not None and receipt.release == order.release.digest
-        if receipt.name not in order.replaces and not (is_rejected or is_same):
+        is_expected = receipt.name in order.replaces
+        if not (is_expected or is_rejected or is_same):
             raise changed_meanwhile("given it an order")
         if is_rejected and report.job_runs:
             device.keep_log({}, [], receipt.name)
@@ -292,27 +311,25 @@ class Rollout:
                 raise survey.plan.failure
             if not survey.plan.has_work:
                 return
-            add, drop = Copies(log).update(host, survey.report.entries)
-            copy = {
-                "add": {name: log.entry(name).content for name in add},
-                "drop": drop,
-                "seen": survey.report.entries,
-                "alarming": [Began.kind, Rejected.kind],
-            }
-            self._update_turn(host, job=device.start(order, copy), began=time.monotonic())
+            job = device.start(order, _update_of_its_copy(log, host, survey.report))
+            self._update_turn(host, job=job, began=time.monotonic())
 
     def _outcome(self, host: str, device: Device) -> Outcome:
-        """An address may have expired since the release pinned its file."""
+        """After a failed download the controller sends the file: its address may have expired since it was pinned."""
         job = self.turn(host).job
         outcome = device.follow(job) if job else Outcome()
-        if not (outcome.failure and outcome.failure.cause == Cause.DOWNLOAD and device.stop_downloading()):
+        if outcome.failure is None or outcome.failure.cause != Cause.DOWNLOAD:
+            return outcome
+        has_files_to_send = device.stop_downloading()
+        if not has_files_to_send:
             return outcome
         self.deliver(host, device)
         again = self._outcome(host, device)
         return again.replace(warnings=[f"{outcome.failure.message} {SENT_INSTEAD}", *again.warnings])
 
     def follow(self, host: str, device: Device) -> None:
-        turn, has_tasks_after = self.turn(host), self._ledger.host(host).has_tasks_after
+        turn = self.turn(host)
+        has_tasks_after = self._ledger.host(host).has_tasks_after
         with self._noting_failure(host):
             outcome = self._outcome(host, device)
             self._update_turn(
@@ -327,17 +344,17 @@ class Rollout:
                 survey = device.judge(outcome.survey.replace(receipt_outcome=Outcome(outcome.failure)))
             else:
                 survey = device.survey()
-            self._take(host, survey)
-            self._update(host, warnings=[*self._ledger.state(host).warnings, *outcome.warnings])
+            self._note_survey(host, survey)
+            self._warn(host, *outcome.warnings)
             if survey.report.in_turn and not has_tasks_after:
                 self.close_turn(host, device)
-                self._update(host, warnings=[*self._ledger.state(host).warnings, UNDECLARED_TASKS])
+                self._warn(host, UNDECLARED_TASKS)
             self._update_turn(host, is_over=not has_tasks_after)
             if outcome.failure and outcome.failure.cause != Cause.WINDOW:
                 raise outcome.failure
 
     def close_turn(self, host: str, device: Device) -> None:
-        """After the operator's tasks. Until then the device remembers that they are owed."""
+        """This comes after the operator's tasks. Until then the device remembers that they are owed."""
         with self._noting_failure(host):
             if report := self._ledger.state(host).report:
                 device.close_turn()

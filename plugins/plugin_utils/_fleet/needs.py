@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from .beginning import lift
@@ -12,7 +12,7 @@ from .changes import Differences
 from .fleet import Fleet
 from .hosts import Host, Operation
 from .log import Draft, HostRelease, Log
-from .positions import Position, enter_stable, positions, rings
+from .positions import Position, admit_to_rings, enter_stable, positions
 from .silence import has_had, is_overdue, open_order
 from .unseen import is_unfinished
 from .waves import Hold, Waves
@@ -23,22 +23,26 @@ class Need(NamedTuple):
     position: Position
     is_outside_the_ring: bool = False
     hold: Hold | None = None
-    candidate: Candidate | None = None  # one that nothing holds
+    candidate: Candidate | None = None  # only if nothing holds it
     is_forward: bool = False
-    awaits_window: Candidate | None = None  # of what is declared. Its files may travel meanwhile
+    awaits_window: Candidate | None = None  # the candidate for what is declared. Its files may travel meanwhile
     has_had_it: bool = False  # it pulls, and the order that it needs is in the store, or has just failed
 
 
 def _silence_holds(log: Log, fleet: Fleet, offers: Mapping[str, HostRelease]) -> dict[str, Hold]:
-    """By rollout. Of one that only devices told of, a silent host may know more: that it is in the ring, or failed."""
+    """The holds on rollouts that only devices told of, by rollout.
+
+    A silent host may know more of such a rollout: that it is in the ring, or has failed.
+    """
+    if fleet.run.policy.take_over:
+        return {}
+    learned = {step.rollout: step.began for step in offers.values() if step.rollout in log.learned}
     holds = {}
-    for began in {step.rollout: step.began for step in offers.values() if step.rollout in log.learned}.values():
-        if began is None or fleet.run.policy.take_over or not is_unfinished(log, fleet, began):
+    for began in learned.values():
+        if began is None or not is_unfinished(log, fleet, began):
             continue
-        silent = [
-            host.name for host in fleet.in_run() if host.name in began.releases and host.name not in fleet.reports
-        ]
-        if silent:
+        listed = (host.name for host in fleet.in_run() if host.name in began.releases)
+        if silent := [name for name in listed if name not in fleet.reports]:
             holds[began.id] = Hold(
                 f"this project's log lacks {name_rollout(began)}, and {some_hosts(silent)} may know more of it. "
                 "Pull the project with its release log, or add -e rollout_take_over=true",
@@ -55,43 +59,60 @@ def _unproven(log: Log, fleet: Fleet, waves: Waves, candidates: Mapping[str, Can
 
 
 def _window_hold(fleet: Fleet, host: Host) -> Hold | None:
-    return Hold(host.window.tell_opening(fleet.now), may_end=True, is_planned=True) if host.window else None
+    if host.window is None:
+        return None
+    return Hold(host.window.tell_opening(fleet.now), may_end=True, is_planned=True)
 
 
 def _why_withdrawn(fleet: Fleet, waves: Waves, candidate: Candidate) -> Hold | None:
     pulled = fleet.states[candidate.host.name].pulled
-    hold = waves.hold(candidate) if pulled and pulled.is_withdrawn else None
+    if pulled is None or not pulled.is_withdrawn:
+        return None
+    hold = waves.hold(candidate)
     return hold if hold and not hold.is_planned else None
 
 
-def _forward(
-    log: Log, fleet: Fleet, waves: Waves, need: Need, candidate: Candidate, silences: Mapping[str, Hold]
-) -> Need:
-    name, allowed = candidate.host.name, as_its_window_allows(log, fleet, candidate)
-    if has_had(fleet, name, (allowed or candidate).order):
-        return need._replace(has_had_it=True, hold=_why_withdrawn(fleet, waves, candidate))
-    hold = None
+def _forward_hold(
+    log: Log, fleet: Fleet, waves: Waves, candidate: Candidate, silence_holds: Mapping[str, Hold]
+) -> Hold | None:
+    name = candidate.host.name
     if why := fleet.states[name].hold:
-        hold = Hold(why)
-    elif not log.has_reached(name, candidate.step):
-        hold = silences.get(candidate.step.rollout)
-    hold = hold or waves.hold(allowed or candidate)
+        return Hold(why)
+    if candidate.step.rollout in silence_holds and not log.has_reached(name, candidate.step):
+        return silence_holds[candidate.step.rollout]
+    return waves.hold(candidate)
 
-    if hold and (allowed or not hold.is_planned):
+
+def _with_forward(
+    log: Log, fleet: Fleet, waves: Waves, need: Need, candidate: Candidate, silence_holds: Mapping[str, Hold]
+) -> Need:
+    allowed = as_its_window_allows(log, fleet, candidate)
+    considered = allowed or candidate
+    if has_had(fleet, candidate.host.name, considered.order):
+        return need._replace(has_had_it=True, hold=_why_withdrawn(fleet, waves, candidate))
+
+    hold = _forward_hold(log, fleet, waves, considered, silence_holds)
+    if hold and not hold.is_planned:
         return need._replace(hold=hold)
-    if allowed is None:
+    if allowed is None:  # its window is told before any other wait
         return need._replace(hold=_window_hold(fleet, candidate.host), awaits_window=candidate)
+    if hold:
+        return need._replace(hold=hold)
     return need._replace(candidate=allowed, is_forward=True)
 
 
-def _fallback(log: Log, fleet: Fleet, waves: Waves, need: Need, host: Host) -> Need:
+def _with_fallback(log: Log, fleet: Fleet, waves: Waves, need: Need, host: Host) -> Need:
     candidate = fallback(log, fleet, host, need.position.offer, is_held=need.hold is not None)
     if candidate is None:
         return need
     allowed = as_its_window_allows(log, fleet, candidate)
-    if has_had(fleet, host.name, (allowed or candidate).order):
+    considered = allowed or candidate
+    if has_had(fleet, host.name, considered.order):
         return need._replace(has_had_it=True)
-    hold = waves.hold(candidate) or (None if allowed else _window_hold(fleet, host))
+
+    hold = waves.hold(candidate)
+    if hold is None and allowed is None:
+        hold = _window_hold(fleet, host)
     if hold is None:
         return need._replace(candidate=allowed)
     # No robot stays out of service for a wait that is as planned.
@@ -103,31 +124,50 @@ def _awaits_its_report(fleet: Fleet, host: str, need: Need) -> bool:
     return need.has_had_it and open_order(fleet, host) is not None
 
 
-def needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
-    """Enters the rollouts that have become stable."""
-    where = positions(draft.log, fleet)
-    admission = rings(draft.log, fleet, where, Differences())
+def _offers(
+    fleet: Fleet, position_of: Mapping[str, Position], outside_the_ring: Collection[str]
+) -> dict[str, HostRelease]:
+    offers = {}
+    for name in fleet.reports:
+        offer = position_of[name].offer
+        if offer and name not in outside_the_ring:
+            offers[name] = offer
+    return offers
+
+
+def _forward_candidates(log: Log, fleet: Fleet, offers: Mapping[str, HostRelease]) -> dict[str, Candidate]:
+    candidates = {}
+    for name, offer in offers.items():
+        if candidate := forward(log, fleet, fleet.inventory[name], offer):
+            candidates[name] = candidate
+    return candidates
+
+
+def find_needs(draft: Draft, fleet: Fleet) -> tuple[dict[str, Need], Waves]:
+    """The need of each host that answers. On the way, this enters the rollouts that have become stable."""
+    position_of = positions(draft.log, fleet)
+    admission = admit_to_rings(draft.log, fleet, position_of, Differences())
     may_lift = not fleet.run.has_decided and fleet.run.operation != Operation.ROLLBACK
     if may_lift and any(failed.host in admission.outside for failed in draft.log.failures):
         lift(draft, fleet, admission.outside)  # the ring has filled without the host that would try again
-    log = draft.log
-    offers = {name: offer for name in fleet.reports if (offer := where[name].offer) and name not in admission.outside}
-    found = {name: forward(log, fleet, fleet.inventory[name], offer) for name, offer in offers.items()}
-    candidates = {name: candidate for name, candidate in found.items() if candidate}
-    waves = Waves(log, fleet, admission.outside)
-    enter_stable(draft, fleet, where, admission.limited, _unproven(log, fleet, waves, candidates))
-    if draft.log is not log:
-        log, waves = draft.log, Waves(draft.log, fleet, admission.outside)
 
-    silences = _silence_holds(log, fleet, offers)
-    result = {}
+    log = draft.log
+    offers = _offers(fleet, position_of, admission.outside)
+    candidates = _forward_candidates(log, fleet, offers)
+    waves = Waves(log, fleet, admission.outside)
+    enter_stable(draft, fleet, position_of, admission.limited, _unproven(log, fleet, waves, candidates))
+    if draft.log is not log:  # a rollout has become stable
+        log = draft.log
+        waves = Waves(log, fleet, admission.outside)
+
+    silence_holds = _silence_holds(log, fleet, offers)
+    needs = {}
     for name in fleet.reports:
-        need = Need(where[name], is_outside_the_ring=name in admission.outside and where[name].offer is not None)
+        position = position_of[name]
+        need = Need(position, is_outside_the_ring=name in admission.outside and position.offer is not None)
         if candidate := candidates.get(name):
-            need = _forward(log, fleet, waves, need, candidate, silences)
-        result[name] = (
-            need
-            if need.is_forward or _awaits_its_report(fleet, name, need)
-            else _fallback(log, fleet, waves, need, fleet.inventory[name])
-        )
-    return result, waves
+            need = _with_forward(log, fleet, waves, need, candidate, silence_holds)
+        if not need.is_forward and not _awaits_its_report(fleet, name, need):
+            need = _with_fallback(log, fleet, waves, need, fleet.inventory[name])
+        needs[name] = need
+    return needs, waves

@@ -21,18 +21,20 @@ class Permission(NamedTuple):
 
 def permission_for(log: Log, host: Host, state: HostState, run: Run) -> Permission:
     """Whether what is declared may go live on that host."""
-    fleet, draft = Fleet({host.name: host}, {host.name: state}, run), Draft(log, run.id, run.when)
+    fleet = Fleet({host.name: host}, {host.name: state}, run)
+    draft = Draft(log, run.id, run.when)
     take_over(draft, fleet)  # for what the device was rolled back from before there was a log
-    known = len(draft.entries)
+    entries_before = len(draft.entries)
     lift(draft, fleet)
     rejections = {entry.id for entry in log.all(Rejected)}
     lifts: list[Entry] = [
-        each for each in draft.entries[known:] if isinstance(each, Lifted) and each.entry in rejections
+        entry for entry in draft.entries[entries_before:] if isinstance(entry, Lifted) and entry.entry in rejections
     ]
+
     wanted = fleet.wanted(draft.log, host)
     if wanted is None or has_models(host, state, wanted):
-        return Permission(lifts, None)
+        return Permission(lifts, refusal=None)
     objections = objections_to(draft.log, fleet, host, wanted)
-    return Permission(
-        lifts, what_to_declare(objections, fleet.should_run(draft.log, host.name)) if objections else None
-    )
+    if not objections:
+        return Permission(lifts, refusal=None)
+    return Permission(lifts, refusal=what_to_declare(objections, fleet.should_run(draft.log, host.name)))

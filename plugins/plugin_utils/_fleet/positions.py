@@ -13,7 +13,7 @@ from .changes import NOTHING, Differences
 from .entries import Purpose, Stable
 from .fleet import Fleet
 from .health import RolloutHealth
-from .hosts import Host, Operation
+from .hosts import Host, HostState, Operation
 from .log import Draft, HostRelease, Log, Objection
 from .rings import Admission, Member, Preference, admit
 from .should_run import own_failures
@@ -29,43 +29,58 @@ class Position(NamedTuple):
     objections: list[Objection]  # to the wanted one
 
 
+def _position(log: Log, fleet: Fleet, host: Host) -> Position:
+    wanted = fleet.wanted(log, host)
+    if wanted is None:
+        return Position(wanted, offer=None, objections=[])
+    target = log.target(host.name)
+    if target is None and wanted == NOTHING:
+        target = _NO_RELEASE
+    if target is None or target.release != wanted:
+        return Position(wanted, offer=None, objections=objections_to(log, fleet, host, wanted))
+    if fleet.run.operation == Operation.ROLLBACK:
+        return Position(wanted, offer=None, objections=[])
+    return Position(wanted, offer=target, objections=[])
+
+
 def positions(log: Log, fleet: Fleet) -> dict[str, Position]:
-    found = {}
-    for host in fleet.inventory.values():
-        wanted, target = fleet.wanted(log, host), log.target(host.name)
-        if target is None and wanted == NOTHING:
-            target = _NO_RELEASE
-        if target and wanted == target.release:
-            is_offered = fleet.run.operation != Operation.ROLLBACK
-            found[host.name] = Position(wanted, target if is_offered else None, [])
-        else:
-            found[host.name] = Position(wanted, None, objections_to(log, fleet, host, wanted) if wanted else [])
-    return found
+    return {host.name: _position(log, fleet, host) for host in fleet.inventory.values()}
 
 
 def _is_owed(log: Log, fleet: Fleet, host: str, step: HostRelease) -> bool:
-    """A stable release is for every host. But a ring that is set before a run has come to a host still holds there."""
+    """A stable release is owed to every host. But a ring that is set before a run has come to a host still applies."""
     if not log.is_stable(host, step):
         return False
     if step.began is None or step.began.purpose == Purpose.ROLLBACK or host not in step.began.releases:
         return True
     is_empty = host in fleet.reports and not fleet.states[host].live.models
-    return is_empty or host in (log.progress(step.rollout).missed or ())
+    was_missed = host in (log.progress(step.rollout).missed or ())
+    return is_empty or was_missed
 
 
 def _baseline(log: Log, host: str, on_trial: set[str]) -> Release:
-    """The stable release that it has had."""
-    first = None
+    """The newest stable release that the host has passed, or else the newest stable one."""
+    newest_stable = None
     for step in log.timeline(host):
-        if step.rollout not in on_trial and log.is_stable(host, step) and not log.is_rejected(host, step):
-            if log.has_passed(host, step):
-                return step.release
-            first = first or step.release
-    return first or NOTHING
+        if step.rollout in on_trial or not log.is_stable(host, step) or log.is_rejected(host, step):
+            continue
+        if log.has_passed(host, step):
+            return step.release
+        if newest_stable is None:
+            newest_stable = step.release
+    return newest_stable or NOTHING
+
+
+def _has_any_failure(state: HostState) -> bool:
+    if state.plan.failure or any(turn.failure for turn in state.turns):
+        return True
+    pulled_turn = state.pulled.turn if state.pulled else None
+    return pulled_turn is not None and pulled_turn.failure is not None
 
 
 def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Preference | None:
-    was_rolled_back, since_its_trial = False, math.inf
+    was_rolled_back = False
+    since_its_trial = math.inf
     for age, step in enumerate(log.recent(host)):
         if step.rollout == offer.rollout or not log.has_reached(host, step):
             continue
@@ -73,35 +88,41 @@ def _preference(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> Prefer
             was_rolled_back = True
         elif not log.is_stable(host, step):
             since_its_trial = min(since_its_trial, age)
+
     has_failed_it = bool(own_failures(log, host, offer))
-    report, state = fleet.reports.get(host), fleet.state(host)
-    if report is None and since_its_trial == math.inf and not has_failed_it:
+    keeps_its_place = has_failed_it or since_its_trial != math.inf
+    report = fleet.reports.get(host)
+    if report is None and not keeps_its_place:
         return None
-    has_failed = state.plan.failure is not None or any(turn.failure for turn in state.turns)
-    last_pulled = state.pulled.turn if state.pulled else None
-    has_failed = has_failed or (last_pulled is not None and last_pulled.failure is not None)
     return Preference(
         has_not_failed_it=not has_failed_it,
         rollouts_since_its_trial=since_its_trial,
-        is_unable=report is None or has_failed or is_unlikely_to_answer(fleet, host),
+        is_unable=report is None or _has_any_failure(fleet.state(host)) or is_unlikely_to_answer(fleet, host),
         is_unhealthy=report is not None and report.is_unhealthy,
         is_not_staged=not (report and report.staged),
         was_not_rolled_back=not was_rolled_back,
     )
 
 
+def _has_staged(log: Log, host: Host, step: HostRelease) -> bool:
+    """Staging takes a place in a ring only in a run that stages."""
+    return host.stages and host.name in log.progress(step.rollout).staged
+
+
 def _is_inside(log: Log, fleet: Fleet, host: Host, offer: HostRelease) -> bool:
-    progress = log.progress(offer.rollout)
-    if log.has_reached(host.name, offer) or (host.stages and host.name in progress.staged):
+    if log.has_reached(host.name, offer) or _has_staged(log, host, offer):
         return True
     return _is_owed(log, fleet, host.name, offer)
 
 
 def _kind(log: Log, fleet: Fleet, host: Host) -> str | None:
-    """By its whole declaration, so that trt_engines_only makes no new kind."""
-    turns = (log.progress(step.rollout).classes.get(host.name) for step in log.recent(host.name))
-    known = fleet.platforms.get(host.name) or next(filter(None, turns), None)
-    return f"{known.split()[0]} {host.declared.release.builds}" if known and host.declared else None
+    """The host's module, and what its whole declaration builds, so that trt_engines_only makes no new kind."""
+    classes_at_its_turns = (log.progress(step.rollout).classes.get(host.name) for step in log.recent(host.name))
+    platform_or_class = fleet.platforms.get(host.name) or next(filter(None, classes_at_its_turns), None)
+    if not platform_or_class or not host.declared:
+        return None
+    module = platform_or_class.split()[0]
+    return f"{module} {host.declared.release.builds}"
 
 
 def _may_have_it_unheard(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> bool:
@@ -109,73 +130,113 @@ def _may_have_it_unheard(log: Log, fleet: Fleet, host: str, offer: HostRelease) 
     return is_unheard and host not in fleet.reports and host not in log.pasts
 
 
-def rings(log: Log, fleet: Fleet, where: Mapping[str, Position], differences: Differences) -> Admission:
-    ringed = [host for host in fleet.inventory.values() if host.ring and where[host.name].wanted]
-    inside = {host.name for host in ringed if (offer := where[host.name].offer) and _is_inside(log, fleet, host, offer)}
-    on_trial = {offer.rollout for host in ringed if host.name not in inside and (offer := where[host.name].offer)}
+def admit_to_rings(log: Log, fleet: Fleet, position_of: Mapping[str, Position], differences: Differences) -> Admission:
+    ringed = [host for host in fleet.inventory.values() if host.ring and position_of[host.name].wanted]
+    inside = set()
+    on_trial = set()  # the rollouts that some host has yet to be admitted to
+    for host in ringed:
+        offer = position_of[host.name].offer
+        if offer is None:
+            continue
+        if _is_inside(log, fleet, host, offer):
+            inside.add(host.name)
+        else:
+            on_trial.add(offer.rollout)
 
     members = []
     for host in ringed:
-        name, wanted, offer = host.name, where[host.name].wanted or NOTHING, where[host.name].offer
+        name = host.name
+        wanted = position_of[name].wanted or NOTHING
+        offer = position_of[name].offer
         changes = differences.between(_baseline(log, name, on_trial), wanted).all
         if not changes:
             continue
-        has, needs = changes, frozenset[str]()
-        if name not in inside and not (offer and _may_have_it_unheard(log, fleet, name, offer)):
+        may_have_it_unheard = offer is not None and _may_have_it_unheard(log, fleet, name, offer)
+        if name in inside or may_have_it_unheard:
+            has = changes
+            needs = frozenset[str]()
+        else:
             step = fleet.should_run(log, name, but=offer.rollout if offer else None)
             lacking = differences.between(step.release if step else NOTHING, wanted)
-            has, needs = changes - lacking.all, changes & lacking.changes
-        preference = _preference(log, fleet, name, offer) if offer and needs else None
-        kind = _kind(log, fleet, host)
-        members.append(
-            Member(name, str(host.ring), changes, has, needs, kind, host.group, host.is_named_canary, preference)
+            has = changes - lacking.all
+            needs = changes & lacking.changes
+        member = Member(
+            host=name,
+            ring=str(host.ring),
+            changes=changes,
+            has=has,
+            needs=needs,
+            kind=_kind(log, fleet, host),
+            group=host.group,
+            is_named=host.is_named_canary,
+            preference=_preference(log, fleet, name, offer) if offer and needs else None,
         )
+        members.append(member)
     return admit(members)
 
 
-def _holds_more_than_is_named(log: Log, host: Host, step: HostRelease) -> bool:
+def _changes_more_than_is_named(log: Log, host: Host, step: HostRelease) -> bool:
     """Under trt_engines_only, a run cannot tell whether a ring limits the rest."""
-    return host.only is not None and host.only.over(_baseline(log, host.name, {step.rollout})) != step.release
+    if host.only is None:
+        return False
+    return host.only.over(_baseline(log, host.name, {step.rollout})) != step.release
 
 
 def _may_yet_be_outside(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> bool:
-    """This run counts it as inside its ring, but only since it has staged, or has never been heard from."""
+    """Whether this run counts the host as inside its ring only since it has staged, or has never been heard from."""
     if not host.ring or log.has_reached(host.name, step):
         return False
-    has_staged = host.stages and host.name in log.progress(step.rollout).staged
-    return has_staged or _may_have_it_unheard(log, fleet, host.name, step)
+    return _has_staged(log, host, step) or _may_have_it_unheard(log, fleet, host.name, step)
+
+
+def _has_proved_itself(log: Log, fleet: Fleet, rollout: str, steps: Mapping[str, HostRelease]) -> bool:
+    """Whether some host has passed the rollout beyond doubt, none is unhealthy, and no canary's failure is left."""
+    inconclusive = log.progress(rollout).inconclusive
+    if not any(log.has_passed(name, step) and name not in inconclusive for name, step in steps.items()):
+        return False
+    if RolloutHealth(log, fleet, rollout).unhealthy:
+        return False
+    failed_canaries = (failed.host for failed in log.failures if failed.rollout == rollout and failed.is_canary)
+    return all(log.has_passed(name, steps[name]) for name in failed_canaries if name in steps)
+
+
+def _may_be_limited(
+    log: Log, fleet: Fleet, steps: Mapping[str, HostRelease], limited: set[str], differences: Differences
+) -> bool:
+    """Whether a ring limits the rollout of those steps, or may do so for all that this run can tell."""
+    for name, step in steps.items():
+        host = fleet.inventory[name]
+        if limited:
+            difference = differences.between(_baseline(log, name, {step.rollout}), step.release)
+            if difference.all & limited:
+                return True
+        if _changes_more_than_is_named(log, host, step) or _may_yet_be_outside(log, fleet, host, step):
+            return True
+    return False
+
+
+def _not_offered(log: Log, rollout: str, steps: Mapping[str, HostRelease]) -> list[str]:
+    """The rollout's other hosts. One that is not in this inventory may have a ring of its own."""
+    began = next(iter(steps.values())).began
+    listed = began.releases.keys() if began else log.pasts.keys()
+    others = (listed | log.joins.keys()) - steps.keys()
+    return sorted(name for name in others if any(step.rollout == rollout for step in log.recent(name)))
 
 
 def enter_stable(
-    draft: Draft, fleet: Fleet, where: Mapping[str, Position], limited: set[str], unproven: set[str]
+    draft: Draft, fleet: Fleet, position_of: Mapping[str, Position], limited: set[str], unproven: set[str]
 ) -> None:
     """``limited`` are the changes that a ring limits, and ``unproven`` the rollouts that have canaries to pass."""
-    log, differences = draft.log, Differences()
-    offers: dict[str, dict[str, HostRelease]] = {}
-    for name, position in where.items():
+    log = draft.log
+    differences = Differences()
+    offers: dict[str, dict[str, HostRelease]] = {}  # by rollout and host
+    for name, position in position_of.items():
         if position.offer and position.offer.rollout not in unproven:
             offers.setdefault(position.offer.rollout, {})[name] = position.offer
 
     for rollout, steps in offers.items():
-        if all(log.is_stable(name, step) for name, step in steps.items()):
+        is_stable_already = all(log.is_stable(name, step) for name, step in steps.items())
+        if is_stable_already or not _has_proved_itself(log, fleet, rollout, steps):
             continue
-        doubtful = log.progress(rollout).inconclusive
-        if not any(log.has_passed(name, step) and name not in doubtful for name, step in steps.items()):
-            continue
-        if RolloutHealth(log, fleet, rollout).unhealthy:
-            continue
-        canaries = (failed.host for failed in log.failures if failed.rollout == rollout and failed.is_canary)
-        if any(name in steps and not log.has_passed(name, steps[name]) for name in canaries):
-            continue
-        changes = (differences.between(_baseline(log, name, {rollout}), step.release) for name, step in steps.items())
-        if limited and any(difference.all & limited for difference in changes):
-            continue
-        if any(_holds_more_than_is_named(log, fleet.inventory[name], step) for name, step in steps.items()):
-            continue
-        if any(_may_yet_be_outside(log, fleet, fleet.inventory[name], step) for name, step in steps.items()):
-            continue
-        began = next(iter(steps.values())).began
-        listed = [*began.releases, *log.joins] if began else [*log.pasts, *log.joins]
-        # A host that is not in this inventory may have a ring of its own.
-        others = {name for name in listed if name not in steps and any(s.rollout == rollout for s in log.recent(name))}
-        draft.add(Stable, rollout=rollout, but=sorted(others))
+        if not _may_be_limited(log, fleet, steps, limited, differences):
+            draft.add(Stable, rollout=rollout, but=_not_offered(log, rollout, steps))

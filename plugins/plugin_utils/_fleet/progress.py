@@ -18,7 +18,7 @@ class RolloutProgress:
     passed: set[str] = field(default_factory=set)
     staged: set[str] = field(default_factory=set)  # they were ordered to stage
     upgraded: set[str] = field(default_factory=set)  # they were ordered to change packages, and may have
-    owing: set[str] = field(default_factory=set)  # the operator's tasks after their turn
+    owing: set[str] = field(default_factory=set)  # the operator's tasks after their turn did not finish
     open: dict[str, WaveBegan] = field(default_factory=dict)  # by host, a turn that has not ended
     classes: dict[str, str] = field(default_factory=dict)  # by host, as at its last turn
     missed: set[str] | None = None  # once a run has come to its last wave: the hosts that were absent
@@ -28,10 +28,10 @@ class RolloutProgress:
     inconclusive: set[str] = field(default_factory=set)
     # By its id, each wave past the canaries whose run has left it in probation.
     long_waves: dict[str, WaveBegan] = field(default_factory=dict)
-    # By class, and by whether they only staged.
+    # Both go by the device class, and by whether the turn only staged.
     proofs: set[tuple[str, bool]] = field(default_factory=set)
     degraded: dict[tuple[str, bool], set[str]] = field(default_factory=lambda: collections.defaultdict(set))
-    _keep_their_place: set[str] = field(default_factory=set)
+    _keep_their_place: set[str] = field(default_factory=set)  # in `reached`, even if a later turn is withdrawn
 
     def is_proven(self, device_class: str, *, stages: bool) -> bool:
         """A switch proves more than staging does."""
@@ -41,20 +41,24 @@ class RolloutProgress:
         for device_class, hosts in wave.classes.items():
             self.open.update(dict.fromkeys(hosts, wave))
             self.classes.update(dict.fromkeys(hosts, device_class))
-            (self.staged if wave.stages else self.reached).update(hosts)
-            if not (wave.stages or self.is_proven(device_class, stages=False)):
-                self.canaries.update(hosts)
+            if wave.stages:
+                self.staged.update(hosts)
+            else:
+                self.reached.update(hosts)
+                if not self.is_proven(device_class, stages=False):
+                    self.canaries.update(hosts)
             if wave.upgrades:
                 self.upgraded.update(hosts)
         if wave.missed is not None:
             self.missed = {*(self.missed or ()), *wave.missed}
 
     def _note_health(self, host: str, result: Result, wave: WaveBegan | None) -> None:
+        has_changed_nothing = result == Result.WITHDRAWN and wave is not None
         if result == Result.PROBATION and host not in self.passed:
             self.probation.add(host)
             if wave and host not in self.canaries:
                 self.long_waves[wave.id] = wave
-        elif not (result == Result.WITHDRAWN and wave):  # such a turn has changed nothing
+        elif not has_changed_nothing:
             self.probation.discard(host)
         if result in RUNS_IT:
             self.unhealthy.discard(host)

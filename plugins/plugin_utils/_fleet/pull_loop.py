@@ -1,7 +1,7 @@
 # GNU General Public License v3.0+ (see COPYING)
 """The loop's steps for the hosts that pull. One process takes them for all, since none waits for a device.
 
-A turn ends here when its order is in the store. From then on the host's `Pulled` tells of it, in this run and the next.
+A turn ends here when its order is in the store. From then on its `PullStatus` tells of it, in this run and the next.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from ...module_utils._errors import FleetError, explain
 from .assign import Assignment, Errand
 from .copies import Copies
 from .entries import Entry
-from .hosts import HostPlan, Turn
+from .hosts import HostPlan, HostState, Turn
 from .log import Log
 from .loop import UNDECLARED_TASKS, Ledger, Logs, Survey, require_still_wanted
 
@@ -24,7 +24,7 @@ class PullingDevice(Protocol):
     """One host, as the store shows it. Each call raises FleetError if it fails."""
 
     def survey(self) -> Survey:
-        """Against what is declared."""
+        """Compare the host's last report with what is declared."""
 
     def look_after(self) -> None:
         """Sign its order anew, if the device cannot have it as it is, or its report is missed."""
@@ -42,7 +42,7 @@ class PullingDevice(Protocol):
 
 
 class Stores(Protocol):
-    """Those of the hosts in one run."""
+    """The stores of the hosts in one run."""
 
     @property
     def hosts(self) -> Collection[str]: ...
@@ -52,18 +52,30 @@ class Stores(Protocol):
     def keep_entries(self, log: Log, names: Collection[str]) -> None: ...
 
     def read(self, hosts: Collection[str], log: Log) -> None:
-        """Their orders and reports, all at once."""
+        """Read the orders and reports of those hosts, all at once."""
 
     def device(self, host: str, log: Log) -> PullingDevice: ...
 
 
 def learn(logs: Logs, stores: Stores) -> Log:
-    """A store keeps the log's newest entries for all its hosts."""
+    """The log, with the entries added that only the stores had. A store keeps the newest for all its hosts."""
     log = logs.read()
     if entries := stores.unknown_entries(log):
         logs.add(entries, are_learned=True)
         return logs.read()
     return log
+
+
+def _is_news(log: Log, host: str, turn: Turn) -> bool:
+    """Whether the log has yet to learn how that turn has ended."""
+    progress = log.progress(turn.order.rollout)
+    has_failed_its_probation = host in progress.probation and turn.failure is not None
+    return host in progress.open or has_failed_its_probation
+
+
+def _with_failed_turn(state: HostState, turn: Turn, error: FleetError | OSError) -> HostState:
+    failed = turn.replace(failure=explain(error), is_over=True)
+    return state.replace(turns=[*state.turns[:-1], failed])
 
 
 class PullLoop:
@@ -77,15 +89,22 @@ class PullLoop:
         self._ledger.save_state(host, state.replace(report=None, plan=HostPlan(), pulled=None, silence=explain(error)))
 
     def _survey(self, host: str, device: PullingDevice, log: Log) -> None:
-        survey, state = device.survey(), self._ledger.state(host)
+        survey = device.survey()
+        state = self._ledger.state(host)
         pulled = survey.pulled
         if pulled and pulled.turn and pulled.turn.is_over:
-            progress = log.progress(pulled.turn.order.rollout)
-            has_failed_its_probation = host in progress.probation and pulled.turn.failure is not None
+            is_news = _is_news(log, host, pulled.turn)
             was_news = state.pulled is not None and state.pulled.is_news
-            pulled = pulled.replace(is_news=was_news or host in progress.open or has_failed_its_probation)
-        taken = {"report": survey.report, "plan": survey.plan, "is_skipped": not survey.is_ours, "silence": None}
-        self._ledger.save_state(host, state.replace(pulled=pulled, was_revoked=False, **taken))
+            pulled = pulled.replace(is_news=is_news or was_news)
+        surveyed = state.replace(
+            report=survey.report,
+            plan=survey.plan,
+            is_skipped=not survey.is_ours,
+            silence=None,
+            pulled=pulled,
+            was_revoked=False,
+        )
+        self._ledger.save_state(host, surveyed)
 
     def gather(self, hosts: Collection[str]) -> None:
         try:
@@ -106,7 +125,8 @@ class PullLoop:
                 self._lose(host, error)
 
     def _device_as_surveyed(self, host: str, log: Log) -> PullingDevice:
-        device, pulled = self._stores.device(host, log), self._ledger.state(host).pulled
+        device = self._stores.device(host, log)
+        pulled = self._ledger.state(host).pulled
         device.require_order(pulled.number if pulled else 0)
         return device
 
@@ -123,23 +143,26 @@ class PullLoop:
         except (FleetError, OSError) as error:
             self._lose(host, error)
         state = self._ledger.state(host)
-        done = {"was_revoked": True} if errand.revokes else {"has_had_errand": True}
-        self._ledger.save_state(host, state.replace(**done))
+        if errand.revokes:
+            self._ledger.save_state(host, state.replace(was_revoked=True))
+        else:
+            self._ledger.save_state(host, state.replace(has_had_errand=True))
 
     def _post(self, host: str, turn: Turn, log: Log) -> None:
         state = self._ledger.state(host)
-        earlier = state.turns[:-1]
         open_waves = (log.progress(step.rollout).open.get(host) for step in log.recent(host))
+        warnings = state.warnings
+        if state.report and state.report.in_turn:
+            warnings = [*warnings, UNDECLARED_TASKS]
         try:
             require_still_wanted(log, host, turn)
             device = self._device_as_surveyed(host, log)
-            device.post(turn, [wave.id for wave in open_waves if wave and wave.id != turn.order.wave])
-            warnings = [*state.warnings, UNDECLARED_TASKS] if state.report and state.report.in_turn else state.warnings
-            self._ledger.save_state(host, state.replace(turns=earlier, pulled=None, warnings=warnings))
+            replaced_waves = [wave.id for wave in open_waves if wave and wave.id != turn.order.wave]
+            device.post(turn, replaced_waves)
+            self._ledger.save_state(host, state.replace(turns=state.turns[:-1], pulled=None, warnings=warnings))
             self._survey(host, device, log)
         except (FleetError, OSError) as error:
-            failed = turn.replace(failure=explain(error), is_over=True)
-            self._ledger.save_state(host, state.replace(turns=[*earlier, failed]))
+            self._ledger.save_state(host, _with_failed_turn(state, turn, error))
 
     def _share_the_log(self) -> Log:
         log = learn(self._logs, self._stores)
@@ -152,16 +175,14 @@ class PullLoop:
         errands: Mapping[str, Errand] = {host: assignment.errands[host] for host in hosts if host in assignment.errands}
         turns: Mapping[str, Turn] = {host: assignment.turns[host] for host in hosts if host in assignment.turns}
         run = self._ledger.run()
-        if not (hosts and run.changes_hosts) or assignment.refusal:
+        if not hosts or not run.changes_hosts or assignment.refusal:
             return assignment
         try:
             log = self._share_the_log()  # before the orders, so that whoever finds one can know its rollout
         except (FleetError, OSError) as error:
             for host in hosts:
-                state = self._ledger.state(host)
                 if host in turns:
-                    failed = turns[host].replace(failure=explain(error), is_over=True)
-                    self._ledger.save_state(host, state.replace(turns=[*state.turns[:-1], failed]))
+                    self._ledger.save_state(host, _with_failed_turn(self._ledger.state(host), turns[host], error))
                 self._lose(host, error)
         else:
             if not (errands or turns):

@@ -26,7 +26,7 @@ class Member(NamedTuple):
 
     host: str
     ring: str
-    changes: frozenset[str]  # of what is declared, against what is stable
+    changes: frozenset[str]  # what is declared, compared with what is stable
     has: frozenset[str]  # those of them that have reached it
     needs: frozenset[str]  # those that a ring must let it have
     kind: str | None  # its class, but for the TensorRT, which an upgrade changes. None if that is not known
@@ -36,21 +36,25 @@ class Member(NamedTuple):
 
 
 def _quota(ring: str, hosts: int) -> int:
-    share = float(ring.rstrip("%"))
+    amount = float(ring.rstrip("%"))
     if not ring.endswith("%"):
-        return int(share)
-    return max(int(share * hosts / 100 + 0.5), 1) if share else 0
+        return int(amount)
+    if not amount:
+        return 0
+    rounded = int(amount * hosts / 100 + 0.5)
+    return max(rounded, 1)
 
 
 class _Ring:
-    """Of the hosts that share one value of rollout_stop_after."""
+    """The places for the hosts that share one value of rollout_stop_after."""
 
     def __init__(self, size: str, members: Sequence[Member]) -> None:
         self._size = size
         self._declaring = collections.Counter(change for member in members for change in member.changes)
-        self._taken = collections.Counter((change, self._part(member)) for member in members for change in member.has)
+        self._taken = collections.Counter((change, self._pool(member)) for member in members for change in member.has)
 
-    def _part(self, member: Member) -> str | None:
+    def _pool(self, member: Member) -> str | None:
+        """A ring of canaries counts each kind by itself. Any other counts all its hosts together."""
         return member.kind if self._size == CANARIES else ""
 
     def _has_room(self, member: Member, change: str) -> bool:
@@ -62,17 +66,19 @@ class _Ring:
         """A host gets all that is declared for it, or nothing: its models may only work together."""
         if not all(self._has_room(member, change) for change in member.needs):
             return False
-        self._taken.update((change, self._part(member)) for change in member.changes - member.has)
+        self._taken.update((change, self._pool(member)) for change in member.changes - member.has)
         return True
 
     def limits(self, member: Member) -> bool:
-        """Whether it keeps this host out, or would if all others came first."""
+        """Whether the ring keeps this host out, or would if all others came first."""
         if self._size == CANARIES:
             return bool(member.needs)
         return any(_quota(self._size, self._declaring[change]) < self._declaring[change] for change in member.needs)
 
 
 class _Rank(NamedTuple):
+    """The lowest is admitted first."""
+
     preference: Preference | None
     represented: int  # of its class and its group, how many are in the ring already
     share_taken: float
@@ -85,8 +91,22 @@ def _places(member: Member) -> list[tuple[str, str | None]]:
     return [("class", member.kind), ("group", member.group)]
 
 
+class _PlaceInQueue(NamedTuple):
+    is_not_named: bool
+    host: str
+
+
+def _queues(members: Sequence[Member]) -> list[list[Member]]:
+    """The hosts that want a place, in queues of those that are alike. The next of each queue is at its end."""
+    alike = collections.defaultdict(list)
+    for member in sorted(members, key=lambda member: _PlaceInQueue(not member.is_named, member.host), reverse=True):
+        if member.needs and member.preference:
+            alike[member.kind, member.group, member.preference, member.needs].append(member)
+    return list(alike.values())
+
+
 def _admitted(ring: _Ring, members: Sequence[Member]) -> Iterator[str]:
-    """One of each class and group first, and then each by its size."""
+    """The hosts that get in: first one of each class and group, and then more in proportion to their sizes."""
     sizes = collections.Counter(place for member in members for place in _places(member))
     taken = collections.Counter(place for member in members if not member.needs for place in _places(member))
 
@@ -101,11 +121,7 @@ def _admitted(ring: _Ring, members: Sequence[Member]) -> Iterator[str]:
             host=member.host,
         )
 
-    alike = collections.defaultdict(list)
-    for member in sorted(members, key=lambda member: (not member.is_named, member.host), reverse=True):
-        if member.needs and member.preference:
-            alike[member.kind, member.group, member.preference, member.needs].append(member)
-    queues = list(alike.values())
+    queues = _queues(members)
     while queues:
         queue = min(queues, key=lambda queue: rank(queue[-1]))
         member = queue.pop()
@@ -113,7 +129,7 @@ def _admitted(ring: _Ring, members: Sequence[Member]) -> Iterator[str]:
             taken.update(_places(member))
             yield member.host
         else:
-            queue.clear()  # the rest of it need the same
+            queue.clear()  # the rest of the queue needs the same changes
         queues = [queue for queue in queues if queue]
 
 
@@ -127,11 +143,11 @@ def admit(members: Sequence[Member]) -> Admission:
     for member in members:
         by_size[member.ring].append(member)
 
-    admission = Admission({member.host for member in members if member.needs}, set())
-    for size, pool in by_size.items():
-        ring = _Ring(size, pool)
-        for member in pool:
+    admission = Admission(outside={member.host for member in members if member.needs}, limited=set())
+    for size, ring_members in by_size.items():
+        ring = _Ring(size, ring_members)
+        for member in ring_members:
             if ring.limits(member):
                 admission.limited.update(member.needs)
-        admission.outside.difference_update(_admitted(ring, pool))
+        admission.outside.difference_update(_admitted(ring, ring_members))
     return admission

@@ -11,7 +11,7 @@ from .log import HostRelease, Log
 
 
 def own_failures(log: Log, host: str, step: HostRelease) -> list[Failed]:
-    """There are several if two logs have entered the same."""
+    """The failures of that release on this very host. There are several if two logs have entered the same."""
     return [entry for entry in log.failures if entry.host == host and entry.release == step.release.digest]
 
 
@@ -21,13 +21,15 @@ def _is_still_on_trial(log: Log, failed: Failed) -> bool:
 
 
 def canary_failures(log: Log, host: str, step: HostRelease, platform: str | None) -> Iterator[Failed]:
-    """Those that hold this host's class. Within a class, releases may differ in what is not built."""
-    for entry in log.failures if platform else ():
-        if not entry.is_canary or entry.device_class != device_class(str(platform), step.release):
+    """The canaries' failures that hold this host's class. Within a class, releases may differ in what is not built."""
+    if not platform:
+        return
+    for entry in log.failures:
+        if not entry.is_canary or entry.device_class != device_class(platform, step.release):
             continue
-        is_same = entry.release == step.release.digest
-        is_alike = entry.rollout == step.rollout and _is_still_on_trial(log, entry)
-        if (is_same or is_alike) and not log.is_lifted(entry, host):
+        is_same_release = entry.release == step.release.digest
+        is_same_trial = entry.rollout == step.rollout and _is_still_on_trial(log, entry)
+        if (is_same_release or is_same_trial) and not log.is_lifted(entry, host):
             yield entry
 
 
@@ -39,24 +41,26 @@ def wave_failures(log: Log, host: str, rollout: str) -> list[Failed]:
 def _has_failed(log: Log, host: str, step: HostRelease, platform: str | None) -> bool:
     if step.began and step.began.purpose == Purpose.ROLLBACK:  # the operator has named it
         return False
-    return bool(own_failures(log, host, step) or next(canary_failures(log, host, step, platform), None))
+    return bool(own_failures(log, host, step)) or any(canary_failures(log, host, step, platform))
 
 
-def beside(log: Log, host: str, step: HostRelease) -> HostRelease | None:
+def passed_beside(log: Log, host: str, step: HostRelease) -> HostRelease | None:
     """What the host has passed, if that and ``step`` began unknown to each other, and their logs were merged."""
     if log.has_passed(host, step):
         return None
-    known = {step.rollout}
+    ancestors = {step.rollout}
     for earlier in log.recent(host):
-        if earlier.began and earlier.rollout in known:
-            known.update(earlier.began.stamp.parents)
-        elif earlier.began and log.has_passed(host, earlier) and not log.is_rejected(host, earlier):
+        if earlier.began is None:
+            continue
+        if earlier.rollout in ancestors:
+            ancestors.update(earlier.began.stamp.parents)
+        elif log.has_passed(host, earlier) and not log.is_rejected(host, earlier):
             return earlier
     return None
 
 
 def _overlooks_models(log: Log, host: str, step: HostRelease) -> bool:
-    """Whether it began before the host was heard from, and lacks a model that the host turned out to run."""
+    """Whether the rollout began before the host was heard from, and lacks a model that the host turned out to run."""
     if step.began is None or host not in step.began.unheard:
         return False
     running = log.recent(host)[-1]
@@ -72,7 +76,7 @@ def _is_halted(log: Log, host: str, step: HostRelease) -> bool:
 def should_run(
     log: Log, host: str, platform: str | None, *, has_engines: bool = True, but: str | None = None
 ) -> HostRelease | None:
-    """Its release of the newest rollout that has reached it or is stable, and is neither rejected nor failed.
+    """The host's release of the newest rollout that has reached it or is stable, and is neither rejected nor failed.
 
     The rollout ``but`` counts only if the host has passed it, or is in its probation.
     """

@@ -4,7 +4,8 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from ...module_utils._contract.codec import digest_value
 from ...module_utils._contract.history import Reason, Rejection, Switch
@@ -45,122 +46,146 @@ def _as_declared(kept: Release, host: Host, report: Report) -> Release:
     )
 
 
-def _change(switch: Switch) -> list[tuple[str, str]]:
+def _shared_change(switch: Switch) -> list[tuple[str, str]]:
     """What hosts of every class have in common that got the same change."""
-    found = []
+    changes = []
     for name, change in sorted(switch.changes.items()):
         if change.after is None:
-            found.append((name, "absent"))
+            changes.append((name, "absent"))
         elif change.before is None or change.before.version != change.after.version:
-            found.append((name, change.after.version))
+            changes.append((name, change.after.version))
         else:
-            found.append((name, f"{change.after.version} as {change.after.identity}"))
-    versions = [(name, what) for name, what in found if " as " not in what]
-    return versions or found
+            changes.append((name, f"{change.after.version} as {change.after.identity}"))
+    of_versions = [(name, outcome) for name, outcome in changes if " as " not in outcome]
+    return of_versions or changes
 
 
-def _arrivals(history: Sequence[Switch]) -> Iterator[tuple[PastRelease, dict[str, str | None]]]:
-    """Each change of a device, with the identities of all that was live after it."""
+class _Arrival(NamedTuple):
+    change: PastRelease  # as yet without its release
+    live: dict[str, str | None]  # the identity of each model that was live after it
+
+
+def _arrivals(history: Sequence[Switch]) -> Iterator[_Arrival]:
+    """The changes of a device, the oldest first. Repairs and ways back are none."""
     live: dict[str, str | None] = {}
-    times: collections.Counter[str] = collections.Counter()
+    times_seen: collections.Counter[str] = collections.Counter()
     for switch in history:
         live = {name: identity for name, identity in live.items() if name not in switch.changes}
         live.update({name: change.after.identity for name, change in switch.changes.items() if change.after})
         if switch.changes and switch.reason not in (*_UNDOING, *_NO_CHANGE):
-            change = digest_value(_change(switch))
-            times[change] += 1
-            yield PastRelease(digest_value([change, times[change]])[:ID_LENGTH], switch.run, None), live
+            change_digest = digest_value(_shared_change(switch))
+            times_seen[change_digest] += 1
+            rollout = digest_value([change_digest, times_seen[change_digest]])[:ID_LENGTH]
+            yield _Arrival(PastRelease(rollout, since=switch.run, release=None), live)
+
+
+def _position_of_arrival(kept: Release, arrivals: Sequence[_Arrival], taken: Collection[int]) -> int | None:
+    """Which arrival brought that release: the newest that fits, and is not taken by another."""
+    identities = {name: model.identity for name, model in kept.models.items()}
+    # A history that has lost its start does not tell of the models that never changed.
+    fitting = [
+        position
+        for position, arrival in enumerate(arrivals)
+        if position not in taken and arrival.live and arrival.live.items() <= identities.items()
+    ]
+    exact = [position for position in fitting if arrivals[position].live == identities]
+    return max(exact or fitting, default=None)
 
 
 def _past(host: Host, report: Report) -> list[PastRelease]:
-    """Its live and kept releases, the oldest first, and a later change that was undone."""
+    """The host's live and kept releases, the oldest first, and a later change that was undone."""
     arrivals = list(_arrivals(report.history))
     placed: dict[int, PastRelease] = {}
-    for rank, kept in enumerate(report.releases):
-        identities = {name: model.identity for name, model in kept.models.items()}
-        # A history that has lost its start does not tell of the models that never changed.
-        matching = [
-            position
-            for position, (_, live) in enumerate(arrivals)
-            if position not in placed and live and live.items() <= identities.items()
-        ]
-        exact = [position for position in matching if arrivals[position][1] == identities]
+    for age, kept in enumerate(report.releases):
+        is_live = age == 0
         release = _as_declared(kept, host, report)
-        if matching:
-            position = (exact or matching)[-1]
-            placed[position] = arrivals[position][0].replace(release=release)
-        else:
-            position = len(arrivals) if rank == 0 else -rank
-            placed[position] = PastRelease(release.digest[:ID_LENGTH], "", release)
-        if rank == 0:
+        position = _position_of_arrival(kept, arrivals, taken=placed)
+        if position is not None:
+            placed[position] = arrivals[position].change.replace(release=release)
+        else:  # the history does not tell of it, so it goes after all that it does tell of, or before
+            position = len(arrivals) if is_live else -age
+            placed[position] = PastRelease(release.digest[:ID_LENGTH], since="", release=release)
+        if is_live:
             live_position = position
 
-    if arrivals and len(arrivals) - 1 > live_position:
-        placed.setdefault(len(arrivals) - 1, arrivals[-1][0])
+    last_position = len(arrivals) - 1
+    if arrivals and last_position > live_position:
+        placed.setdefault(last_position, arrivals[-1].change)
     return [placed[position].replace(is_undone=position > live_position) for position in sorted(placed)]
 
 
+def _live_as_declared(fleet: Fleet, host: str) -> Release:
+    return _as_declared(fleet.states[host].live, fleet.inventory[host], fleet.reports[host])
+
+
 def _rejected_parts(rejection: Rejection, host: Host, report: Report) -> dict[str, str]:
-    found = {
-        model_part(name, mark[:SHORT]): f"{name} {rejection.versions.get(name, mark[:12])}"
-        for name, mark in rejection.engines.items()
-        if mark
-    }
-    if found:
-        return found
-    left = Release({name: PinnedModel(mark[:SHORT], "", "", "") for name, mark in rejection.release.items()})
-    return {release_part(_as_declared(left, host, report)): f"the removal of {', '.join(rejection.engines)}"}
+    """The parts that a device's own rejection names, each with what people call it."""
+    model_parts = {}
+    for name, digest in rejection.engines.items():
+        if digest:
+            version = rejection.versions.get(name, digest[:12])
+            model_parts[model_part(name, digest[:SHORT])] = f"{name} {version}"
+    if model_parts:
+        return model_parts
+    left = Release({name: PinnedModel(digest[:SHORT], "", "", "") for name, digest in rejection.release.items()})
+    removed = ", ".join(rejection.engines)
+    return {release_part(_as_declared(left, host, report)): f"the removal of {removed}"}
 
 
 def _enter_rejections(draft: Draft, fleet: Fleet, hosts: Sequence[str]) -> None:
-    """Those that devices kept before there was a log. They spared every host that ran the version, and still do."""
+    """Enter the rejections that those devices kept before there was a log."""
     known = {part for entry in draft.log.all(Rejected) for part in entry.parts}
-    found: dict[str, str] = {}
-    rolled_back = []
+    rejected: dict[str, str] = {}
+    rolled_back = set()
     for name in hosts:
         report = fleet.reports[name]
         for rejection in report.rolled_back:
-            own = _rejected_parts(rejection, fleet.inventory[name], report)
-            if own.keys() - known:
-                found.update({part: words for part, words in own.items() if part not in known})
-                rolled_back.append(name)
-    if found:
-        draft.add(Rejected, author=Author(), rollout=None, parts=found, hosts=sorted(set(rolled_back)))
+            named = _rejected_parts(rejection, fleet.inventory[name], report)
+            if new := {part: words for part, words in named.items() if part not in known}:
+                rejected.update(new)
+                rolled_back.add(name)
+    if rejected:
+        draft.add(Rejected, author=Author(), rollout=None, parts=rejected, hosts=sorted(rolled_back))
 
-    for entry in draft.log.all(Rejected):
-        if entry.author != Author():
+
+def _enter_exemptions(draft: Draft, fleet: Fleet, hosts: Sequence[str]) -> None:
+    """A rejection from before the log did not bind a host that ran the version, and still does not."""
+    for rejection in draft.log.all(Rejected):
+        is_from_before_the_log = rejection.author == Author()
+        if not is_from_before_the_log:
             continue
-        for part in entry.parts:
-            running = [
-                name
-                for name in fleet.reports
-                if (name in hosts or entry in draft.entries)
-                and part in parts(_as_declared(fleet.states[name].live, fleet.inventory[name], fleet.reports[name]))
-            ]
+        is_new = rejection in draft.entries
+        concerned = [name for name in fleet.reports if is_new or name in hosts]
+        for part in rejection.parts:
+            running = [name for name in concerned if part in parts(_live_as_declared(fleet, name))]
             if running:
-                draft.add(Lifted, entry=entry.id, why="they run it", hosts=running, parts=[part])
+                draft.add(Lifted, entry=rejection.id, why="they run it", hosts=running, parts=[part])
 
 
 def _is_new_to(log: Log, host: str) -> bool:
-    return not any(log.has_reached(host, step) for step in log.timeline(host)) and host not in log.pasts
+    return not log.was_ever_reached(host) and host not in log.pasts
 
 
 def _is_declared(fleet: Fleet, host: str) -> bool:
-    declared, live = fleet.inventory[host].declared, fleet.states[host].live
+    declared = fleet.inventory[host].declared
+    live = fleet.states[host].live
     return declared is not None and declared.over(live).models == live.models
 
 
 def _enter_pasts(draft: Draft, fleet: Fleet, hosts: Sequence[str]) -> None:
     alike: dict[str, Past] = {}
     for name in hosts:
-        past = Past([], _past(fleet.inventory[name], fleet.reports[name]), _is_declared(fleet, name))
+        releases = _past(fleet.inventory[name], fleet.reports[name])
+        past = Past(hosts=[], releases=releases, is_declared=_is_declared(fleet, name))
         alike.setdefault(digest_value(past.to_json()), past).hosts.append(name)
     draft.add(TookOver, pasts=list(alike.values()))
 
 
 def _is_explained(log: Log, fleet: Fleet, name: str) -> bool:
     """Whether the log tells how the host came by what is live on it."""
-    host, state, receipt = fleet.inventory[name], fleet.states[name], fleet.reports[name].receipt
+    host = fleet.inventory[name]
+    state = fleet.states[name]
+    receipt = fleet.reports[name].receipt
     by_own_play = receipt is not None and not receipt.rollout
     for step in log.timeline(name):
         if has_models(host, state, step.release):
@@ -173,14 +198,16 @@ def _is_explained(log: Log, fleet: Fleet, name: str) -> bool:
 def shares_of(releases: Mapping[str, Release]) -> list[Share]:
     shares: dict[tuple[str, ...], Share] = {}
     for host, release in releases.items():
-        shares.setdefault((release.digest, *release.versions.values()), Share(release, [])).hosts.append(host)
+        digest_and_versions = (release.digest, *release.versions.values())
+        share = shares.setdefault(digest_and_versions, Share(release, hosts=[]))
+        share.hosts.append(host)
     return list(shares.values())
 
 
 def _enter_own_plays(draft: Draft, fleet: Fleet, hosts: Sequence[str]) -> None:
     by_whether_declared: dict[bool, dict[str, Release]] = collections.defaultdict(dict)
     for name in hosts:
-        release = _as_declared(fleet.states[name].live, fleet.inventory[name], fleet.reports[name])
+        release = _live_as_declared(fleet, name)
         by_whether_declared[_is_declared(fleet, name)][name] = release
     for is_declared, releases in by_whether_declared.items():
         began = draft.add(
@@ -190,7 +217,8 @@ def _enter_own_plays(draft: Draft, fleet: Fleet, hosts: Sequence[str]) -> None:
 
 
 def take_over(draft: Draft, fleet: Fleet) -> None:
-    new, changed = [], []
+    new = []
+    changed = []
     for name, report in fleet.reports.items():
         models = fleet.states[name].live.models
         if not models or not all(model.onnx for model in models.values()):  # a record that is lost tells nothing
@@ -203,5 +231,6 @@ def take_over(draft: Draft, fleet: Fleet) -> None:
     if new:
         _enter_pasts(draft, fleet, new)
         _enter_rejections(draft, fleet, new)
+        _enter_exemptions(draft, fleet, new)
     if changed:
         _enter_own_plays(draft, fleet, changed)

@@ -20,9 +20,10 @@ class Window(Record):
     closes: str
     zone: str
 
-    def _on(self, day: datetime.date) -> Opening:
+    def _opening_on(self, day: datetime.date) -> Opening:
         zone = zoneinfo.ZoneInfo(self.zone)
-        opens, closes = datetime.time.fromisoformat(self.opens), datetime.time.fromisoformat(self.closes)
+        opens = datetime.time.fromisoformat(self.opens)
+        closes = datetime.time.fromisoformat(self.closes)
         last_day = day if opens < closes else day + datetime.timedelta(days=1)
         start = datetime.datetime.combine(day, opens, zone).astimezone(datetime.UTC)
         # On the night that the clocks change, a time may come twice or never. The earlier reading ends the window.
@@ -30,10 +31,10 @@ class Window(Record):
         return Opening(start, min(end.astimezone(datetime.UTC) for end in ends))
 
     def around(self, now: datetime.datetime) -> Opening:
-        """The span that is open, or else the next."""
+        """The opening that has begun and not ended, or else the next."""
         today = now.astimezone(zoneinfo.ZoneInfo(self.zone)).date()
-        spans = (self._on(today + datetime.timedelta(days=offset)) for offset in range(-1, 3))
-        return next(span for span in spans if span.closes > max(now, span.opens))
+        openings = (self._opening_on(today + datetime.timedelta(days=offset)) for offset in range(-1, 3))
+        return next(opening for opening in openings if opening.closes > max(now, opening.opens))
 
     def is_open(self, now: datetime.datetime) -> bool:
         return self.around(now).opens <= now

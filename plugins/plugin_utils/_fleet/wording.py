@@ -17,8 +17,10 @@ def printable(text: str) -> str:
 
 
 def some_hosts(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _HOSTS_NAMED} more" if len(names) > _HOSTS_NAMED else ""
-    return ", ".join(names[:_HOSTS_NAMED]) + more
+    named = ", ".join(names[:_HOSTS_NAMED])
+    if len(names) > _HOSTS_NAMED:
+        return f"{named} and {len(names) - _HOSTS_NAMED} more"
+    return named
 
 
 def some_versions(versions: Mapping[str, str]) -> str:
@@ -26,11 +28,15 @@ def some_versions(versions: Mapping[str, str]) -> str:
 
 
 def tell_seconds(seconds: int) -> str:
-    """In a unit so large that the hosts of one wave share the words."""
+    """The unit is so coarse that the hosts of one wave get the same words."""
     if seconds >= 2 * 3600:
         return f"{round(seconds / 3600)} h"
-    return f"{round(seconds / 60)} min" if seconds >= 120 else f"{seconds} s"
+    if seconds >= 2 * 60:
+        return f"{round(seconds / 60)} min"
+    return f"{seconds} s"
 
 
 def name_rollout(began: Began) -> str:
-    return f"rollout {began.id}" + (f" of {began.author.who}" if began.author.who else "")
+    if began.author.who:
+        return f"rollout {began.id} of {began.author.who}"
+    return f"rollout {began.id}"
