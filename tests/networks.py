@@ -65,6 +65,16 @@ _LOSING = """
     restored = Mul(shrunk, gain)
 """
 _DETECTIONS = "int64[n] labels, float[1,n,4] boxes, float[n] scores"
+
+
+def _quantized_layer(number):
+    return f"""
+        steps{number} = QuantizeLinear(layer{number}, scale, zero)
+        coarse{number} = DequantizeLinear(steps{number}, scale, zero)
+        mixed{number} = Conv<pads = [1, 1, 1, 1]>(coarse{number}, mixing_weights)
+        layer{number + 1} = Sin(mixed{number})"""
+
+
 NETWORKS = {
     "columns": f"({IMAGE}) => (float[1,10,64] y) {{ {_head()} y = Concat<axis = 1>(all_boxes, all_scores) }}",
     "rows": f"""({IMAGE}) => (float[1,64,10] y) {{ {_head()}
@@ -161,6 +171,12 @@ NETWORKS = {
         raised = Mul(features, gain)
         million = Constant<value_float = 1000000.0>()
         y = Div(raised, million) }}""",
+    "deeply_quantized": f"""({IMAGE}) => (float[1,3,32,32] y) {{
+        scale = Constant<value_float = 0.1>()
+        zero = Constant<value = int8 {{0}}>()
+        layer0 = Identity(image)
+        {"".join(map(_quantized_layer, range(6)))}
+        y = Identity(layer6) }}""",
     "quantized_in_function": f"""({IMAGE}) => (float[1,4,8,8] y) {{
         coarse = local.Quantize(image)
         y = Conv<strides = [4, 4]>(coarse, box_weights) }}
@@ -247,6 +263,7 @@ _WEIGHTS = {
     "pixel_weights": (3, 1, 1, 1),
     "word_table": (100, 8),
     "type_table": (2, 8),
+    "mixing_weights": (3, 3, 3, 3),
 }
 _SHAPES = {
     "tokens": dict.fromkeys(("ids", "types", "mask"), {"min": "1x1", "opt": "2x16", "max": "4x32"}),  # noqa: RUF024

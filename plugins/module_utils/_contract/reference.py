@@ -31,6 +31,8 @@ class Expected(Record):
     doubt: str | None = None
     # Pairs of a flat index and a label that is nearly tied with the right one there, in FP64.
     runners_up: str | None = None
+    # The relative error as a whole that a quantized model may have, whatever max_relative_error says.
+    least_limit: float = 0
 
 
 class Rows(Record):

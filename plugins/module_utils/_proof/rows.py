@@ -273,7 +273,7 @@ class RowComparison:
                 return ValueComparison({}, [f"in {subject}, {problem}"])
         comparison = ValueComparison({}, [])
         for name, error in errors.items():
-            judged = error.judge(name, limit)
+            judged = error.judge(name, max(limit, self._expected[name].least_limit))
             comparison.errors.update(judged.errors)
             comparison.problems.extend(judged.problems)
         return comparison

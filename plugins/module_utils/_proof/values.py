@@ -178,5 +178,5 @@ def compare_values(
                 wrong_part.add(start, wrong, block, right)
             error.add(got, right, tolerances)
             start += len(got)
-    whole = error.judge(name, limit)
+    whole = error.judge(name, max(limit, expected.least_limit))
     return whole._replace(problems=[wrong_part.tell(name)]) if wrong_part.count else whole

@@ -131,7 +131,7 @@ class Computations:
             return compute_reference(self._sources.cache, model, *files, self._compared, error_limits(model), note)
 
         inputs = [self._inputs, self._compared, model.check.compare, error_limits(model)]
-        reference = self._once("reference-4", "computing the reference", inputs, compute, Reference)
+        reference = self._once("reference-5", "computing the reference", inputs, compute, Reference)
         profile, shapes = given_shapes(model, self._sources)
         outputs = {
             name: expected.replace(doubt=doubts.get(name, expected.doubt))

@@ -19,6 +19,7 @@ from .findings import ErrorLimits
 from .flow import Flow, Trait
 from .network import Network
 from .runtime import Arrays, CannotRun, check_feeds
+from .stepping import allow_for_steps
 
 
 def _refusal(error: CannotRun, feeds: Arrays) -> FleetError:
@@ -57,10 +58,11 @@ def compute_reference(
         return reference.replace(not_compared=dict.fromkeys(names, f"onnxruntime cannot run it: {error}"))
     with np.errstate(all="ignore"):
         expected.compare(compared, limits, tell)
-    return reference.replace(
+    reference = reference.replace(
         outputs=expected.outputs,
         rows=expected.rows,
         not_compared=expected.not_compared,
         non_finite=[name for name, values in expected.results.items() if not np.isfinite(values).all()],
         sizes={name: values.size for name, values in expected.results.items()},
     )
+    return allow_for_steps(reference, network, flow, feeds, cache.files.joinpath)

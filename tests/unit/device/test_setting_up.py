@@ -34,7 +34,7 @@ class Board:
     def install(self, spec, hold, check_mode):
         self.done.append("packages")
 
-    def stage(self, wanted):
+    def prefetch(self, wanted):
         if self.apt_is_broken:
             raise FleetError("no network", "apt")
         self.done.append("fetch")

@@ -19,7 +19,9 @@ class Gate:
         onnx = self.files[model.renamed_onnx or model.onnx]
         sizes = [each.name for each in model.inputs if each.shape_tensor]
         held = list(model.variants()[0].layer_precisions)
-        engine = graph.prepare(str(onnx), True, False, held, sizes, bf16=model.settings.precision != "fp16")
+        engine = graph.prepare(
+            str(onnx), True, False, held, sizes, bf16=model.settings.precision not in ("fp16", "int8")
+        )
         settings = onnxruntime.SessionOptions()
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.log_severity_level = 4

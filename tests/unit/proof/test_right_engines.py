@@ -15,6 +15,14 @@ def test_fp16_rounding_is_no_alarm(gate, name):
         assert judgement.relative_errors.keys() == engine.outputs.keys()
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_deep_int8_model_may_be_off_by_its_own_steps_and_no_more(gate, seed):
+    engine = gate("deeply_quantized", precision="int8", allow_fp16=True, check={"seed": seed})
+    assert engine.judge().relative_errors["y"] > engine.model.check.max_relative_error
+    assert engine.objections() == ""
+    assert "as a whole" in engine.objections(y=engine.outputs["y"] * 0.4)
+
+
 def test_rows_that_are_nearly_tied_may_change_places(gate):
     engine = gate("top")
     row = int(np.diff(engine.outputs["scores"][0]).argmax())
