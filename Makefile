@@ -49,6 +49,7 @@ lint: venv
 	$(BIN)/ruff format --check
 	$(MYPY) -p ansible_collections.edgefleet.jetson.plugins -p edgefleet -p tests.virtual_fleet -p tools -p benchmarks
 	ANSIBLE_COLLECTIONS_PATH=$(CURDIR)/collections $(BIN)/ansible-lint --offline </dev/null
+	$(BIN)/mkdocs build --site-dir .cache/site
 
 unit: venv
 	$(BIN)/pytest -q -n auto --dist worksteal tests/unit tests/fleet
@@ -73,3 +74,4 @@ zoo: venv .cache/zoo/installed
 
 docs: venv
 	$(BIN)/python -m tools.options_page
+	$(BIN)/mkdocs build

@@ -1,5 +1,5 @@
 ---
-# Build one model in several ways on the hosts that -l names. See compare_model and compare_variants in docs/int8.md.
+# Build one model in several ways on the hosts that -l names. docs/tasks/int8.md has its variables.
 - name: Read the inventory
   ansible.builtin.import_playbook: plays/inventory.yml
 

@@ -1,4 +1,4 @@
-"""Writes docs/options.md from the roles' argument specs and the models' documentation."""
+"""Writes docs/reference/options.md from the roles' argument specs and the models' documentation."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.vari
 _HEAD = """\
 # Options
 
-`make docs` writes this page from the roles' argument specs. For a module or a filter, see
+<!-- `make docs` writes this page from the roles' argument specs. -->
+
+The options of a model, and the variables of each role. The playbooks read them all. For a module or a filter, see
 `ansible-doc edgefleet.jetson.NAME`.
 """
 
@@ -41,4 +43,4 @@ def render() -> str:
 
 
 if __name__ == "__main__":
-    (Path(__file__).parents[1] / "docs" / "options.md").write_text(render())
+    (Path(__file__).parents[1] / "docs" / "reference" / "options.md").write_text(render())

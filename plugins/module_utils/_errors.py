@@ -11,7 +11,7 @@ from ._contract.codec import OpenEnum
 
 
 class Cause(OpenEnum):
-    """The kinds of failure. docs/troubleshooting.md explains those that an operator meets."""
+    """The kinds of failure. docs/tasks/troubleshooting.md explains those that an operator meets."""
 
     AGENT = "agent"
     ANSIBLE = "ansible"

@@ -1,1 +1,1 @@
-"""Seeded histories of a device's bad days, held against a simple model. docs/recovery.md has the method."""
+"""Seeded histories of a device's bad days, checked by a simple model. See docs/contributing/evidence.md."""

@@ -1,4 +1,4 @@
-"""A new user's path, outside the checkout. It is that of docs/tutorial.md."""
+"""A new user's path, outside the checkout."""
 
 import json
 import os

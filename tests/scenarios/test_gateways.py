@@ -75,7 +75,9 @@ def test_the_manuals_pipeline_runs_a_job_on_the_gateway_and_brings_its_facts_bac
     (project / "inventory/group_vars/orin_fleet.yml").write_text(
         yaml.safe_dump({"trt_engines_models": [tiny_model(onnx="models/tiny.onnx")]})
     )
-    script = re.search(r"```sh\n(job=.*?)```", (CHECKOUT / "docs/remote.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    script = re.search(
+        r"```sh\n(job=.*?)```", (CHECKOUT / "docs/tasks/remote.md").read_text(encoding="utf-8"), re.DOTALL
+    )[1]
     with_config = f'ssh() {{ command ssh -F {site.directory}/ssh_config "$@"; }}\n{script}'
     environment = {
         "PATH": site.environment["PATH"],

@@ -10,7 +10,7 @@ from tests.site import CHECKOUT, Site, tiny_model
 from tests.stores import free_port
 from tests.virtual_fleet import models
 
-PAGE = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/own-project.md").read_text(encoding="utf-8"), re.DOTALL)
+PAGE = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/tasks/own-project.md").read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.fixture

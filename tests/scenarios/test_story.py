@@ -1,4 +1,4 @@
-"""The README's "A release, and a mistake", with the facts deleted before every step."""
+"""A staged release, a ring, a mistake and an absent robot, with the facts deleted before every step."""
 
 import json
 import shutil

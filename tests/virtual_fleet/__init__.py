@@ -1,4 +1,4 @@
-"""Virtual Jetsons for tests and the demo. See docs/virtual-fleet.md."""
+"""Virtual Jetsons for tests and the demo. See docs/contributing/virtual-fleet.md."""
 
 from .device import FleetError
 from .faults import FAULTS

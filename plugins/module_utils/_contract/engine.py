@@ -76,7 +76,7 @@ class EngineRecord(Record):
     verified: bool = False
     check_key: str | None = None  # the check digest: that of the check that it has passed
     quantized_sha256: str | None = None  # of the ONNX that the controller made for it
-    # The rest is only reported, as docs/architecture.md lists it.
+    # The rest is only reported, as docs/reference/formats.md lists it.
     shapes: list[Profile] = field(default_factory=list)
     tensors: dict[str, Any] = field(default_factory=dict)
     attempts: list[dict[str, Any]] = field(default_factory=list)

@@ -38,7 +38,7 @@ def test_the_role_hands_every_variable_to_the_module():
 
 
 def test_the_options_page_is_up_to_date():
-    assert (CHECKOUT / "docs" / "options.md").read_text() == render(), "run `make docs`"
+    assert (CHECKOUT / "docs/reference/options.md").read_text() == render(), "run `make docs`"
 
 
 def test_every_link_in_the_manual_leads_somewhere():
@@ -46,7 +46,7 @@ def test_every_link_in_the_manual_leads_somewhere():
         headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
-    for page in (*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")):
+    for page in (*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md"), *CHECKOUT.glob("roles/*/*.md")):
         for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / (name or page.name)
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, name, anchor)
