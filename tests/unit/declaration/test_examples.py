@@ -16,7 +16,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._tensorrt.argumen
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._declaration.variables import VARIABLES, named_overrides
 from onnx import helper
 
-from tests import networks
+from tests import manual, networks
 from tests.unit.declaration.project import trtexec
 from tests.unit.parsers.server import serving
 from tests.unit.parsers.shared import each_row, needs_shared, table
@@ -24,10 +24,8 @@ from tests.virtual_fleet import models
 from tests.virtual_fleet.onboard.trtexec.options import Options
 
 ROOT = Path(__file__).parents[3]
-PAGES = [
-    (ROOT / "docs" / f"{name}.md").read_bytes() for name in ("models", "checks", "int8", "applications", "containers")
-]
-BLOCKS = re.findall(r"```yaml\n(.*?)```", b"".join(PAGES).decode(), re.DOTALL)
+# These two blocks are for Ansible, and no declarations.
+BLOCKS = [block for block in manual.yaml_blocks(dict) if not re.search("plugin: |ansible_ssh_common_args", block)]
 EXAMPLES = [*BLOCKS, (ROOT / "inventory/group_vars/orin_fleet.yml").read_text()]
 
 
@@ -51,9 +49,14 @@ def test_example(project, text):
     project.graph("models/classifier.onnx", {"images": [1, 3, 8, 8]})
     for name in ("calibration.npz", "validation.npz", "validation/0/first.png"):
         project.write(f"data/{name}", b"read only when the model is scored")
+    project.graph("models/detector.onnx", {"images": [1, 3, 8, 8]})
+    project.write("models/labels.txt", b"person")
+    project.write("jetpack.yml", b"[]")
+    for name in ("ci", "operator"):
+        project.write(f"keys/{name}.pub", b"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5")
     content = (project.directory / "static.onnx").read_bytes()
     with serving(content) as server:
-        text = re.sub(r"url: \S+", f"url: {server.url}", text)
+        text = re.sub(r"url: https\S+", f"url: {server.url}", re.sub(r"{{ vault_\w+ }}", "secret", text))
         variables = yaml.safe_load(re.sub(r"sha256: \S+", f"sha256: {hashlib.sha256(content).hexdigest()}", text))
         declared = variables.pop("trt_engines_models", [{"name": "m", "onnx": "static.onnx"}])
         named = {name: variables.pop(name) for name in named_overrides(variables)}
