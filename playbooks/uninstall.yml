@@ -15,7 +15,7 @@
       run_once: true
       register: _rollout_check
 
-    - name: Remove the engines, the store, the units and the holds
+    - name: Remove the engines, the store, the units and apt's holds
       edgefleet.jetson._rollout:
         step: uninstall
       become: true

@@ -14,7 +14,7 @@
         operation: validate
       run_once: true
 
-    - name: Hold the models against the declared TensorRT
+    - name: Check the models against the declared TensorRT
       edgefleet.jetson._rollout:
         step: validate
 

@@ -13,7 +13,7 @@ _BUILDER = {name: MODULE_OPTIONS[name] for name in BUILDER_OPTIONS}
 
 
 class ActionModule(DeviceAction):
-    without_async = None
+    why_no_async = None
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if self.name.endswith("_info"):

@@ -17,7 +17,7 @@ _STAND_FOR = {
 
 
 class ActionModule(DeviceAction):
-    without_async = None
+    why_no_async = None
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         options = self.options(arguments, _STAND_FOR)

@@ -15,7 +15,7 @@ _STAND_FOR = {"source": "tensorrt_source", "project_dir": "trt_engines_project_d
 
 
 class ActionModule(DeviceAction):
-    without_async = None
+    why_no_async = None
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         for_the_controller = {name: arguments.pop(name, None) for name in _STAND_FOR}

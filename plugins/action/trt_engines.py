@@ -11,7 +11,7 @@ from ..module_utils._contract.report import Outcome
 from ..module_utils._errors import Cause
 from ..plugin_utils._ansible.actions import DeviceAction, now
 from ..plugin_utils._ansible.own_play import conclude
-from ..plugin_utils._compile.interfaces import Guard
+from ..plugin_utils._compile.interfaces import InterfaceGuard
 from ..plugin_utils._compile.recipes import Recipes
 from ..plugin_utils._compile.releases import Target, compile_release
 from ..plugin_utils._declaration.host import Declaration, read_declaration
@@ -21,7 +21,7 @@ from ..plugin_utils._delivery.push import PushedDevice, PushOptions
 from ..plugin_utils._fleet.changes import describe
 from ..plugin_utils._fleet.directory import LogDirectories
 from ..plugin_utils._fleet.entries import Entry
-from ..plugin_utils._fleet.hosts import Host, HostState, Operation, Run, in_place_of
+from ..plugin_utils._fleet.hosts import Host, HostState, Operation, Run, numbered_after
 from ..plugin_utils._fleet.loop import SENT_INSTEAD, Survey, unknown_entries
 from ..plugin_utils._fleet.own_play import Permission, permission_for
 
@@ -40,7 +40,7 @@ def _log_copy(lifts: list[Entry]) -> dict[str, Any] | None:
 
 
 class ActionModule(DeviceAction):
-    without_async = "Its job is detached already: set wait: false, and follow it with trt_engines_wait."
+    why_no_async = "Its job is detached already: set wait: false, and follow it with trt_engines_wait."
 
     def _read_declaration(self, arguments: dict[str, Any]) -> Declaration:
         arguments = {**arguments, "rtx_python": self.rtx_python(arguments.get("rtx_python"))}
@@ -54,7 +54,7 @@ class ActionModule(DeviceAction):
         logs = LogDirectories(self.log_directories)
         log = logs.read()
         log = log.plus(unknown_entries(log, self.host, device, survey.report), are_learned=True)
-        guard = Guard(log, Recipes([]), self.host)  # what is live counts here, whatever the host should run
+        guard = InterfaceGuard(log, Recipes([]), self.host)  # what is live counts here, whatever the host should run
         guard.require_by_the_device(order.models, survey.report)
         host = Host(self.host, compile_release(declaration), retries=order.options.retry)
         run = Run(order.run, Operation.ENGINES, when=order.run)
@@ -69,7 +69,7 @@ class ActionModule(DeviceAction):
         if outcome.failure and outcome.failure.cause == Cause.DOWNLOAD and device.stop_downloading():
             self.warn(f"{outcome.failure.message} {SENT_INSTEAD}")
             receipt = device.survey().report.receipt
-            second_job = device.start(in_place_of(order, receipt), None)
+            second_job = device.start(numbered_after(order, receipt), None)
             outcome = device.follow(second_job)
         return outcome
 
@@ -99,7 +99,7 @@ class ActionModule(DeviceAction):
             return {**result, "job": None, "built": plan.builds, "engines": encode(report.engines)}
         if not work:
             return {**result, **conclude(self, Outcome(survey=report), changed=False, refusal=refusal)}
-        job = device.start(in_place_of(declaration.order, report.receipt), _log_copy(lifts))
+        job = device.start(numbered_after(declaration.order, report.receipt), _log_copy(lifts))
         if not waits:
             return {**result, "job": job}
         outcome = self._follow(job, device, declaration.order)

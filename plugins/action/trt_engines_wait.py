@@ -14,7 +14,7 @@ _STAND_FOR = {name: MODULE_OPTIONS[name] for name in ("root", "reconnect_timeout
 
 
 class ActionModule(DeviceAction):
-    without_async = "It must outlive a reset of the device. Run it later in the play instead."
+    why_no_async = "It must outlive a reset of the device. Run it later in the play instead."
 
     def act(self, arguments: dict[str, Any]) -> dict[str, Any]:
         options = self.options(arguments, _STAND_FOR, job=integer(0, 2**32), return_engines=boolean)

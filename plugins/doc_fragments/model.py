@@ -41,7 +41,7 @@ options:
       url:
         description:
           - Instead of C(onnx), an HTTP or HTTPS address from which each device downloads the model itself.
-          - It may hold C(user:password@) or a signed query. Neither reaches a log or the facts.
+          - It may have C(user:password@) or a signed query. Neither reaches a log or the facts.
         type: str
       url_headers:
         description: Headers for the download, such as C(Authorization). A redirect to another server gets none.
@@ -277,7 +277,7 @@ options:
             type: list
             elements: raw
           check:
-            description: Whether an nvinfer config or a Triton C(config.pbtxt) is held against the declaration.
+            description: Whether an nvinfer config or a Triton C(config.pbtxt) is compared with the declaration.
             type: bool
             default: true
 """

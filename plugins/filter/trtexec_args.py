@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: trtexec_args
-short_description: The trtexec arguments that build a model on a TensorRT release
+short_description: The trtexec arguments that build a model with a version of TensorRT
 version_added: 0.1.0
 description:
   - Right for TensorRT 8.2 to 11. What the release cannot do is an error, and a tuning hint that it lacks a warning.
@@ -18,7 +18,7 @@ options:
     type: dict
     required: true
   version:
-    description: The TensorRT release, in quotes.
+    description: The version of TensorRT, in quotes.
     type: str
     required: true
   engine:

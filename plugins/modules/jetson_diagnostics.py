@@ -10,7 +10,7 @@ version_added: 0.1.0
 description:
   - Brings versions, packages, the power mode, exact commands, build logs, the black box, dmesg, pstore and the
     previous boot's journal to the controller, as C(<dest>/<host>.tar.gz). Each file is cut to its last 2 MiB.
-  - It holds no engine, no weights and none of the models' secrets. System logs may name hosts and users.
+  - It has no engine, no weights and none of the models' secrets. System logs may name hosts and users.
   - Like a fact, the archive is a reading of the device, so writing it anew does not count as a change.
   - It takes no C(async), since it writes on the controller.
 author: The edgefleet.jetson maintainers

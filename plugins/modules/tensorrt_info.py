@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: tensorrt_info
-short_description: Find the installed TensorRT, and hold it against a version
+short_description: Find the installed TensorRT, and check its version
 version_added: 0.1.0
 description:
   - Finds trtexec, which is not on C(PATH) and moves between releases, or TensorRT-RTX.

@@ -9,7 +9,7 @@ short_description: Install TensorRT and trtexec on a Jetson
 version_added: 0.1.0
 description:
   - Installs them from the device's apt sources and O(source), with libcudla and the DLA compiler where TensorRT needs
-    those, and holds them.
+    those, and puts them on hold.
   - It refuses a release that NVIDIA does not support on the board. It refuses if apt would touch the kernel or the
     bootloader, or remove more than JetPack's metapackages. What those leave behind, such as CUDA, is marked as wanted.
   - It knows nothing of engines. On a device that serves, use the playbook C(upgrade_tensorrt).
@@ -26,7 +26,7 @@ options:
       - Unset, any that is installed stays, and a board that has none gets the release of its own JetPack.
     type: raw
   hold:
-    description: Whether the packages are held, so that C(apt upgrade) does not break the engines.
+    description: Whether the packages are put on hold, so that C(apt upgrade) does not break the engines.
     type: bool
     default: true
   lock_timeout:

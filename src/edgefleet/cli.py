@@ -34,7 +34,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # at Python's 700, a large fleet's rows 
 _AFTER_INTERRUPTION = "Interrupted. A build that has started goes on by itself, and the next run picks it up."
 _AFTER_INIT = (
     "Next: add your devices to inventory/00-hosts.yml and your models to inventory/group_vars/orin_fleet.yml,",
-    "check them with `edgefleet validate`, then run: ansible-playbook rebuild_engines.yml -l orin_fleet",
+    "check them with `edgefleet validate`, and set the devices up with `edgefleet provision`.",
+    "Each later change goes out with `edgefleet rebuild`, or: ansible-playbook rebuild_engines.yml -l orin_fleet",
 )
 # These options are keywords of the Project's method that has the command's name.
 _KEYWORDS = ("stage", "to", "jetpack", "until_done", "time_limit", "model", "variants")

@@ -18,7 +18,10 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._facts import (
     Detail,
     FactsStore,
 )
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import LogDirectories, beside
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.directory import (
+    LogDirectories,
+    log_directory_beside,
+)
 
 from .access import Access
 from .events import clean
@@ -36,7 +39,7 @@ class Inventory(NamedTuple):
         return {host: store for host, store in self.stores.items() if host in self.with_models or store.has(host)}
 
     def logs(self) -> LogDirectories:
-        return LogDirectories(map(beside, self.directories))
+        return LogDirectories(map(log_directory_beside, self.directories))
 
     def departed(self) -> list[tuple[FactsStore, str]]:
         stores = map(FactsStore, sorted(self.directories))

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import os
 import queue
+import re
 import signal
 import tempfile
 import time
@@ -26,6 +27,8 @@ from .tether import Tether
 _POLL_SECONDS = 0.2
 _SECONDS_TO_STOP = 10
 _MESSAGES_KEPT = 20
+# Our lookup's own words. Ansible wraps them in lines of our playbook, which are no help to an operator.
+_NO_HOST = re.compile(r"No host matched.*")
 # ansible-runner sets these over the head of ansible.cfg. The first would turn off the checking of host keys.
 _LEFT_TO_THE_PROJECT = ("ANSIBLE_HOST_KEY_CHECKING", "ANSIBLE_RETRY_FILES_ENABLED")
 
@@ -154,6 +157,8 @@ def run_playbook(
         return RunResult.from_artifact(job.result, status)
     if status == 0:
         raise FleetError("No host matched both -l and edgefleet_hosts. Correct one of them.", Cause.INVENTORY)
+    if no_host := _NO_HOST.search(_why(messages)):
+        raise AnsibleFailed(no_host[0], status)
     if status == UNREACHABLE_HOSTS and job.unreachable:  # a mistake of syntax has that status too
         raise AllUnreachable(_why(messages), job.unreachable)
     raise AnsibleFailed(_why(messages), status)

@@ -85,7 +85,7 @@ class ChaosDevice(Device):
         self.disk.watch(monkeypatch, self.tick)
         packages = Packages(self)
         for owner, name, played in (
-            (inspection, "installed_packages", lambda: {"libnvinfer-bin": Package(self.version, held=True)}),
+            (inspection, "installed_packages", lambda: {"libnvinfer-bin": Package(self.version, is_on_hold=True)}),
             (TrtexecBuilder, "require_working", lambda builder: None),
             *((each, "Upgrade", lambda *_: packages) for each in (reconcile, settling)),
             *((each, "settle", self._settle) for each in (running, worker)),

@@ -21,6 +21,7 @@ import edgefleet
         ("rollback --to v2", "MODEL=VERSION"),
         ("rollback --to m=1 --to m=2", "two versions"),
         ("history --at tuesday", "is no date"),
+        ("history --at 0001-01-01T00:00+01:00", "is no date"),
         ("uninstall", "needs -l"),
         ("rebuild --for 12h", "Give both"),
         ("rebuild --until-done --for 12", "with a unit"),
@@ -33,6 +34,7 @@ def test_a_mistake_is_told_without_a_traceback(tmp_path, command, arguments, tol
     edgefleet.init(tmp_path)
     done = command(*arguments.split())
     assert done.returncode and told in done.stderr and "Traceback" not in done.stderr
+    assert "playbooks/plays" not in done.stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])

@@ -135,7 +135,9 @@ class PullingWorld(RealWorld):
             remote.send({code.name: code}, {})
             given = {"access": declared.edgefleet_pull.to_json(), "options": declared.order.options.to_json()}
             given.update(device=board.name, keys=run.log.read().keys.key_list.to_json(), agent=code.name)
-            answers[board.name] = enrolling.Enrolled.from_json(remote.ask_once("enroll", check_mode=False, **given))
+            answers[board.name] = enrolling.EnrolmentAnswer.from_json(
+                remote.ask_once("enroll", check_mode=False, **given)
+            )
             board.is_enrolled = True
         self._registry(run).register(answers)
 

@@ -15,7 +15,7 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.hosts impo
     Operation,
     Policy,
     Run,
-    in_place_of,
+    numbered_after,
 )
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.loop import Rollout
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet.pull_loop import PullLoop, learn
@@ -278,7 +278,7 @@ class SimulatedRun:
             report, plan, *_ = device.survey()
             if plan.failure:
                 raise plan.failure
-            order = in_place_of(Order(OrderOptions(), run=self.ledger.run().id), report.receipt)
+            order = numbered_after(Order(OrderOptions(), run=self.ledger.run().id), report.receipt)
             device.follow(device.start(order, {"add": {}, "drop": [], "seen": report.entries, "alarming": []}))
 
     @property

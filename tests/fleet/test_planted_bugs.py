@@ -15,13 +15,13 @@ from ansible_collections.edgefleet.jetson.plugins.plugin_utils._fleet import (
     fleet,
     health,
     hosts,
+    judging,
     log,
     results,
     rings,
     rollback,
     should_run,
     unseen,
-    verdicts,
     waves,
 )
 
@@ -62,7 +62,7 @@ BUGS = {
     ),
     "a model that is not named is removed": Bug(6, hosts.Declared.over, "if not self.names(name)", "if False"),
     "every rollout counts as seen": Bug(7, unseen.takes_back, "step is None or", "True or"),
-    "the models outside trt_engines_only are not looked at": Bug(8, verdicts._undeclared, "host.only is None and ", ""),
+    "the models outside trt_engines_only are not looked at": Bug(8, judging._undeclared, "host.only is None and ", ""),
     "only this run's turns count against a group": Bug(
         9,
         candidates.is_in_turn,

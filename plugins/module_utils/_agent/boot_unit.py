@@ -68,7 +68,9 @@ WantedBy=multi-user.target
 def is_outdated(store: Store, stored: Options, options: Options) -> bool:
     if not options.self_repair:
         return stored.self_repair
-    return stored != options.lasting() or not systemd.is_installed(unit_name(store), unit_text(store, options))
+    return stored != options.without_one_run_options() or not systemd.is_installed(
+        unit_name(store), unit_text(store, options)
+    )
 
 
 def arrange(store: Store, order: Order, *, publishes: bool) -> list[str]:

@@ -123,7 +123,7 @@ def _result(store: Store, files: JobFiles) -> Outcome:
         return result
     from .survey import survey_after  # slow to load, and most jobs leave no probation
 
-    report = survey_after(store, files.read().job, DigestCache(store.digests), StoreContents(store), asks=True)
+    report = survey_after(store, files.read().job, DigestCache(store.digests), StoreContents(store), asks_health=True)
     probation = report.probation if report else None
     failure = probation.failure if probation and probation.job == files.number else None
     return result.replace(survey=report, failure=result.failure or failure)

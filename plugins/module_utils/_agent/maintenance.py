@@ -46,7 +46,7 @@ class MaintenanceRequests:
     def begin_jetpack(self, services: list[str], lock_timeout: int) -> None:
         jetpack.begin(self._store, Apt(lock_timeout), services)
 
-    def hold(self, hold: bool, lock_timeout: int) -> None:
+    def set_apt_hold(self, hold: bool, lock_timeout: int) -> None:
         packages.set_holds(Apt(lock_timeout), hold)
 
     def uninstall(self, **request: Any) -> list[str]:

@@ -235,14 +235,14 @@ def survey(
 
 
 def survey_after(
-    store: Store, order: Order, digests: DigestCache, contents: StoreContents, *, asks: bool
+    store: Store, order: Order, digests: DigestCache, contents: StoreContents, *, asks_health: bool
 ) -> Report | None:
-    """Survey against an order whose job is over. ``asks`` is whether to ask for the application's health."""
-    order = order.replace(options=order.options.lasting(), upgrade=None)
+    """Survey against an order whose job is over."""
+    order = order.replace(options=order.options.without_one_run_options(), upgrade=None)
     if order.action == Action.ACTIVATE:
         order = order.replace(action=Action.BUILD)
     with contextlib.suppress(FleetError, OSError):
-        return survey(Inspection(store, order, digests, contents), inside_job=True, asks_health=asks)
+        return survey(Inspection(store, order, digests, contents), inside_job=True, asks_health=asks_health)
     return None
 
 

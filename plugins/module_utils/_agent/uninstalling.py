@@ -35,7 +35,7 @@ def _board_steps(store: Store, contents: StoreContents, lock_timeout: int) -> It
         yield Step("release the clocks", clocks.restore)
     if mode := contents.state.pending.power_mode:
         yield Step(f"go back to the power mode {mode.name}", partial(power.switch_mode, mode))
-    if any(package.held for package in packages.family(installed_packages()).values()):
+    if any(package.is_on_hold for package in packages.family(installed_packages()).values()):
         yield Step("release the holds on TensorRT's packages", partial(packages.set_holds, Apt(lock_timeout), False))
 
 
@@ -76,7 +76,11 @@ def _steps(store: Store, lock_timeout: int) -> list[Step]:
             "upgrade_tensorrt. Then run again.",
             Cause.INTERRUPTED,
         )
-    steps = [*units.removing(store), *_board_steps(store, contents, lock_timeout), *_application_steps(store, contents)]
+    steps = [
+        *units.removal_steps(store),
+        *_board_steps(store, contents, lock_timeout),
+        *_application_steps(store, contents),
+    ]
     if store.private.exists() or (store.marker.exists() and not entries(store.releases)):
         engines = ", ".join(f"{name} {version}" for name, version in contents.live.versions.items()) or "no engine"
         steps.append(Step(f"remove the store {store.root}, in which {engines} is live", partial(_remove_store, store)))

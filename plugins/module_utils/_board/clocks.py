@@ -80,7 +80,7 @@ def has_unit() -> bool:
     return systemd.unit_text(UNIT) is not None
 
 
-def lock_at_boot() -> bool:
+def are_locked_at_boot() -> bool:
     return has_unit() and systemd.is_enabled(UNIT)
 
 

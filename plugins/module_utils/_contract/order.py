@@ -13,7 +13,7 @@ from .reference import Reference
 from .release import SHORT, Release
 from .settings import BuildSettings
 
-METHOD = 2  # the version of the way in which engines are checked
+CHECK_METHOD = 2  # the version of the way in which engines are checked
 # The fields of a Model that the controller works out, and that are no part of its declaration.
 _PREPARED = ("converted", "reference", "overflowing", "renamed_onnx", "scoring", "int8", "is_unprepared")
 
@@ -251,7 +251,7 @@ class Options(Record):
         """The systemd units of the application."""
         return list(dict.fromkeys([*self.restart_services, *self.stop_services]))
 
-    def lasting(self) -> Options:
+    def without_one_run_options(self) -> Options:
         """The options without those that apply to one run only."""
         return self.replace(force=False, retry=False, deep_check=False)
 

@@ -30,7 +30,7 @@ class Release(Record):
         return digest_value([identities, self.tensorrt, self.power_mode, self.l4t])[:SHORT]
 
     @functools.cached_property
-    def builds(self) -> str:
+    def builds_digest(self) -> str:
         """A digest that is the same for releases whose engines are built alike."""
         return digest_value({name: model.build for name, model in self.models.items()})[:SHORT]
 

@@ -165,7 +165,9 @@ class StoreJudgement(abc.ABC, Generic[R]):
         """Judge the live engine, and then look whether the staged release or a kept one saves work."""
         plugin_digests = [self._plugin_digest(model, path) for path in model.device_plugins]
         parts = key_parts(model, self.platform, plugin_digests)
-        options = self.order.options.lasting() if self.order.action == Action.ACTIVATE else self.order.options
+        options = (
+            self.order.options.without_one_run_options() if self.order.action == Action.ACTIVATE else self.order.options
+        )
 
         def judge_in(release: R) -> EngineVerdict:
             record = release.engines.get(model.name)
@@ -198,14 +200,14 @@ class StoreJudgement(abc.ABC, Generic[R]):
             return self.live
         return next(release for release in (self.staged, *self.kept) if release.name == verdict.source)
 
-    def uses_builder(self) -> list[str]:
+    def models_needing_builder(self) -> list[str]:
         """The models whose engines must be built or checked."""
         actions = (EngineAction.BUILD, EngineAction.CHECK)
         return [name for name, verdict in self.verdicts.items() if verdict.action in actions]
 
     def is_staged(self) -> bool:
         """Whether there is something to switch, and the staged release has all of it."""
-        if not self.staged.name or self.uses_builder():
+        if not self.staged.name or self.models_needing_builder():
             return False
         changing = [verdict for verdict in self.verdicts.values() if verdict.action]
         if not changing:

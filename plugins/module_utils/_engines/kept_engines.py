@@ -35,7 +35,7 @@ def require_kept(device: StoreJudgement[Any]) -> None:
         verdict = device.verdicts[name]
         if verdict.model:
             continue
-        if name in device.uses_builder():
+        if name in device.models_needing_builder():
             raise _why_lacking(device, name, wanted)
         records[name] = device.source(verdict).engines[name]
 

@@ -53,7 +53,7 @@ class PullReport(Record):
 
 
 def options_digest(options: Options) -> str:
-    return digest_value(options.lasting().to_json())
+    return digest_value(options.without_one_run_options().to_json())
 
 
 class _SnapshotJudgement(StoreJudgement[ReportedRelease]):

@@ -97,7 +97,7 @@ def _augment(start: int, edges: Mapping[int, Sequence[int]], partner: dict[int, 
         free = given_up
 
 
-def _matching(edges: Mapping[int, Sequence[int]], pairs: Iterable[tuple[int, int]]) -> dict[int, int]:
+def _maximum_matching(edges: Mapping[int, Sequence[int]], pairs: Iterable[tuple[int, int]]) -> dict[int, int]:
     """A partner each for as many keys of ``edges`` as can have one. ``pairs`` are taken first, in their order."""
     partner: dict[int, int] = {}
     owner: dict[int, int] = {}
@@ -136,9 +136,9 @@ def _match(rows: Sequence[Values], candidates: Sequence[_Candidate]) -> tuple[di
         candidates_of_row[row].append(index)
         if index in rows_of_required:
             rows_of_required[index].append(row)
-    covered = _matching(rows_of_required, ((index, row) for row, index in pairs))
+    covered = _maximum_matching(rows_of_required, ((index, row) for row, index in pairs))
     missing = [index for index in rows_of_required if index not in covered]
-    return _matching(candidates_of_row, pairs), missing
+    return _maximum_matching(candidates_of_row, pairs), missing
 
 
 class RowComparison:

@@ -76,7 +76,7 @@ def _pending_upgrade(device: Inspection) -> PackageUpgrade | None:
 def _tell_what_a_reboot_has_changed(context: Context, device: Inspection) -> None:
     """The controller has shown only the reasons for a build that it could know before the reboot."""
     if context.files and context.files.reboots.exists():
-        for name in device.uses_builder():
+        for name in device.models_needing_builder():
             context.report(name, "; ".join(device.verdicts[name].reasons))
 
 
@@ -139,15 +139,15 @@ def _reconcile_engines(context: Context, until_settled: contextlib.ExitStack) ->
         require_health_command(device)
     if not context.at_boot and order.action != Action.ROLLBACK:
         _keep_options(context, device)
-    if order.action == Action.ACTIVATE and device.uses_builder():
-        raise not_staged(device.uses_builder())
+    if order.action == Action.ACTIVATE and device.models_needing_builder():
+        raise not_staged(device.models_needing_builder())
 
     for verdict in device.verdicts.values():
         if verdict.model:
             _download_onnx(context, verdict.model)
     if upgrade := _pending_upgrade(device):
         _prefetch_packages(context, upgrade)
-    if upgrade or device.uses_builder():
+    if upgrade or device.models_needing_builder():
         device = _take_the_board(context, device, until_settled)
     if upgrade:
         device = _change_packages(context, upgrade)

@@ -24,7 +24,7 @@ def _provide_engine(context: Context, device: Inspection, verdict: EngineVerdict
         return Engine.of(device.source(verdict), name)
     # Under force, this very job may have put the engine live before it was interrupted.
     is_done = verdict.state == EngineState.CURRENT and device.live.engines[name].job == context.number
-    if is_done or name not in device.uses_builder():
+    if is_done or name not in device.models_needing_builder():
         return Engine.of(device.source(verdict), name).declared_as(model)
     if model.is_unprepared:
         raise FleetError(
@@ -83,7 +83,7 @@ def release_ordered(context: Context, device: Inspection) -> None:
     live = device.live
     wanted = [verdict for verdict in device.verdicts.values() if verdict.action != EngineAction.REMOVE]
     engines = {verdict.name: _provide_engine(context, device, verdict) for verdict in wanted}
-    if device.uses_builder() and context.inspect().platform != device.platform:
+    if device.models_needing_builder() and context.inspect().platform != device.platform:
         raise FleetError("TensorRT or the power mode changed during the build. Run again.", Cause.CHANGED_MEANWHILE)
     context.require_wanted()
     if order.action == Action.STAGE:

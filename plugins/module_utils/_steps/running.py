@@ -29,7 +29,9 @@ def _work(context: Context, clocks_locked: bool, until_settled: contextlib.ExitS
 
 def _survey_now(context: Context) -> Report | None:
     """At boot the application is not asked for its health, since it has yet to start."""
-    return survey_after(context.store, context.order, context.digests, context.contents, asks=not context.at_boot)
+    return survey_after(
+        context.store, context.order, context.digests, context.contents, asks_health=not context.at_boot
+    )
 
 
 def _keep_metrics(context: Context, report: Report | None, failure: FleetError | None) -> None:

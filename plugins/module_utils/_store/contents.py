@@ -128,8 +128,8 @@ class StoreContents:
         return self._options_file.content or Options()
 
     def keep_options(self, options: Options) -> None:
-        if options.lasting() != self._options_file.content:
-            self._options_file.write(options.lasting())
+        if options.without_one_run_options() != self._options_file.content:
+            self._options_file.write(options.without_one_run_options())
 
     def damaged(self) -> list[Path]:
         files: list[FileWithSpare[Any]] = [self._store.read_marker(), self._state_file, self._options_file]

@@ -73,7 +73,7 @@ def receive_whole(
             if _size(partial) > received:
                 received = _size(partial)
                 waited = 0
-            if not error.may_pass or waited >= patience or error.retry_after > _LONGEST_RETRY_AFTER_SECONDS:
+            if not error.is_temporary or waited >= patience or error.retry_after > _LONGEST_RETRY_AFTER_SECONDS:
                 raise
             backoff = min(max(waited, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
             pause = max(error.retry_after, backoff)

@@ -15,7 +15,7 @@ _ROW = re.compile(r"(?:(?P<state>[a-z][a-zA-Z]R?)\s+)?(?P<name>[a-z0-9][a-z0-9+.
 
 class Package(NamedTuple):
     version: str
-    held: bool
+    is_on_hold: bool
 
 
 def parse_packages(text: str) -> dict[str, Package]:
@@ -25,7 +25,7 @@ def parse_packages(text: str) -> dict[str, Package]:
         # dpkg's first letter is what is wanted of the package, and its second is what has become of it.
         state = row["state"] or "ii"
         if state[1] in "iWt":
-            packages[row["name"]] = Package(row["version"], held=state[0] == "h")
+            packages[row["name"]] = Package(row["version"], is_on_hold=state[0] == "h")
     return packages
 
 

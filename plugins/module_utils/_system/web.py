@@ -63,7 +63,7 @@ class WebError(FleetError):
         self.retry_after = retry_after
 
     @property
-    def may_pass(self) -> bool:
+    def is_temporary(self) -> bool:
         if self.status is None:
             return "CERTIFICATE_VERIFY_FAILED" not in self.message
         return self.status >= http.client.INTERNAL_SERVER_ERROR or self.status in _TRY_LATER

@@ -27,7 +27,7 @@ def family(packages: Mapping[str, Package]) -> dict[str, Package]:
 
 def _wrongly_marked(packages: Mapping[str, Package], hold: bool) -> list[str]:
     """TensorRT's packages that are on hold and should not be, or the other way round."""
-    return sorted(name for name, package in family(packages).items() if package.held != hold)
+    return sorted(name for name, package in family(packages).items() if package.is_on_hold != hold)
 
 
 def _pending_settings(packages: Mapping[str, Package], hold: bool) -> list[str]:

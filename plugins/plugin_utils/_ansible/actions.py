@@ -17,7 +17,7 @@ from .._declaration.values import Mistakes, Reader
 from .._declaration.variables import plain, read_options
 from .._delivery.progress import EVENTS_FILE, HostStatus, Progress
 from .._facts import DIRECTORIES_VARIABLE, DIRECTORY_VARIABLE
-from .._fleet.directory import beside
+from .._fleet.directory import log_directory_beside
 from .._fleet.wording import printable
 from .internals import AnsibleAction
 
@@ -78,7 +78,7 @@ class DeviceAction(AnsibleAction):
 
     @property
     def log_directories(self) -> list[Path]:
-        return [beside(directory) for directory in plain(self.task_vars.get(DIRECTORIES_VARIABLE, []))]
+        return [log_directory_beside(directory) for directory in plain(self.task_vars.get(DIRECTORIES_VARIABLE, []))]
 
     def keep_archive(self, directory: str, suffix: str, fetch: Callable[[], str]) -> str:
         """Save the archive that ``fetch`` gives as base64, and return its path. Check mode writes nothing."""

@@ -11,7 +11,7 @@ from ...module_utils._contract.order import Order
 from ...module_utils._errors import Cause, FleetError, explain
 from .._delivery.pulling.stores import NOT_ENROLLED
 from .._delivery.push import PushedDevice
-from .._fleet.assign import Errand
+from .._fleet.errands import Errand
 from .._fleet.hosts import THROUGH_THE_STORE, HostState
 from .._fleet.verdicts import OWES_TASKS, Status, Verdict, by_itself, with_its_application
 from .actions import versions_diff
@@ -100,12 +100,12 @@ class HostSteps(Steps):
         self._rollout.open_turn(self._host, self._in_turn())
         return {}
 
-    def unhold_packages(self) -> dict[str, Any]:
-        self._in_turn().unhold_packages()
+    def lift_apt_hold(self) -> dict[str, Any]:
+        self._in_turn().lift_apt_hold()
         return {"changed": True}
 
-    def hold_packages(self) -> dict[str, Any]:
-        self._in_turn().hold_packages()
+    def set_apt_hold(self) -> dict[str, Any]:
+        self._in_turn().set_apt_hold()
         return {"changed": True}
 
     def deliver(self) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class AnsibleAction(ActionBase, Link):
     TRANSFERS_FILES = False
     _supports_check_mode = _supports_async = True
     # Why the action takes no async, and what to do instead. None for an action that takes async.
-    without_async: str | None = "It has work to do on the controller."
+    why_no_async: str | None = "It has work to do on the controller."
     lost_as = "unreachable"  # how the result marks a host that does not answer
     # A device that no module can reach must hear so at its survey, not in the middle of its turn.
     oldest_python = basic._PY_MIN
@@ -86,8 +86,8 @@ class AnsibleAction(ActionBase, Link):
         self._discovered: dict[str, Any] = {}
         self._supply_connection_defaults()
         try:
-            if self.is_async and self.without_async:
-                raise FleetError(f"{self.name} takes no async. {self.without_async}", Cause.USAGE)
+            if self.is_async and self.why_no_async:
+                raise FleetError(f"{self.name} takes no async. {self.why_no_async}", Cause.USAGE)
             result = self.act(plain(self._task.args))
         except (FleetError, OSError) as error:
             failure = explain(error)

@@ -64,7 +64,7 @@ class RunLedger:
         for folder in _FOLDERS:
             (self.directory / folder).mkdir()
 
-    def goes_on(self) -> bool:
+    def was_begun(self) -> bool:
         """Whether an earlier round has begun this run."""
         return self.outlasts_the_playbook and bool(self.note("run"))
 

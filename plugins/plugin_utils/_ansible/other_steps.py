@@ -14,7 +14,7 @@ from .._declaration.variables import plain
 from .._declaration.variants import model_to_compare, read_variants
 from .._delivery.comparing import Comparer
 from .._delivery.doctor import Doctor
-from .._delivery.link import at_first_call
+from .._delivery.link import as_first_call_failure
 from .._delivery.store import RemoteStore
 from .._fleet.verdicts import Status, Verdict
 from .steps import Steps
@@ -37,7 +37,7 @@ class OtherSteps(Steps):
             if broken := [belief.name for belief in verdict.beliefs if belief.finding == Finding.NOT_HELD]:
                 raise FleetError(f"Not held: {', '.join(broken)}. Please report it, with the archive.", Cause.BELIEF)
         except (FleetError, OSError) as error:
-            verdict = verdict.failing(at_first_call(explain(error)))
+            verdict = verdict.failing(as_first_call_failure(explain(error)))
         return self._conclude(verdict)
 
     def compare(self, model: Any, variants: Any) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class OtherSteps(Steps):
             if not (comparison.best or action.check_mode):
                 raise FleetError("No variant passes.", Cause.CHECK_FAILED)
         except (FleetError, OSError) as error:
-            verdict = verdict.failing(at_first_call(explain(error)))
+            verdict = verdict.failing(as_first_call_failure(explain(error)))
         return self._conclude(verdict)
 
     def validate(self) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class OtherSteps(Steps):
         try:
             steps = self._uninstall()
         except (FleetError, OSError) as error:
-            return self._conclude(Verdict().failing(at_first_call(explain(error))))
+            return self._conclude(Verdict().failing(as_first_call_failure(explain(error))))
         verdict = Verdict(Status.UNINSTALLED, steps, changed=bool(steps) and not self._action.check_mode)
         diff = self._diff_of(steps) if steps else {}
         return {**self._conclude(verdict), "changed": bool(steps), "diff": diff}

@@ -6,12 +6,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from ...module_utils._agent.pulling.enrolling import Enrolled as Answer
+from ...module_utils._agent.pulling.enrolling import EnrolmentAnswer
 from ...module_utils._errors import Cause, FleetError, explain
 from .._compile.recipes import Recipes
-from .._delivery.link import at_first_call
-from .._delivery.pulling.order_store import keys_of
-from .._delivery.pulling.pruning import unwanted
+from .._delivery.link import as_first_call_failure
+from .._delivery.pulling.order_store import key_list_of
+from .._delivery.pulling.pruning import unwanted_files
 from .._delivery.pulling.registry import Registry
 from .._delivery.pulling.stores import RunStores
 from .._delivery.store import RemoteStore
@@ -113,20 +113,20 @@ class PullSteps(Steps):
     def _remote(self) -> RemoteStore:
         return RemoteStore(self._action, self._ledger.declaration(self._host).trt_engines_root, 0)
 
-    def _ask_to_enroll(self, *, check_mode: bool) -> Answer:
+    def _ask_to_enroll(self, *, check_mode: bool) -> EnrolmentAnswer:
         declared = self._ledger.declaration(self._host)
         remote = self._remote()
         agent = worker_file(self._action.worker())
         request: dict[str, Any] = {
             "device": self._host,
             "access": declared.edgefleet_pull.to_json() if declared.edgefleet_pull else None,
-            "keys": keys_of(self._logs.read()).to_json(),
-            "options": declared.order.options.lasting().to_json(),
+            "keys": key_list_of(self._logs.read()).to_json(),
+            "options": declared.order.options.without_one_run_options().to_json(),
             "agent": agent.name,
         }
         if not check_mode:
             remote.send({agent.name: agent}, remote.ask_once("wait", seconds=0))
-        return Answer.from_json(remote.ask_once("enroll", check_mode=check_mode, **request))
+        return EnrolmentAnswer.from_json(remote.ask_once("enroll", check_mode=check_mode, **request))
 
     def enroll(self) -> dict[str, Any]:
         if self._host not in self._ledger.pulling():
@@ -134,7 +134,7 @@ class PullSteps(Steps):
         try:
             answer = self._ask_to_enroll(check_mode=self._action.check_mode)
         except (FleetError, OSError) as error:
-            return self._conclude(Verdict().failing(at_first_call(explain(error))))
+            return self._conclude(Verdict().failing(as_first_call_failure(explain(error))))
         self._ledger.save_note(f"enrolled {self._host}", answer.to_json())
         steps = list(answer.steps)
         if answer.key is not None and answer.key != self._log_at_first.device_keys.get(self._host):
@@ -149,7 +149,7 @@ class PullSteps(Steps):
 
     def register(self) -> dict[str, Any]:
         notes = {host: self._ledger.note(f"enrolled {host}") for host in self._ledger.pulling()}
-        answers = {host: Answer.from_json(note) for host, note in notes.items() if note.get("key")}
+        answers = {host: EnrolmentAnswer.from_json(note) for host, note in notes.items() if note.get("key")}
         try:
             if answers:
                 self._registry(self._stores(answers)).register(answers)
@@ -192,7 +192,7 @@ class PullSteps(Steps):
             needed = Recipes(self._log_directories).digests_needed(log, log.device_keys)
             for store in stores.by_address.values():
                 store.require_no_other_fleet(log)
-                files = unwanted(store, log, needed)
+                files = unwanted_files(store, log, needed)
                 if not self._run.check_mode:
                     store.bucket.remove(files)
                 verb = "Would drop" if self._run.check_mode else "Dropped"

@@ -66,7 +66,7 @@ class RunSteps(Steps):
 
     def open(self, operation: str, fleet: Sequence[str] = ()) -> dict[str, Any]:
         """Check the first host's variables, which most hosts share. Only if they are wrong, check every host's."""
-        if self._ledger.goes_on():
+        if self._ledger.was_begun():
             self._open_next_round()
             return {"mistakes": False}
         hosts = self._hosts("ansible_play_hosts_all")

@@ -14,7 +14,7 @@ from ...module_utils._contract.order import Order
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.files import make_directory
 from .._cache import Cache
-from .._compile.interfaces import Guard
+from .._compile.interfaces import InterfaceGuard
 from .._compile.recipes import Recipes
 from .._compile.releases import Target
 from .._declaration.variables import plain
@@ -54,8 +54,8 @@ class Steps:
     def _log_at_first(self) -> Log:
         return self._logs.read()
 
-    def _guard(self, host: str) -> Guard:
-        return Guard(self._log_at_first, Recipes(self._log_directories), host)
+    def _guard(self, host: str) -> InterfaceGuard:
+        return InterfaceGuard(self._log_at_first, Recipes(self._log_directories), host)
 
     def _read(self, host: str) -> ReadHost:
         """Read a host's declaration, and raise also for the mistakes that only the release log shows."""

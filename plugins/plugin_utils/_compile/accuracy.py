@@ -10,7 +10,7 @@ from typing import Any
 
 from ...module_utils._contract.accuracy import Metric, Part, Quantized, Samples, Score, Scoring
 from ...module_utils._contract.codec import R, encode
-from ...module_utils._contract.order import METHOD, Check, Model
+from ...module_utils._contract.order import CHECK_METHOD, Check, Model
 from ...module_utils._contract.report import EngineStatus
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._proof.judgement import some_layers
@@ -220,7 +220,7 @@ class _Assessment:
 def _require_no_empty_promise(model: Model) -> None:
     """This is checked only after the plan, so that a board that cannot run the model at all is reported first."""
     # What `check: true` is read as.
-    plain_check = Check(compare=True, outputs=sorted(tensor.name for tensor in model.outputs), method=METHOD)
+    plain_check = Check(compare=True, outputs=sorted(tensor.name for tensor in model.outputs), method=CHECK_METHOD)
     if model.quantized and model.check == plain_check:
         raise FleetError(
             "check: the model came quantized, and an engine can match it and be bad all the same. Give check.samples "

@@ -12,7 +12,7 @@ from ...module_utils._contract.codec import R
 from ...module_utils._contract.order import Check, Model
 from ...module_utils._contract.reference import Reference
 from ...module_utils._errors import Cause, FleetError
-from .._declaration.fitting import given_shapes, is_comparable, require_short_layers
+from .._declaration.fitting import is_comparable, require_short_layers, shapes_of_check_inputs
 from .._declaration.sources import Sources
 from .._onnx.findings import Converted, ErrorLimits, Overflow, Probe
 from .._waiting import telling
@@ -132,7 +132,7 @@ class Computations:
 
         inputs = [self._inputs, self._compared, model.check.compare, error_limits(model)]
         reference = self._once("reference-5", "computing the reference", inputs, compute, Reference)
-        profile, shapes = given_shapes(model, self._sources)
+        profile, shapes = shapes_of_check_inputs(model, self._sources)
         outputs = {
             name: expected.replace(doubt=doubts.get(name, expected.doubt))
             for name, expected in reference.outputs.items()
@@ -148,7 +148,7 @@ class Computations:
 
             return find_overflow(self._sources.cache, self._model, *self._files(self._inputs))
 
-        phase = "looking for layers that FP16 cannot hold"
+        phase = "looking for layers that FP16 cannot represent"
         overflow = self._once("overflow-3", phase, [self._inputs], compute, Overflow)
         if any(settings.fp32_on_overflow for settings in self._model.variants()):
             if overflow.error:

@@ -66,7 +66,7 @@ def _with_lacking_models(
     return completed, missing[0] if missing else None
 
 
-def surveyed_for(
+def survey_for_order(
     declared: Target, order: Order, recipes: Callable[[Order], Recipes | None], survey: Callable[[Target], Report]
 ) -> tuple[Target, Report]:
     """``recipes`` gives None for an order whose models may not be looked up."""

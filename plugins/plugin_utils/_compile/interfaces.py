@@ -57,7 +57,7 @@ def _was_live(model: Model, report: Report) -> bool:
     return any(change and change.before and change.before.identity == pinned(model).identity for change in changes)
 
 
-class Guard:
+class InterfaceGuard:
     """Compares the declared models with those that one host's application uses."""
 
     def __init__(self, log: Log, recipes: Recipes, host: str) -> None:

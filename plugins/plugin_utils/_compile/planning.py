@@ -19,7 +19,7 @@ from ...module_utils._tensorrt.support import objection, require_supported, stoc
 from ...module_utils._tensorrt.versions import VersionSpec
 from .._declaration.host import Declaration
 from .._declaration.values import Mistakes
-from .._fleet.hosts import INSTALLING, NO_FAULT, HostPlan, Operation, is_below
+from .._fleet.hosts import INSTALLING, NO_FAULT, HostPlan, Operation, is_below_l4t
 
 _FIRST_CAPABILITY = {"bf16": (8, 0), "fp8": (8, 9), "fp4": (10, 0)}
 
@@ -27,7 +27,7 @@ _FIRST_CAPABILITY = {"bf16": (8, 0), "fp8": (8, 9), "fp4": (10, 0)}
 def _jetpack_work(declaration: Declaration, report: Report) -> list[str]:
     now = report.board.l4t
     wanted = declaration.rollout_jetpack_l4t or ""
-    if not is_below(report, wanted):
+    if not is_below_l4t(report, wanted):
         return ["an upgrade of JetPack must be finished"] if report.jetpack_unfinished else []
     # Found out afterwards, this would leave a device whose engines do not load.
     stock = stock_of(wanted)

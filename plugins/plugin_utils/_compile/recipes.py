@@ -24,7 +24,7 @@ from .._declaration.host import Declaration
 from .._declaration.remote import MAX_DATA_BYTES, Address
 from .._declaration.sources import LoggedOnnx, Pins, Sources
 from .._fleet.directory import read_document, write_document
-from .._fleet.entries import FORMAT, ID_LENGTH, damaged, require_known_format
+from .._fleet.entries import FORMAT, ID_LENGTH, damaged_error, require_known_format
 from .._fleet.log import Log
 from .._onnx.findings import Graph
 
@@ -58,7 +58,7 @@ def decode_recipe(name: str, content: Mapping[str, Any], where: str) -> Recipe:
         recipe = Recipe.from_json({key: value for key, value in content.items() if key != "format"})
         if (match := _NAME.fullmatch(name)) and match["id"] == recipe.id:
             return recipe
-    raise damaged(where)
+    raise damaged_error(where)
 
 
 def _files_of(model: Model) -> set[str]:

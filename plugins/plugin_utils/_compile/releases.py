@@ -48,7 +48,9 @@ def for_order(target: Target, order: Order) -> Target:
         return Target(operation, declaration.replace(order=whole))
     release = order.release or Release()
     earlier = declaration.replace(
-        order=order.replace(options=declared.options.lasting(), publishing=declared.models if order.release else []),
+        order=order.replace(
+            options=declared.options.without_one_run_options(), publishing=declared.models if order.release else []
+        ),
         tensorrt_version=release.tensorrt if operation == Operation.PROVISION else "",
         jetson_power_mode=release.power_mode,
         rollout_jetpack_tasks=None,
@@ -64,7 +66,7 @@ def as_surveyed(target: Target) -> Target:
     """A rollback must work even when the declared models are what is broken."""
     if target.operation != Operation.ROLLBACK:
         return target
-    repairs = Order(target.declaration.order.options.lasting(), action=Action.REPAIR, partial=True)
+    repairs = Order(target.declaration.order.options.without_one_run_options(), action=Action.REPAIR, partial=True)
     return for_order(target, repairs)._replace(operation=Operation.ROLLBACK)
 
 

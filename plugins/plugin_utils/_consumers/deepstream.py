@@ -64,7 +64,7 @@ def _paths(named: str | None, model: Model, places: Sequence[str], live: PurePos
     if not named:
         yield f"it has no model-engine-file, so nvinfer builds at each start. Add model-engine-file={offered[0]}"
         return
-    reachable = {*offered, *map(as_through_the_link, offered)}
+    reachable = {*offered, *map(with_unversioned_directory, offered)}
     for place in places:
         wanted = posixpath.normpath(PurePosixPath(place).parent / named)
         if wanted in reachable:
@@ -150,7 +150,7 @@ def _labels(named: str | None, places: Sequence[str], read: FileReader) -> Label
     return None
 
 
-def as_through_the_link(path: str) -> str:
+def with_unversioned_directory(path: str) -> str:
     return _VERSIONED_DIRECTORY.sub(_LINK, path)
 
 

@@ -22,7 +22,7 @@ _FRAMES = {"a 16:9": (9, 16), "a 4:3": (3, 4), "an upright": (16, 9)}  # by heig
 _WITHOUT_RECT = " If the application passes rect=False, give the publish entry rect: false."
 
 
-def is_its_export(properties: Mapping[str, str]) -> bool:
+def is_ultralytics_export(properties: Mapping[str, str]) -> bool:
     return {"task", "names", "stride"} <= properties.keys()
 
 

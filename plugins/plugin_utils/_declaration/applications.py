@@ -21,7 +21,7 @@ def with_metadata(model: Model, properties: Mapping[str, str]) -> Model:
         model = model.replace(metadata=ultralytics.metadata_of(properties))
         for path in paths_with_header:
             ultralytics.require_loadable(model, path)
-    elif ultralytics.is_its_export(properties):
+    elif ultralytics.is_ultralytics_export(properties):
         with tolerating(Cause.ERROR):
             model = model.replace(metadata=ultralytics.metadata_of(properties))
     return model
@@ -35,7 +35,7 @@ def require_frames_fit(model: Model, properties: Mapping[str, str]) -> None:
 
 def format_warnings(model: Model, properties: Mapping[str, str]) -> list[str]:
     names_a_format = any(placement.format for placement in model.placements.values())
-    if names_a_format or not ultralytics.is_its_export(properties):
+    if names_a_format or not ultralytics.is_ultralytics_export(properties):
         return []
     return [
         f"{model.name}: its ONNX is Ultralytics', and without a header that package loses the task and the class "
@@ -60,10 +60,10 @@ def _companion_reader(model: Model, sources: Mapping[str, Path], root: str) -> d
     for companion in model.companions:
         if companion.name in sources:
             for path in (*companion.publish, _in_the_store(model, companion, root)):
-                by_path[deepstream.as_through_the_link(path)] = sources[companion.name]
+                by_path[deepstream.with_unversioned_directory(path)] = sources[companion.name]
 
     def read(path: str) -> str | None:
-        source = by_path.get(deepstream.as_through_the_link(path))
+        source = by_path.get(deepstream.with_unversioned_directory(path))
         return _text_of(source) if source else None
 
     return read

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...module_utils._contract.accuracy import Metric
-from ...module_utils._contract.order import METHOD, Check, Model, TensorSpec
+from ...module_utils._contract.order import CHECK_METHOD, Check, Model, TensorSpec
 from ...module_utils._contract.settings import NOT_ON_THE_DLA, BuildSettings, shape_text
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._proof.tensors import CODES, FLOATS
@@ -137,7 +137,7 @@ def fit_check(declared: Any, settings: BuildSettings, graph: Graph, files: Mappi
     mistakes.raise_any()
     metric = Metric(declared["metric"]) if "metric" in declared else None
     check = Check(**{**declared, **files, "metric": metric})
-    return check.replace(compare=bool(outputs), outputs=outputs, method=METHOD)
+    return check.replace(compare=bool(outputs), outputs=outputs, method=CHECK_METHOD)
 
 
 def _require_arrays_fit(arrays: Mapping[str, InputArray], inputs: Sequence[TensorSpec], file_name: str) -> None:
@@ -155,7 +155,7 @@ def _require_arrays_fit(arrays: Mapping[str, InputArray], inputs: Sequence[Tenso
     mistakes.raise_any()
 
 
-def given_shapes(model: Model, sources: Sources) -> tuple[int, dict[str, list[int]] | None]:
+def shapes_of_check_inputs(model: Model, sources: Sources) -> tuple[int, dict[str, list[int]] | None]:
     """The profile and the shapes at which the user's own inputs run."""
     if not model.check.inputs:
         return 0, None

@@ -113,7 +113,7 @@ def read_declaration(
     for name in variables.keys() & _TASK_FILES:
         with mistakes.at(name):
             variables[name] = str(sources.locate(variables[name]))
-    pulling.complete(variables, sources, mistakes)
+    pulling.resolve_files(variables, sources, mistakes)
     source = variables.pop("tensorrt_source", None)
     with mistakes.at("tensorrt_source"):
         is_read = with_source or (tries_source and is_at_hand(source, sources))

@@ -222,7 +222,7 @@ class _ModelReader:
         if cache_digest := model.calibration_cache:
             self._attempt("calibration_cache", lambda: self._sources.require_calibration(cache_digest, model.onnx))
         if shapes_fit:
-            self._attempt("", lambda: fitting.given_shapes(model, self._sources))
+            self._attempt("", lambda: fitting.shapes_of_check_inputs(model, self._sources))
 
     def _for_applications(self, model: Model, graph: Graph, root: str, *, shapes_fit: bool) -> Model:
         """The model with what its applications expect, and checked against that."""

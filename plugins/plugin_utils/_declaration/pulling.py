@@ -97,7 +97,7 @@ def _public_key(value: Any, sources: Sources) -> str:
     raise FleetError("each must be one SSH public key: the line `ssh-ed25519 AAAA...`, or its .pub file.")
 
 
-def complete(variables: MutableMapping[str, Any], sources: Sources, mistakes: Mistakes) -> None:
+def resolve_files(variables: MutableMapping[str, Any], sources: Sources, mistakes: Mistakes) -> None:
     """Turn the names of files into their contents, or into whole paths."""
     access = variables.get("edgefleet_pull")
     keys = variables.pop("edgefleet_public_keys", [])

@@ -11,7 +11,7 @@ from typing import Any
 from ...module_utils._contract.accuracy import Fit, Samples
 from ...module_utils._contract.order import Model
 from ...module_utils._errors import FleetError
-from .._consumers.ultralytics import is_its_export
+from .._consumers.ultralytics import is_ultralytics_export
 from .._onnx.findings import Graph
 from . import values
 from .fetching import Fetcher
@@ -64,7 +64,7 @@ def quantize_option(value: Any) -> dict[str, Any]:
 
 
 def _usual_fit(metadata: Mapping[str, str]) -> Fit:
-    if not is_its_export(metadata):
+    if not is_ultralytics_export(metadata):
         return Fit.STRETCH
     return Fit.CROP if metadata["task"] == "classify" else Fit.LETTERBOX
 

@@ -131,7 +131,7 @@ class Sources:
             raise FleetError(f"there is no file {path}, only its DVC pointer. Run `dvc pull`.")
         message = f"there is no file {path}. Correct the path."
         if not Path(name).is_absolute():
-            message += " A relative path starts where ansible-playbook was started, or at trt_engines_project_dir."
+            message += " A relative path starts in the project, where Ansible runs, or at trt_engines_project_dir."
         raise FleetError(message)
 
     def add(self, path: Path) -> str:

@@ -91,6 +91,8 @@ def text(value: Any) -> str:
 
 
 def secret(value: Any) -> str:
+    if value == "":
+        raise FleetError("is empty. If it comes from the environment, export that variable.")
     if isinstance(value, bool) or not isinstance(value, str | int) or not re.fullmatch(r"[!-~]+", str(value).strip()):
         raise FleetError("must be text with no space or special character in it.")
     return str(value).strip()

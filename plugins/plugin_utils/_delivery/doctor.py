@@ -27,9 +27,9 @@ def _onnx(name: str) -> str:
     cache = Cache()
 
     def add() -> str:
-        from .._onnx.samples import sample
+        from .._onnx.doctor_models import doctor_model
 
-        return cache.add_bytes([sample(name)])
+        return cache.add_bytes([doctor_model(name)])
 
     return str(cache.files / cache.once("sample-1", name, add))
 

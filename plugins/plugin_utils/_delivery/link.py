@@ -34,7 +34,7 @@ class Body(NamedTuple):
     blocks: Callable[[], Iterator[bytes]]  # anew for each try
 
 
-def at_first_call(error: FleetError) -> FleetError:
+def as_first_call_failure(error: FleetError) -> FleetError:
     """A host that cannot be reached is only offline. One that answers, and lets nobody in, is not."""
     if error.cause != Cause.UNREACHABLE:
         return error

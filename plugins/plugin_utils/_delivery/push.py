@@ -13,15 +13,15 @@ from ...module_utils._contract.order import Order, PackageInstall, PackageUpgrad
 from ...module_utils._contract.report import Outcome, Report
 from ...module_utils._errors import Cause, FleetError
 from ...module_utils._system.dpkg import upstream_version
-from .._compile.earlier import surveyed_for
+from .._compile.earlier import survey_for_order
 from .._compile.planning import plan_host, require_all_declared
 from .._compile.recipes import Recipes
 from .._compile.releases import Compiled, Target, as_surveyed, compile_order
 from .._declaration.sources import Sources
-from .._deltas.choice import remember
-from .._fleet.hosts import INSTALLING, Operation, is_below
+from .._deltas.choice import remember_shipped
+from .._fleet.hosts import INSTALLING, Operation, is_below_l4t
 from .._fleet.loop import SENT_INSTEAD, Survey
-from .link import Link, at_first_call
+from .link import Link, as_first_call_failure
 from .store import RemoteStore, Slot
 
 _REASONS_TOLD = 10
@@ -81,7 +81,7 @@ class PushedDevice:
         except FleetError as error:
             if self._target.operation == Operation.ENGINES:  # in an operator's play, Ansible calls it unreachable
                 raise
-            raise at_first_call(error) from None
+            raise as_first_call_failure(error) from None
 
     def _report(self, target: Target, **request: bool) -> Report:
         operation, declared = target
@@ -116,7 +116,7 @@ class PushedDevice:
         return Survey(report, plan_host(*self._target, report).plan)
 
     def survey_for(self, order: Order) -> Survey:
-        target, report = surveyed_for(self._target, order, self._recipes, partial(self._report, ask_health=False))
+        target, report = survey_for_order(self._target, order, self._recipes, partial(self._report, ask_health=False))
         if target.operation == Operation.JETPACK and report.jetpack_unfinished:
             target = self._after_jetpack(target, report)
         survey = self._compile(target, report)
@@ -156,7 +156,7 @@ class PushedDevice:
         """The operator's tasks have run. What is left is a reboot, the apt holds, and a rebuild."""
         declared = target.declaration
         l4t = declared.rollout_jetpack_l4t or ""
-        if is_below(report, l4t):
+        if is_below_l4t(report, l4t):
             raise FleetError(
                 f"After rollout_jetpack_tasks L4T is {report.board.l4t}, not {l4t}. "
                 "Check those tasks and the device's apt sources, or correct rollout_jetpack_l4t.",
@@ -191,12 +191,14 @@ class PushedDevice:
             plan = plan.replace(warnings=[*plan.warnings, warning])
         return Survey(report, plan)
 
-    def unhold_packages(self) -> None:
+    def lift_apt_hold(self) -> None:
         timeout = self._declared.tensorrt_apt_lock_timeout
         self._ask("begin_jetpack", services=self._declared.order.options.stop_services, lock_timeout=timeout)
 
-    def hold_packages(self) -> None:
-        self._ask("hold", hold=self._declared.tensorrt_hold, lock_timeout=self._declared.tensorrt_apt_lock_timeout)
+    def set_apt_hold(self) -> None:
+        self._ask(
+            "set_apt_hold", hold=self._declared.tensorrt_hold, lock_timeout=self._declared.tensorrt_apt_lock_timeout
+        )
 
     # The log.
 
@@ -287,7 +289,7 @@ class PushedDevice:
         compiled, on_device = self._prepare_transfer(downloads=self._options.limits_transfers)
         numbered = compiled.shipment.order.replace(number=order.number, replaces=order.replaces, run=order.run)
         job = self.store.start(compiled.shipment.replace(order=numbered), on_device, log)
-        remember(numbered.models, Sources(self._declared.pins))
+        remember_shipped(numbered.models, Sources(self._declared.pins))
         return job
 
     def follow(self, job: int) -> Outcome:

@@ -10,7 +10,7 @@ from ...module_utils._errors import Cause, FleetError
 from ...module_utils._module import BUILDER_OPTIONS
 from .._compile.releases import Target
 from .._declaration.host import Declaration, read_declaration
-from .._fleet.hosts import Operation, in_place_of
+from .._fleet.hosts import Operation, numbered_after
 from .link import Link
 from .push import PushedDevice, PushOptions
 from .store import RemoteStore
@@ -59,5 +59,5 @@ class Scratch:
         survey = device.survey()
         if survey.plan.failure:
             return Outcome(survey.plan.failure)
-        job = device.start(in_place_of(declaration.order, survey.report.receipt), None)
+        job = device.start(numbered_after(declaration.order, survey.report.receipt), None)
         return device.follow(job)

@@ -87,7 +87,7 @@ def _remember_model(model: Model, sources: Sources) -> None:
     cache.keep(_owner(model), kept_paths, notes=encode(kept))
 
 
-def remember(models: Iterable[Model], sources: Sources) -> None:
+def remember_shipped(models: Iterable[Model], sources: Sources) -> None:
     """Keep the files that are on their way, as bases for later deltas.
 
     It costs a copy in the cache, unless the release log has had one made.

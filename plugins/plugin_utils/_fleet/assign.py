@@ -5,41 +5,29 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...module_utils._contract.codec import Record
 from ...module_utils._contract.order import Order
-from ...module_utils._engines.tally import WAITED_OUT_SECONDS
 from ...module_utils._errors import Cause, FleetError
 from .batches import Schedule
 from .beginning import begin, join, lift
-from .candidates import Candidate, as_ordered, has_rejected_job
-from .copies import Copies
+from .candidates import Candidate
 from .entries import Entry, WaveBegan
+from .errands import Errand, errands_before_a_wave, lacking_entries, last_errands
 from .fleet import Fleet
-from .hosts import LARGE_BYTES, Host, HostState, Operation, Run, Turn, in_place_of
+from .hosts import LARGE_BYTES, Host, HostState, Operation, Run, Turn, numbered_after
+from .judging import judge
 from .log import Draft, Log
 from .needs import Need, find_needs
 from .results import enter_findings, enter_health, enter_turns
 from .rollback import roll_back
-from .silence import is_overdue
 from .takeover import take_over
-from .verdicts import AT_REST, Verdict, judge
+from .verdicts import AT_REST, Verdict
 from .waves import Hold, Waves
 
 _UNFINISHED = FleetError("Its turn did not finish. See the tasks above.", Cause.UNFINISHED)
-
-
-class Errand(Record):
-    """What a host is asked outside its turn, while it stays in service."""
-
-    revokes: str | None = None  # the order, by its receipt's name. If the host pulls, that is withdrawn
-    prefetches_packages: bool = False
-    receives: Order | None = None  # the files of that order, while it waits for its window
-    awaits: int | None = None  # the job whose probation is about to end
-    # With none of these, it is brought the entries that it lacks.
 
 
 @dataclass(frozen=True)
@@ -116,111 +104,6 @@ def _with_warning(fleet: Fleet, warning: str) -> Fleet:
     return Fleet(fleet.inventory, states, fleet.run)
 
 
-# Errands.
-
-
-def _lacking_entries(log: Log, fleet: Fleet) -> dict[str, Errand]:
-    """An errand for each host that is pushed to, and lacks a decisive entry of the log."""
-    turns = (turn for state in fleet.states.values() for turn in state.turns)
-    if any(turn.is_forward and turn.cause == Cause.CHANGED_MEANWHILE for turn in turns):
-        return {}  # this run has lost to another, which its entries would only alarm
-    copies = Copies(log)
-    errands = {}
-    for name in fleet.within_reach:
-        report = fleet.reports[name]
-        is_pushed_to = fleet.states[name].pulled is None
-        has_store = report.release or report.receipt  # a device is not given a store just for this
-        if is_pushed_to and has_store and copies.lacks_decisive(report.entries):
-            errands[name] = Errand()
-    return errands
-
-
-def _revoking(fleet: Fleet, hosts: Iterable[str]) -> dict[str, Errand]:
-    errands = {}
-    for name in hosts:
-        if fleet.states[name].was_revoked:
-            continue
-        if receipt := fleet.reports[name].receipt:
-            errands[name] = Errand(revokes=receipt.name)
-    return errands
-
-
-def _would_not_be_ordered_now(log: Log, fleet: Fleet, name: str, need: Need, waves: Waves) -> bool:
-    """Whether an order waits in the store for that host, which is now held for good."""
-    pulled = fleet.states[name].pulled
-    ordered = as_ordered(log, fleet, fleet.inventory[name])
-    if pulled is None or ordered is None:
-        return False
-    if pulled.is_at_work and not is_overdue(fleet, name):
-        return False
-    hold = waves.hold(ordered)
-    return hold is not None and not hold.may_end and need.candidate is None
-
-
-def _withdrawals(log: Log, fleet: Fleet, needs: Mapping[str, Need], waves: Waves) -> dict[str, Errand]:
-    """An order that waits in the store is taken back once it would not be given, or if it keeps a group waiting."""
-    hosts = {name for name in fleet.within_reach if _would_not_be_ordered_now(log, fleet, name, needs[name], waves)}
-    one_of_each_group = {need.candidate.host.group: need.candidate.host for need in needs.values() if need.candidate}
-    for host in one_of_each_group.values():
-        hosts.update(waves.in_the_way_of(host))
-    return _revoking(fleet, sorted(hosts))
-
-
-def _stopping_what_is_rejected(log: Log, fleet: Fleet) -> dict[str, Errand]:
-    """A rollback tells every device at once, so that each refuses a run that is still shipping."""
-    is_first_of_rollback = fleet.run.operation == Operation.ROLLBACK and not fleet.run.has_decided
-    errands = _lacking_entries(log, fleet) if is_first_of_rollback else {}
-    with_rejected_job = [name for name in fleet.within_reach if has_rejected_job(log, fleet, name)]
-    return errands | _revoking(fleet, with_rejected_job)
-
-
-def _prefetches(fleet: Fleet, needs: Mapping[str, Need]) -> dict[str, Errand]:
-    if fleet.run.operation != Operation.UPGRADE:
-        return {}
-    errands = {}
-    for name in fleet.within_reach:
-        need = needs[name]
-        if need.is_forward and need.candidate and fleet.states[name].plan.needs_packages:
-            errands[name] = Errand(prefetches_packages=True)
-    return errands
-
-
-def _errands_before_a_wave(log: Log, fleet: Fleet, needs: Mapping[str, Need], waves: Waves) -> dict[str, Errand]:
-    """The errands of the most urgent kind that there is. No turn is given until there are none."""
-    return _stopping_what_is_rejected(log, fleet) or _prefetches(fleet, needs) or _withdrawals(log, fleet, needs, waves)
-
-
-def _last_errand(fleet: Fleet, name: str, need: Need) -> Errand | None:
-    state = fleet.states[name]
-    probation = fleet.reports[name].open_probation
-    if probation and not probation.failure:
-        is_short = probation.seconds <= WAITED_OUT_SECONDS
-        if is_short and state.pulled is None:
-            return Errand(awaits=probation.job)
-
-    if need.awaits_window is None:
-        return None
-    if state.plan.needs_packages:
-        return Errand(prefetches_packages=True) if fleet.run.operation == Operation.UPGRADE else None
-    if state.plan.bytes_to_send or state.plan.downloads:
-        return Errand(receives=need.awaits_window.order)
-    return None
-
-
-def _last_errands(fleet: Fleet, needs: Mapping[str, Need]) -> dict[str, Errand]:
-    """The errands that come after the last wave, so that they keep no host from its turn."""
-    if fleet.run.operation == Operation.ROLLBACK:
-        return {}
-    errands = {}
-    for name in fleet.within_reach:
-        state = fleet.states[name]
-        if state.has_had_errand or state.turns:
-            continue
-        if errand := _last_errand(fleet, name, needs[name]):
-            errands[name] = errand
-    return errands
-
-
 # The next wave.
 
 
@@ -280,7 +163,7 @@ def _enter_wave(draft: Draft, fleet: Fleet, needs: Mapping[str, Need], wave: Seq
 def _turn(log: Log, fleet: Fleet, candidate: Candidate, wave_number: int, entry_id: str) -> Turn:
     name = candidate.host.name
     is_canary = wave_number == 0
-    order = in_place_of(candidate.order, fleet.reports[name].receipt)
+    order = numbered_after(candidate.order, fleet.reports[name].receipt)
     target = log.target(name)
     return Turn(
         order=order.replace(wave=entry_id, run=fleet.run.id, is_proven=not is_canary, takes_samples=is_canary),
@@ -378,15 +261,15 @@ def _next_step(draft: Draft, fleet: Fleet, needs: Mapping[str, Need], waves: Wav
     if fleet.run.is_over:
         return Assignment(draft.entries, verdicts)
 
-    errands = _errands_before_a_wave(draft.log, fleet, needs, waves)
+    errands = errands_before_a_wave(draft.log, fleet, needs, waves)
     if errands or not batches:
-        lacking = _lacking_entries(draft.log, fleet)
-        errands = errands or _last_errands(fleet, needs) or lacking
+        lacking = lacking_entries(draft.log, fleet)
+        errands = errands or last_errands(fleet, needs) or lacking
         return Assignment(draft.entries, verdicts, errands=errands, lacking=lacking, batches=batches + 1)
 
     turns = _begin_next_wave(draft, fleet, needs, schedule, waves.last_wave)
     ahead = _orders_ahead(fleet, needs, schedule)
-    lacking = _lacking_entries(draft.log, fleet)
+    lacking = lacking_entries(draft.log, fleet)
     return Assignment(draft.entries, verdicts, turns=turns, ahead=ahead, lacking=lacking, batches=batches)
 
 

@@ -9,7 +9,7 @@ from ...module_utils._contract.order import Action, Options, Order
 from ...module_utils._errors import Cause
 from .entries import Purpose
 from .fleet import Fleet
-from .hosts import Host, Operation, Turn, device_class, has_tensorrt, is_in_doubt, runs
+from .hosts import Host, Operation, Turn, device_class, has_tensorrt, is_in_doubt, runs_release
 from .log import HostRelease, Log
 from .rollback import engines_before_force
 from .silence import has_given_up_its_turn, open_order
@@ -93,7 +93,7 @@ def runs_rejected(log: Log, fleet: Fleet, host: Host) -> bool:
     if log.objections(host.name, state.live):
         return True
     for step in log.timeline(host.name):
-        if runs(host, state, step.release):
+        if runs_release(host, state, step.release):
             return log.is_rejected(host.name, step)
     return False
 
@@ -102,7 +102,7 @@ def _must_go_back(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> bool
     if has_rejected_job(log, fleet, host.name):
         return True
     state = fleet.states[host.name]
-    if not state.live.models or runs(host, state, step.release):
+    if not state.live.models or runs_release(host, state, step.release):
         return False
     was_named = step.began is not None and step.began.purpose == Purpose.ROLLBACK
     return was_named or runs_rejected(log, fleet, host)
@@ -180,7 +180,7 @@ def lags(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> bool:
     """Whether the host runs neither that release nor a later one."""
     state = fleet.states[host.name]
     for later in log.timeline(host.name):
-        if runs(host, state, later.release) and not log.is_rejected(host.name, later):
+        if runs_release(host, state, later.release) and not log.is_rejected(host.name, later):
             return False
         if later.rollout == step.rollout:
             break
@@ -195,7 +195,7 @@ def _going_back(log: Log, fleet: Fleet, host: Host, step: HostRelease) -> Candid
     if host.stages:
         return None
     if engines := engines_before_force(log, fleet, host.name):
-        if not runs(host, fleet.states[host.name], step.release):
+        if not runs_release(host, fleet.states[host.name], step.release):
             return None
         order = Order(Options(), action=Action.ROLLBACK, goes_back=True, engines=engines)
         return _candidate(log, fleet, host, step, order)
@@ -214,7 +214,7 @@ def _catching_up(log: Log, fleet: Fleet, host: Host, step: HostRelease, *, with_
     if not has_tensorrt(report, step.release) and not can_install:
         return None
 
-    if runs(host, state, step.release):
+    if runs_release(host, state, step.release):
         has_maintenance = with_maintenance and state.plan.has_maintenance
         has_work = report.needs_repair or has_maintenance
         may_go = has_work and fleet.run.operation not in _ONLY_SWITCHING

@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._system.files import make_directory, write_file
-from .entries import FORMAT, Entry, damaged, decode_entry, id_of, is_entry_name, is_known_kind, require_known_format
+from .entries import (
+    FORMAT,
+    Entry,
+    damaged_error,
+    decode_entry,
+    id_of,
+    is_entry_name,
+    is_known_kind,
+    require_known_format,
+)
 from .log import Log
 
 DIRECTORY_NAME = ".releases"
@@ -21,7 +30,7 @@ LEARNED = "learned"
 _MARKER = "format.json"
 
 
-def beside(facts_directory: str | Path) -> Path:
+def log_directory_beside(facts_directory: str | Path) -> Path:
     return Path(facts_directory).parent / DIRECTORY_NAME
 
 
@@ -29,9 +38,9 @@ def read_document(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError):
-        raise damaged(str(path)) from None
+        raise damaged_error(str(path)) from None
     if not isinstance(content, dict):
-        raise damaged(str(path))
+        raise damaged_error(str(path))
     require_known_format(content, str(path))
     return content
 

@@ -256,7 +256,7 @@ def require_known_format(content: Any, where: str) -> None:
         )
 
 
-def damaged(where: str) -> FleetError:
+def damaged_error(where: str) -> FleetError:
     return FleetError(
         f"{where} is damaged or was edited, and the release log is never changed by hand. Restore it from git.",
         Cause.DAMAGED_FILE,
@@ -272,5 +272,5 @@ def decode_entry(name: str, content: Mapping[str, Any], where: str) -> Entry:
     except (TypeError, LookupError, AttributeError, ValueError):
         is_whole = False
     if not is_whole:
-        raise damaged(where)
+        raise damaged_error(where)
     return entry

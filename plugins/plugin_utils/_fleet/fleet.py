@@ -11,7 +11,18 @@ from dataclasses import dataclass
 from ...module_utils._contract.release import Release
 from ...module_utils._contract.report import Report
 from .entries import Failed
-from .hosts import Declared, Host, HostState, Operation, Run, device_class, has_tensorrt, is_below, platform_in, runs
+from .hosts import (
+    Declared,
+    Host,
+    HostState,
+    Operation,
+    Run,
+    device_class,
+    has_tensorrt,
+    is_below_l4t,
+    platform_in,
+    runs_release,
+)
 from .log import HostRelease, Log
 from .should_run import passed_beside, should_run
 
@@ -88,9 +99,9 @@ class Fleet:
         report = self.reports.get(host)
         if not report or report.is_switching:
             return False
-        if not runs(self.inventory[host], self.states[host], release):
+        if not runs_release(self.inventory[host], self.states[host], release):
             return False
-        lacks_jetpack = is_below(report, release.l4t) or report.jetpack_unfinished
+        lacks_jetpack = is_below_l4t(report, release.l4t) or report.jetpack_unfinished
         awaits_jetpack = self.run.operation == Operation.JETPACK and lacks_jetpack
         return has_tensorrt(report, release) and not awaits_jetpack
 

@@ -256,7 +256,7 @@ _IN_DOUBT = {
 }
 
 
-def in_place_of(order: Order, last: Receipt | None) -> Order:
+def numbered_after(order: Order, last: Receipt | None) -> Order:
     """A device takes an order only if that names the last one that it took."""
     return order.replace(number=last.number + 1, replaces=[last.name]) if last else order.replace(number=1)
 
@@ -289,7 +289,7 @@ def platform_in(report: Report) -> str:
 
 def device_class(platform: str, release: Release) -> str:
     """Hosts of one class build the same on the same, so that one can be the canary of the rest."""
-    return f"{platform} {release.builds}"
+    return f"{platform} {release.builds_digest}"
 
 
 def has_power_mode(report: Report, release: Release) -> bool:
@@ -308,7 +308,7 @@ def has_tensorrt(report: Report, release: Release) -> bool:
     return report.tensorrt is not None and VersionSpec(release.tensorrt).matches(report.tensorrt.version)
 
 
-def is_below(report: Report, l4t: str) -> bool:
+def is_below_l4t(report: Report, l4t: str) -> bool:
     return report.board.is_jetson and version_tuple(report.board.l4t or "") < version_tuple(l4t)
 
 
@@ -325,6 +325,6 @@ def has_models(host: Host, state: HostState, release: Release) -> bool:
     return not any(host.declared.names(name) for name in lacking)
 
 
-def runs(host: Host, state: HostState, release: Release) -> bool:
+def runs_release(host: Host, state: HostState, release: Release) -> bool:
     """Whether the host runs that release, leaving aside its TensorRT, which only an upgrade changes."""
     return state.report is not None and has_models(host, state, release) and has_power_mode(state.report, release)

@@ -19,10 +19,11 @@ from typing import Any, NamedTuple, Protocol
 from ...module_utils._contract.order import Order, Receipt
 from ...module_utils._contract.report import Outcome, Report
 from ...module_utils._errors import Cause, FleetError, explain, tolerating
-from .assign import Assignment, Errand, assign
+from .assign import Assignment, assign
 from .copies import Copies
 from .entries import OF_TRUST, Began, Entry, Rejected, decode_entry, is_entry_name, kind_of
-from .hosts import Host, HostPlan, HostState, PullStatus, Run, Turn, in_place_of
+from .errands import Errand
+from .hosts import Host, HostPlan, HostState, PullStatus, Run, Turn, numbered_after
 from .log import Log
 from .verdicts import AT_REST, OWES_TASKS
 
@@ -299,7 +300,7 @@ class Rollout:
             raise changed_meanwhile("given it an order")
         if is_rejected and report.job_runs:
             device.keep_log({}, [], receipt.name)
-        return in_place_of(order, receipt)
+        return numbered_after(order, receipt)
 
     def deliver(self, host: str, device: Device) -> None:
         with self._noting_failure(host):

@@ -122,7 +122,7 @@ def _kind(log: Log, fleet: Fleet, host: Host) -> str | None:
     if not platform_or_class or not host.declared:
         return None
     module = platform_or_class.split()[0]
-    return f"{module} {host.declared.release.builds}"
+    return f"{module} {host.declared.release.builds_digest}"
 
 
 def _may_have_it_unheard(log: Log, fleet: Fleet, host: str, offer: HostRelease) -> bool:

@@ -12,9 +12,10 @@ from typing import Protocol
 
 from ...module_utils._contract.order import Order
 from ...module_utils._errors import FleetError, explain
-from .assign import Assignment, Errand
+from .assign import Assignment
 from .copies import Copies
 from .entries import Entry
+from .errands import Errand
 from .hosts import HostPlan, HostState, Turn
 from .log import Log
 from .loop import UNDECLARED_TASKS, Ledger, Logs, Survey, require_still_wanted

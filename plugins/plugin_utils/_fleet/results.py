@@ -14,7 +14,7 @@ from ...module_utils._contract.report import Report
 from ...module_utils._errors import Cause, FleetError
 from .entries import Failed, Lifted, Result, WaveBegan, WaveEnded
 from .fleet import Fleet
-from .hosts import Turn, counts_against_release, device_class, is_hosts_own, runs
+from .hosts import Turn, counts_against_release, device_class, is_hosts_own, runs_release
 from .log import Draft, HostRelease, Log
 from .progress import RUNS_IT, RolloutProgress
 from .should_run import own_failures, wave_failures
@@ -118,7 +118,7 @@ def _ending_of_probation(log: Log, fleet: Fleet, host: str, step: HostRelease, *
     if probation and probation.failure and probation.rollout == step.rollout:
         result = _result_of(probation.failure, fleet)
         return _Ending(host, step, result, probation.failure, probation.wave, owes_tasks)
-    if not runs(fleet.inventory[host], fleet.states[host], step.release):
+    if not runs_release(fleet.inventory[host], fleet.states[host], step.release):
         return _Ending(host, step, Result.LOST, owes_tasks=owes_tasks)
     result = Result.DEGRADED if _is_degraded(report) else Result.PASSED
     ending = _by_its_application(log, fleet, _Ending(host, step, result, owes_tasks=owes_tasks))
@@ -308,7 +308,9 @@ def _change_of_health(fleet: Fleet, host: str, progress: RolloutProgress) -> Res
 def _releases_it_runs(log: Log, fleet: Fleet, host: str) -> Iterator[HostRelease]:
     """The newest release that the host has passed, and those before it that differ in nothing that it runs."""
     passed = (step for step in log.timeline(host) if log.has_passed(host, step) and not log.is_rejected(host, step))
-    return itertools.takewhile(lambda step: runs(fleet.inventory[host], fleet.states[host], step.release), passed)
+    return itertools.takewhile(
+        lambda step: runs_release(fleet.inventory[host], fleet.states[host], step.release), passed
+    )
 
 
 def enter_health(draft: Draft, fleet: Fleet) -> None:

@@ -13,7 +13,7 @@ from .candidates import Candidate, is_in_turn, runs_rejected
 from .entries import Failed
 from .fleet import Fleet
 from .health import RolloutHealth
-from .hosts import Host, Turn, counts_against_release, is_hosts_own, runs
+from .hosts import Host, Turn, counts_against_release, is_hosts_own, runs_release
 from .log import Log
 from .pulled_turns import PulledTurns
 from .should_run import canary_failures, own_failures, wave_failures
@@ -270,7 +270,7 @@ class Waves:
             return False
         # A rejected release may have the very engines of the one before it.
         step = self._fleet.should_run(self._log, host.name, but=candidate.step.rollout)
-        return step is None or not runs(host, self._fleet.states[host.name], step.release)
+        return step is None or not runs_release(host, self._fleet.states[host.name], step.release)
 
     def _health_hold(self, candidate: Candidate) -> Hold | None:
         name = candidate.host.name

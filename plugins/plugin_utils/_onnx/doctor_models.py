@@ -30,7 +30,7 @@ _GRAPHS = {
 }
 
 
-def sample(name: str) -> bytes:
+def doctor_model(name: str) -> bytes:
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> {name} {_GRAPHS[name]}')
     filters = np.random.default_rng(0).normal(0, 0.25, (8, 3, 4, 4)).astype(np.float32)
     model.graph.initializer.append(numpy_helper.from_array(filters, "filters"))

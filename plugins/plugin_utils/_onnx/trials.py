@@ -22,7 +22,7 @@ _SUMMING = {*operators.WEIGHTED, "Add", "Sub", "Sum", "QuantizeLinear"}
 
 
 def _noisy_tensors(network: Network, flow: Flow) -> set[str]:
-    """Noise goes in where a value is computed, never where it is copied: Equal(x, MaxPool(x)) must still hold."""
+    """Noise goes in where a value is computed, never where it is copied: Equal(x, MaxPool(x)) must stay true."""
     noisy: set[str] = set()
     for node in reversed(network.graph.node):
         operands = {name for name in reads(node) if flow.has(name, Trait.REAL)}

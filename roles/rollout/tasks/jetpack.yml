@@ -1,15 +1,15 @@
 ---
-- name: Upgrade while TensorRT's packages are not held
+- name: Upgrade while TensorRT's packages are not on hold
   block:
-    - name: Release the holds
+    - name: Lift apt's holds
       edgefleet.jetson._rollout:
-        step: unhold_packages
+        step: lift_apt_hold
       become: true
 
     - name: Run the user's tasks that upgrade JetPack
       ansible.builtin.include_tasks: "{{ _rollout_tasks.jetpack }}"
   always:
-    - name: Hold again
+    - name: Set apt's holds again
       edgefleet.jetson._rollout:
-        step: hold_packages
+        step: set_apt_hold
       become: true

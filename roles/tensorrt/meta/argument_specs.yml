@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Verify a device's TensorRT, and install it if asked
-    description: Holds the installed TensorRT against C(tensorrt_version).
+    description: Compares the installed TensorRT with C(tensorrt_version).
     options:
       tensorrt_version:
         description:
@@ -21,7 +21,7 @@ argument_specs:
         type: bool
         default: false
       tensorrt_hold:
-        description: Whether C(provision) and the upgrades leave TensorRT's packages held.
+        description: Whether C(provision) and the upgrades leave TensorRT's packages on hold in apt.
         type: bool
         default: true
       tensorrt_apt_lock_timeout:

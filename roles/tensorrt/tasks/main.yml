@@ -1,5 +1,5 @@
 ---
-- name: Install and hold TensorRT
+- name: Install TensorRT, and put it on hold
   edgefleet.jetson.tensorrt_packages:
     version: "{{ tensorrt_version | default(omit) }}"
     source: "{{ tensorrt_source | default(omit) }}"

@@ -9,7 +9,7 @@ argument_specs:
         type: raw
         default: []
       trt_engines_defaults:
-        description: Model options that hold for every model that does not set them.
+        description: Model options that apply to every model that does not set them.
         type: dict
         default: {}
       trt_engines_overrides:

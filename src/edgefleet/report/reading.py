@@ -40,6 +40,8 @@ def moment(value: Any) -> datetime.datetime | None:
         parsed = datetime.datetime.fromisoformat(value)
     except (TypeError, ValueError):
         return None
+    if parsed.year in (datetime.MINYEAR, datetime.MAXYEAR):  # in another zone, it may be no date
+        return None
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=datetime.UTC)
 
 

@@ -5,7 +5,7 @@ from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.order i
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.settings import BuildSettings
 from ansible_collections.edgefleet.jetson.plugins.module_utils._engines.interface import breaks, interface_of
 from ansible_collections.edgefleet.jetson.plugins.module_utils._errors import FleetError
-from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.interfaces import Guard
+from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.interfaces import InterfaceGuard
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._compile.recipes import Recipes
 from onnx import TensorProto, helper
 
@@ -76,10 +76,10 @@ class Fleet:
         models = self.world.declaration(board, run.asked("r1")).order.models
         try:
             if by == "the log":
-                Guard(run.log.read(), self.world.checkout.log.recipes, "r1").require_by_the_log(models)
+                InterfaceGuard(run.log.read(), self.world.checkout.log.recipes, "r1").require_by_the_log(models)
             else:
                 report = board.device(run.asked("r1"), run, is_in_turn=False).survey().report
-                Guard(self.world.new_log().read(), Recipes([]), "r1").require_by_the_device(models, report)
+                InterfaceGuard(self.world.new_log().read(), Recipes([]), "r1").require_by_the_device(models, report)
         except FleetError as error:
             return error.message
         return None

@@ -54,7 +54,7 @@ class Device:
         held = {digest: len(content) for digest, content in self.files.items()}
         report = SimpleNamespace(files=held, releases=[], link_rate=self.link_rate)
         self.choice = choice.Chooser(sources, report).choose(shipment.order.models, shipment.files, {})
-        choice.remember(shipment.order.models, sources)
+        choice.remember_shipped(shipment.order.models, sources)
         lacking = {digest: path.read_bytes() for digest, path in shipment.files.items() if digest not in held}
         deltas = self.choice.deltas
         for digest, delta in deltas.items():

@@ -72,7 +72,7 @@ SIX_ZERO = {"libcudla-12-2": "12.2.140-1", "nvidia-l4t-dla-compiler": "36.3.0-1"
 )
 def test_what_tensorrt_lacks(monkeypatch, tensorrt, l4t, installed, found_by_hand, lacking):
     monkeypatch.setattr(prerequisites, "_resolved", lambda name: f"/opt/{name}" if found_by_hand else None)
-    there = {name: Package(version, held=False) for name, version in installed.items()}
+    there = {name: Package(version, is_on_hold=False) for name, version in installed.items()}
     assert [each.package for each in prerequisites.lacking(there, tensorrt, l4t)] == lacking
 
 

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 from ansible_collections.edgefleet.jetson.plugins.module_utils._contract.reference import Presence
-from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.rows import _matching
+from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.rows import _maximum_matching
 from ansible_collections.edgefleet.jetson.plugins.module_utils._proof.values import RelativeError
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.findings import ErrorLimits
 from ansible_collections.edgefleet.jetson.plugins.plugin_utils._onnx.row_candidates import find_candidates
@@ -16,7 +16,7 @@ PLACES = st.integers(0, 4)
 @given(st.lists(st.tuples(PLACES, PLACES), unique=True))
 def test_as_many_rows_are_matched_as_can_be(pairs):
     edges = {left: [right for each, right in pairs if each == left] for left in range(5)}
-    found = _matching(edges, pairs)
+    found = _maximum_matching(edges, pairs)
     assert set(found.items()) <= set(pairs)
     assert len(set(found.values())) == len(found)
     assert len(found) == max(len(set(enumerate(order)) & set(pairs)) for order in itertools.permutations(range(5)))

@@ -44,6 +44,7 @@ def test_edgefleet_pull(read, typed, meant):
         ({"edgefleet_pull": {"url": "/s", "every": 0}}, "at least 1s"),
         ({"edgefleet_pull": {"url": "s3://b", "secret_key": "s3cret"}}, "needs both"),
         ({"edgefleet_pull": {"url": "s3://b", "access_key": "k", "secret_key": ["s3cret"]}}, "must be text"),
+        ({"edgefleet_pull": {"url": "s3://b", "access_key": "", "secret_key": "s3cret"}}, "access_key: is empty"),
         ({"edgefleet_pull": {"url": "https://h", "region": "r"}}, "must be s3://"),
         ({"edgefleet_pull": {"url": "https://h", "ca": __file__}}, "holds no certificate"),
         ({"edgefleet_public_keys": "-----BEGIN OPENSSH PRIVATE KEY-----\ns3cret"}, "one SSH public key"),

@@ -41,7 +41,7 @@ def _accepted(state: PullState, order: PullOrder) -> PullState:
     progress = state.progress.replace(refusal=None, refused=None)
     if task and (earlier_task is None or earlier_task.name != task.name):
         if task.kind == TaskKind.JOB and not task.is_withdrawn:
-            state = state.replace(options=task.order.options.lasting())
+            state = state.replace(options=task.order.options.without_one_run_options())
         progress = TaskProgress(chosen=progress.chosen)
     elif state.order and order.number > state.order.number:
         progress = progress.replace(obstacle=None)

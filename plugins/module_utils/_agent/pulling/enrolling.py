@@ -23,7 +23,7 @@ from . import reporting, units, updating
 from .records import Polls, PullState, enrolment_of, state_of
 
 
-class Enrolled(Record):
+class EnrolmentAnswer(Record):
     steps: list[str]
     key: str | None = None
     report: str | None = None  # signed, since the first may have no other way to the store
@@ -82,19 +82,19 @@ def _agent_steps(store: Store, digest: str) -> list[Step]:
     return [Step("install the agent", install)]
 
 
-def _first_report(store: Store, steps: list[str], now: float) -> Enrolled:
+def _first_report(store: Store, steps: list[str], now: float) -> EnrolmentAnswer:
     state_file = state_of(store)
     enrolment = enrolment_of(store).content
     if enrolment is None or state_file.content is None:
         raise FleetError("Its enrolment cannot be read back. Check the disk, and run again.", Cause.DAMAGED_FILE)
     report = reporting.report_of(store, enrolment, state_file.content, now)
     state_file.write(state_file.content.replace(reports=report.number))
-    return Enrolled(steps, enrolment.key, reporting.sealed(report, store).decode())
+    return EnrolmentAnswer(steps, enrolment.key, reporting.sealed(report, store).decode())
 
 
 def enroll(
     store: Store, *, device: str, access: Any, keys: Any, options: Any, agent: str, time: float, check_mode: bool
-) -> Enrolled:
+) -> EnrolmentAnswer:
     """``agent`` is the digest of a file that has been sent."""
     wanted = Enrolment(device, "", StoreAccess.from_json(access), time, proxy_variables())
     fresh = PullState(KeyList.from_json(keys), Options.from_json(options))
@@ -113,11 +113,11 @@ def enroll(
         steps = [
             *_record_steps(store, wanted, fresh),
             *_agent_steps(store, agent),
-            *units.installing(store, wanted.access.every),
+            *units.install_steps(store, wanted.access.every),
         ]
         descriptions = [step.description for step in steps]
         if check_mode:
-            return Enrolled(descriptions)
+            return EnrolmentAnswer(descriptions)
         polls = Polls()
         polls.note_poll(wanted.access.every, has_failed=False)
         polls.save(store)

@@ -124,7 +124,7 @@ def require_possible(store: Store) -> None:
         raise FleetError(message, Cause.USAGE)
 
 
-def installing(store: Store, every: int) -> Iterator[Step]:
+def install_steps(store: Store, every: int) -> Iterator[Step]:
     if read_text(LAUNCHER) != launcher_text(store):
         yield Step(f"install {LAUNCHER}", partial(_install_launcher, store))
     has_units = systemd.unit_text(SERVICE) == service_text(store) and systemd.is_installed(TIMER, timer_text(every))
@@ -139,6 +139,6 @@ def _remove() -> None:
     remove(LAUNCHER)
 
 
-def removing(store: Store) -> Iterator[Step]:
+def removal_steps(store: Store) -> Iterator[Step]:
     if _launcher_is_for(store):
         yield Step(f"remove {TIMER} and {LAUNCHER}", _remove)

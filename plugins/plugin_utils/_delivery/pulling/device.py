@@ -14,19 +14,19 @@ from ....module_utils._contract.report import Report
 from ....module_utils._engines.snapshot import PullReport, survey_against
 from ....module_utils._errors import Cause, FleetError
 from ....module_utils._system.signatures import MALFORMED
-from ..._compile.earlier import surveyed_for
+from ..._compile.earlier import survey_for_order
 from ..._compile.planning import require_all_declared
 from ..._compile.preparation import Shipment
 from ..._compile.recipes import Recipes
 from ..._compile.releases import Compiled, Target, as_surveyed, compile_order
 from ..._declaration.host import Declaration
 from ..._declaration.sources import Sources
-from ..._deltas.choice import remember
+from ..._deltas.choice import remember_shipped
 from ..._fleet.hosts import NO_FAULT, HostPlan, Operation, Turn
 from ..._fleet.log import Log
 from ..._fleet.loop import Survey, changed_meanwhile
 from .mailbox import Mailbox
-from .order_store import OrderStore, keys_of
+from .order_store import OrderStore, key_list_of
 
 _POLLS_OF_PATIENCE = 3
 _SECONDS_TO_REPORT = 30
@@ -35,7 +35,9 @@ _REPLACED_NAMED = 20
 
 def declaration_digest(declared: Declaration) -> str:
     """The digest of all that an order takes from the declaration, except what only a single run asks for."""
-    order = declared.order.without_credentials().replace(options=declared.order.options.lasting(), action=Action.BUILD)
+    order = declared.order.without_credentials().replace(
+        options=declared.order.options.without_one_run_options(), action=Action.BUILD
+    )
     return digest_value(
         [
             order.to_json(),
@@ -103,7 +105,7 @@ class PulledDevice:
         task = self._mailbox.task
         if task and task.kind == TaskKind.JOB and self._is_of_this_run():
             # Options such as force are for one order, and the device has had that.
-            declared = declared.with_order(options=declared.order.options.lasting())
+            declared = declared.with_order(options=declared.order.options.without_one_run_options())
         chosen = self._last_report.progress.chosen
         if operation == Operation.UPGRADE and chosen and chosen.spec == declared.tensorrt_version:
             declared = declared.with_order(upgrade=self._upgrade_to(chosen.upgrade.version))
@@ -163,7 +165,7 @@ class PulledDevice:
     # Orders.
 
     def _write(self, task: Task | None, *, is_reminder: bool = False) -> None:
-        key_list = keys_of(self._log)
+        key_list = key_list_of(self._log)
         order = PullOrder(
             fleet=key_list.fleet,
             device=self._host,
@@ -184,7 +186,7 @@ class PulledDevice:
         """Sign the order anew if the store has lost it, the keys have changed, or the device should report again."""
         mailbox = self._mailbox
         order = mailbox.order
-        if order is None or not mailbox.is_order_in_place or order.keys < keys_of(self._log).number:
+        if order is None or not mailbox.is_order_in_place or order.keys < key_list_of(self._log).number:
             self._write(mailbox.task)
         elif mailbox.misses_a_report or (self._is_overdue() and not order.is_reminder):
             self._write(mailbox.task, is_reminder=True)
@@ -251,7 +253,7 @@ class PulledDevice:
         self._write(self._as_another_try(task.replace(**notes)))
 
     def _compiled(self, order: Order) -> Compiled:
-        target, report = surveyed_for(self._settings.target, order, self._settings.recipes, self._report)
+        target, report = survey_for_order(self._settings.target, order, self._settings.recipes, self._report)
         compiled = compile_order(target, report)
         if compiled.plan.failure:
             raise compiled.plan.failure
@@ -260,7 +262,7 @@ class PulledDevice:
     def post(self, turn: Turn, ends: Sequence[str]) -> None:
         shipment = self._compiled(turn.order).shipment
         self._give(TaskKind.JOB, shipment, wave=turn.wave, device_class=turn.device_class, ends=list(ends))
-        remember(shipment.order.models, Sources(self._declared.pins))
+        remember_shipped(shipment.order.models, Sources(self._declared.pins))
 
     def withdraw(self) -> None:
         task = self._mailbox.open_task
@@ -271,7 +273,7 @@ class PulledDevice:
         declared = self._declared
         source = declared.tensorrt_source
         upgrade = self._upgrade_to(declared.tensorrt_version)
-        order = Order(declared.order.options.lasting(), partial=True, upgrade=upgrade, source=source)
+        order = Order(declared.order.options.without_one_run_options(), partial=True, upgrade=upgrade, source=source)
         files = {}
         if source and source.sha256 and not source.url:
             files[source.sha256] = Sources(declared.pins).path(source.sha256)
@@ -284,5 +286,5 @@ class PulledDevice:
                 return
         elif self._mailbox.open_task:  # a job or an upgrade, which must not be replaced
             return
-        nothing = Order(self._declared.order.options.lasting(), partial=True)
+        nothing = Order(self._declared.order.options.without_one_run_options(), partial=True)
         self._give(TaskKind.FILES, self._compiled(order).shipment.replace(order=nothing))

@@ -67,7 +67,7 @@ def _require_known_format(known: VerifiedDocument, name: str) -> None:
         raise FleetError(message, Cause.NEWER_FORMAT)
 
 
-def keys_of(log: Log) -> KeyList:
+def key_list_of(log: Log) -> KeyList:
     if log.keys is None:
         raise FleetError(
             "No device is enrolled in this project's release log. Run `edgefleet enroll`, or pull the project.",
@@ -144,7 +144,7 @@ class OrderStore:
 
     def keep_entries(self, log: Log, names: Collection[str]) -> None:
         """Add those entries to the store's copy of the log. None is dropped: other runs' hosts may need it."""
-        keys = keys_of(log)
+        keys = key_list_of(log)
         copy = self._log_copy(keys.keys)
         kept = copy.entries if copy and copy.fleet == keys.fleet else {}
         if not kept.keys() >= set(names):
@@ -155,10 +155,10 @@ class OrderStore:
     # Orders and reports.
 
     def _order_trust(self, log: Log, host: str) -> str:
-        return digest_value([keys_of(log).keys, log.device_keys[host]])
+        return digest_value([key_list_of(log).keys, log.device_keys[host]])
 
     def _expected_order(self, log: Log, host: str) -> ExpectedSigner:
-        keys = keys_of(log)
+        keys = key_list_of(log)
         device_key = log.device_keys[host]
 
         def number_of(document: bytes) -> int:
@@ -171,7 +171,7 @@ class OrderStore:
         return ExpectedSigner(self._order_trust(log, host), MAX_ORDER_BYTES, number_of)
 
     def _expected_report(self, log: Log, host: str) -> ExpectedSigner:
-        fleet = keys_of(log).fleet
+        fleet = key_list_of(log).fleet
         device_key = log.device_keys[host]
 
         def number_of(document: bytes) -> int:
@@ -197,7 +197,7 @@ class OrderStore:
         return self._verified.known(report_path(host), log.device_keys[host])
 
     def write_order(self, log: Log, order: PullOrder) -> None:
-        document = self.signer.seal(order, Document.ORDER, keys_of(log))
+        document = self.signer.seal(order, Document.ORDER, key_list_of(log))
         if len(document) > MAX_ORDER_BYTES:
             message = f"Its order would be larger than {MAX_ORDER_BYTES >> 20} MiB, the limit. Give it fewer models."
             raise FleetError(message, Cause.DECLARATION)

@@ -26,7 +26,7 @@ def _is_being_written(name: str) -> bool:
     return name.partition("/")[2].startswith(".")
 
 
-def unwanted(store: OrderStore, log: Log, needed: Collection[str]) -> dict[str, int]:
+def unwanted_files(store: OrderStore, log: Log, needed: Collection[str]) -> dict[str, int]:
     """The files to drop, with their sizes. ``needed`` are the digests of the models that a host may have to build."""
     hosts = log.device_keys.keys()  # of every inventory that shares the log
     store.read_reports(log, hosts)

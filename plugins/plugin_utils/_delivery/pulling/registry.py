@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from ....module_utils._agent.pulling.enrolling import Enrolled as Answer
+from ....module_utils._agent.pulling.enrolling import EnrolmentAnswer
 from ....module_utils._contract.pull import order_path, report_path
 from ..._fleet.copies import Copies
 from ..._fleet.entries import Enrolled
@@ -42,7 +42,7 @@ class Registry:
                 self._logs.add([draft.add(Enrolled, devices=changed)])
         return draft.log
 
-    def register(self, answers: Mapping[str, Answer]) -> None:
+    def register(self, answers: Mapping[str, EnrolmentAnswer]) -> None:
         """Enter all the devices' keys in the log at once. Then store each device's first report and first order."""
         log = self._enter_devices({host: answer.key for host, answer in answers.items()})
         stores = self._stores
