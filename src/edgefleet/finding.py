@@ -21,14 +21,16 @@ def _is_trusted(config: Path) -> bool:
 
 
 def find_project(start: Path) -> Path:
-    """The nearest directory with an ansible.cfg, within one git repository. With none, it is ``start``."""
-    if os.environ.get("ANSIBLE_CONFIG") or (start / "inventory").is_dir():
+    """The nearest directory with an ansible.cfg. With none, it is ``start``.
+
+    A repository or a directory with its own inventory is no part of a project above it, which may be another fleet's.
+    """
+    if os.environ.get("ANSIBLE_CONFIG"):
         return start
     for directory in (start, *start.parents):
-        config = directory / _CONFIG
-        if os.path.isfile(config):
+        if os.path.isfile(directory / _CONFIG):
             return directory
-        if os.path.exists(directory / ".git"):
+        if os.path.exists(directory / ".git") or os.path.isdir(directory / "inventory"):
             break
     return start
 
@@ -39,24 +41,34 @@ def _anchored(path: str) -> str:
     return str(Path.cwd() / path) if is_there else path
 
 
-def _anchored_after_at(argument: str) -> str:
-    """For LABEL@FILE and @FILE."""
-    label, at, path = argument.partition("@")
-    return f"{label}@{_anchored(path)}" if at else _anchored(argument)
+def _anchored_if_a_file(argument: str) -> str:
+    """-e and -l take @FILE."""
+    return f"@{_anchored(argument[1:])}" if argument.startswith("@") else argument
+
+
+def _anchored_vault_id(vault_id: str) -> str:
+    """It always gets a label, or Ansible would split the path at an @ in the name of a directory."""
+    label, source = vault_id.split("@", 1) if "@" in vault_id else ("default", vault_id)
+    anchored = _anchored(source)
+    return vault_id if anchored == source else f"{label}@{anchored}"
 
 
 def _anchor_paths(options: argparse.Namespace) -> None:
     options.inventory = [_anchored(source) for source in options.inventory]
-    options.vault_id = [_anchored_after_at(vault_id) for vault_id in options.vault_id]
+    options.vault_id = [_anchored_vault_id(vault_id) for vault_id in options.vault_id]
     if "extra_vars" in options:
-        options.extra_vars = [_anchored_after_at(text) if text.startswith("@") else text for text in options.extra_vars]
+        options.extra_vars = [_anchored_if_a_file(text) for text in options.extra_vars]
     if "sources" in options:
         options.sources = [_anchored(source) for source in options.sources]
+    if "@" in (getattr(options, "limit", None) or ""):
+        options.limit = ",".join(_anchored_if_a_file(pattern.strip()) for pattern in options.limit.split(","))
     for name in ("become_password_file", "--private-key"):
         if path := getattr(options, name, None):
             setattr(options, name, _anchored(path))
     if getattr(options, "output", None):
         options.output = Path.cwd() / options.output
+    if inventories := os.environ.get("ANSIBLE_INVENTORY"):
+        os.environ["ANSIBLE_INVENTORY"] = ",".join(map(_anchored, inventories.split(",")))
 
 
 def enter_project(options: argparse.Namespace) -> None:
@@ -71,4 +83,5 @@ def enter_project(options: argparse.Namespace) -> None:
         return
     _anchor_paths(options)
     os.chdir(project)
+    os.environ["PWD"] = str(project)
     print(printable(f"Project: {project}"), file=sys.stderr)

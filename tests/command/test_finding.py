@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -47,6 +48,21 @@ def test_a_typed_path_starts_where_it_was_typed_or_else_in_the_project(project, 
     assert (project.directory / "models/out/index.html").exists()
 
 
+def test_a_file_of_hosts_is_the_one_at_hand_and_not_the_projects(project, below, monkeypatch):
+    here = project.directory / "job@2"
+    here.mkdir()
+    for directory, host in ((project.directory, "a"), (here, "b")):
+        (directory / "retry").write_text(host)
+    (here / "password").write_text("secret")
+    shown = below(here, "status", "-l", "@retry,c", "--vault-password-file", "password")
+    assert [line.split()[0] for line in shown.stdout.splitlines()] == ["Host", "b", "c"], shown.stderr
+
+    shutil.copytree(project.directory / "inventory", here / "hosts")
+    (here / "hosts/00-hosts.yml").write_text("orin_fleet: {hosts: {other: }}")
+    monkeypatch.setenv("ANSIBLE_INVENTORY", "hosts")
+    assert "other" in below(here, "status").stdout
+
+
 @pytest.mark.parametrize("own", [".git", "inventory"])
 def test_a_directory_with_its_own_repository_or_inventory_is_no_part_of_the_project_above(project, own):
     inner = project.directory / "inner"
@@ -54,6 +70,7 @@ def test_a_directory_with_its_own_repository_or_inventory_is_no_part_of_the_proj
     assert find_project(inner) == project.directory
     (inner / own).mkdir()
     assert find_project(inner) == inner
+    assert find_project(inner / own) == inner / own
 
 
 def test_ansible_config_ends_the_search(project, monkeypatch):

@@ -38,11 +38,12 @@ def number(value: Any) -> float | None:
 def moment(value: Any) -> datetime.datetime | None:
     try:
         parsed = datetime.datetime.fromisoformat(value)
-    except (TypeError, ValueError):
+        if parsed.tzinfo is None:
+            return parsed.replace(tzinfo=datetime.UTC)
+        parsed.astimezone(datetime.UTC)  # raises for a time that UTC cannot express
+    except (TypeError, ValueError, OverflowError):
         return None
-    if parsed.year in (datetime.MINYEAR, datetime.MAXYEAR):  # in another zone, it may be no date
-        return None
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=datetime.UTC)
+    return parsed
 
 
 def timestamp(value: Any) -> str | None:
