@@ -44,7 +44,7 @@ attributes:
 
     PRIVATE = r"""
 options: {}
-description: Private to the collection's playbooks and actions. It may change in any release.
+description: Private to the collection's playbooks and actions. It may change in any version.
 version_added: 0.1.0
 author: The edgefleet.jetson maintainers
 """

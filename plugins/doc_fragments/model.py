@@ -21,12 +21,14 @@ options:
           - Your label, in quotes, of up to 64 characters. By default, the start of the ONNX's digest.
           - Plans, facts, the history and C(rollback --to) use it. Changing it builds nothing.
         type: str
+        version_added: 0.2.0
       interface:
         description:
           - Raise it to say that the application expects other inputs or outputs. It is 1 at first, and builds nothing.
           - Otherwise a version is refused that removes or renames an input or output of the live one, adds an input,
             or changes a type, a rank or a fixed dimension. A new output is fine, and so is going back.
         type: int
+        version_added: 0.2.0
       state:
         description: Only V(absent) removes an engine.
         type: str
@@ -82,6 +84,7 @@ options:
       memory_pools_mib:
         description: The DLA's memory pools, in MiB. Left out with a warning before TensorRT 8.5.
         type: dict
+        version_added: 0.2.0
         suboptions:
           dla_sram:
             description: The fast memory within the DLA. It must be a power of two, such as 0.5 or 1.
@@ -130,6 +133,7 @@ options:
           - With V(int8), the controller makes the Q/DQ model from the float one. Any other precision leaves it unused.
           - It is scored on C(check.samples), or else on a part of these samples that is held out.
         type: dict
+        version_added: 0.2.0
         suboptions:
           samples:
             description: To calibrate on, given as C(check.samples) are. Changing them builds again.
@@ -220,19 +224,24 @@ options:
                 V(letterbox), V(stretch) or V(crop).
               - At an address, C({src, sha256}) for an C(.npz), and C({images, sha256}) for a folder.
             type: raw
+            version_added: 0.2.0
           metric:
             description: Needed where the outputs leave a doubt.
             type: str
+            version_added: 0.2.0
             choices: [top1, detections, masks, cosine]
           reference:
             description: The float ONNX of a model that came quantized.
             type: str
+            version_added: 0.2.0
           min_score:
             description: The least score that passes, from 0 to 1.
             type: float
+            version_added: 0.2.0
           max_drop:
             description: How far the score may be below the float model's. Without labels, that is 1.
             type: float
+            version_added: 0.2.0
             default: 0.02
       publish:
         description: Where on the device to keep a copy of the live engine. A path alone stands for C(path).
@@ -242,28 +251,35 @@ options:
           path:
             description: The file's absolute path.
             type: str
+            version_added: 0.2.0
           format:
             description: V(ultralytics) puts the ONNX's metadata in front, as that package expects. Unset is V(plain).
             type: str
+            version_added: 0.2.0
             choices: [plain, ultralytics]
           rect:
             description: V(false) if the application passes C(rect=False) to Ultralytics, which then feeds full frames.
             type: bool
+            version_added: 0.2.0
             default: true
           owner:
             description: A user of the device, by name or number. By default root.
             type: str
+            version_added: 0.2.0
           group:
             description: A group of the device, by name or number.
             type: str
+            version_added: 0.2.0
           mode:
             description: In octal and in quotes, such as C("0640"). By default all may read it.
             type: str
+            version_added: 0.2.0
       files:
         description:
           - Companions, such as labels, which switch and roll back with the engine. Changing one builds nothing.
           - Each is C(<root>/current/<name>.files/<file name>). A path alone stands for C(src).
         type: list
+        version_added: 0.2.0
         elements: raw
         suboptions:
           src:

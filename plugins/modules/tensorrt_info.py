@@ -48,6 +48,7 @@ foreign_library:
   description: The path of the libnvinfer that loads, if it is not the one that dpkg installed.
   returned: success
   type: str
+  version_added: 0.2.0
 trtexec:
   description: The path of trtexec, or the last word of the command that runs it.
   returned: success

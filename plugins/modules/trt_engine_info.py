@@ -51,6 +51,7 @@ engines:
     metadata:
       description: The JSON in front of the engine, as Ultralytics writes it; null if there is none.
       type: dict
+      version_added: 0.2.0
     managed: {description: Whether this collection built it., type: bool}
     loadable: {description: Whether this device can load it; null if that cannot be told., type: bool}
     reasons: {description: Why not., type: list, elements: str}

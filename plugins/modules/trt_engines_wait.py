@@ -22,6 +22,7 @@ options:
   return_engines:
     description: With V(false) the result lacks RV(engines), all of which Ansible would print with a failure.
     type: bool
+    version_added: 0.2.0
     default: true
 """
 

@@ -32,7 +32,7 @@ class Check(Record):
     reference_data: dict[str, str] = field(default_factory=dict)  # its external data
     min_score: float | None = None
     max_drop: float = 0.02
-    # A declared check has the current METHOD, so that an engine that passed an earlier one is proven again.
+    # A declared check has the current CHECK_METHOD, so an engine that passed an earlier one is proven again.
     method: int = 1
 
     @property

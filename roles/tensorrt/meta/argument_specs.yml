@@ -16,6 +16,7 @@ argument_specs:
             C(url) with C(sha256) has each device download it. The limit is 8 GiB.
           - C(apt) is a line as in C(sources.list), with C(key), the file of its public key on the controller.
         type: dict
+        version_added: 0.2.0
       tensorrt_install:
         description: Whether the role installs TensorRT and proves that it loads. The playbook C(provision) turns this on.
         type: bool

@@ -20,6 +20,7 @@ argument_specs:
       trt_engines_named_overrides:
         description: Those variables with a suffix, by their names. The playbooks and the role fill it in.
         type: dict
+        version_added: 0.2.0
         default: {}
       trt_engines_host_overrides:
         description: By model name, options that are laid over all of those. Meant for one host.
@@ -54,6 +55,7 @@ argument_specs:
       trt_engines_stage:
         description: Build and prove, and switch nothing. The playbook C(activate), or a run without this, then switches.
         type: bool
+        version_added: 0.2.0
         default: false
       trt_engines_force:
         description: Build even the engines that are current.
@@ -122,6 +124,7 @@ argument_specs:
           For so long after a switch, the device keeps asking how the application is, and goes back by itself if that
           fails. Seconds, or a time such as V(30m), up to V(28d). Unset, it is 10 s where units are restarted.
         type: raw
+        version_added: 0.2.0
       trt_engines_keep_releases:
         description: How many of the releases that were last live to keep, the live one included. A rollback needs 2.
         type: int
@@ -133,3 +136,4 @@ argument_specs:
       trt_engines_metrics_file:
         description: A C(.prom) file in the directory of node_exporter's textfile collector, written after each job and boot.
         type: str
+        version_added: 0.2.0

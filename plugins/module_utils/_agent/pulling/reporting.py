@@ -68,7 +68,7 @@ def _snapshot(store: Store, state: PullState) -> Snapshot:
 
 
 def not_before(enrolment: Enrolment, state: PullState) -> float:
-    """The latest time that the controller has steady_report this device, which the present cannot precede."""
+    """The latest time that the controller has told this device, which the present cannot precede."""
     task = state.order.task if state.order else None
     return max(enrolment.time, task.issued if task else 0)
 
