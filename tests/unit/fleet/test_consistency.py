@@ -52,6 +52,14 @@ def test_every_link_in_the_manual_leads_somewhere():
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, name, anchor)
 
 
+def test_every_file_that_the_architecture_names_exists():
+    page = (CHECKOUT / "docs/architecture.md").read_text(encoding="utf-8")
+    paths = re.findall(r"`([\w/]+/\w+\.py)`", page)
+    roots = (CHECKOUT, CHECKOUT / "plugins/module_utils", CHECKOUT / "plugins/plugin_utils")
+    assert len(paths) > 40
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
+
+
 def test_a_misspelt_variable_is_noticed_and_a_users_own_is_not():
     assert misspellings({"trt_engine_models": [], "trt_engines_common_shapes": {}, "jetson_power_mode": 0}) == [
         "trt_engine_models is not a variable of this collection. Did you mean trt_engines_models?"
