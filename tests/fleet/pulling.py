@@ -189,7 +189,7 @@ class PullingWorld(RealWorld):
             lambda text, signature, keys, space: signature in (_signature(key, space, text) for key in keys),
         )
         patch.setattr(enrolling, "ssh_keygen", self._ssh_keygen)
-        for name in ("require_possible", "stop_polling", "installing"):
+        for name in ("require_possible", "stop_polling", "install_steps"):
             patch.setattr(units, name, lambda *_: [])
         patch.setattr(records.Polls, "path", staticmethod(lambda store: store.root.parent / "polls"))
         patch.setattr(agent, "time", SimpleNamespace(time=self.time))
