@@ -42,7 +42,7 @@ TASKS = {
 def _declared(name: str, calibration: Any, check: dict[str, Any]) -> dict[str, Any]:
     size, metric = TASKS[name].size, TASKS[name].metric
     shapes = {"pixels": {"opt": [1, 3, size, size], "max": [64, 3, size, size]}}
-    model = {"name": name, "onnx": f"{name}.onnx", "shapes": shapes, "precision": "int8"}
+    model = {"name": name, "onnx": f"{name}.onnx", "shapes": shapes, "precision": "int8", "allow_fp16": True}
     return {**model, "quantize": {"samples": calibration}, "check": {**check, "metric": metric}}
 
 
