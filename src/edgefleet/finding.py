@@ -47,7 +47,7 @@ def _anchored_if_a_file(argument: str) -> str:
 
 
 def _anchored_vault_id(vault_id: str) -> str:
-    """It always gets a label, or Ansible would split the path at an @ in the name of a directory."""
+    """An anchored path gets a label, or Ansible would split it at an @ in the name of a directory."""
     label, source = vault_id.split("@", 1) if "@" in vault_id else ("default", vault_id)
     anchored = _anchored(source)
     return vault_id if anchored == source else f"{label}@{anchored}"

@@ -157,8 +157,9 @@ def run_playbook(
         return RunResult.from_artifact(job.result, status)
     if status == 0:
         raise FleetError("No host matched both -l and edgefleet_hosts. Correct one of them.", Cause.INVENTORY)
-    if no_host := _NO_HOST.search(_why(messages)):
+    why = _why(messages)
+    if no_host := _NO_HOST.search(why):
         raise AnsibleFailed(no_host[0], status)
     if status == UNREACHABLE_HOSTS and job.unreachable:  # a mistake of syntax has that status too
-        raise AllUnreachable(_why(messages), job.unreachable)
-    raise AnsibleFailed(_why(messages), status)
+        raise AllUnreachable(why, job.unreachable)
+    raise AnsibleFailed(why, status)

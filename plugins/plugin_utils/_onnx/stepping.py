@@ -1,8 +1,8 @@
 # GNU General Public License v3.0+ (see COPYING)
 """How far a right engine of a quantized model is off as a whole.
 
-The least rounding tips some values over to the next step of INT8, and each later layer tips more. A deep model so ends
-up as far from its own reference as from the float model, which may be well over max_relative_error.
+The least rounding tips some values over to the next step of INT8, and each later layer tips more. So a deep model can
+end up further from its own reference than max_relative_error.
 """
 
 from __future__ import annotations
